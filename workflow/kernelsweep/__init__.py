@@ -1,0 +1,19 @@
+"""Check, tune and compare kernels. These names are all that an `operation.py` needs."""
+
+from kernelsweep.device import Device
+from kernelsweep.errors import Unavailable
+from kernelsweep.operation import Array, Arrays, Generator, OneOf, Operation
+from kernelsweep.plan import Buffer, Plan, ceil_div
+
+__all__ = [
+    "Array",
+    "Arrays",
+    "Buffer",
+    "Device",
+    "Generator",
+    "OneOf",
+    "Operation",
+    "Plan",
+    "Unavailable",
+    "ceil_div",
+]

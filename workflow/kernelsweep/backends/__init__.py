@@ -1,0 +1,1 @@
+"""One compiler and one way of running plans for each language."""

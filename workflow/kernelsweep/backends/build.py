@@ -1,0 +1,85 @@
+"""What goes into a compiler and what comes out."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernelsweep.device import Device
+from kernelsweep.operation import Implementation, Language
+from kernelsweep.plan import Plan
+from kernelsweep.sources import Source
+
+LONGEST_MESSAGE = 4000
+
+
+@dataclass(frozen=True)
+class Build:
+    """Equal builds give equal programs, so they are compiled once."""
+
+    language: Language
+    source: Source
+    defines: tuple[tuple[str, str], ...] = ()
+    flags: tuple[str, ...] = ()
+    arch: str = ""
+    templates: tuple[str, ...] = ()  # kernel names that the compiler has to instantiate
+
+    @property
+    def define_flags(self) -> list[str]:
+        return [f"-D{name}={value}" for name, value in self.defines]
+
+
+class Parameter(NamedTuple):
+    """A kernel's parameter as compiled."""
+
+    kind: str  # "integer" (pointers too), "real" or "bytes"
+    nbytes: int
+
+
+class Entry(NamedTuple):
+    symbol: str
+    parameters: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    language: Language
+    path: Path  # of the binary, in the cache
+    log: str = ""
+    entries: Mapping[str, Entry] = field(default_factory=dict)  # where the compiler tells
+
+
+def build_for(
+    implementation: Implementation,
+    source: Source,
+    config: Mapping[str, Any],
+    plan: Plan,
+    device: Device,
+) -> Build:
+    # A parameter that the source never mentions only shapes the launch.
+    macros = {name: value for name, value in config.items() if name in source.words} | plan.defines
+    names = {launch.kernel for launch in plan.launches}
+    return Build(
+        implementation.language,
+        source,
+        tuple((name, _macro_text(value)) for name, value in sorted(macros.items())),
+        implementation.flags,
+        device.arch if device.kind == "gpu" else device.name,
+        tuple(sorted(name for name in names if not name.isidentifier())),
+    )
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("KERNELSWEEP_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelsweep"
+
+
+def shorten(log: str) -> str:
+    log = log.strip("\0 \n")
+    return log if len(log) <= LONGEST_MESSAGE else log[:LONGEST_MESSAGE] + "\n[cut]"
+
+
+def _macro_text(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)

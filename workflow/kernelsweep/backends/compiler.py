@@ -1,0 +1,68 @@
+"""Compile ahead on all allowed cores, through a cache that is keyed by content."""
+
+import importlib
+import os
+import pickle
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from types import ModuleType
+
+from kernelsweep.backends.build import Build, Program, cache_folder
+from kernelsweep.files import atomic, digest
+from kernelsweep.fingerprint import package_digest
+
+# Each has `version(build)` and `compile_to(build, path)`.
+TOOLCHAINS = {"cuda": "nvrtc", "c": "gcc", "fortran": "gcc", "opencl": "opencl"}
+
+
+def toolchain(language: str) -> ModuleType:
+    return importlib.import_module(f"kernelsweep.backends.{TOOLCHAINS[language]}")
+
+
+def compile_cached(build: Build) -> Program:
+    """Failures are not kept: their cause may lie outside the source."""
+    tools = toolchain(build.language)
+    key = digest(
+        replace(build, source=replace(build.source, text="", headers=())),
+        build.source.digest,
+        tools.version(build),
+        package_digest("backends"),
+    )
+    binary = cache_folder() / key[:2] / f"{key}.bin"
+    record = binary.with_suffix(".pickle")
+    try:
+        program, nbytes = pickle.loads(record.read_bytes())
+        if binary.stat().st_size == nbytes:
+            return replace(program, path=binary)
+    except (FileNotFoundError, EOFError, pickle.UnpicklingError):
+        pass  # absent, or cut short by a power failure
+    with atomic(binary) as partial:
+        program = tools.compile_to(build, partial)
+    with atomic(record) as partial:
+        partial.write_bytes(pickle.dumps((program, binary.stat().st_size)))
+    return replace(program, path=binary)
+
+
+def _yield_to_trials() -> None:
+    os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+
+
+class CompilePool:
+    """Threads will do: NVRTC releases the interpreter lock and the other compilers are programs."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores = cores
+        self._threads = ThreadPoolExecutor(cores, initializer=_yield_to_trials)
+        self._programs: dict[Build, Future[Program]] = {}
+
+    def submit(self, build: Build) -> Future[Program]:
+        if build not in self._programs:
+            self._programs[build] = self._threads.submit(compile_cached, build)
+        return self._programs[build]
+
+    def unfinished(self) -> list[Future[Program]]:
+        return [future for future in self._programs.values() if not future.done()]
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)

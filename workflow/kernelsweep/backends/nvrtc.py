@@ -1,0 +1,89 @@
+"""Compile CUDA with NVRTC. That needs neither a GPU nor a driver."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.backends.build import Build, Entry, Parameter, Program, shorten
+from kernelsweep.errors import CompileError, Unavailable
+
+INSTALL_HINT = "install kernelsweep with the extra cuda12 or cuda13"
+OVER_LIMIT = re.compile(
+    r"uses too much (shared|constant|local) data|uses too much data|Insufficient registers"
+    r"|[Rr]egister allocation failed|too many registers"
+)
+ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
+PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([a-z]+)(\d+)[^,\[]*(?:\[(\d+)\])?")
+
+
+@cache
+def _library() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise Unavailable(f"NVRTC is not installed; {INSTALL_HINT}") from error
+    return nvrtc
+
+
+def version(build: Build | None = None) -> str:
+    _, major, minor = _library().nvrtcVersion()
+    return f"NVRTC {major}.{minor}"
+
+
+@cache
+def _include_flags() -> tuple[str, ...]:
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folders = (find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc"))
+    return tuple(f"-I{folder}" for folder in dict.fromkeys(folders) if folder)
+
+
+def compile_to(build: Build, path: Path) -> Program:
+    nvrtc, source = _library(), build.source
+    texts = [text.encode() for _, text in source.headers]
+    names = [name.encode() for name, _ in source.headers]
+    _, program = nvrtc.nvrtcCreateProgram(
+        source.text.encode(), source.name.encode(), len(texts), texts, names
+    )
+    try:
+        for name in build.templates:
+            nvrtc.nvrtcAddNameExpression(program, name.encode())
+        options = [f"--gpu-architecture={build.arch}", "--std=c++17", "--ptxas-options=-v"]
+        options += ["--generate-line-info", *_include_flags(), *build.define_flags, *build.flags]
+        (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        log = shorten(_fetch(program, "ProgramLog").decode(errors="replace"))
+        if failed:
+            raise (Unavailable if OVER_LIMIT.search(log) else CompileError)(log or failed.name)
+        entries = _entries(_fetch(program, "PTX").decode(errors="replace"))
+        for name in build.templates:
+            entries[name] = entries[nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode()]
+        path.write_bytes(_fetch(program, "CUBIN"))
+        return Program("cuda", path, log, entries)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _fetch(program: Any, what: str) -> bytes:
+    _, size = getattr(_library(), f"nvrtcGet{what}Size")(program)
+    content = bytearray(size)
+    getattr(_library(), f"nvrtcGet{what}")(program, content)
+    return bytes(content)
+
+
+def _entries(ptx: str) -> dict[str, Entry]:
+    """Each kernel under its symbol and, if that is a mangled C++ name, under its own name too."""
+    entries = {}
+    for symbol, declaration in ENTRY.findall(ptx):
+        parameters = tuple(
+            Parameter("bytes", int(count) * int(bits) // 8)
+            if count
+            else Parameter("real" if kind == "f" else "integer", int(bits) // 8)
+            for kind, bits, count in PARAMETER.findall(declaration)
+        )
+        entries[symbol] = Entry(symbol, parameters)
+        if mangled := re.match(r"_Z(\d+)", symbol):
+            entries[symbol[mangled.end() :][: int(mangled[1])]] = entries[symbol]
+    return entries

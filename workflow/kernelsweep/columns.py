@@ -1,0 +1,117 @@
+"""The parquet tables: every column with its type and meaning."""
+
+from typing import Literal, NamedTuple
+
+FORMAT_VERSION = 1
+
+
+class Column(NamedTuple):
+    type: Literal["text", "integer", "real", "flag"]
+    meaning: str
+
+
+_VERSION = {"format_version": Column("integer", "Version of the table format.")}
+_DEVICE = {
+    "device": Column("text", "Label of the device, and its folder in results/."),
+    "origin": Column("text", "measured here, imported from a file, or published with the project."),
+}
+_OUTCOME = {
+    **_DEVICE,
+    "operation": Column("text", "Name of the operation."),
+    "size": Column("text", "Label of the size."),
+    "implementation": Column("text", "Name of the implementation or baseline."),
+    "config": Column("text", "Values of the tuning parameters, as JSON."),
+    "status": Column(
+        "text", "ok, wrong, compile_error, launch_error, crashed, timeout or skipped."
+    ),
+    "message": Column("text", "What went wrong, or why this was skipped."),
+    "error": Column("real", "max |got - ref| / (|ref| + rms(ref)); empty if not verified."),
+    "error_limit": Column("real", "The largest error that passes."),
+}
+_TIME = {
+    "time_us": Column("real", "Median time of a call in microseconds; ok rows only."),
+    "spread": Column("real", "Interquartile range of the samples over their median."),
+}
+_RESOURCES = {
+    "registers": Column("integer", "Registers a thread, in the plan's heaviest kernel."),
+    "spill_bytes": Column("integer", "Local memory a thread: spills and indexed arrays."),
+    "shared_bytes": Column("integer", "Static and dynamic shared memory a block."),
+    "occupancy": Column("real", "Share of a multiprocessor's threads that can be resident."),
+}
+
+TABLES: dict[str, dict[str, Column]] = {
+    "trials": {
+        **_OUTCOME,
+        **_TIME,
+        "order": Column("integer", "Position in its sweep, from 0; empty outside a sweep."),
+        **_RESOURCES,
+        **_VERSION,
+    },
+    "summary": {
+        **_OUTCOME,
+        **_TIME,
+        "kind": Column("text", "kernel or baseline."),
+        "language": Column("text", "cuda, opencl, c or fortran; empty for a baseline."),
+        "dimensions": Column("text", "Dimensions of the size, as JSON."),
+        "flops": Column("real", "Floating-point operations of one call."),
+        "bytes": Column("real", "Bytes that one call must move."),
+        "unit": Column("text", "The arithmetic unit whose ceiling applies."),
+        "rival": Column("flag", "Whether this is a baseline that speed-ups are taken against."),
+        "baseline": Column("text", "The fastest correct rival on this device at this size."),
+        "speedup": Column("real", "That baseline's time over this time."),
+        "limit_fraction": Column(
+            "real", "Roofline time from the measured ceilings over this time."
+        ),
+        "bound": Column("text", "Which ceiling sets the roofline time: memory or compute."),
+        "energy_mj": Column("real", "Millijoules a call, in a sustained run."),
+        "default_config": Column("text", "The untuned configuration, as JSON."),
+        "default_time_us": Column("real", "Its time, taken together with this row's."),
+        "space_size": Column("integer", "Configurations that the space allows at this size."),
+        "samples": Column("integer", "Timing samples behind the median."),
+        "clock_mhz": Column("real", "Median multiprocessor clock while sampling."),
+        "flags": Column(
+            "text",
+            "Doubts, comma-separated: above_limit, throttled, shared_device, warm, outdated.",
+        ),
+        **_RESOURCES,
+        **_VERSION,
+    },
+    "checks": {
+        **_OUTCOME,
+        "check": Column("text", "edge, compile, or a tool of compute-sanitizer."),
+        **_VERSION,
+    },
+    "environment": {
+        **_DEVICE,
+        "kind": Column("text", "gpu or cpu."),
+        "name": Column("text", "The maker's name for the device."),
+        "multiprocessors": Column("integer", "Multiprocessors, or the CPU cores in use."),
+        "cache_bytes": Column("integer", "Size of the last-level cache."),
+        "capability": Column("integer", "Compute capability times ten; 0 for a CPU."),
+        "bandwidth": Column(
+            "real", "Measured ceiling in bytes a second: the best streaming probe."
+        ),
+        "fp32": Column("real", "Measured ceiling in float32 operations a second."),
+        "fp64": Column("real", "The same for float64."),
+        "fp16": Column("real", "The same for packed float16 on CUDA cores."),
+        "tensor_fp16": Column("real", "The same for float16 on tensor cores."),
+        "details": Column("text", "Versions, clocks and each probe's rate, as a JSON object."),
+        "suite": Column("text", "The suite that ran."),
+        "seed": Column("integer", "Seed of the inputs and the search."),
+        "commit": Column("text", "Git commit of the project when the device was last measured."),
+        "measured_at": Column("text", "When that was, in ISO 8601."),
+        **_VERSION,
+    },
+    "catalogue": {
+        "operation": Column("text", "Name of the operation."),
+        "selected": Column("flag", "Whether this run included it; if not, only its name is given."),
+        "definition": Column("text", "Its docstring."),
+        "implementation": Column("text", "Name of an implementation or baseline, in ladder order."),
+        "kind": Column("text", "kernel or baseline."),
+        "language": Column("text", "cuda, opencl, c, fortran, or python for a baseline."),
+        "description": Column("text", "Its docstring."),
+        "parameters": Column("text", "Each tuning parameter with its values, as JSON."),
+        "sources": Column("text", "File names with their text, main file first, as JSON."),
+        **_VERSION,
+    },
+}

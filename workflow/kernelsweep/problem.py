@@ -1,0 +1,117 @@
+"""The arrays of one case: seeded inputs, and the reference's answers to them."""
+
+import random
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep.calling import call, location, parameters, takes_everything
+from kernelsweep.draws import ThreadedGenerator
+from kernelsweep.errors import InputError
+from kernelsweep.operation import Array, Arrays, Case, Contender, OneOf, Operation
+from kernelsweep.plan import Buffer
+
+DEFAULT_LIMITS = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
+
+
+@dataclass
+class Expected:
+    dtype: np.dtype[Any]  # of the output that a kernel writes
+    answers: list[Array]  # usually one; float64 for a floating output
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.answers[0].shape)
+
+
+def make_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
+    """Arrays of NumPy, or of `xp` where the declaration derives them there."""
+    assert operation.make_inputs is not None
+    # Large inputs are made anew in each job, so even draws that bypass `rng` must repeat.
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    available = {**case.dimensions, "rng": ThreadedGenerator(seed), "xp": xp}
+    made = call(operation.make_inputs, available)
+    if not isinstance(made, Mapping):
+        raise InputError(f"{location(operation.make_inputs)}: return the arrays in a dict")
+    return {
+        name: _contiguous(xp if isinstance(array, xp.ndarray) else np, array)
+        for name, array in made.items()
+    }
+
+
+def make_reference(
+    operation: Operation, values: Mapping[str, Any], inputs: Arrays, xp: ModuleType
+) -> dict[str, Expected]:
+    """`values` holds the dimensions. The reference may change the floating arrays it receives."""
+    function = operation.make_reference
+    assert function is not None
+    named = inputs if takes_everything(function) else inputs.keys() & parameters(function)
+    widened = {name: _widen(xp, inputs[name], name in operation.outputs) for name in named}
+    with np.errstate(all="ignore"):  # special values are meant
+        answers = call(function, {**values, **inputs, **widened, "xp": xp})
+    del widened
+    if not isinstance(answers, Mapping) or set(answers) != set(operation.outputs):
+        names = ", ".join(operation.outputs)
+        raise InputError(f"{location(function)}: return a dict with exactly these outputs: {names}")
+    expected = {}
+    for name, declared in operation.outputs.items():
+        is_function = callable(declared) and not isinstance(declared, type)
+        dtype = np.dtype(call(declared, values) if is_function else declared)
+        options = answers[name].answers if isinstance(answers[name], OneOf) else [answers[name]]
+        wide = {"f": np.float64, "c": np.complex128}.get(dtype.kind, dtype)
+        spread = xp.broadcast_arrays(*(xp.asarray(option, dtype=wide) for option in options))
+        expected[name] = Expected(dtype, [_contiguous(xp, option) for option in spread])
+        if name in inputs and (inputs[name].dtype, inputs[name].shape) != (dtype, spread[0].shape):
+            raise InputError(
+                f"{location(function)}: {name} is updated in place, so it must stay "
+                f"{inputs[name].dtype} of shape {inputs[name].shape}"
+            )
+    return expected
+
+
+def operand_buffers(case: Case, inputs: Arrays, expected: Mapping[str, Expected]) -> list[Buffer]:
+    """In a misaligned case, neighbouring operands lie one, two and three elements off."""
+    described: dict[str, Any] = {**inputs, **expected}
+    return [
+        Buffer(
+            name,
+            tuple(each.shape),
+            each.dtype,
+            skew=(position % 3 + 1) * each.dtype.itemsize if case.misaligned else 0,
+        )
+        for position, (name, each) in enumerate(described.items())
+    ]
+
+
+def error_limits(
+    operation: Operation, contender: Contender, values: Mapping[str, Any], buffers: Iterable[Buffer]
+) -> dict[str, float]:
+    """The limit of each output. Integers match exactly, whatever is declared."""
+    declared = operation.limit if contender.limit is None else contender.limit
+    if callable(declared):
+        declared = call(declared, values)
+    limits = {}
+    for buffer in buffers:
+        if buffer.name not in operation.outputs:
+            continue
+        own = declared.get(buffer.name) if isinstance(declared, Mapping) else declared
+        if buffer.dtype.kind not in "fc":
+            own = 0.0
+        limits[buffer.name] = (
+            DEFAULT_LIMITS[np.finfo(buffer.dtype).dtype.name] if own is None else own
+        )
+    return limits
+
+
+def _contiguous(xp: ModuleType, array: Array) -> Array:
+    return xp.asarray(array, order="C")
+
+
+def _widen(xp: ModuleType, array: Array, in_place: bool) -> Array:
+    wide = {"f": np.float64, "c": np.complex128}.get(array.dtype.kind)
+    array = xp.asarray(array)
+    return array.astype(wide or array.dtype, copy=bool(wide) or in_place)

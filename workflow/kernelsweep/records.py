@@ -1,0 +1,61 @@
+"""What a trial leaves behind."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+Config = dict[str, Any]
+Row = dict[str, Any]
+
+
+class Status(StrEnum):
+    OK = "ok"
+    WRONG = "wrong"
+    COMPILE_ERROR = "compile_error"
+    LAUNCH_ERROR = "launch_error"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    SKIPPED = "skipped"
+
+
+FAULTY = frozenset(Status) - {Status.OK, Status.SKIPPED}
+
+
+@dataclass
+class Trial:
+    """The outcome of one configuration, or of a baseline, at one size."""
+
+    config: Config
+    status: Status
+    message: str = ""
+    time_us: float | None = None
+    spread: float | None = None
+    error: float | None = None
+    error_limit: float | None = None
+    extra: Row = field(default_factory=dict)  # further columns, such as registers
+
+    @property
+    def ok(self) -> bool:
+        return self.status == Status.OK
+
+    def to_row(self) -> Row:
+        row = asdict(self)
+        return {**row.pop("extra"), **row, "config": config_text(self.config)}
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Trial":
+        extra = dict(row)
+        own = {name: extra.pop(name) for name in cls.__dataclass_fields__ if name in extra}
+        own.update(config=json.loads(own["config"]), status=Status(own["status"]))
+        return cls(**own, extra=extra)
+
+
+def config_text(config: Mapping[str, Any]) -> str:
+    return json.dumps(config, ensure_ascii=False)
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    """`n=4, m=2`: how dimensions and configurations read in messages and labels."""
+    return ", ".join(f"{name}={value}" for name, value in values.items())

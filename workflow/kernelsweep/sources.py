@@ -1,0 +1,70 @@
+"""Kernel source text, with the project's headers that it includes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.calling import call, location
+from kernelsweep.errors import InputError, unknown_name
+from kernelsweep.files import digest, read_text
+from kernelsweep.operation import Implementation, Operation
+
+INCLUDE = re.compile(r"""^\s*#?\s*include\s*["<']([^">'\n]+)[">']""", re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """All the text that a compiler sees, so that its digest covers all that can change."""
+
+    name: str
+    text: str
+    headers: tuple[tuple[str, str], ...] = ()  # the name as included, and the text
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.name, self.text, self.headers)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        texts = [self.text, *(text for _, text in self.headers)]
+        return frozenset(re.findall(r"[A-Za-z_]\w*", "\n".join(texts)))
+
+
+def gather(name: str, text: str, folders: Sequence[Path]) -> Source:
+    """Follow includes through `folders`. What is not found there is left to the compiler."""
+    headers: dict[str, str] = {}
+    pending = [(text, folders[0])]
+    while pending:
+        including, beside = pending.pop()
+        for included in INCLUDE.findall(including):
+            path = find(included, [beside, *folders])
+            if path and included not in headers:
+                headers[included] = read_text(path)
+                pending.append((headers[included], path.parent))
+    return Source(name, text, tuple(headers.items()))
+
+
+def find(name: str, folders: Sequence[Path]) -> Path | None:
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+
+
+def search_folders(operation: Operation) -> list[Path]:
+    return [operation.folder, operation.folder.parent / "include"]
+
+
+def source_of(
+    operation: Operation, implementation: Implementation, values: Mapping[str, Any]
+) -> Source:
+    """`values` are offered to a function that generates the source."""
+    folders = search_folders(operation)
+    if callable(implementation.source):
+        return gather(implementation.name, call(implementation.source, values), folders)
+    path = find(implementation.source, folders)
+    if path is None:
+        present = [each.name for folder in folders for each in folder.glob("*.*")]
+        problem = unknown_name("source file", implementation.source, present)
+        raise InputError(f"{location(implementation.function)}: {problem}")
+    return gather(path.name, read_text(path), [path.parent, *folders])
