@@ -1,0 +1,99 @@
+"""cuBLAS on row-major CuPy arrays. Unlike CuPy's own wrappers, a CUDA graph can capture these."""
+
+import ctypes
+from ctypes import byref, c_float, c_size_t, c_void_p
+from functools import cache
+from typing import Any
+
+from kernelsweep import Array, Unavailable
+
+WORKSPACE_BYTES = 32 * 2**20  # what the cuBLAS manual recommends for Hopper
+DATA_TYPES = {"float32": 0, "float16": 2}
+COMPUTE_FP32, COMPUTE_TF32 = 68, 77
+DEFAULT_ALGORITHM = -1
+
+
+def gemm(
+    c: Array,
+    a: Array,
+    b: Array,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    tf32: bool = False,
+) -> None:
+    """c = alpha op(a) op(b) + beta c, summed in float32. `tf32` lets float32 operands be rounded
+    for the tensor cores."""
+    m, n = c.shape
+    k = a.shape[0 if transpose_a else 1]
+    # Read by columns, each matrix is its transpose: ask for c' = op(b)' op(a)'.
+    _call(
+        "cublasGemmEx",
+        *(int(transpose_b), int(transpose_a), n, m, k),
+        byref(c_float(alpha)),
+        *_typed_matrix(b),
+        *_typed_matrix(a),
+        byref(c_float(beta)),
+        *_typed_matrix(c),
+        COMPUTE_TF32 if tf32 else COMPUTE_FP32,
+        DEFAULT_ALGORITHM,
+    )
+
+
+def geam(c: Array, a: Array, *, transpose: bool = True) -> None:
+    """c = the transpose of a, or a copy of it. For float32."""
+    rows, columns = c.shape
+    _call(
+        "cublasSgeam",
+        *(int(transpose), 0, columns, rows),
+        *(byref(c_float(1)), *_matrix(a)),
+        *(byref(c_float(0)), *_matrix(c)),
+        *_matrix(c),
+    )
+
+
+def _matrix(array: Array) -> tuple[c_void_p, int]:
+    return c_void_p(array.data.ptr), array.shape[1]
+
+
+def _typed_matrix(array: Array) -> tuple[c_void_p, int, int]:
+    address, pitch = _matrix(array)
+    return address, DATA_TYPES[array.dtype.name], pitch
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
+
+    try:
+        return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
+    except DynamicLibNotFoundError as error:
+        raise Unavailable("cuBLAS is not installed") from error
+
+
+@cache
+def _handle_and_workspace(device_id: int) -> tuple[c_void_p, Any]:
+    import cupy
+
+    handle = c_void_p()
+    _checked("cublasCreate_v2", byref(handle))
+    return handle, cupy.cuda.Memory(WORKSPACE_BYTES)
+
+
+def _call(function: str, *arguments: object) -> None:
+    import cupy
+
+    handle, workspace = _handle_and_workspace(cupy.cuda.get_device_id())
+    _checked("cublasSetStream_v2", handle, c_void_p(cupy.cuda.get_current_stream().ptr))
+    # Setting the stream discards the workspace.
+    _checked("cublasSetWorkspace_v2", handle, c_void_p(workspace.ptr), c_size_t(WORKSPACE_BYTES))
+    _checked(function, handle, *arguments)
+
+
+def _checked(function: str, *arguments: object) -> None:
+    if status := getattr(_library(), function)(*arguments):
+        describe = _library().cublasGetStatusString
+        describe.restype = ctypes.c_char_p
+        raise RuntimeError(f"{function}: {describe(status).decode()}")
