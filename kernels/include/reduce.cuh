@@ -70,12 +70,12 @@ __device__ __forceinline__ bool last_to_arrive(unsigned* arrivals, unsigned bloc
 
 // *result = scale * the sum of `value` over the grid, added in the same order on every call.
 // `partials` has an entry for each block.
-template <typename T>
-__device__ __forceinline__ void grid_sum(float* result, T value, double scale, T* partials,
+template <typename Result, typename T>
+__device__ __forceinline__ void grid_sum(Result* result, T value, double scale, T* partials,
                                          unsigned* arrivals) {
     value = block_sum(value);
     if (threadIdx.x == 0) partials[blockIdx.x] = value;
     if (!last_to_arrive(arrivals, gridDim.x)) return;
     const T total = block_sum_of(partials, gridDim.x);
-    if (threadIdx.x == 0) *result = static_cast<float>(total * scale);
+    if (threadIdx.x == 0) *result = static_cast<Result>(total * scale);
 }
