@@ -1,5 +1,6 @@
 """Check, tune and compare kernels. These names are all that an `operation.py` needs."""
 
+from kernelsweep.backends.build import cache_folder
 from kernelsweep.device import Device
 from kernelsweep.errors import Unavailable
 from kernelsweep.operation import Array, Arrays, Generator, OneOf, Operation
@@ -15,5 +16,6 @@ __all__ = [
     "Operation",
     "Plan",
     "Unavailable",
+    "cache_folder",
     "ceil_div",
 ]
