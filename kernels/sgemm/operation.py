@@ -1,0 +1,135 @@
+"""The product of two float32 matrices: c = a b, with a of m × k and b of k × n.
+
+From the examples of Kernel Tuner.
+"""
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan
+
+from ..families import cublas, images, launch
+
+op = Operation(
+    sizes={"4096": dict(m=4096, n=4096, k=4096)},
+    smoke_sizes={"384": dict(m=384, n=384, k=384)},
+    full_sizes={str(side): dict(m=side, n=side, k=side) for side in (1024, 2048)},
+    cpu_sizes={"768": dict(m=768, n=768, k=768)},
+    edge_sizes=[
+        dict(m=1, n=1, k=1),
+        dict(m=131, n=67, k=301),
+        dict(m=260, n=516, k=72),
+        dict(m=70, n=132, k=520, spread=40),
+    ],
+    flops=lambda m, n, k: 2 * m * n * k,
+)
+
+
+@op.inputs
+def inputs(rng: Generator, m: int, n: int, k: int, spread: int = 0) -> Arrays:
+    """`spread` makes a smaller and b larger by that power of two, beyond float16's range."""
+    a, b = rng.standard_normal((m, k), np.float32), rng.standard_normal((k, n), np.float32)
+    return dict(a=np.ldexp(a, -spread, out=a), b=np.ldexp(b, spread, out=b))
+
+
+@op.reference(c=np.float32)
+def reference(a: Array, b: Array) -> Arrays:
+    return dict(c=a @ b)
+
+
+def tiles_fit(BX: int, BY: int, TX: int, TY: int) -> bool:
+    in_shared = BX * BX * (1 + TX) <= images.STATIC_SHARED_FLOATS
+    return images.block_fits(BX, BY) and BX == BY * TY and in_shared
+
+
+@op.cuda(
+    "plain.cu",
+    tune=dict(BX=[16, 32, 64], BY=images.BLOCK_ROWS, TX=[1, 2, 4, 8], TY=[1, 2, 4, 8]),
+    where=tiles_fit,
+)
+def plain(plan: Plan, a: Buffer, b: Buffer, c: Buffer, k: int, BX: int, BY: int, TX: int) -> None:
+    """Tiles in shared memory, and several outputs a thread."""
+    m, n = c.shape
+    plan.launch("multiply", c, a, b, m, n, k, grid=images.tiles(m, n, BX, BX * TX), block=(BX, BY))
+
+
+def stage_bytes(BM: int, BN: int, BK: int) -> int:
+    return 4 * BK * (BM + 4 + BN)
+
+
+def pipeline_fits(BM: int, BN: int, BK: int, TM: int, TN: int, STAGES: int, device: Device) -> bool:
+    in_shared = STAGES * stage_bytes(BM, BN, BK) <= device.shared_bytes
+    return in_shared and TM * TN <= 128 and BM * BN // (TM * TN) <= 256
+
+
+@op.cuda(
+    "pipelined.cu",
+    tune=dict(
+        BM=[128, 256],
+        BN=[256, 128],
+        BK=[16, 8],
+        TM=[8, 16],
+        TN=[16, 8],
+        LANES_M=[8, 4],
+        STAGES=[3],
+        ORDER=[0, 1],
+        COPY_AT=[0],
+    ),
+    where=pipeline_fits,
+    arch="sm_80",
+)
+def pipelined(
+    plan: Plan,
+    a: Buffer,
+    b: Buffer,
+    c: Buffer,
+    BM: int,
+    BN: int,
+    BK: int,
+    TM: int,
+    TN: int,
+    STAGES: int,
+) -> None:
+    """Large register tiles on the CUDA cores, fed by asynchronous copies several steps ahead."""
+    (m, k), n = a.shape, b.shape[1]
+    plan.launch(
+        f"multiply<{images.row_width(b, c)}>",
+        *(c, a, b, m, n, k),
+        grid=images.tiles(m, n, BM, BN),
+        block=BM * BN // (TM * TN),
+        shared=STAGES * stage_bytes(BM, BN, BK),
+    )
+
+
+@op.opencl(
+    "tiled.cl",
+    tune=dict(BX=[16], BY=[8, 16], TY=[8, 4], WIDTH=[4, 8]),
+)
+def opencl(
+    plan: Plan, a: Buffer, b: Buffer, c: Buffer, k: int, BX: int, BY: int, TY: int, WIDTH: int
+) -> None:
+    """Tiles in local memory, and a vector of columns in several rows a work-item."""
+    m, n = c.shape
+    grid = images.tiles(m, n, BY * TY, BX * WIDTH)
+    plan.launch("multiply", c, a, b, m, n, k, grid=grid, block=(BX, BY))
+
+
+@op.c(
+    "openmp.c",
+    tune=dict(THREADS=launch.CPU_THREADS, WIDTH=images.CPU_WIDTHS, ROWS=[6, 4], VECTORS=[2, 4]),
+    where=launch.threads_fit,
+)
+def openmp(plan: Plan, a: Buffer, b: Buffer, c: Buffer, k: int, THREADS: int) -> None:
+    """Blocks for each level of cache, around a tile of outputs in SIMD registers."""
+    plan.launch("multiply", c, a, b, *c.shape, k, THREADS)
+
+
+@op.baseline(on="gpu")
+def cublas_sgemm(a: Array, b: Array, c: Array) -> None:
+    """cuBLAS, with TF32 off."""
+    cublas.gemm(c, a, b)
+
+
+@op.baseline(on="cpu")
+def numpy_matmul(a: Array, b: Array, c: Array) -> None:
+    """The BLAS that NumPy uses."""
+    np.matmul(a, b, out=c)
