@@ -1,0 +1,36 @@
+"""Calls into NVIDIA's C libraries."""
+
+import ctypes
+from functools import cache
+
+from kernelsweep import Array, Unavailable
+
+
+@cache
+def load(library: str) -> ctypes.CDLL:
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
+
+    try:
+        return ctypes.CDLL(load_nvidia_dynamic_lib(library).abs_path)
+    except DynamicLibNotFoundError as error:
+        raise Unavailable(
+            f"lib{library} is not installed; install kernelsweep with the extra cuda12 or cuda13"
+        ) from error
+
+
+def call(library: str, function: str, *arguments: object, describe: str) -> None:
+    """`describe` names the library's function that turns a status into text."""
+    if status := getattr(load(library), function)(*arguments):
+        to_text = getattr(load(library), describe)
+        to_text.restype = ctypes.c_char_p
+        raise RuntimeError(f"{function}: {to_text(status).decode()}")
+
+
+def address(array: Array) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.data.ptr)
+
+
+def current_stream() -> ctypes.c_void_p:
+    import cupy
+
+    return ctypes.c_void_p(cupy.cuda.get_current_stream().ptr)

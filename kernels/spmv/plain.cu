@@ -1,0 +1,20 @@
+#include "reduce.cuh"
+#include "vector.cuh"
+
+template <typename T>
+__device__ __forceinline__ T read(const T* address) {
+    return READ_ONLY ? __ldg(address) : *address;
+}
+
+__global__ void multiply(float* y, const int* ptr, const int* col, const float* val,
+                         const float* x, int rows) {
+    const long long row = global_thread() / ROW_THREADS;
+    if (row >= rows) return;
+    const int lane = threadIdx.x % ROW_THREADS;
+    const unsigned end = ptr[row + 1];
+    float sum = 0;
+    for (unsigned k = ptr[row] + lane; k < end; k += ROW_THREADS)
+        sum += read(val + k) * read(x + read(col + k));
+    sum = warp_sum<ROW_THREADS>(sum);
+    if (lane == 0) y[row] = sum;
+}
