@@ -1,0 +1,96 @@
+"""Invented tables for the report's tests. No number here is a measurement."""
+
+import itertools
+import json
+import random
+
+from kernelsweep.tables import write_table
+
+BANDWIDTH, FP32 = 2e12, 40e12
+SOURCE = "__global__ void step(float* y, int n) {\n  if (threadIdx.x < n) y[0] = 1.0f;  // one\n}\n"
+
+
+def result(**columns):
+    """A summary row."""
+    return {
+        **dict(device="gpu-a", origin="measured", operation="scale", size="1M", config="{}"),
+        **dict(implementation="fast", kind="kernel", status="ok", message="", time_us=100.0),
+        **dict(spread=0.004, error=1e-7, error_limit=1e-5),
+        **columns,
+    }
+
+
+def device(**columns):
+    return {
+        **dict(device="gpu-a", origin="measured", kind="gpu", name="Model A", capability=90),
+        **dict(multiprocessors=100, cache_bytes=2**25, bandwidth=BANDWIDTH, fp32=FP32),
+        **dict(details='{"driver": "1.2"}', suite="default", seed=0, commit="abc1234"),
+        **columns,
+    }
+
+
+def run(operations, sizes=("1M", "16M"), kernels=("plain", "fast"), label="gpu-a", **marks):
+    """A whole run, in which BLOCK matters most, UNROLL a little and IDLE not at all."""
+    tables = dict(summary=[], trials=[], checks=[], catalogue=[])
+    tables["environment"] = [device(device=label, **marks)]
+    for operation in operations:
+        for name in (*kernels, "library"):
+            entry = dict(operation=operation, implementation=name)
+            kind = "baseline" if name == "library" else "kernel"
+            sources = {f"{name}.cu": SOURCE, "shared.cuh": "#pragma once\n"}
+            tables["catalogue"].append(
+                entry
+                | dict(kind=kind, selected=True, definition="Scales `x`.", language="cuda")
+                | dict(
+                    description="One idea.", sources=json.dumps(sources if kind == "kernel" else {})
+                )
+            )
+            place = entry | dict(device=label, **marks)
+            tables["checks"].append(_outcome(place | dict(size="n=1", check="edge")))
+            for step, size in enumerate(sizes):
+                rung = kernels.index(name) if name in kernels else None
+                _add_size(tables, place | dict(size=size), 8e6 * 16**step, rung)
+    return tables
+
+
+def merged(*runs):
+    names = {name for tables in runs for name in tables}
+    return {name: [row for tables in runs for row in tables.get(name, [])] for name in names}
+
+
+def write(folder, tables):
+    for name in {"summary", "trials", "checks", "environment", "catalogue", *tables}:
+        write_table(folder / f"{name}.parquet", name, tables.get(name, []))
+    return folder
+
+
+def _outcome(columns):
+    row = result(**columns)
+    return {name: row[name] for name in row if name not in ("kind", "time_us", "spread")} | columns
+
+
+def _add_size(tables, place, traffic, rung):
+    rng = random.Random(repr(place))
+    floor = traffic / BANDWIDTH * 1e6
+    intensity = 10 ** random.Random(place["operation"]).uniform(-1, 1)
+    work = dict(bytes=traffic, flops=traffic * intensity, unit="fp32", bound="memory")
+    if rung is None:
+        time = floor * rng.uniform(1.05, 3)
+        work.update(kind="baseline", rival=True)
+    else:
+        best = floor * (1.1 + 2 / 8**rung)
+        space = itertools.product([64, 128, 256, 512], [1, 2, 4, 8], [0, 1])
+        trials = [
+            _outcome(
+                place
+                | dict(config=json.dumps(dict(BLOCK=block, UNROLL=unroll, IDLE=idle)))
+                | dict(time_us=best * (512 / block) ** 0.5 * unroll**0.1 * rng.uniform(1, 1.01))
+            )
+            for block, unroll, idle in space
+        ]
+        tables["trials"] += trials
+        winner = min(trials, key=lambda trial: trial["time_us"])
+        time = winner["time_us"]
+        work.update(config=winner["config"], default_time_us=trials[0]["time_us"], space_size=64)
+        work.update(registers=32, spill_bytes=0, shared_bytes=4096, occupancy=0.75)
+    tables["summary"].append(result(**place, **work, time_us=time, limit_fraction=floor / time))

@@ -1,0 +1,1 @@
+"""What the tables say: standings, tuning, correctness and changes between runs."""

@@ -1,0 +1,127 @@
+"""Two runs, row by row: the regression gate."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from kernelsweep.analysis import noise
+from kernelsweep.analysis.correctness import is_unverified
+from kernelsweep.analysis.results import is_measured, json_object, to_rows
+from kernelsweep.errors import InputError
+from kernelsweep.records import FAULTY, Row
+from kernelsweep.tables import read_table
+
+Key = tuple[str, str, str, str]
+KEY_COLUMNS = ("device", "operation", "size", "implementation")
+
+# Worst first: the order in which changes are listed.
+VERDICTS = (
+    "broken",
+    "slower",
+    "faster",
+    "fixed",
+    "other problem",
+    "not run",
+    "only old",
+    "only new",
+    "same",
+    "no time",
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Row | None
+    new: Row | None
+    verdict: str
+    ratio: float | None = None  # the new time over the old
+    margin: float | None = None
+
+    @property
+    def row(self) -> Row:
+        return self.new or self.old or {}
+
+    @property
+    def fails(self) -> bool:
+        """A library that slows down is worth knowing about, but is no regression of a kernel."""
+        slower_kernel = self.verdict == "slower" and self.row["kind"] != "baseline"
+        return slower_kernel or self.verdict == "broken"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changes: list[Change]
+    threshold: float
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.fails]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(change.verdict for change in self.changes)
+
+    @property
+    def is_void(self) -> bool:
+        """Nothing was compared, which must not pass for "no regression"."""
+        return not any(change.ratio or change.fails for change in self.changes)
+
+    def devices(self, side: str) -> list[str]:
+        rows = (getattr(change, side) for change in self.changes)
+        return sorted({row["device"] for row in rows if row})
+
+    def having(self, *verdicts: str) -> list[Change]:
+        return [change for change in self.changes if change.verdict in verdicts]
+
+
+def read_summary(path: Path) -> pd.DataFrame:
+    """`path` is a summary table, or a results folder that holds one."""
+    file = path / "summary.parquet" if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"{file} does not exist; give a summary.parquet or its results folder")
+    table = read_table(file)
+    lacking = [name for name in (*KEY_COLUMNS, "kind", "status", "time_us") if name not in table]
+    if lacking:
+        raise InputError(f"{file} is not a summary table: it has no {', '.join(lacking)}")
+    return table
+
+
+def compare(
+    old: pd.DataFrame, new: pd.DataFrame, threshold: float = noise.DEFAULT_THRESHOLD
+) -> Comparison:
+    before, after = _keyed(old), _keyed(new)
+    changes = [_change(before.get(key), after.get(key), threshold) for key in before | after]
+    changes.sort(key=lambda change: (not change.fails, VERDICTS.index(change.verdict)))
+    return Comparison(changes, threshold)
+
+
+def _keyed(table: pd.DataFrame) -> dict[Key, Row]:
+    rows = to_rows("summary", table)
+    # Rows that were only carried along would always compare as the same.
+    own = [row for row in rows if is_measured(row)] or rows
+    return {(r["device"], r["operation"], r["size"], r["implementation"]): r for r in own}
+
+
+def _change(old: Row | None, new: Row | None, threshold: float) -> Change:
+    if old is None or new is None:
+        return Change(old, new, "only old" if old else "only new")
+    if old["status"] != "ok":
+        fixed = new["status"] == "ok"
+        return Change(old, new, "fixed" if fixed and old["status"] in FAULTY else "no time")
+    if new["status"] == "skipped" and new["kind"] == "baseline":
+        return Change(old, new, "not run")
+    if new["status"] != "ok" or (is_unverified(new) and not is_unverified(old)):
+        return Change(old, new, "broken")
+    if not (old["time_us"] and new["time_us"]):
+        return Change(old, new, "no time")
+    if _dimensions_differ(old, new):
+        return Change(old, new, "other problem")
+    verdict, ratio = noise.verdict(new, old, threshold), new["time_us"] / old["time_us"]
+    return Change(old, new, verdict, ratio, noise.margin(new, old, threshold))
+
+
+def _dimensions_differ(old: Row, new: Row) -> bool:
+    before, after = json_object(old["dimensions"]), json_object(new["dimensions"])
+    return any(before[name] != after[name] for name in before.keys() & after.keys())

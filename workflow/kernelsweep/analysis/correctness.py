@@ -1,0 +1,107 @@
+"""What was checked, what failed, and what a reader must know before trusting a number."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kernelsweep.analysis.results import Results, group, is_measured
+from kernelsweep.records import FAULTY, Row
+
+FINAL, SWEEP = "final", "sweep"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Outcomes of one implementation that went wrong in the same way, with the first of them."""
+
+    example: Row
+    count: int
+    sizes: list[str]
+    stages: list[str]
+
+
+@dataclass(frozen=True)
+class Tally:
+    passed: int = 0
+    unverified: int = 0
+    skipped: int = 0
+    failed: int = 0
+
+    @classmethod
+    def of(cls, rows: Iterable[Row]) -> "Tally":
+        return cls(**Counter(map(_standing, rows)))
+
+
+@dataclass(frozen=True)
+class Record:
+    """Every outcome of one implementation on one device."""
+
+    operation: str
+    implementation: str
+    stages: dict[str, Tally]
+    worst: Row | None  # the passing outcome nearest to its error limit
+
+
+def outcomes(results: Results) -> list[Row]:
+    """Each time that something ran, with its `stage`."""
+    checks = [row | {"stage": row["check"] or "edge"} for row in results.checks]
+    trials = [row | {"stage": SWEEP} for row in results.trials]
+    return [*checks, *trials, *(row | {"stage": FINAL} for row in results.summary)]
+
+
+def failures(rows: Iterable[Row]) -> list[Cause]:
+    """An imported sweep's failures are history, and no fault of this run."""
+    return causes(row for row in rows if row["status"] in FAULTY and is_measured(row))
+
+
+def causes(rows: Iterable[Row]) -> list[Cause]:
+    alike = defaultdict(list)
+    for row in rows:
+        wording = re.sub(r"[-+]?\d[\d.,e+-]*", "#", first_line(row["message"]))
+        alike[
+            row["source"], row["operation"], row["implementation"], row["status"], wording
+        ].append(row)
+    return [_cause(same) for same in alike.values()]
+
+
+def records(rows: Iterable[Row]) -> dict[str, list[Record]]:
+    """The correctness grid of each device."""
+    grids = defaultdict(list)
+    for (source, name, implementation), own in group(
+        rows, "source", "operation", "implementation"
+    ).items():
+        stages = {stage: Tally.of(each) for (stage,), each in group(own, "stage").items()}
+        verified = [row for row in own if row["status"] == "ok" and row["error"] is not None]
+        worst = max(verified, key=share_of_limit, default=None)
+        grids[source].append(Record(name, implementation, stages, worst))
+    return {source: sorted(grid, key=lambda each: each.operation) for source, grid in grids.items()}
+
+
+def share_of_limit(row: Row) -> float:
+    return row["error"] / row["error_limit"] if row["error_limit"] else 0.0
+
+
+def is_unverified(row: Row) -> bool:
+    """Compiling and the sanitizers pass without comparing any output."""
+    return row["status"] == "ok" and row["error"] is None and row.get("check") in (None, "edge")
+
+
+def first_line(message: str | None) -> str:
+    return (message or "").strip().partition("\n")[0]
+
+
+def _standing(row: Row) -> str:
+    if row["status"] == "ok":
+        return "unverified" if is_unverified(row) else "passed"
+    return "skipped" if row["status"] == "skipped" else "failed"
+
+
+def _cause(rows: list[Row]) -> Cause:
+    # A summary row repeats the failure of its sweep, so it is not counted again.
+    distinct = {(row["size"], row["config"], row.get("check")) for row in rows}
+    sizes, stages = (
+        list(dict.fromkeys(row[column] for row in rows if row.get(column)))
+        for column in ("size", "stage")
+    )
+    return Cause(rows[0], len(distinct), sizes, stages)

@@ -1,0 +1,107 @@
+"""The tables of a run as plain rows, in which whatever is missing is None."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kernelsweep.columns import TABLES
+from kernelsweep.records import Row
+from kernelsweep.tables import read_table
+
+REQUIRED_TABLES = ("summary", "trials", "checks", "environment", "catalogue")
+Tables = Mapping[str, pd.DataFrame]
+
+_NAME_COLUMNS = ("device", "operation", "size", "implementation")
+
+
+def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    """The tables that every run writes, and those of the optional targets that have run."""
+    paths = {name: folder / f"{name}.parquet" for name in (*REQUIRED_TABLES, *TABLES)}
+    return {
+        name: read_table(path)
+        for name, path in paths.items()
+        if name in REQUIRED_TABLES or path.exists()
+    }
+
+
+def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
+    """Each row has every declared column, and `source`: its device, with any foreign origin."""
+    blank = dict.fromkeys(TABLES.get(name, ()))
+    names = list(table.columns)
+    columns = [table[each].astype(object).where(table[each].notna(), None) for each in names]
+    rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+    for row in rows:
+        row.update({column: row[column] or "" for column in _NAME_COLUMNS if column in row})
+        if "time_us" in row and not (row["status"] == "ok" and is_positive(row["time_us"])):
+            row["time_us"] = None
+        if "device" in row:
+            row["source"] = row["device"] + ("" if is_measured(row) else f" ({row['origin']})")
+    return rows
+
+
+def is_measured(row: Row) -> bool:
+    return row.get("origin") not in ("imported", "published")
+
+
+def is_positive(value: float | None) -> bool:
+    return value is not None and 0 < value < math.inf
+
+
+def flags_of(row: Row) -> list[str]:
+    return [flag.strip() for flag in (row.get("flags") or "").split(",") if flag.strip()]
+
+
+def json_object(text: str | None) -> dict[str, Any]:
+    return dict(json.loads(text or "{}") or {})
+
+
+def group(rows: Iterable[Row], *columns: str) -> dict[tuple[Any, ...], list[Row]]:
+    """In order of first appearance."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[column] for column in columns)].append(row)
+    return dict(groups)
+
+
+@dataclass(frozen=True)
+class Results:
+    summary: list[Row]
+    trials: list[Row]
+    checks: list[Row]
+    environment: list[Row]
+    catalogue: list[Row]
+    strategies: list[Row]
+    profiles: list[Row]
+
+    @classmethod
+    def from_tables(cls, tables: Tables) -> "Results":
+        names = cls.__dataclass_fields__
+        return cls(**{name: to_rows(name, tables.get(name, pd.DataFrame())) for name in names})
+
+    def sources(self) -> list[str]:
+        """Every device, those measured here first."""
+        rows = [*self.environment, *self.summary, *self.checks]
+        rows.sort(key=lambda row: not is_measured(row))
+        return list(dict.fromkeys(row["source"] for row in rows))
+
+    def by_operation(self) -> dict[str, "Results"]:
+        """Each operation that has any outcome, with only its own rows."""
+        grouped = {
+            name: group(getattr(self, name), "operation")
+            for name in self.__dataclass_fields__
+            if name != "environment"
+        }
+        keys = sorted({*grouped["summary"], *grouped["trials"], *grouped["checks"]})
+        return {
+            key[0]: Results(
+                environment=self.environment,
+                **{name: groups.get(key, []) for name, groups in grouped.items()},
+            )
+            for key in keys
+        }

@@ -1,0 +1,1 @@
+"""The static site that shows a run's tables."""

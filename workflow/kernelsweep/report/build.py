@@ -1,0 +1,102 @@
+"""From the tables to the whole report."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from kernelsweep.analysis import correctness, standings
+from kernelsweep.analysis.comparison import compare, read_summary
+from kernelsweep.analysis.results import Results, Tables, flags_of, is_measured, read_tables
+from kernelsweep.analysis.standings import Contest
+from kernelsweep.records import Row
+from kernelsweep.report import figures
+from kernelsweep.report.downloads import write_downloads
+from kernelsweep.report.formats import slug
+from kernelsweep.report.operation_pages import add_operation
+from kernelsweep.report.site import ENTRY, Site
+from kernelsweep.report.styles import styles_of
+
+
+def build_report(results: Path, reports: Path, compare_to: Path | None = None) -> None:
+    build_site(read_tables(results), reports, read_summary(compare_to) if compare_to else None)
+
+
+def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None) -> Site:
+    results = Results.from_tables(tables)
+    operations = results.by_operation()
+    contests = standings.find_contests(results)
+    outcomes = correctness.outcomes(results)
+    comparison = None if earlier is None else compare(earlier, tables["summary"])
+    site = Site(
+        folder,
+        run=_describe_run(results),
+        sources=results.sources(),
+        operations=list(operations),
+        failures=correctness.failures(outcomes),
+        comparison=comparison,
+        has_strategies=bool(results.strategies),
+        all_styles={name: styles_of(own) for name, own in operations.items()},
+    )
+    for name, own in operations.items():
+        add_operation(site, name, own)
+    _add_overview(site, results, contests)
+    site.page("correctness.html", "correctness.html", grids=correctness.records(outcomes))
+    site.page("method.html", "method.html", devices=results.environment)
+    if len(results.sources()) > 1:
+        _add_devices(site, contests)
+    if comparison:
+        site.page("comparison.html", "comparison.html")
+    downloads = [
+        write_downloads(name, table, *(site.claim(f"data/{name}.{x}") for x in ("parquet", "csv")))
+        for name, table in tables.items()
+    ]
+    site.page("data.html", "data.html", downloads=downloads)
+    site.finish()
+    return site
+
+
+def _describe_run(results: Results) -> Row:
+    """What makes a run partial or doubtful, for the top of the pages."""
+    devices = [row for row in results.environment if is_measured(row)]
+    own = [row for row in results.summary if is_measured(row)]
+    declared = {row["operation"] for row in results.catalogue}
+    return dict(
+        devices=devices,
+        cpu_only=bool(devices) and all(row["kind"] == "cpu" for row in devices),
+        smoke=any(row["suite"] == "smoke" for row in devices),
+        declared=len(declared),
+        left_out=sorted(declared - {row["operation"] for row in own}),
+        timed=any(row["time_us"] for row in own),
+        foreign=list(dict.fromkeys(r["source"] for r in results.summary if not is_measured(r))),
+        flags=Counter(flag for row in own for flag in flags_of(row)),
+        unverified=sum(map(correctness.is_unverified, own)),
+    )
+
+
+def _add_overview(site: Site, results: Results, contests: list[Contest]) -> None:
+    environments = {row["source"]: row for row in results.environment}
+    devices = [
+        dict(
+            source=source,
+            environment=environments.get(source),
+            score=standings.Score.of(own),
+            speedups=site.plot(f"overview/{slug(source)}-speedups", figures.speedups(own)),
+            roofline=site.plot(
+                f"overview/{slug(source)}-roofline", figures.roofline(own, environments.get(source))
+            ),
+        )
+        for source, own in standings.by_source(contests).items()
+    ]
+    trials, checks = (
+        correctness.Tally.of(filter(is_measured, rows)) for rows in (results.trials, results.checks)
+    )
+    site.page(ENTRY, ENTRY, contests=contests, devices=devices, trials=trials, checks=checks)
+
+
+def _add_devices(site: Site, contests: list[Contest]) -> None:
+    side_by_side: dict[tuple[str, str], dict[str, Contest]] = {}
+    for contest in sorted(contests, key=lambda contest: contest.operation):
+        if contest.winner:
+            side_by_side.setdefault((contest.operation, contest.size), {})[contest.source] = contest
+    site.page("devices.html", "devices.html", side_by_side=side_by_side)

@@ -1,0 +1,101 @@
+"""A comparison in words, and as Markdown for a pull request."""
+
+import re
+from collections.abc import Sequence
+
+from kernelsweep.analysis.comparison import Change, Comparison
+from kernelsweep.analysis.correctness import first_line, is_unverified
+from kernelsweep.analysis.results import flags_of, is_measured
+from kernelsweep.analysis.sweeps import setting
+from kernelsweep.records import Row
+from kernelsweep.report import formats
+
+_ONE_SIDED = ("only old", "only new")
+_UNCHANGED = ("same", "no time")
+_HEADINGS = ("Verdict", "Operation", "Size", "Implementation", "Device")
+_NUMBERS = ("Old", "New", "Change", "Margin")
+
+
+def headline(comparison: Comparison) -> str:
+    if comparison.is_void:
+        return "Nothing to compare"
+    regressions = len(comparison.regressions)
+    return formats.plural(regressions, "regression") if regressions else "No regression"
+
+
+def tally(comparison: Comparison) -> str:
+    if comparison.is_void:
+        old, new = (", ".join(comparison.devices(side)) or "none" for side in ("old", "new"))
+        return f"No row is timed in both runs. Old devices: {old}. New devices: {new}."
+    return ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items()) + "."
+
+
+def note(change: Change) -> str:
+    """What helps to explain a verdict."""
+    old, new = change.old, change.new
+    notes = ["baseline"] if change.row["kind"] == "baseline" else []
+    if change.verdict in ("broken", "not run") and new:
+        notes.append("not verified" if is_unverified(new) else first_line(new["message"]))
+    if old and new and change.verdict == "other problem":
+        notes.append(" → ".join(formats.settings(row["dimensions"]) for row in (old, new)))
+    if old and new and change.verdict in ("slower", "faster"):
+        before, after = (dict(setting(row["config"])) for row in (old, new))
+        moved = sorted(name for name in before.keys() & after if before[name] != after[name])
+        notes += [f"{name} {before[name]} → {after[name]}" for name in moved]
+    for side, row in (("old", old), ("new", new)):
+        if row:
+            remarks = flags_of(row) + ([] if is_measured(row) else [row["origin"]])
+            notes += [f"{side} {remark}".replace("_", " ") for remark in remarks]
+    return formats.shorten("; ".join(filter(None, notes)), 200)
+
+
+def markdown(comparison: Comparison) -> str:
+    """What changed is in view; the rest is folded away."""
+    moved = [each for each in comparison.changes if each.verdict not in _ONE_SIDED + _UNCHANGED]
+    blocks = [
+        f"## Kernel benchmarks: {headline(comparison).lower()}",
+        _escape(tally(comparison)),
+        _table(moved),
+        _folded("On one side only", comparison.having(*_ONE_SIDED)),
+        _folded("Unchanged", comparison.having(*_UNCHANGED)),
+        f"A change in time counts beyond its margin: {comparison.threshold * 100:g}%, or the"
+        " measured noise where that is larger. A slower baseline is no regression.",
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _folded(title: str, changes: Sequence[Change]) -> str:
+    if not changes:
+        return ""
+    return f"<details><summary>{title}: {len(changes)}</summary>\n\n{_table(changes)}\n\n</details>"
+
+
+def _table(changes: Sequence[Change]) -> str:
+    if not changes:
+        return ""
+    rule = ["---"] * len(_HEADINGS) + ["--:"] * len(_NUMBERS) + ["---"]
+    lines = [[*_HEADINGS, *_NUMBERS, "Note"], rule, *map(_cells, changes)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _cells(change: Change) -> list[str]:
+    names = [change.row[column] for column in ("operation", "size", "implementation", "device")]
+    return [
+        f"**{change.verdict}**" if change.fails else change.verdict,
+        *map(_escape, [*names, _outcome(change.old), _outcome(change.new)]),
+        formats.change(change.ratio),
+        formats.percent(change.margin, 1),
+        _escape(note(change)),
+    ]
+
+
+def _outcome(row: Row | None) -> str:
+    if row is None:
+        return formats.MISSING
+    return formats.duration(row["time_us"]) if row["time_us"] else str(row["status"])
+
+
+def _escape(text: str) -> str:
+    """An underscore inside a word means nothing in Markdown, so names stay readable."""
+    line = re.sub(r"[\x00-\x1f\x7f]", " ", text)
+    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

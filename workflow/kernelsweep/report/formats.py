@@ -1,0 +1,138 @@
+"""How numbers and names read on pages, in plots and in Markdown."""
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from kernelsweep.analysis.results import json_object
+from kernelsweep.files import digest
+from kernelsweep.records import assignments
+
+MISSING = "–"
+RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "calls": "calls/s"}
+_PREFIXES = dict(zip(range(-3, 7), ["n", "µ", "m", "", *"kMGTPE"], strict=True))
+
+
+def _or_missing(function: Callable[..., str]) -> Callable[..., str]:
+    @wraps(function)
+    def formatted(value: Any, *arguments: Any) -> str:
+        return MISSING if value is None else function(value, *arguments)
+
+    return formatted
+
+
+@_or_missing
+def significant(value: float) -> str:
+    """Three significant digits, with an exponent only far from one."""
+    rounded = float(f"{value:.3g}")
+    if not 1e-3 <= abs(rounded) < 1e6:
+        return f"{rounded:.3g}"
+    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def scale_of(value: float) -> tuple[float, str]:
+    """The power of a thousand that suits `value`, and its prefix."""
+    if not 0 < abs(value) < math.inf:
+        return 1.0, ""
+    power = math.floor(math.log10(abs(float(f"{value:.3g}"))) / 3)
+    power = min(max(power, min(_PREFIXES)), max(_PREFIXES))
+    return 1000.0**power, _PREFIXES[power]
+
+
+@_or_missing
+def quantity(value: float, unit: str) -> str:
+    scale, prefix = scale_of(value)
+    return f"{significant(value / scale)}\N{NO-BREAK SPACE}{prefix}{unit}"
+
+
+@_or_missing
+def duration(microseconds: float) -> str:
+    return quantity(microseconds * 1e-6, "s")
+
+
+@_or_missing
+def energy(millijoules: float) -> str:
+    return quantity(millijoules * 1e-3, "J")
+
+
+def throughput(value: float | None, work: str) -> str:
+    return quantity(value, RATE_UNITS[work])
+
+
+@_or_missing
+def times(ratio: float) -> str:
+    return (f"{ratio:.2f}" if 0.1 <= ratio < 1 else significant(ratio)) + "×"
+
+
+@_or_missing
+def percent(share: float, decimals: int = 0) -> str:
+    return f"{share:.{decimals}%}"
+
+
+@_or_missing
+def change(ratio: float) -> str:
+    return f"{round(ratio - 1, 3) + 0.0:+.1%}".replace("-", "−")
+
+
+@_or_missing
+def scientific(value: float) -> str:
+    text = re.sub(r"(\.0)?e\+?(-?)0?", r"e\2", f"{value:.1e}")
+    return text if value else "0"
+
+
+@_or_missing
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+@_or_missing
+def capacity(size: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{round(size / scale, 1):g}\N{NO-BREAK SPACE}{unit}"
+    return f"{size:g}\N{NO-BREAK SPACE}B"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@_or_missing
+def anything(value: Any) -> str:
+    """A value of a column or detail that the report knows nothing about."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e6 else significant(value)
+    if isinstance(value, dict):
+        return assignments({name: anything(each) for name, each in value.items()})
+    return ", ".join(map(anything, value)) if isinstance(value, list) else str(value)
+
+
+def settings(text: str | None) -> str:
+    return assignments(json_object(text))
+
+
+def macros(config: str | None) -> str:
+    """A configuration as compiler options."""
+    values = {k: int(v) if isinstance(v, bool) else v for k, v in json_object(config).items()}
+    return shlex.join(f"-D{name}={value}" for name, value in values.items())
+
+
+def yaml_list(name: str) -> str:
+    """A one-item list for `--config`."""
+    return f"[{name}]" if re.fullmatch(r"[A-Za-z][\w-]*", name) else json.dumps([name])
+
+
+def slug(name: str) -> str:
+    """A file name that is safe in a URL, and differs for any two names even when case is folded."""
+    safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:60]
+    return name if name and safe == name else f"{safe}-{digest(name)[:6]}".lstrip("-")
+
+
+def shorten(text: str, length: int) -> str:
+    """One printable line for a plot's label."""
+    line = "".join(letter if letter.isprintable() else " " for letter in text)
+    return line if len(line) <= length else line[: length - 1] + "…"

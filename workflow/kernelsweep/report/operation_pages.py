@@ -1,0 +1,137 @@
+"""An operation's page, its tuning page and the pages of the files that it includes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernelsweep.analysis import correctness, standings
+from kernelsweep.analysis.results import Results, is_measured, json_object
+from kernelsweep.analysis.standings import Contest
+from kernelsweep.analysis.sweeps import Sweep, find_sweeps
+from kernelsweep.columns import TABLES
+from kernelsweep.files import digest
+from kernelsweep.records import Row
+from kernelsweep.report import figures
+from kernelsweep.report.formats import slug
+from kernelsweep.report.site import Image, Site
+from kernelsweep.report.styles import styles_of
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A main source file, with those who use it and the pages of the files that it includes."""
+
+    name: str
+    text: str
+    users: list[str]
+    includes: dict[str, str]
+
+
+def add_operation(site: Site, name: str, results: Results) -> None:
+    styles = styles_of(results)
+    ladder = list(styles)
+    contests = standings.find_contests(results)
+    for contest in contests:
+        contest.rows.sort(key=lambda row: ladder.index(row["implementation"]))
+    sweeps = find_sweeps(contests, results.trials)
+    shared = dict(name=name, styles=styles, has_tuning=bool(sweeps))
+    site.page(
+        f"operations/{slug(name)}.html",
+        "operation.html",
+        **shared,
+        definition=next((row["definition"] for row in results.catalogue if row["definition"]), ""),
+        declared={row["implementation"]: row for row in results.catalogue if row["implementation"]},
+        failures=correctness.failures(correctness.outcomes(results)),
+        devices=[
+            _results_on(site, own, results, styles)
+            for own in standings.by_source(contests).values()
+        ],
+        listings=_listings(site, results.catalogue),
+        metrics=_metrics(results.summary),
+        measured_on=[row for row in results.environment if is_measured(row)],
+    )
+    if sweeps:
+        devices = [
+            _tuning_on(site, [each for each in sweeps if each.contest.source == source], styles)
+            for source in dict.fromkeys(sweep.contest.source for sweep in sweeps)
+        ]
+        site.page(f"tuning/{slug(name)}.html", "tuning.html", **shared, devices=devices)
+
+
+def _plot(site: Site, contest: Contest, kind: str, figure: figures.Figure | None) -> Image | None:
+    return site.plot(f"operations/{slug(contest.operation)}/{slug(contest.source)}-{kind}", figure)
+
+
+def _results_on(
+    site: Site, contests: list[Contest], results: Results, styles: figures.Styles
+) -> Row:
+    first, largest = contests[0], standings.largest(contests)
+    work = standings.work_of(contests)
+    return dict(
+        source=first.source,
+        contests=contests,
+        largest=largest,
+        work=work,
+        ladder=_plot(
+            site, first, "ladder", figures.ladder(largest, work, styles) if largest else None
+        ),
+        rates=_plot(site, first, "rates", figures.rate_over_size(contests, work, styles)),
+        profiles=[row for row in results.profiles if row["source"] == first.source],
+    )
+
+
+def _tuning_on(site: Site, sweeps: list[Sweep], styles: figures.Styles) -> Row:
+    first = sweeps[0].contest
+    mapped = _most_telling([sweep for sweep in sweeps if len(sweep.importance) > 1])
+    fronts = [sweep for sweep in sweeps if any(row.get("pareto") for row in sweep.trials)]
+    traded = _most_telling(fronts)
+    return dict(
+        source=first.source,
+        sweeps=sweeps,
+        by_implementation={
+            name: own
+            for name in styles
+            if (own := [sweep for sweep in sweeps if sweep.implementation == name])
+        },
+        spread=_plot(site, first, "spread", figures.spread(sweeps, styles)),
+        mapped=mapped,
+        heat_map=_plot(site, first, "heat-map", figures.heat_map(mapped) if mapped else None),
+        fronts=fronts,
+        traded=traded,
+        pareto=_plot(site, first, "pareto", figures.pareto(traded, styles) if traded else None),
+        causes=correctness.causes(
+            row for sweep in sweeps for row in sweep.trials if row["status"] != "ok"
+        ),
+    )
+
+
+def _most_telling(sweeps: Sequence[Sweep]) -> Sweep | None:
+    """That of the fastest implementation at the largest size."""
+    largest = standings.largest(sweep.contest for sweep in sweeps)
+    own = [sweep for sweep in sweeps if sweep.contest is largest and sweep.times]
+    return min(own, key=lambda sweep: min(sweep.times.values()), default=None)
+
+
+def _listings(site: Site, catalogue: list[Row]) -> list[Listing]:
+    listings: dict[tuple[str, str], Listing] = {}
+    for row in catalogue:
+        if files := list(json_object(row["sources"]).items()):
+            listing = listings.setdefault(files[0], Listing(*files[0], [], {}))
+            listing.users.append(row["implementation"])
+            listing.includes.update(
+                {name: _source_page(site, name, text) for name, text in files[1:]}
+            )
+    return list(listings.values())
+
+
+def _source_page(site: Site, name: str, text: str) -> str:
+    """A header is shown once, however many operations include it."""
+    page = f"sources/{slug(name.replace('.', '-'))}-{digest(text)[:8]}.html"
+    if page not in site.files:
+        site.page(page, "source.html", name=name, text=text)
+    return page
+
+
+def _metrics(rows: list[Row]) -> list[str]:
+    """The users' own columns that this operation fills."""
+    filled = (name for row in rows for name, value in row.items() if value is not None)
+    return [name for name in dict.fromkeys(filled) if name not in {*TABLES["summary"], "source"}]
