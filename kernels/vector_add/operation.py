@@ -56,6 +56,28 @@ def openmp(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int, THREADS: int) ->
     plan.launch("add", c, a, b, n, THREADS)
 
 
+@op.opencl("wide.cl", tune=dict(BLOCK=[256, 128, 1024], WIDTH=[4, 16]))
+def opencl(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int, BLOCK: int, WIDTH: int) -> None:
+    """One vector for each work-item."""
+    plan.launch("add", c, a, b, n, grid=ceil_div(n, BLOCK * WIDTH), block=BLOCK)
+
+
+@op.fortran(
+    "openmp.F90",
+    tune=dict(THREADS=launch.CPU_THREADS, WIDTH=[8, 1, 2, 4, 16]),
+    where=launch.threads_fit,
+)
+def fortran_openmp(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int, THREADS: int) -> None:
+    """The OpenMP loop in Fortran."""
+    plan.launch("add", c, a, b, n, THREADS)
+
+
+@op.fortran("openacc.F90", tune=dict(LENGTH=[128, 32, 1024]))
+def fortran_openacc(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int) -> None:
+    """An OpenACC loop on the host. gfortran runs it on one core, nvfortran on all."""
+    plan.launch("add", c, a, b, n)
+
+
 @op.baseline
 def library_add(xp: ModuleType, a: Array, b: Array, c: Array) -> None:
     """`add` of CuPy on a GPU, and of NumPy on a CPU."""

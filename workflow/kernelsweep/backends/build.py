@@ -12,6 +12,7 @@ from kernelsweep.plan import Plan
 from kernelsweep.sources import Source
 
 LONGEST_MESSAGE = 4000
+SUFFIXES = {"c": ".c", "fortran": ".F90", "opencl": ".cl"}  # for generated source
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,19 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("KERNELSWEEP_CACHE"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelsweep"
+
+
+def lay_out(build: Build, root: Path) -> Path:
+    """Write the very text that the cache key covers; the originals may change meanwhile."""
+    source = build.source
+    depth = max((name.count("..") for name, _ in source.headers), default=0)
+    folder = root.joinpath("source", *["below"] * depth)
+    main = source.name if Path(source.name).suffix else source.name + SUFFIXES[build.language]
+    for name, text in (*source.headers, (main, source.text)):
+        if not Path(name).is_absolute():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+    return folder / main
 
 
 def shorten(log: str) -> str:

@@ -1,0 +1,211 @@
+"""Run a plan in OpenCL. It cannot reach the executor's memory, so it works on a mirror of each
+region, guards and rotation copies included, and the usual checks see what is copied back."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from kernelsweep.backends.build import Program
+from kernelsweep.backends.opencl import build_program, open_queue
+from kernelsweep.backends.region import Region
+from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.errors import Crashed, LaunchError, Unavailable, unknown_name
+from kernelsweep.operation import Array
+from kernelsweep.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
+
+STAGING_BYTES = 32 * 2**20
+INTEGERS = {"char": 1, "short": 2, "int": 4, "long": 8}
+NUMBER_TYPES = {
+    "float": "f4",
+    "double": "f8",
+    **{name: f"i{nbytes}" for name, nbytes in INTEGERS.items()},
+    **{u + name: f"u{nbytes}" for name, nbytes in INTEGERS.items() for u in ("u", "unsigned ")},
+}
+SPACE = cl.kernel_arg_address_qualifier
+
+Enqueue = Callable[[], cl.Event]
+
+
+def bind(runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> Runnable:
+    return OpenClPlan(runtime, program, plan, operands)
+
+
+class Mirror:
+    """OpenCL buffers are always aligned, so the mirror of a misaligned region is shifted."""
+
+    def __init__(self, queue: cl.CommandQueue, region: Region) -> None:
+        self._queue, self._region = queue, region
+        self._original = region.raw[region.buffer.skew :]
+        nbytes, most = self._original.size, queue.device.max_mem_alloc_size
+        if nbytes > most:
+            raise Unavailable(
+                f"{region.buffer.name} needs {nbytes:,} bytes; an OpenCL buffer can have {most:,}"
+            )
+        self._memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
+
+    def part(self, buffer: Buffer, copy: int) -> cl.Buffer:
+        alignment = self._queue.device.mem_base_addr_align // 8
+        if buffer.offset % alignment:
+            raise Unavailable(f"OpenCL can slice {buffer.name} only every {alignment} bytes")
+        start = self._region.start(copy) - buffer.skew + buffer.offset
+        return self._memory.get_sub_region(start, max(buffer.nbytes, 1))
+
+    def push(self) -> None:
+        for start, original, on_host in self._pieces():
+            if on_host is not original:
+                original.get(out=on_host)
+            cl.enqueue_copy(self._queue, self._memory, on_host, dst_offset=start)
+
+    def collect(self) -> None:
+        for start, original, on_host in self._pieces():
+            cl.enqueue_copy(self._queue, on_host, self._memory, src_offset=start)
+            if on_host is not original:
+                original.set(on_host)
+                original.device.synchronize()  # before the staging memory is used again
+
+    def _pieces(self) -> Iterator[tuple[int, Array, Array]]:
+        """Between CUDA and OpenCL, the only way leads through the host."""
+        for start in range(0, self._original.size, STAGING_BYTES):
+            piece = self._original[start : start + STAGING_BYTES]
+            is_on_host = isinstance(piece, np.ndarray)
+            yield start, piece, piece if is_on_host else _staging(self._queue)[: piece.size]
+
+
+@cache
+def _staging(queue: cl.CommandQueue) -> Array:
+    pinned = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, STAGING_BYTES)
+    access = cl.map_flags.READ | cl.map_flags.WRITE
+    return cl.enqueue_map_buffer(queue, pinned, access, 0, (STAGING_BYTES,), np.uint8)[0]
+
+
+class OpenClPlan(Runnable):
+    """All streams of the plan share one queue."""
+
+    def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
+        super().__init__(operands)
+        self._queue = open_queue(runtime.device)
+        self._program = build_program(self._queue, program)
+        regions = runtime.regions_for(plan, self, operands)
+        self._mirrors = {name: Mirror(self._queue, region) for name, region in regions.items()}
+        self._arguments: list[object] = []  # a kernel does not keep its arguments alive
+        self._calls = [
+            [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
+        ]
+
+    def push(self) -> None:
+        try:
+            for mirror in self._mirrors.values():
+                mirror.push()
+        except cl.MemoryError as error:  # buffers are allocated on first use
+            raise MemoryError(str(error)) from error
+
+    def collect(self) -> None:
+        for mirror in self._mirrors.values():
+            mirror.collect()
+
+    def run(self) -> float:
+        return self._time([0])
+
+    def replay(self, rounds: int, lead_in: bool) -> float:
+        copies = list(range(self.copies))
+        if lead_in:
+            self._enqueue(copies)  # the timed calls are submitted while these run
+        return self._time(copies * rounds)
+
+    def close(self) -> None:
+        self._calls.clear()
+        self._arguments.clear()
+        self._mirrors.clear()
+
+    def _enqueue(self, copies: list[int]) -> list[cl.Event]:
+        try:
+            return [step() for copy in copies for step in self._calls[copy]]
+        except cl.Error as error:
+            too_large = error.code == cl.status_code.OUT_OF_RESOURCES
+            raise (Unavailable if too_large else LaunchError)(str(error)) from error
+
+    def _time(self, copies: list[int]) -> float:
+        """By the device's clock, from the first step's start to the last one's end."""
+        events = self._enqueue(copies) or [cl.enqueue_marker(self._queue)]
+        try:
+            events[-1].wait()
+            return (events[-1].profile.end - events[0].profile.start) * 1e-9 / len(copies)
+        except cl.Error as error:
+            raise Crashed(f"the OpenCL device failed: {error}") from error
+
+    def _part(self, buffer: Buffer, copy: int) -> cl.Buffer:
+        return self._mirrors[buffer.name].part(buffer, copy)
+
+    def _prepare(self, step: Step, copy: int) -> Enqueue:
+        match step:
+            case Launch(cluster=None, cooperative=False):
+                items = tuple(map(operator.mul, step.grid, step.block))
+                kernel = self._kernel(step, copy)
+                return partial(cl.enqueue_nd_range_kernel, self._queue, kernel, items, step.block)
+            case Zero(target):
+                zeros = self._part(target, copy), np.zeros(1, np.uint8), 0, target.nbytes
+                return partial(cl.enqueue_fill_buffer, self._queue, *zeros)
+            case Copy(target, source):
+                ends = self._part(target, copy), self._part(source, copy)
+                return partial(cl.enqueue_copy, self._queue, *ends, byte_count=target.nbytes)
+        raise LaunchError("clusters, cooperative launches and plan.constant exist only in CUDA")
+
+    def _kernel(self, launch: Launch, copy: int) -> cl.Kernel:
+        names = self._program.kernel_names.split(";")
+        if launch.kernel not in names:
+            raise LaunchError(unknown_name("kernel", launch.kernel, names))
+        kernel, device = cl.Kernel(self._program, launch.kernel), self._queue.device
+        shared = launch.shared + kernel.get_work_group_info(
+            cl.kernel_work_group_info.LOCAL_MEM_SIZE, device
+        )
+        if shared > device.local_mem_size:
+            raise Unavailable(
+                f"{launch.kernel} needs {shared:,} bytes of local memory; "
+                f"a work-group can have {device.local_mem_size:,}"
+            )
+        self.resources = {"shared_bytes": max(shared, self.resources.get("shared_bytes", 0))}
+
+        arguments = [*launch.arguments, *([cl.LocalMemory(launch.shared)] if launch.shared else [])]
+        if len(arguments) != kernel.num_args:
+            raise LaunchError(
+                f"{launch.kernel} takes {kernel.num_args} arguments, "
+                f"but the plan passes {len(arguments)}"
+            )
+        for position, argument in enumerate(arguments):
+            declared = kernel.get_arg_info(position, cl.kernel_arg_info.TYPE_NAME)
+            space = kernel.get_arg_info(position, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+            try:
+                self._arguments.append(self._convert(argument, declared, space, copy))
+                kernel.set_arg(position, self._arguments[-1])
+            except (TypeError, OverflowError, cl.Error) as error:
+                raise LaunchError(
+                    f"argument {position + 1} of {launch.kernel} is declared as {declared}: {error}"
+                ) from error
+        return kernel
+
+    def _convert(
+        self, argument: Argument | cl.LocalMemory, declared: str, space: int, copy: int
+    ) -> Any:
+        match argument:
+            case cl.LocalMemory() if space == SPACE.LOCAL:
+                return argument
+            case Buffer() | None if space in (SPACE.GLOBAL, SPACE.CONSTANT):
+                return argument and self._part(argument, copy)
+            case int() | float() | np.generic() if space == SPACE.PRIVATE:
+                return _number(argument, declared)
+        raise TypeError(f"a {type(argument).__name__} does not fit")
+
+
+def _number(value: int | float | np.generic, declared: str) -> Array:
+    if declared not in NUMBER_TYPES:  # a typedef, which the runtime does not resolve
+        if not isinstance(value, np.generic):
+            raise TypeError("give the number a NumPy type, such as np.float32")
+        return np.array([value])
+    dtype, plain = np.dtype(NUMBER_TYPES[declared]), np.asarray(value).item()
+    if dtype.kind != "f" and not isinstance(plain, int):
+        raise TypeError(f"{plain!r} does not fit")
+    return np.array([plain], dtype)
