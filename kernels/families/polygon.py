@@ -10,7 +10,7 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, OneOf, Plan, c
 
 SIZES = {"20M": dict(n=2 * 10**7, sides=600)}
 SMOKE_SIZES = {"200k": dict(n=200_000, sides=600)}
-EDGE_SIZES = [
+EDGE_SIZES: list[dict[str, object]] = [
     dict(n=1, sides=3),
     dict(n=70_001, sides=601),
     dict(n=10_007, sides=1501, outline="tangled"),

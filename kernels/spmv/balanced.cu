@@ -13,15 +13,14 @@ constexpr int NEVER = 0x7fffffff;    // where the rows after the last end
 constexpr unsigned FULL = 1;         // the tag of a message that is yet to be read
 
 using Floats = Vector<float, WIDTH>;
-using Indices = Vector<int, WIDTH>;
+using Indices = Vector<unsigned, WIDTH>;
 
 // Zeros from `end` on.
 template <typename T>
 __device__ __forceinline__ Vector<T, WIDTH> load_before(const T* array, int first, int end) {
-    if (first + WIDTH <= end) return load_streaming<WIDTH>(array + first);
     Vector<T, WIDTH> part = {};
 #pragma unroll
-    for (int j = 0; j < WIDTH - 1; ++j)
+    for (int j = 0; j < WIDTH; ++j)
         if (first + j < end) part[j] = array[first + j];
     return part;
 }
@@ -138,7 +137,7 @@ __device__ __forceinline__ float collect(Message* boxes, int first, int last) {
 
 // `span` is a multiple of BATCH and `cached` of WIDTH.
 __global__ void __launch_bounds__(BLOCK, 1)
-multiply(float* y, const int* __restrict__ ptr, const int* __restrict__ col,
+multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col,
          const float* __restrict__ val, const float* __restrict__ x, Message* boxes, int rows,
          int nonzeros, int span, int cached) {
     extern __shared__ __align__(16) float cache[];
@@ -150,10 +149,19 @@ multiply(float* y, const int* __restrict__ ptr, const int* __restrict__ col,
     Indices columns[LOADS];
     Floats values[LOADS];
     const auto load_batch = [&](int first) {
+        const int own = first + lane * WIDTH;
+        if (first + BATCH <= end) {
 #pragma unroll
-        for (int k = 0; k < LOADS; ++k) {
-            columns[k] = load_before(col, first + k * CHUNK + lane * WIDTH, end);
-            values[k] = load_before(val, first + k * CHUNK + lane * WIDTH, end);
+            for (int k = 0; k < LOADS; ++k) {
+                columns[k] = load_streaming<WIDTH>(col + own + k * CHUNK);
+                values[k] = load_streaming<WIDTH>(val + own + k * CHUNK);
+            }
+        } else {
+#pragma unroll
+            for (int k = 0; k < LOADS; ++k) {
+                columns[k] = load_before(col, own + k * CHUNK, end);
+                values[k] = load_before(val, own + k * CHUNK, end);
+            }
         }
     };
     for (int i = threadIdx.x * WIDTH; i < cached; i += BLOCK * WIDTH)
@@ -177,11 +185,11 @@ multiply(float* y, const int* __restrict__ ptr, const int* __restrict__ col,
         for (int k = 0; k < LOADS; ++k)
 #pragma unroll
             for (int j = 0; j < WIDTH; ++j) {
-                const int column = columns[k][j];
+                const unsigned column = columns[k][j];
                 const float factor = column < cached ? cache[column] : __ldg(x + column);
                 products[k][j] = values[k][j] * factor;
             }
-        load_batch(first + BATCH);
+        if (first + BATCH < end) load_batch(first + BATCH);
 #pragma unroll
         for (int k = 0; k < LOADS; ++k) window.add(products[k], first + k * CHUNK);
         first += BATCH;

@@ -19,6 +19,7 @@ from kernelsweep.errors import CompileError, Unavailable
 from kernelsweep.machine import package_versions
 
 VENDORS = Path("/etc/OpenCL/vendors")
+NO_CACHE: Any = False  # of PyOpenCL; its annotations do not know this value
 HOW_TO_GET = {
     "cpu": "install kernelsweep with the extra opencl, which brings PoCL",
     "gpu": f"it comes with the NVIDIA driver, and needs nvidia.icd in {VENDORS}",
@@ -72,7 +73,7 @@ def build_program(queue: Any, program: Program) -> Any:
         if source.headers:
             options += ["-I", str(lay_out(build, Path(temporary)).parent)]
         try:
-            return cl.Program(queue.context, text).build(options, cache_dir=False)
+            return cl.Program(queue.context, text).build(options, cache_dir=NO_CACHE)
         except cl.Error as error:
             log = shorten(str(error).partition("(source saved as")[0])
             raise (Unavailable if OVER_LIMIT.search(log) else CompileError)(log) from error

@@ -78,8 +78,8 @@ class Mirror:
 @cache
 def _staging(queue: cl.CommandQueue) -> Array:
     pinned = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, STAGING_BYTES)
-    access = cl.map_flags.READ | cl.map_flags.WRITE
-    return cl.enqueue_map_buffer(queue, pinned, access, 0, (STAGING_BYTES,), np.uint8)[0]
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+    return cl.enqueue_map_buffer(queue, pinned, access, 0, (STAGING_BYTES,), np.dtype("u1"))[0]
 
 
 class OpenClPlan(Runnable):
@@ -91,7 +91,7 @@ class OpenClPlan(Runnable):
         self._program = build_program(self._queue, program)
         regions = runtime.regions_for(plan, self, operands)
         self._mirrors = {name: Mirror(self._queue, region) for name, region in regions.items()}
-        self._arguments: list[object] = []  # a kernel does not keep its arguments alive
+        self._arguments: list[Any] = []  # a kernel does not keep its arguments alive
         self._calls = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
@@ -176,7 +176,7 @@ class OpenClPlan(Runnable):
                 f"but the plan passes {len(arguments)}"
             )
         for position, argument in enumerate(arguments):
-            declared = kernel.get_arg_info(position, cl.kernel_arg_info.TYPE_NAME)
+            declared = str(kernel.get_arg_info(position, cl.kernel_arg_info.TYPE_NAME))
             space = kernel.get_arg_info(position, cl.kernel_arg_info.ADDRESS_QUALIFIER)
             try:
                 self._arguments.append(self._convert(argument, declared, space, copy))
@@ -188,7 +188,7 @@ class OpenClPlan(Runnable):
         return kernel
 
     def _convert(
-        self, argument: Argument | cl.LocalMemory, declared: str, space: int, copy: int
+        self, argument: Argument | cl.LocalMemory, declared: str, space: object, copy: int
     ) -> Any:
         match argument:
             case cl.LocalMemory() if space == SPACE.LOCAL:
