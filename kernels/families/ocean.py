@@ -1,0 +1,81 @@
+"""A triangle mesh with a column of levels under each node, element and edge.
+
+Connectivity is 1-based, as in the Fortran model. A column with a level count of n has n - 1 layers.
+"""
+
+import math
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Array, Buffer, Generator, Plan, ceil_div
+
+MESH = dict(nodes=127_000, elements=245_000, edges=372_000)
+C_TYPES = {"float32": "float", "float64": "double"}
+
+
+def _sizes(levels: int, **mesh: int) -> dict[str, dict[str, Any]]:
+    return {f"{levels}-{real}": dict(mesh, levels=levels, real=real) for real in C_TYPES}
+
+
+SIZES: dict[str, Any] = dict(
+    sizes=_sizes(48, **MESH),
+    full_sizes=_sizes(256, **MESH),
+    smoke_sizes={"small": dict(nodes=2000, elements=3900, edges=5900, levels=48, real="float32")},
+    edge_sizes=[
+        dict(nodes=1, elements=1, edges=1, levels=4, real="float32"),
+        dict(nodes=53, elements=101, edges=157, levels=47, real="float32"),
+        dict(nodes=53, elements=101, edges=157, levels=48, real="float32"),
+        dict(nodes=53, elements=101, edges=157, levels=48, real="float64"),
+        dict(nodes=19, elements=31, edges=43, levels=301, real="float64"),
+    ],
+)
+PLAIN_SPACE = dict(BLOCK=range(32, 1025, 32), ITEMS=[1, 2, 4], INDEX=["int", "unsigned"])
+
+
+def real_type(real: str) -> str:
+    return real
+
+
+def block_fits_column(BLOCK: int, ITEMS: int, levels: int) -> bool:
+    return max(levels, 32) >= BLOCK * ITEMS
+
+
+def field(rng: Generator, shape: tuple[int, ...], real: str) -> Array:
+    return rng.standard_normal(shape, np.dtype(real))
+
+
+def level_counts(rng: Generator, columns: int, levels: int) -> Array:
+    return rng.integers(3, levels, columns, np.int32)
+
+
+def connectivity(rng: Generator, rows: int, shape: tuple[int, ...]) -> Array:
+    return rng.integers(1, rows + 1, shape, np.int32)
+
+
+def layers(xp: ModuleType, counts: Array, levels: int) -> Array:
+    """Which entries of each column are layers."""
+    return xp.arange(levels, dtype=np.int32) < counts[:, None] - 1
+
+
+def launch_by_column(
+    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int
+) -> None:
+    """A block for each row of `columns`, which is the kernel's first argument."""
+    count, levels = columns.shape[:2]
+    plan.require(columns.size < 2**31, "indices have 32 bits")
+    name = f"{kernel}<{C_TYPES[columns.dtype.name]}>"
+    plan.launch(name, columns, *arguments, levels, grid=count, block=block)
+
+
+def launch_by_vector(
+    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int, widest: int = 16
+) -> None:
+    """A thread for each vector of levels, of `widest` bytes where the columns' length allows."""
+    count, levels = columns.shape[:2]
+    plan.require(columns.size < 2**31, "indices have 32 bits")
+    width = math.gcd(levels, max(widest // columns.dtype.itemsize, 1))
+    name = f"{kernel}<{C_TYPES[columns.dtype.name]}, {width}, {levels}>"
+    blocks = ceil_div(count * levels // width, block)
+    plan.launch(name, columns, *arguments, count, grid=blocks, block=block)

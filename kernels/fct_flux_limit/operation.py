@@ -1,0 +1,111 @@
+"""Limit the flux along each edge (a, b) of an ocean mesh, in place. With D the larger level count
+of the triangles beside the edge, each flux at a level l < D - 1 is multiplied by
+min(1, plus[a, l], minus[b, l]) if it is at least 0, and otherwise by
+min(1, minus[a, l], plus[b, l]). Nodes and triangles are numbered from 1; a second side of 0 marks
+the boundary.
+
+Step b3 (horizontal) of the flux-corrected transport in FESOM2, as ported by ESiWACE
+(fesom2-accelerate).
+"""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+
+from ..families import ocean
+from ..families.fusion import fused
+
+
+def edge_counts(sides: Array, counts: Array) -> Array:
+    return (counts[sides - 1] * (sides > 0)).max(axis=1)
+
+
+def needed_bytes(sides: Array, counts: Array, real: str) -> int:
+    """A node counts once for each edge that gathers it, though the cache may serve some."""
+    layers = int((edge_counts(sides, counts) - 1).sum())
+    return 20 * len(sides) + 6 * np.dtype(real).itemsize * layers
+
+
+op = Operation(**ocean.SIZES, bytes=needed_bytes)
+
+
+@op.inputs
+def inputs(rng: Generator, nodes: int, elements: int, edges: int, levels: int, real: str) -> Arrays:
+    sides = ocean.connectivity(rng, elements, (edges, 2))
+    sides[:, 1] = rng.integers(0, elements + 1, edges)
+    sides[0, 1] = 0  # so that every mesh has a boundary
+    return dict(
+        flux=ocean.field(rng, (edges, levels), real),
+        plus=ocean.field(rng, (nodes, levels), real),
+        minus=ocean.field(rng, (nodes, levels), real),
+        ends=ocean.connectivity(rng, nodes, (edges, 2)),
+        sides=sides,
+        counts=ocean.level_counts(rng, elements, levels),
+    )
+
+
+@op.reference(flux=ocean.real_type)
+def reference(
+    xp: ModuleType, flux: Array, plus: Array, minus: Array, ends: Array, sides: Array, counts: Array
+) -> Arrays:
+    a, b = ends.T - 1
+    factor = xp.where(flux >= 0, xp.minimum(plus[a], minus[b]), xp.minimum(minus[a], plus[b]))
+    layers = ocean.layers(xp, edge_counts(sides, counts), flux.shape[1])
+    return dict(flux=xp.where(layers, flux * xp.minimum(factor, 1.0), flux))
+
+
+@op.cuda("plain.cu", tune=ocean.PLAIN_SPACE, where=ocean.block_fits_column)
+def plain(
+    plan: Plan,
+    flux: Buffer,
+    plus: Buffer,
+    minus: Buffer,
+    ends: Buffer,
+    sides: Buffer,
+    counts: Buffer,
+    BLOCK: int,
+) -> None:
+    """A block for each edge."""
+    ocean.launch_by_column(plan, "limit", flux, plus, minus, ends, sides, counts, block=BLOCK)
+
+
+@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512, 1024], STREAMING=[1, 0]))
+def flat(
+    plan: Plan,
+    flux: Buffer,
+    plus: Buffer,
+    minus: Buffer,
+    ends: Buffer,
+    sides: Buffer,
+    counts: Buffer,
+    BLOCK: int,
+) -> None:
+    """16 bytes of levels a thread; streaming fluxes leave the cache to the gathered nodes."""
+    ocean.launch_by_vector(plan, "limit", flux, plus, minus, ends, sides, counts, block=BLOCK)
+
+
+def limit_flux(
+    xp: ModuleType,
+    is_layer: Array,
+    plus_a: Array,
+    plus_b: Array,
+    minus_a: Array,
+    minus_b: Array,
+    flux: Array,
+) -> None:
+    factor = xp.where(flux >= 0, xp.minimum(plus_a, minus_b), xp.minimum(minus_a, plus_b))
+    flux[...] = xp.where(is_layer, flux * xp.minimum(factor, 1), flux)
+
+
+@op.baseline(on="gpu")
+def cupy_gather(
+    xp: ModuleType, flux: Array, plus: Array, minus: Array, ends: Array, sides: Array, counts: Array
+) -> Callable[[], None]:
+    """Gathers of whole columns, then `where`. The mask and 0-based ends are made untimed."""
+    is_layer = ocean.layers(xp, edge_counts(sides, counts), flux.shape[1])
+    rows = xp.ascontiguousarray(ends.T - 1)
+    limit = fused(xp, limit_flux)
+    return lambda: limit(is_layer, *plus.take(rows, axis=0), *minus.take(rows, axis=0), flux)

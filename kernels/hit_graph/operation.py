@@ -1,0 +1,125 @@
+"""The graph of hits in a neutrino telescope that may have one cause, in compressed rows.
+Hits (x, y, z, t) are sorted by t. Two hits at most `window` places apart, at a distance d, are
+linked if they pass the test:
+
+- quadratic: t is in metres of light travel, and the gap is strictly less than d.
+- match3b: t is in nanoseconds, and the gap in metres lies between a lower limit (0 up to d = 180,
+  then sqrt(d² - 32400), and sqrt(d² - 8100) - 85.60 beyond d = 205.5) and an upper one (1.380 d
+  below d = 90, then sqrt(d² - 3847.2) + 58.99).
+
+degrees[i] counts the partners of hit i, and `ends` is its inclusive prefix sum. The segment that
+ends at ends[i] holds the partners in ascending order in `columns`, and i in `rows`.
+
+From the Netherlands eScience Center's GPU code for KM3NeT.
+"""
+
+from types import ModuleType
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
+
+from ..families import hits as family
+
+op = Operation(
+    sizes={"1M": dict(n=10**6), "1M-match3b": dict(n=10**6, test="match3b")},
+    smoke_sizes={"2k": dict(n=2000)},
+    full_sizes={"1M-dense": dict(n=10**6, spacing=0.875)},
+    edge_sizes=[
+        *family.EDGE_SIZES,
+        dict(n=1500, window=200, spacing=1, test="match3b"),
+        dict(n=40_000, window=8),  # several blocks find the bounding box
+    ],
+    defaults=family.DEFAULTS,
+)
+
+
+@op.inputs
+def inputs(rng: Generator, n: int, spacing: float, test: str) -> Arrays:
+    return dict(hits=family.draw(rng, n, spacing, test))
+
+
+@op.reference(degrees=np.int32, ends=np.int32, rows=np.int32, columns=np.int32)
+def reference(xp: ModuleType, hits: Array, n: int, window: int, test: str) -> Arrays:
+    return family.graph_of(xp, family.tested_slabs(xp, hits, window, test), n)
+
+
+def two_passes(
+    plan: Plan,
+    graph: tuple[Buffer, ...],
+    hits: Buffer,
+    box: Buffer | None,
+    window: int,
+    test: str,
+    count_block: int,
+    fill_block: int,
+) -> None:
+    degrees, ends, rows, columns = graph
+    plan.require(columns.size < 2**31, "offsets have 32 bits")
+    n, kind = hits.shape[1], test.capitalize()
+    totals = plan.scratch(ceil_div(n, count_block), np.int32)
+    problem = hits, box, n, window
+    plan.launch(
+        f"count<{kind}>", degrees, ends, totals, *problem, grid=totals.size, block=count_block
+    )
+    plan.launch("sum_earlier_totals", totals, totals.size, block=1024)
+    grid = ceil_div(n, fill_block)
+    plan.launch(
+        f"fill<{kind}>",
+        rows,
+        columns,
+        ends,
+        degrees,
+        totals,
+        count_block,
+        *problem,
+        grid=grid,
+        block=fill_block,
+    )
+
+
+BLOCKS = [256, *range(32, 1025, 32)]
+
+
+@op.cuda("two_passes.cu", tune=dict(COUNT_BLOCK=BLOCKS, FILL_BLOCK=BLOCKS))
+def plain(
+    plan: Plan,
+    degrees: Buffer,
+    ends: Buffer,
+    rows: Buffer,
+    columns: Buffer,
+    hits: Buffer,
+    window: int,
+    test: str,
+    COUNT_BLOCK: int,
+    FILL_BLOCK: int,
+) -> None:
+    """A thread tests its hit's whole window twice: to count the partners, and to list them."""
+    graph = degrees, ends, rows, columns
+    two_passes(plan, graph, hits, None, window, test, COUNT_BLOCK, FILL_BLOCK)
+
+
+@op.cuda("two_passes.cu", tune=dict(COUNT_BLOCK=[256, 128, 512], FILL_BLOCK=[256, 64, 128, 512]))
+def pruned(
+    plan: Plan,
+    degrees: Buffer,
+    ends: Buffer,
+    rows: Buffer,
+    columns: Buffer,
+    hits: Buffer,
+    window: int,
+    test: str,
+    device: Device,
+    COUNT_BLOCK: int,
+    FILL_BLOCK: int,
+) -> None:
+    """Times are sorted, so the tests stop once a gap is too long for any place in the detector."""
+    graph, box = (degrees, ends, rows, columns), family.bounding_box(plan, hits, device)
+    two_passes(plan, graph, hits, box, window, test, COUNT_BLOCK, FILL_BLOCK)
+
+
+@op.baseline(on="gpu", capture=False)
+def cupy_nonzero(xp: ModuleType, hits: Array, n: int, window: int, test: str) -> Arrays:
+    """A fused CuPy test over sliding windows, then `nonzero` and a sort."""
+    exact = hits if test == "quadratic" else hits.astype(np.float64)
+    return family.graph_of(xp, family.tested_slabs(xp, exact, window, test), n)

@@ -1,0 +1,124 @@
+"""One step of peeling a graph of hits towards a clique. `columns` and `ends` are as `hit_graph`
+writes them, with -1 for a removed link. In place, degrees[i] becomes the lesser of itself and the
+number of links left in i's segment. For each run of BLOCK hits, `counts` is how many now have a
+degree of at least 3, and `minima` is the least such degree, or 0 if there is none.
+
+From the Netherlands eScience Center's GPU code for KM3NeT.
+"""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+
+from ..families import hits
+
+THRESHOLD = 3
+REMOVED = -1
+UNREACHED = 2**31 - 1
+BLOCKS = [256, 32, 64, 128, 512, 1024]
+
+op = Operation(
+    sizes={"4.5M": dict(n=4_500_000)},
+    smoke_sizes={"100k": dict(n=100_000, window=40)},
+    edge_sizes=hits.EDGE_SIZES,
+    defaults=dict(hits.DEFAULTS, BLOCK=BLOCKS[0]),
+    bytes=lambda n, columns: 4 * columns.size + 12 * n,
+)
+
+
+@op.inputs
+def inputs(rng: Generator, xp: ModuleType, n: int, window: int, spacing: float) -> Arrays:
+    slabs = hits.tested_slabs(xp, xp.asarray(hits.draw(rng, n, spacing)), window)
+    graph = hits.graph_of(xp, slabs, n)
+    # As if earlier steps had removed some links and lowered some degrees.
+    removed = xp.asarray(rng.random(graph["columns"].size, np.float32) < 0.2)
+    lowered = xp.asarray(rng.random(n, np.float32) < 0.1)
+    return dict(
+        columns=xp.where(removed, np.int32(REMOVED), graph["columns"]),
+        ends=graph["ends"],
+        degrees=xp.where(lowered, graph["degrees"] // 2, graph["degrees"]),
+    )
+
+
+def links_left(xp: ModuleType, columns: Array, ends: Array) -> Array:
+    before = xp.zeros(columns.size + 1, np.int32)
+    xp.cumsum(columns != REMOVED, dtype=np.int32, out=before[1:])
+    left = before[ends]
+    left[1:] = left[1:] - left[:-1]
+    return left
+
+
+def summarise(xp: ModuleType, degrees: Array, run: int) -> Arrays:
+    runs = xp.zeros(degrees.size + -degrees.size % run, np.int32)
+    runs[: degrees.size] = degrees
+    runs = runs.reshape(-1, run)
+    stays = runs >= THRESHOLD
+    counts = stays.sum(axis=1, dtype=np.int32)
+    least = xp.where(stays, runs, np.int32(UNREACHED)).min(axis=1)
+    return dict(degrees=degrees, counts=counts, minima=least * (counts > 0))
+
+
+@op.reference(degrees=np.int32, counts=np.int32, minima=np.int32)
+def reference(xp: ModuleType, columns: Array, ends: Array, degrees: Array, BLOCK: int) -> Arrays:
+    xp.minimum(degrees, links_left(xp, columns, ends), out=degrees)
+    return summarise(xp, degrees, BLOCK)
+
+
+@op.cuda("plain.cu", tune=dict(BLOCK=BLOCKS))
+def plain(
+    plan: Plan,
+    degrees: Buffer,
+    counts: Buffer,
+    minima: Buffer,
+    columns: Buffer,
+    ends: Buffer,
+    n: int,
+    BLOCK: int,
+) -> None:
+    """A thread counts its hit's segment."""
+    plan.launch("peel", degrees, counts, minima, columns, ends, n, grid=counts.size, block=BLOCK)
+
+
+@op.cuda("ballots.cu", tune=dict(BLOCK=BLOCKS, LOADS=[8, 4, 12]))
+def ballots(
+    plan: Plan,
+    degrees: Buffer,
+    counts: Buffer,
+    minima: Buffer,
+    columns: Buffer,
+    ends: Buffer,
+    n: int,
+    BLOCK: int,
+) -> None:
+    """A warp reads its segments together and votes; each thread counts its own bits."""
+    plan.launch("peel", degrees, counts, minima, columns, ends, n, grid=counts.size, block=BLOCK)
+
+
+@op.baseline(on="gpu")
+def cupy_scan(xp: ModuleType, columns: Array, ends: Array, degrees: Array, BLOCK: int) -> Arrays:
+    """Differences of a prefix sum, then reductions over the runs."""
+    return reference(xp, columns, ends, degrees, BLOCK)
+
+
+@op.baseline(on="gpu")
+def cub_segments(
+    torch: ModuleType, columns: Array, ends: Array, degrees: Array, BLOCK: int
+) -> Callable[[], Arrays]:
+    """CUB's segmented sum, through PyTorch, then reductions over the runs."""
+    offsets = torch.nn.functional.pad(ends, (1, 0))
+
+    def call() -> Arrays:
+        left = torch.segment_reduce(
+            (columns != REMOVED).float(), "sum", offsets=offsets, unsafe=True
+        )
+        torch.minimum(degrees, left.int(), out=degrees)
+        runs = torch.nn.functional.pad(degrees, (0, -len(degrees) % BLOCK)).view(-1, BLOCK)
+        stays = runs >= THRESHOLD
+        counts = stays.sum(dim=1, dtype=torch.int32)
+        least = torch.where(stays, runs, UNREACHED).amin(dim=1)
+        return dict(degrees=degrees, counts=counts, minima=least * (counts > 0))
+
+    return call
