@@ -7,6 +7,8 @@ import random
 from kernelsweep.tables import write_table
 
 BANDWIDTH, FP32 = 2e12, 40e12
+MARKUP = '<img src="//elsewhere.invalid/x" onerror="alert(1)">$x^$ & ../é'
+FORMULA = "=1+1"
 SOURCE = "__global__ void step(float* y, int n) {\n  if (threadIdx.x < n) y[0] = 1.0f;  // one\n}\n"
 
 
@@ -53,9 +55,25 @@ def run(operations, sizes=("1M", "16M"), kernels=("plain", "fast"), label="gpu-a
     return tables
 
 
-def merged(*runs):
-    names = {name for tables in runs for name in tables}
-    return {name: [row for tables in runs for row in tables.get(name, [])] for name in names}
+def eventful():
+    """A win, a tie, a loss, a failure, other devices, and names that look like markup."""
+    tables = run(["scale"])
+    times = {"tied": (100.0, 100.5), "lost": (2000.0, 1000.0), MARKUP: (9.0, 27.0)}
+    for name, (ours, theirs) in times.items():
+        tables["summary"] += [
+            result(operation=name, time_us=ours),
+            result(operation=name, implementation="library", kind="baseline", time_us=theirs),
+        ]
+    failure = dict(operation=MARKUP, implementation=FORMULA, status="wrong", message=MARKUP)
+    tables["summary"].append(result(**failure, time_us=None, error=0.5))
+    tables["summary"].append(result(operation="tied", device="old", origin="imported", error=None))
+    tables["summary"].append(result(device="gpu-b", origin="published", time_us=50.0))
+    tables["catalogue"] += [
+        dict(operation="absent", selected=False),
+        dict(operation=MARKUP, implementation="fast", definition=MARKUP, description=MARKUP)
+        | dict(kind="kernel", sources=json.dumps({MARKUP: MARKUP, "../up.h": MARKUP})),
+    ]
+    return tables
 
 
 def write(folder, tables):

@@ -76,7 +76,6 @@ class Results:
     checks: list[Row]
     environment: list[Row]
     catalogue: list[Row]
-    strategies: list[Row]
     profiles: list[Row]
 
     @classmethod

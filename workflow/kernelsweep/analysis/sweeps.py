@@ -1,12 +1,13 @@
 """What a sweep shows: which parameters matter, how two interact, and whether winners travel."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from kernelsweep.analysis import noise
 from kernelsweep.analysis.results import group, json_object
@@ -59,21 +60,29 @@ class Sweep:
 
     @cached_property
     def importance(self) -> dict[str, float]:
-        """The share of the variance in log time that each parameter explains alone, largest first.
+        """The share of the variance in log time that each parameter explains, largest first.
 
-        This is omega squared, which takes off what chance would explain: otherwise a parameter
-        with many values would look important in any small sample.
+        The strongest parameter's effect is taken out before the next is judged: in a sample, or a
+        restricted space, a weak parameter would otherwise borrow from it or drown in it.
         """
-        logs: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for values, time in self.times.items():
-            for name, value in values:
-                logs[name][value].append(math.log(time))
-        shares = {
-            name: _explained(list(by_value.values()))
-            for name, by_value in sorted(logs.items())
-            if len(by_value) > 1
+        configs = [dict(values) for values in self.times]
+        levels = {
+            name: np.unique([config.get(name, "") for config in configs], return_inverse=True)[1]
+            for name in sorted({name for config in configs for name in config})
         }
-        return dict(sorted(shares.items(), key=lambda item: -round(item[1], 9)))
+        levels = {name: codes for name, codes in levels.items() if codes.any()}
+        if not levels:
+            return {}
+        rest = np.log(list(self.times.values()))
+        rest -= rest.mean()
+        total, shares = rest @ rest + 1e-18, {}
+        while levels:
+            fits = {name: _fit(codes, rest) for name, codes in levels.items()}
+            strongest = max(fits, key=lambda name: fits[name][0])
+            explained, rest = fits[strongest]
+            shares[strongest] = max(0.0, float(explained / total))
+            del levels[strongest]
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def strongest_pair(self) -> Grid | None:
         if len(self.importance) < 2:
@@ -124,19 +133,12 @@ def setting(config: str | None) -> Setting:
     return frozenset((name, str(value)) for name, value in json_object(config).items())
 
 
-def _explained(groups: list[list[float]]) -> float:
-    everything = [value for values in groups for value in values]
-    total, within = _squares(everything), sum(map(_squares, groups))
-    if total < 1e-18:
-        return 0.0
-    freedom = len(everything) - len(groups)
-    chance = within / freedom if freedom else 0.0
-    return max(0.0, (total - within - (len(groups) - 1) * chance) / (total + chance))
-
-
-def _squares(values: list[float]) -> float:
-    mean = fmean(values)
-    return sum((value - mean) ** 2 for value in values)
+def _fit(codes: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
+    """The sum of squares that the groups' means explain beyond chance, and what they leave."""
+    counts = np.bincount(codes)
+    rest = values - (np.bincount(codes, values) / counts)[codes]
+    chance = (len(counts) - 1) * (rest @ rest) / max(1, len(values) - len(counts))
+    return float(values @ values - rest @ rest - chance), rest
 
 
 def _natural(value: str) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from kernelsweep.analysis import correctness, standings
 from kernelsweep.analysis.comparison import compare, read_summary
+from kernelsweep.analysis.convergence import Race, find_races
 from kernelsweep.analysis.results import Results, Tables, flags_of, is_measured, read_tables
 from kernelsweep.analysis.standings import Contest
 from kernelsweep.records import Row
@@ -15,7 +16,7 @@ from kernelsweep.report.downloads import write_downloads
 from kernelsweep.report.formats import slug
 from kernelsweep.report.operation_pages import add_operation
 from kernelsweep.report.site import ENTRY, Site
-from kernelsweep.report.styles import styles_of
+from kernelsweep.report.styles import strategy_styles, styles_of
 
 
 def build_report(results: Path, reports: Path, compare_to: Path | None = None) -> None:
@@ -28,6 +29,7 @@ def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None
     contests = standings.find_contests(results)
     outcomes = correctness.outcomes(results)
     comparison = None if earlier is None else compare(earlier, tables["summary"])
+    races = find_races(tables["strategies"]) if "strategies" in tables else []
     site = Site(
         folder,
         run=_describe_run(results),
@@ -35,7 +37,7 @@ def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None
         operations=list(operations),
         failures=correctness.failures(outcomes),
         comparison=comparison,
-        has_strategies=bool(results.strategies),
+        has_strategies=bool(races),
         all_styles={name: styles_of(own) for name, own in operations.items()},
     )
     for name, own in operations.items():
@@ -45,12 +47,11 @@ def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None
     site.page("method.html", "method.html", devices=results.environment)
     if len(results.sources()) > 1:
         _add_devices(site, contests)
+    if races:
+        _add_strategies(site, races)
     if comparison:
         site.page("comparison.html", "comparison.html")
-    downloads = [
-        write_downloads(name, table, *(site.claim(f"data/{name}.{x}") for x in ("parquet", "csv")))
-        for name, table in tables.items()
-    ]
+    downloads = [write_downloads(site, name, table) for name, table in tables.items()]
     site.page("data.html", "data.html", downloads=downloads)
     site.finish()
     return site
@@ -100,3 +101,12 @@ def _add_devices(site: Site, contests: list[Contest]) -> None:
         if contest.winner:
             side_by_side.setdefault((contest.operation, contest.size), {})[contest.source] = contest
     site.page("devices.html", "devices.html", side_by_side=side_by_side)
+
+
+def _add_strategies(site: Site, races: list[Race]) -> None:
+    styles = strategy_styles(curve.strategy for race in races for curve in race.curves)
+    images = [
+        site.plot(f"strategies/{slug('-'.join(race.names))}", figures.convergence(race, styles))
+        for race in races[: figures.MOST_RACES]
+    ]
+    site.page("strategies.html", "strategies.html", races=races, images=images, styles=styles)

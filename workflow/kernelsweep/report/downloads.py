@@ -8,7 +8,10 @@ import pandas as pd
 
 from kernelsweep.columns import TABLES, Column
 from kernelsweep.files import atomic
+from kernelsweep.report.site import Site
 from kernelsweep.tables import write_table
+
+MOST_CSV_ROWS = 100_000  # beyond this, one file would outweigh the rest of the report
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _EXTRA = "Added by a metric, an observer or an imported file."
@@ -19,19 +22,28 @@ class Download:
     name: str
     rows: int
     columns: dict[str, Column]
+    has_csv: bool
 
 
-def write_downloads(name: str, table: pd.DataFrame, parquet: Path, csv: Path) -> Download:
-    write_table(parquet, name, table)
-    inert = table.rename(columns=_as_text)
-    for position, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            inert.isetitem(position, table.iloc[:, position].map(_as_text).to_numpy())
-    with atomic(csv) as partial:
+def write_downloads(site: Site, name: str, table: pd.DataFrame) -> Download:
+    write_table(site.claim(f"data/{name}.parquet"), name, table)
+    has_csv = len(table) <= MOST_CSV_ROWS
+    if has_csv:
+        _write_csv(site.claim(f"data/{name}.csv"), table)
+    columns = {each: TABLES[name].get(each) or _undeclared(table[each]) for each in table.columns}
+    return Download(name, len(table), columns, has_csv)
+
+
+def _write_csv(path: Path, table: pd.DataFrame) -> None:
+    texts = {
+        name: column.map(_as_text)
+        for name, column in table.items()
+        if not pd.api.types.is_numeric_dtype(column)
+    }
+    inert = pd.DataFrame(dict(table.items()) | texts).rename(columns=_as_text)
+    with atomic(path) as partial:
         # Without the byte-order mark, Excel reads UTF-8 as a legacy encoding.
         inert.to_csv(partial, index=False, encoding="utf-8-sig", lineterminator="\r\n")
-    columns = {each: TABLES[name].get(each) or _undeclared(table[each]) for each in table.columns}
-    return Download(name, len(table), columns)
 
 
 def _as_text(value: Any) -> Any:

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.transforms import Bbox
 
+from kernelsweep.analysis.convergence import Curve
 from kernelsweep.analysis.sweeps import Grid
 from kernelsweep.report import formats
 from kernelsweep.report.canvas import LETTER, canvas, frame, key, log_axis
@@ -203,6 +204,20 @@ def pareto(axes: Axes, points: Sequence[tuple[float, float, bool]], colour: str)
     frame(axes, "time (µs)", "energy a call (mJ)", legend=[key("Pareto front", **look)])
 
 
+def convergence(axes: Axes, curves: Sequence[Curve], styles: Mapping[str, Style]) -> None:
+    legend = []
+    for curve in curves:
+        colour, marker, _ = styles[curve.strategy]
+        look: Look = dict(color=colour, marker=marker, markersize=4.5, linestyle="-")
+        axes.fill_between(curve.steps, curve.low, curve.high, color=colour, alpha=0.12, linewidth=0)
+        sns.lineplot(x=curve.steps, y=curve.mean, estimator=None, markevery=0.2, ax=axes, **look)
+        legend.append(key(curve.strategy, **look))
+    # The first few guesses are poor whatever the strategy, and would flatten the rest.
+    floor = min(curve.low[len(curve.low) // 10] for curve in curves)
+    axes.set(xlim=(0, None), ylim=(min(floor, 0.95), 1 + (1 - min(floor, 0.95)) * 0.03))
+    frame(axes, "configurations tried", "fraction of the optimum", legend=legend)
+
+
 def _name_columns(axes: Axes, names: Sequence[str], offset: float = 0) -> float:
     """Label the categories on the x axis, slanted if crowded. Returns the margin they need."""
     shown = slice(None, None, math.ceil(len(names) / 20))
@@ -236,5 +251,5 @@ def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
 
 _KINDS: dict[str, Any] = {
     each.__name__: each
-    for each in (speedups, roofline, bars, rate_over_size, spread, heat_map, pareto)
+    for each in (speedups, roofline, bars, rate_over_size, spread, heat_map, pareto, convergence)
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernelsweep.analysis import standings
+from kernelsweep.analysis.convergence import Race
 from kernelsweep.analysis.standings import Contest, Work, limit_rate, rate
 from kernelsweep.analysis.sweeps import Sweep
 from kernelsweep.device import UNITS
@@ -18,6 +19,7 @@ WIDTH = 5.4  # inches: a column of a wide page, and still legible on a phone
 HEIGHT = 3.5
 MOST_DOTS = 150  # in a row of the spread plot
 MOST_CELLS = 24  # along a side of a heat map
+MOST_RACES = 24  # convergence plots; further sweeps are only in the table
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,11 @@ def pareto(sweep: Sweep, styles: Styles) -> Figure | None:
     if len(points) < 2 or not any(on_front for *_, on_front in points):
         return None
     return Figure("pareto", dict(points=points, colour=styles[sweep.implementation].colour))
+
+
+def convergence(race: Race, styles: Styles) -> Figure:
+    used = {curve.strategy: styles[curve.strategy] for curve in race.curves}
+    return Figure("convergence", dict(curves=race.curves, styles=used), HEIGHT + 0.05 * len(used))
 
 
 def _height_for(rows: int, pitch: float) -> float:

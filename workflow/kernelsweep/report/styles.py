@@ -1,5 +1,6 @@
 """One colour and marker for each implementation, the same in every figure and table."""
 
+from collections.abc import Iterable
 from itertools import cycle
 from typing import NamedTuple
 
@@ -35,3 +36,8 @@ def styles_of(operation: Results) -> dict[str, Style]:
     }
     ladder = sorted(kinds.items(), key=lambda item: item[1])
     return {name: Style(*next(looks[baseline]), baseline) for name, baseline in ladder}
+
+
+def strategy_styles(names: Iterable[str]) -> dict[str, Style]:
+    looks = zip(cycle(_KERNEL_COLOURS), cycle(_KERNEL_MARKERS))
+    return {name: Style(*next(looks), False) for name in dict.fromkeys(names)}

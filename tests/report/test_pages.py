@@ -1,0 +1,120 @@
+"""What the built report says, and what a second build does again."""
+
+import csv
+import html
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+from report import synthetic
+from report.synthetic import FORMULA, MARKUP, result
+
+from kernelsweep.columns import TABLES
+from kernelsweep.report import formats
+from kernelsweep.report.build import build_report
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", page.read_text())).split())
+
+
+def build(folder, tables):
+    build_report(synthetic.write(folder / "results", tables), folder / "reports")
+    return folder / "reports"
+
+
+def test_the_overview_leads_with_what_is_partial_or_failed(eventful):
+    text = text_of(eventful / "index.html")
+    marks = ["Partial run.", "Not measured in this run", "1 failure", "4 regressions", "Winners"]
+    assert sorted(marks, key=text.index) == marks
+    assert "Nothing failed" not in text and "No GPU ran" not in text
+
+
+def test_foreign_rows_are_labelled_wherever_they_appear(eventful):
+    for name in ("index.html", "devices.html", "correctness.html", "operations/scale.html"):
+        text = text_of(eventful / name)
+        assert text.count("gpu-b") == text.count("gpu-b (published)") > 0
+    assert "not verified" in text_of(eventful / "operations/tied.html")
+
+
+def test_an_operations_page_has_its_verdict_and_command(eventful):
+    assert "2.00× slower than library" in text_of(eventful / "operations/lost.html")
+    assert "ties with library" in text_of(eventful / "operations/tied.html")
+    command = "--config 'operations=[scale]' 'devices=[gpu]' suite=default seed=0"
+    assert command in text_of(eventful / "operations/scale.html")
+
+
+def test_an_implementation_keeps_its_colour(eventful):
+    page = (eventful / "operations/scale.html").read_text()
+    (colour,) = set(re.findall(r'background:(#\w+)"></i>fast<', page))
+    for kind in ("ladder", "rates", "spread"):
+        assert colour.lower() in (eventful / f"plots/operations/scale/gpu-a-{kind}.svg").read_text()
+
+
+def test_plots_are_well_formed_whatever_the_names(eventful):
+    texts = [ElementTree.parse(path).getroot().itertext() for path in eventful.rglob("*.svg")]
+    assert any(text.startswith(MARKUP[:20]) for plot in texts for text in plot)
+
+
+def test_csv_holds_no_formula_and_parquet_is_exact(eventful):
+    with (eventful / "data/summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        names = {row["implementation"] for row in csv.DictReader(file)}
+    assert f"'{FORMULA}" in names and FORMULA not in names
+    original = pd.read_parquet(eventful.parent / "results/summary.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(eventful / "data/summary.parquet"), original)
+
+
+def test_empty_tables_claim_nothing(tmp_path):
+    text = text_of(build(tmp_path, {}) / "index.html")
+    assert "Nothing was timed" in text and "Nothing failed" not in text
+
+
+def test_a_cpu_run_says_so_on_every_page(tmp_path):
+    compiled = result(status="skipped", message="only compiled", time_us=None, error=None)
+    tables = dict(summary=[compiled], environment=[synthetic.device(kind="cpu")])
+    reports = build(tmp_path, tables)
+    assert all("No GPU ran" in text_of(page) for page in reports.rglob("*.html"))
+    assert "skipped only compiled" in text_of(reports / "operations/scale.html")
+
+
+def test_only_the_changed_operation_and_the_overview_are_redrawn(tmp_path):
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in reports.glob("plots/**/*.svg")}
+
+    tables = synthetic.run(["kept", "changed"], sizes=["1M"], kernels=["fast"])
+    reports = build(tmp_path, tables)
+    before = stamps()
+    tables["summary"][2]["time_us"] *= 1.2
+    build(tmp_path, tables)
+    redrawn = {path.parent.name for path, stamp in stamps().items() if stamp != before[path]}
+    assert redrawn == {"changed", "overview"}
+
+    (reports / "plots/mine.svg").write_text("the user's own")
+    build(tmp_path, synthetic.run(["kept"], sizes=["1M"], kernels=["fast"]))
+    assert not [
+        path for path in reports.rglob("*.*") if "changed" in str(path.relative_to(reports))
+    ]
+    assert (reports / "plots/mine.svg").exists()
+
+
+def test_names_that_differ_get_different_files():
+    names = ["a", "A", "a b", "a/b", "a-b", "..", "", "é", "è", "x" * 300]
+    slugs = {formats.slug(name) for name in names}
+    assert len(slugs) == len(names)
+    assert all(re.fullmatch(r"[a-z0-9_-]{1,70}", slug) for slug in slugs)
+
+
+@pytest.mark.parametrize(
+    ("microseconds", "text"),
+    [(0.25, "250 ns"), (6.4, "6.40 µs"), (999.6, "1.00 ms"), (2.5e6, "2.50 s"), (None, "–")],
+)
+def test_durations_have_three_digits(microseconds, text):
+    assert formats.duration(microseconds).split() == text.split()
+
+
+def test_the_manual_explains_every_column():
+    manual = (Path(__file__).parents[2] / "docs/tables.md").read_text()
+    names = {name for table, columns in TABLES.items() for name in (table, *columns)}
+    assert {name for name in names if f"`{name}`" not in manual} == set()
