@@ -1,11 +1,12 @@
 """cuBLAS on row-major CuPy arrays. Unlike CuPy's own wrappers, a CUDA graph can capture these."""
 
-import ctypes
 from ctypes import byref, c_float, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
-from kernelsweep import Array, Unavailable
+from kernelsweep import Array
+
+from . import nvidia
 
 WORKSPACE_BYTES = 32 * 2**20  # what the cuBLAS manual recommends for Hopper
 DATA_TYPES = {"float32": 0, "float16": 2}
@@ -20,25 +21,26 @@ def gemm(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    alpha: float = 1.0,
-    beta: float = 0.0,
+    alpha: float | Array = 1.0,
     tf32: bool = False,
 ) -> None:
-    """c = alpha op(a) op(b) + beta c, summed in float32. `tf32` lets float32 operands be rounded
-    for the tensor cores."""
+    """c = alpha op(a) op(b), summed in float32. `alpha` may be a float32 on the device. `tf32`
+    lets float32 operands be rounded for the tensor cores."""
+    on_device = not isinstance(alpha, int | float)
     m, n = c.shape
     k = a.shape[0 if transpose_a else 1]
     # Read by columns, each matrix is its transpose: ask for c' = op(b)' op(a)'.
     _call(
         "cublasGemmEx",
         *(int(transpose_b), int(transpose_a), n, m, k),
-        byref(c_float(alpha)),
+        nvidia.address(alpha) if on_device else byref(c_float(alpha)),
         *_typed_matrix(b),
         *_typed_matrix(a),
-        byref(c_float(beta)),
+        nvidia.address(_zero(c.device.id)) if on_device else byref(c_float(0)),
         *_typed_matrix(c),
         COMPUTE_TF32 if tf32 else COMPUTE_FP32,
         DEFAULT_ALGORITHM,
+        scalars_on_device=on_device,
     )
 
 
@@ -55,22 +57,12 @@ def geam(c: Array, a: Array, *, transpose: bool = True) -> None:
 
 
 def _matrix(array: Array) -> tuple[c_void_p, int]:
-    return c_void_p(array.data.ptr), array.shape[1]
+    return nvidia.address(array), array.shape[1]
 
 
 def _typed_matrix(array: Array) -> tuple[c_void_p, int, int]:
     address, pitch = _matrix(array)
     return address, DATA_TYPES[array.dtype.name], pitch
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
-
-    try:
-        return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
-    except DynamicLibNotFoundError as error:
-        raise Unavailable("cuBLAS is not installed") from error
 
 
 @cache
@@ -82,18 +74,23 @@ def _handle_and_workspace(device_id: int) -> tuple[c_void_p, Any]:
     return handle, cupy.cuda.Memory(WORKSPACE_BYTES)
 
 
-def _call(function: str, *arguments: object) -> None:
+@cache
+def _zero(device_id: int) -> Array:
+    import cupy
+
+    return cupy.zeros((), cupy.float32)
+
+
+def _call(function: str, *arguments: object, scalars_on_device: bool = False) -> None:
     import cupy
 
     handle, workspace = _handle_and_workspace(cupy.cuda.get_device_id())
-    _checked("cublasSetStream_v2", handle, c_void_p(cupy.cuda.get_current_stream().ptr))
+    _checked("cublasSetStream_v2", handle, nvidia.current_stream())
     # Setting the stream discards the workspace.
     _checked("cublasSetWorkspace_v2", handle, c_void_p(workspace.ptr), c_size_t(WORKSPACE_BYTES))
+    _checked("cublasSetPointerMode_v2", handle, int(scalars_on_device))
     _checked(function, handle, *arguments)
 
 
 def _checked(function: str, *arguments: object) -> None:
-    if status := getattr(_library(), function)(*arguments):
-        describe = _library().cublasGetStatusString
-        describe.restype = ctypes.c_char_p
-        raise RuntimeError(f"{function}: {describe(status).decode()}")
+    nvidia.call("cublas", function, *arguments, describe="cublasGetStatusString")

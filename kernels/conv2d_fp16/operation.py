@@ -1,0 +1,70 @@
+"""Half-precision convolution with stride u and zero padding d, as an implicit matrix product.
+
+y[n, p, q, k] = act(s Σ x[n, pu - d + r, qu - d + t, c] w[k, r, t, c]) over r, t and c. All three
+are float16 and the sums float32. The kernels are timed with ReLU and cuDNN without it.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+
+from ..families import convolution, ladder, products
+
+op = convolution.operation("relu")
+
+
+@op.inputs
+def inputs(rng: Generator, xp: ModuleType, factor: float, **dimensions: Any) -> Arrays:
+    shape = convolution.shape_of(dimensions)
+    x, w = ladder.uniform_halves(rng, xp, *shape.x), ladder.uniform_halves(rng, xp, *shape.w)
+    return dict(x=x, w=w, **ladder.scale_input(factor))
+
+
+@op.reference(y=np.float16)
+def reference(
+    xp: ModuleType, x: Array, w: Array, scale: Array, activation: str, **dimensions: Any
+) -> Arrays:
+    shape = convolution.shape_of(dimensions)
+    y = xp.zeros((shape.windows, shape.filters))
+    for row, column, pixels in convolution.tap_views(convolution.pad(xp, x, shape), shape):
+        y += convolution.rows_of(pixels) @ w[:, row, column].T
+    return dict(y=ladder.activate(xp, scale * y, activation).reshape(shape.y))
+
+
+def describe(
+    plan: Plan, x: Buffer, w: Buffer, y: Buffer, scale: Buffer, load_width: int, **values: Any
+) -> products.Product:
+    shape = convolution.shape_of(values)
+    span = products.round_up(shape.channels, load_width)
+    windows, fields = convolution.windows_over_x(products.packed(plan, x), shape, span, True)
+    return products.Product(
+        problem="Forward",
+        fields=products.struct(*fields),
+        a=windows,
+        b=products.Operand(convolution.by_tap(products.packed(plan, w)), along_k=True),
+        out=products.one_plane(y),
+        m=shape.windows,
+        n=shape.filters,
+        k=shape.taps * span,
+        scale=scale,
+        relu=values["activation"] == "relu",
+    )
+
+
+ladder.add_mma(op, "gemm/convolution_mma.cu", describe)
+ladder.add_wgmma(op, "gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
+
+
+def apply_activation(xp: ModuleType, y: Array, activation: str) -> None:
+    y[...] = ladder.activate(xp, y, activation)
+
+
+@op.baseline(on="gpu", finish=apply_activation)
+def cudnn(torch: ModuleType, x: Array, w: Array, stride: int, padding: int, factor: float) -> Array:
+    """cuDNN through PyTorch, channels last, in benchmark mode, without the activation."""
+    x, w = convolution.channels_last(x), convolution.channels_last(w)
+    conv2d = torch.nn.functional.conv2d
+    return convolution.cudnn(torch, factor, lambda: conv2d(x, w, None, stride, padding))

@@ -1,0 +1,90 @@
+"""The gradient of the half-precision convolution with respect to its input.
+
+dx[n, pu - d + r, qu - d + t, c] = s Σ g'[n, p, q, k] w[k, r, t, c] over all p, q, r, t and k that
+name that pixel. g is the gradient of y. Behind ReLU, g' is g where y > 0 and zero elsewhere;
+otherwise it is g, as in the timed sizes. All are float16 and the sums float32.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
+
+from ..families import convolution, ladder, products
+
+op = convolution.operation("identity")
+
+
+@op.inputs
+def inputs(
+    rng: Generator, xp: ModuleType, activation: str, factor: float, **dimensions: Any
+) -> Arrays:
+    shape = convolution.shape_of(dimensions)
+    gradient = ladder.gradient_inputs(rng, xp, shape.y, np.float16, activation)
+    return dict(
+        w=ladder.uniform_halves(rng, xp, *shape.w), **gradient, **ladder.scale_input(factor)
+    )
+
+
+@op.reference(dx=np.float16)
+def reference(
+    xp: ModuleType, g: Array, w: Array, scale: Array, result: Array = None, **dimensions: Any
+) -> Arrays:
+    shape = convolution.shape_of(dimensions)
+    g = convolution.rows_of(ladder.masked(xp, g, result))
+    padded = convolution.pad(xp, xp.zeros(shape.x), shape)
+    for row, column, pixels in convolution.tap_views(padded, shape):
+        pixels += (g @ w[:, row, column]).reshape(pixels.shape)
+    return dict(dx=scale * convolution.interior(padded, shape))
+
+
+def describe(
+    plan: Plan,
+    g: Buffer,
+    w: Buffer,
+    dx: Buffer,
+    scale: Buffer,
+    load_width: int,
+    tile_n: int,
+    result: Buffer | None = None,
+    **values: Any,
+) -> products.Product:
+    """One product for each phase of the stride, side by side: see `InputGradient`."""
+    shape = convolution.shape_of(values)
+    stride = shape.stride
+    down, across = (ceil_div(side, stride) for side in shape.image)
+    first_y, first_x = (ceil_div(shape.padding - taps + 1, stride) for taps in shape.window)
+    last = first_y + down - shape.y[1], first_x + across - shape.y[2]
+    tap_span = products.round_up(shape.filters, load_width)
+    phase_span = products.round_up(shape.channels, tile_n)
+    fields = products.struct(
+        *convolution.window_fields(shape, (down, across), tap_span, 1, (first_y, first_x)),
+        *products.divisor(phase_span),
+        *products.divisor(stride),
+        *(shape.padding, *shape.image),
+    )
+    return products.Product(
+        problem="InputGradient",
+        fields=fields,
+        a=products.Operand(products.packed(plan, g, result), True, ((first_y, first_x), last)),
+        b=products.Operand(convolution.by_tap(products.packed(plan, w)), along_k=False),
+        out=products.one_plane(dx),
+        m=shape.batch * down * across,
+        n=stride**2 * phase_span,
+        k=shape.taps * tap_span,
+        scale=scale,
+        scatters=stride > 1,
+    )
+
+
+ladder.add_mma(op, "gemm/convolution_mma.cu", describe)
+ladder.add_wgmma(op, "gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
+
+
+@op.baseline(on="gpu")
+def cudnn(torch: ModuleType, g: Array, w: Array, dx: Array, **values: Any) -> Array:
+    """cuDNN through PyTorch, channels last, in benchmark mode."""
+    ladder.require_bare(values["activation"])
+    return convolution.cudnn_gradient(torch, g, dx, w, 0, values)

@@ -1,0 +1,107 @@
+"""The gradient of the half-precision convolution with respect to its weights, added to a buffer.
+
+dw[k, r, t, c] += s Σ g'[n, p, q, k] x[n, pu - d + r, qu - d + t, c] over n, p and q. g is the
+gradient of y. Behind ReLU, g' is g where y > 0 and zero elsewhere; otherwise it is g, as in the
+timed sizes. dw is float32 and the others are float16.
+"""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+
+from ..families import convolution, ladder, products
+
+op = convolution.operation(
+    "identity",
+    limit=lambda **dimensions: ladder.sum_limit(convolution.shape_of(dimensions).windows),
+)
+WGMMA_SPACE = dict(
+    BM=[128, 256],
+    BN=[128, 192, 256],
+    STAGES=[4, 6],
+    CLUSTER_M=[1, 2],
+    CLUSTER_N=[1, 2],
+    HELD=[0],
+    BAND=[8],
+    SPLIT_K=[132],
+)
+
+
+@op.inputs
+def inputs(
+    rng: Generator, xp: ModuleType, activation: str, factor: float, **dimensions: Any
+) -> Arrays:
+    shape = convolution.shape_of(dimensions)
+    # As large as a new gradient, so that a kernel which overwrites it cannot pass.
+    earlier = rng.standard_normal(shape.w, np.float32) * np.float32(shape.windows**0.5 / 3)
+    return dict(
+        x=ladder.uniform_halves(rng, xp, *shape.x),
+        dw=earlier,
+        **ladder.gradient_inputs(rng, xp, shape.y, np.float16, activation),
+        **ladder.scale_input(factor),
+    )
+
+
+@op.reference(dw=np.float32)
+def reference(
+    xp: ModuleType,
+    g: Array,
+    x: Array,
+    dw: Array,
+    scale: Array,
+    result: Array = None,
+    **dimensions: Any,
+) -> Arrays:
+    shape = convolution.shape_of(dimensions)
+    g = convolution.rows_of(ladder.masked(xp, g, result))
+    for row, column, pixels in convolution.tap_views(convolution.pad(xp, x, shape), shape):
+        dw[:, row, column] += scale * (g.T @ convolution.rows_of(pixels))
+    return dict(dw=dw)
+
+
+def describe(
+    plan: Plan,
+    g: Buffer,
+    x: Buffer,
+    dw: Buffer,
+    scale: Buffer,
+    load_width: int,
+    result: Buffer | None = None,
+    **values: Any,
+) -> products.Product:
+    shape = convolution.shape_of(values)
+    span = products.round_up(shape.channels, load_width)
+    windows, fields = convolution.windows_over_x(products.packed(plan, x), shape, span, False)
+    return products.Product(
+        problem="WeightGradient",
+        fields=products.struct(*fields),
+        a=products.Operand(products.one_plane(products.packed(plan, g, result)), along_k=False),
+        b=windows,
+        out=convolution.by_tap(dw),
+        m=shape.filters,
+        n=shape.taps * span,
+        k=shape.windows,
+        scale=scale,
+        accumulates=True,
+    )
+
+
+ladder.add_mma(op, "gemm/convolution_mma.cu", describe)
+ladder.add_wgmma(op, "gemm/convolution_wgmma.cu", describe, WGMMA_SPACE)
+
+
+# PyTorch rounds the gradient, and cuDNN perhaps its partial sums, to float16.
+@op.baseline(on="gpu", limit=5e-3)
+def cudnn(torch: ModuleType, g: Array, x: Array, dw: Array, **values: Any) -> Callable[[], None]:
+    """cuDNN through PyTorch, channels last, in benchmark mode; then the addition."""
+    ladder.require_bare(values["activation"])
+    weights = torch.empty_like(dw, dtype=torch.float16)
+
+    def accumulate() -> None:
+        dw.add_(convolution.cudnn_gradient(torch, g, x, weights, 1, values))
+
+    return accumulate

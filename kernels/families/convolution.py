@@ -1,0 +1,189 @@
+"""What the half-precision convolution and its gradients share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from kernelsweep import Array, Buffer, Operation, Unavailable
+
+from . import products
+
+Pair = tuple[int, int]
+
+WGMMA_SPACE = dict(
+    BM=[128, 256],
+    BN=[128, 256],
+    STAGES=[4, 6],
+    CLUSTER_M=[1, 2],
+    CLUSTER_N=[1],
+    HELD=[4],
+    BAND=[1],
+    SPLIT_K=[1],
+)
+
+
+@dataclass(frozen=True)
+class Shape:
+    batch: int
+    image: Pair
+    channels: int
+    filters: int
+    window: Pair
+    stride: int
+    padding: int
+
+    @property
+    def x(self) -> tuple[int, int, int, int]:
+        return self.batch, *self.image, self.channels
+
+    @property
+    def w(self) -> tuple[int, int, int, int]:
+        return self.filters, *self.window, self.channels
+
+    @property
+    def y(self) -> tuple[int, int, int, int]:
+        down, across = (
+            (side + 2 * self.padding - taps) // self.stride + 1
+            for side, taps in zip(self.image, self.window, strict=True)
+        )
+        return self.batch, down, across, self.filters
+
+    @property
+    def taps(self) -> int:
+        return self.window[0] * self.window[1]
+
+    @property
+    def windows(self) -> int:
+        return self.batch * self.y[1] * self.y[2]
+
+
+def size(
+    batch: int,
+    image: int | Pair,
+    channels: int,
+    filters: int,
+    window: int | Pair,
+    stride: int,
+    padding: int,
+    **others: Any,
+) -> dict[str, Any]:
+    """Dimensions. An image or a window is a side, or a height and a width."""
+    height, width = (image, image) if isinstance(image, int) else image
+    rows, columns = (window, window) if isinstance(window, int) else window
+    return dict(
+        batch=batch, height=height, width=width, channels=channels, filters=filters,
+        window_height=rows, window_width=columns, stride=stride, padding=padding, **others,
+    )  # fmt: skip
+
+
+def shape_of(values: dict[str, Any]) -> Shape:
+    return Shape(
+        values["batch"],
+        (values["height"], values["width"]),
+        values["channels"],
+        values["filters"],
+        (values["window_height"], values["window_width"]),
+        values["stride"],
+        values["padding"],
+    )
+
+
+def flops(**dimensions: Any) -> int:
+    shape = shape_of(dimensions)
+    return 2 * shape.windows * shape.filters * shape.taps * shape.channels
+
+
+def operation(activation: str, limit: Callable[..., float] | None = None) -> Operation:
+    """`activation` is that of the timed sizes; the edge sizes have both."""
+    relu: dict[str, Any] = dict(activation="relu", factor=0.75)
+    identity: dict[str, Any] = dict(activation="identity", factor=-1.5)
+    return Operation(
+        sizes={
+            "3x3": size(64, 56, 128, 128, 3, 1, 1),
+            "3x3-stride-2": size(64, 56, 128, 256, 3, 2, 1),
+            "1x1": size(64, 14, 1024, 256, 1, 1, 0),
+        },
+        smoke_sizes={"small": size(8, 28, 64, 64, 3, 1, 1)},
+        edge_sizes=[
+            size(1, 1, 1, 1, 1, 1, 0, **identity),
+            size(2, 31, 3, 10, 7, 2, 3, **relu),
+            size(3, (13, 20), 72, 136, (3, 2), 1, 1, **identity),
+            size(2, (17, 9), 136, 40, (2, 5), 3, 2, **relu),  # no tap reaches some rows
+        ],
+        defaults=dict(activation=activation, factor=1.0),
+        any_alignment=True,
+        flops=flops,
+        unit="tensor_fp16",
+        limit=limit,
+    )
+
+
+def pad(xp: ModuleType, x: Array, shape: Shape) -> Array:
+    height, width = (side + 2 * shape.padding for side in shape.image)
+    padded = xp.zeros((shape.batch, height, width, shape.channels), x.dtype)
+    interior(padded, shape)[...] = x
+    return padded
+
+
+def interior(padded: Array, shape: Shape) -> Array:
+    rows, columns = (slice(shape.padding, shape.padding + side) for side in shape.image)
+    return padded[:, rows, columns]
+
+
+def tap_views(padded: Array, shape: Shape) -> Iterator[tuple[int, int, Array]]:
+    """For each tap, its row and column in the window and the pixels that it meets."""
+    _, down, across, _ = shape.y
+    for row in range(shape.window[0]):
+        for column in range(shape.window[1]):
+            reached = padded[:, row :: shape.stride, column :: shape.stride]
+            yield row, column, reached[:, :down, :across]
+
+
+def rows_of(tensor: Array) -> Array:
+    return tensor.reshape(-1, tensor.shape[-1])
+
+
+def by_tap(weights: Buffer) -> Buffer:
+    filters, rows, columns, channels = weights.shape
+    return weights.reshape(filters, rows * columns, channels)
+
+
+def window_fields(shape: Shape, count: Pair, tap_span: int, stride: int, first: Pair) -> list[int]:
+    """The fields of `Windows`."""
+    divided = (*count, tap_span, shape.window[1])
+    divisors = [field for value in divided for field in products.divisor(value)]
+    return [*divisors, shape.window[0], shape.batch, stride, *first]
+
+
+def windows_over_x(
+    x: Buffer, shape: Shape, tap_span: int, along_k: bool
+) -> tuple[products.Operand, list[int]]:
+    first = -shape.padding, -shape.padding
+    last = shape.padding - shape.window[0] + 1, shape.padding - shape.window[1] + 1
+    operand = products.Operand(x, along_k, (first, last), shape.stride)
+    return operand, window_fields(shape, shape.y[1:3], tap_span, shape.stride, first)
+
+
+def channels_last(tensor: Array) -> Array:
+    """PyTorch's view of the same memory."""
+    return tensor.permute(0, 3, 1, 2)
+
+
+def cudnn(torch: ModuleType, factor: float, function: Callable[[], Array]) -> Array:
+    """With the fastest algorithm that cuDNN finds."""
+    if factor != 1:
+        raise Unavailable("PyTorch's convolution has no scale")
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        return function().permute(0, 2, 3, 1)
+
+
+def cudnn_gradient(
+    torch: ModuleType, g: Array, x: Array, w: Array, which: int, values: dict[str, Any]
+) -> Array:
+    """That of x (0) or of w (1), which then only lends its shape."""
+    stride, padding = [values["stride"]] * 2, [values["padding"]] * 2
+    arguments = (*map(channels_last, (g, x, w)), None, stride, padding, [1, 1], False, [0, 0], 1)
+    wanted = [which == 0, which == 1, False]
+    backward = torch.ops.aten.convolution_backward
+    return cudnn(torch, values["factor"], lambda: backward(*arguments, wanted)[which])

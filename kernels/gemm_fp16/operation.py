@@ -1,0 +1,43 @@
+"""The half-precision matrix product with float32 sums: C = act(s A B).
+
+A is m by k and B is k by n, both float16. C is float32, s is a number in device memory, and act is
+ReLU or the identity. The kernels are timed with ReLU and cuBLAS without it.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+
+from ..families import cublas, gemm, ladder, products
+
+op = gemm.operation("relu", limit=lambda k: ladder.sum_limit(k))
+
+
+@op.inputs
+def inputs(rng: Generator, xp: ModuleType, m: int, n: int, k: int, factor: float) -> Arrays:
+    a, b = ladder.uniform_halves(rng, xp, m, k), ladder.uniform_halves(rng, xp, k, n)
+    return dict(a=a, b=b, **ladder.scale_input(factor))
+
+
+@op.reference(c=np.float32)
+def reference(xp: ModuleType, a: Array, b: Array, scale: Array, activation: str) -> Arrays:
+    return dict(c=ladder.activate(xp, scale * (a @ b), activation))
+
+
+def describe(
+    plan: Plan, a: Buffer, b: Buffer, c: Buffer, scale: Buffer, activation: str, **_: Any
+) -> products.Product:
+    a, b = products.packed(plan, a), products.packed(plan, b)
+    return gemm.product(c, a, b, scale, relu=activation == "relu")
+
+
+gemm.add_ladder(op, describe)
+
+
+@op.baseline(on="gpu", finish=gemm.apply_activation)
+def cublas_gemm(a: Array, b: Array, c: Array, factor: float) -> None:
+    """`cublasGemmEx` with the same types and layout, without the activation."""
+    cublas.gemm(c, a, b, alpha=factor)

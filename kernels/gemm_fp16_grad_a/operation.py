@@ -1,0 +1,53 @@
+"""The gradient of C = act(s A B) with respect to A: dA = s G' Bᵀ.
+
+G is the float16 gradient of C. Behind ReLU, G' is G where C > 0 and zero elsewhere; otherwise it is
+G, as in the timed sizes. No operand is transposed in memory, and the result is float32.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+
+from ..families import cublas, gemm, ladder, products
+
+op = gemm.operation("identity", limit=lambda n: ladder.sum_limit(n))
+
+
+@op.inputs
+def inputs(
+    rng: Generator, xp: ModuleType, m: int, n: int, k: int, activation: str, factor: float
+) -> Arrays:
+    gradient = ladder.gradient_inputs(rng, xp, (m, n), np.float32, activation)
+    return dict(b=ladder.uniform_halves(rng, xp, k, n), **gradient, **ladder.scale_input(factor))
+
+
+@op.reference(da=np.float32)
+def reference(xp: ModuleType, g: Array, b: Array, scale: Array, result: Array = None) -> Arrays:
+    g = ladder.masked(xp, g, result)
+    return dict(da=scale * (g @ b.T))
+
+
+def describe(
+    plan: Plan,
+    g: Buffer,
+    b: Buffer,
+    da: Buffer,
+    scale: Buffer,
+    result: Buffer | None = None,
+    **_: Any,
+) -> products.Product:
+    g, b = products.packed(plan, g, mask=result), products.packed(plan, b)
+    return gemm.product(da, g, b, scale, transpose_right=True)
+
+
+gemm.add_ladder(op, describe)
+
+
+@op.baseline(on="gpu")
+def cublas_gemm(g: Array, b: Array, da: Array, activation: str, factor: float) -> None:
+    """`cublasGemmEx` with the same types and layout."""
+    ladder.require_bare(activation)
+    cublas.gemm(da, g, b, transpose_b=True, alpha=factor)

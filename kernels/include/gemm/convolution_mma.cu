@@ -1,0 +1,2 @@
+#include "gemm/convolution.cuh"
+#include "gemm/mma_pipeline.cuh"

@@ -1,0 +1,2 @@
+#include "gemm/convolution.cuh"
+#include "gemm/wgmma_pipeline.cuh"

@@ -1,0 +1,126 @@
+// Hopper's barriers, clusters and tensor memory accelerator (TMA). Addresses are of shared memory.
+#pragma once
+
+#include "gemm/tensor.cuh"
+
+struct alignas(64) TensorMap { unsigned char opaque[128]; };
+
+constexpr long long LONGEST_WAIT_CYCLES = 1LL << 32;  // about two seconds
+
+__device__ __forceinline__ bool elect_one() {
+    unsigned elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(elected));
+    return elected;
+}
+
+__device__ __forceinline__ int rank_in_cluster() {
+    int rank;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+    return rank;
+}
+
+// After this, every block of the cluster may use the barriers that any of them has made.
+__device__ __forceinline__ void publish_barriers_to_cluster() {
+    asm volatile("fence.mbarrier_init.release.cluster;"
+                 "barrier.cluster.arrive.relaxed.aligned;"
+                 "barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// Orders this thread's writes to shared memory before later reads by the TMA.
+__device__ __forceinline__ void fence_for_tma() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+struct Barrier {
+    unsigned address;
+
+    __device__ void expect_arrivals(int count) const {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
+    }
+    __device__ void arrive_expecting(int bytes) const {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                     ::"r"(address), "r"(bytes) : "memory");
+    }
+    __device__ void arrive() const {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+    }
+    __device__ void arrive_in_block(int rank) const {
+        asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+                     "mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
+                     ::"r"(address), "r"(rank) : "memory");
+    }
+    __device__ bool has_passed(unsigned parity) const {
+        unsigned passed;
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+                     "selp.u32 %0, 1, 0, p; }"
+                     : "=r"(passed) : "r"(address), "r"(parity) : "memory");
+        return passed;
+    }
+    // Traps rather than hang the GPU. A breakpoint is the same instruction as __trap(), which
+    // would make ptxas ignore the registers that setmaxnreg grants.
+    __device__ void wait(unsigned parity) const {
+        if (has_passed(parity)) return;
+        const long long start = clock64();
+        while (!has_passed(parity))
+            if (clock64() - start > LONGEST_WAIT_CYCLES) __brkpt();
+    }
+};
+
+__device__ __forceinline__ void prefetch(const TensorMap& map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+#define TMA_LOAD(shape) \
+    "cp.async.bulk.tensor." shape ".mbarrier::complete_tx::bytes"
+
+// With MULTICAST, the box lands in, and is counted by, each block whose bit is set in `blocks`.
+template <bool MULTICAST>
+__device__ __forceinline__ void tma_load(unsigned target, const TensorMap& map, Place at,
+                                         Barrier landed, unsigned short blocks) {
+#define OPERANDS "r"(target), "l"(&map), "r"(landed.address), "r"(at.column), "r"(at.row), \
+                 "r"(at.plane), "h"(blocks)
+    if constexpr (MULTICAST)
+        asm volatile(TMA_LOAD("3d.shared::cluster.global") ".multicast::cluster"
+                     " [%0], [%1, {%3, %4, %5}], [%2], %6;" ::OPERANDS : "memory");
+    else
+        asm volatile(TMA_LOAD("3d.shared::cluster.global")
+                     " [%0], [%1, {%3, %4, %5}], [%2];" ::OPERANDS : "memory");
+#undef OPERANDS
+}
+
+// The im2col mode: one tap of consecutive windows, across the ends of rows and of images.
+template <bool MULTICAST>
+__device__ __forceinline__ void tma_load(unsigned target, const TensorMap& map, Pixel at,
+                                         Barrier landed, unsigned short blocks) {
+    const unsigned short tap_x = at.tap_x, tap_y = at.tap_y;
+#define OPERANDS "r"(target), "l"(&map), "r"(landed.address), "r"(at.channel), "r"(at.x), \
+                 "r"(at.y), "r"(at.image), "h"(tap_x), "h"(tap_y), "h"(blocks)
+    if constexpr (MULTICAST)
+        asm volatile(TMA_LOAD("4d.shared::cluster.global.im2col") ".multicast::cluster"
+                     " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8}, %9;" ::OPERANDS : "memory");
+    else
+        asm volatile(TMA_LOAD("4d.shared::cluster.global.im2col")
+                     " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::OPERANDS : "memory");
+#undef OPERANDS
+}
+
+// What lies outside the tensor is dropped.
+template <bool ADD>
+__device__ __forceinline__ void tma_store(const TensorMap& map, Place at, unsigned source) {
+#define OPERANDS "l"(&map), "r"(source), "r"(at.column), "r"(at.row), "r"(at.plane)
+    if constexpr (ADD)
+        asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group"
+                     " [%0, {%2, %3, %4}], [%1];" ::OPERANDS : "memory");
+    else
+        asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group"
+                     " [%0, {%2, %3, %4}], [%1];" ::OPERANDS : "memory");
+#undef OPERANDS
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Until all but this thread's last PENDING stores have read their shared memory.
+template <int PENDING>
+__device__ __forceinline__ void wait_for_tma_stores() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}

@@ -1,0 +1,2 @@
+#include "gemm/matrix.cuh"
+#include "gemm/mma_pipeline.cuh"

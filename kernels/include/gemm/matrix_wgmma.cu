@@ -1,0 +1,2 @@
+#include "gemm/matrix.cuh"
+#include "gemm/wgmma_pipeline.cuh"

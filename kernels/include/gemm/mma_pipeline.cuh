@@ -1,0 +1,170 @@
+// The main loop for sm_80 and later: cp.async fills a ring of stages, ldmatrix brings fragments
+// into registers one slice ahead, and mma.sync multiplies them.
+//
+// BM, BN   the tile of a block, of which each warp takes 64 x WARP_N
+// STAGES   slices of BK in the ring
+#pragma once
+
+#include "async_copy.cuh"
+#include "gemm/schedule.cuh"
+#include "reduce.cuh"
+#include "vector.cuh"
+
+constexpr int WARP_M = 64;
+constexpr int THREADS = BM / WARP_M * BN / WARP_N * WARP;
+constexpr int SLICES = BK / 16;
+constexpr int A_BYTES = BM * ROW_BYTES;
+constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
+
+// Starts the copy of one in SLICES of a tile's rows. What lies outside the tensor becomes zero.
+// `locate` takes offsets along m or n, and along k.
+template <int ROWS, bool ALONG_K, typename Locate>
+__device__ __forceinline__ void copy_rows(unsigned tile, const half* tensor, const Extents& extents,
+                                          int part, Locate locate) {
+    constexpr int AT_ONCE = THREADS / 8, PASSES = ROWS / AT_ONCE;
+    const int own_row = threadIdx.x / 8, unit = threadIdx.x % 8;
+#pragma unroll
+    for (int pass = part * PASSES / SLICES; pass < (part + 1) * PASSES / SLICES; ++pass) {
+        const int row = pass * AT_ONCE;
+        const auto at = ALONG_K ? locate(row + own_row, unit * 8)
+                                : locate(row / 64 * 64 + unit * 8, row % 64 + own_row);
+        void* target = __cvta_shared_to_generic(tile + row * ROW_BYTES + swizzled(own_row, unit));
+        copy_async<8>(static_cast<half*>(target), tensor + extents.offset(at), extents.contains(at));
+    }
+}
+
+// A square of 16 along m or n by 16 along k, as four matrices of 8 x 8. The lane names a row of
+// the matrix that lies `outer` (0 or 8) along m or n, and `deeper` along k.
+template <bool ALONG_K>
+__device__ __forceinline__ void load_square(unsigned (&square)[4], unsigned tile, unsigned outer,
+                                            unsigned deeper) {
+    const unsigned row = threadIdx.x % 8;
+#define OPERANDS "=r"(square[0]), "=r"(square[1]), "=r"(square[2]), "=r"(square[3])
+    if constexpr (ALONG_K)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : OPERANDS
+                     : "r"(tile + outer * ROW_BYTES + swizzled(row, deeper / 8)) : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : OPERANDS
+                     : "r"(tile + (outer / 64 * 64 + deeper) * ROW_BYTES + swizzled(row, outer % 64 / 8))
+                     : "memory");
+#undef OPERANDS
+}
+
+// A warp's operands for one slice, 16 deep.
+template <typename Problem>
+struct Fragments {
+    unsigned a[WARP_M / 16][4], b[WARP_N / 16][4];
+
+    __device__ void load(unsigned stage, unsigned m, unsigned n, int slice) {
+        // mma wants the matrices of a in the order down, then deeper; those of b, the other way.
+        const unsigned second = threadIdx.x & 8, later = (threadIdx.x & 16) / 2;
+#pragma unroll
+        for (int i = 0; i < WARP_M / 16; ++i)
+            load_square<Problem::A_ALONG_K>(a[i], stage, m + i * 16 + second, slice * 16 + later);
+#pragma unroll
+        for (int j = 0; j < WARP_N / 16; ++j)
+            load_square<Problem::B_ALONG_K>(b[j], stage + A_BYTES, n + j * 16 + later,
+                                            slice * 16 + second);
+    }
+
+    __device__ void multiply(float (&sums)[WARP_M / 16][WARP_N / 8][4]) const {
+#pragma unroll
+        for (int i = 0; i < WARP_M / 16; ++i) {
+#pragma unroll
+            for (int j = 0; j < WARP_N / 8; ++j) {
+                float* sum = sums[i][j];
+                asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+                    " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                    : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+                    : "r"(a[i][0]), "r"(a[i][1]), "r"(a[i][2]), "r"(a[i][3]),
+                      "r"(b[j / 2][j % 2 * 2]), "r"(b[j / 2][j % 2 * 2 + 1]));
+            }
+        }
+    }
+};
+
+// Two neighbours in a row, of which the second may lie past its end.
+template <bool ADD, typename T>
+__device__ __forceinline__ void store_pair(T* out, const Extents& extents, Place at, float first,
+                                           float second) {
+    if (!extents.contains(at)) return;
+    T* target = out + extents.offset(at);
+    const bool both = at.column + 1 < extents.columns;
+    if constexpr (ADD) {
+        atomicAdd(target, first);
+        if (both) atomicAdd(target + 1, second);
+    } else if (both && reinterpret_cast<size_t>(target) % (2 * sizeof(T)) == 0) {
+        store_vector(target, Vector<T, 2>{T(first), T(second)});
+    } else {
+        target[0] = T(first);
+        if (both) target[1] = T(second);
+    }
+}
+
+template <typename Problem>
+__global__ void __launch_bounds__(THREADS)
+product(const half* a, Extents a_extents, const half* b, Extents b_extents,
+        typename Problem::Output* out, Extents out_extents, Problem problem, Schedule schedule,
+        const float* scale, int relu) {
+    extern __shared__ __align__(128) unsigned char shared[];
+    const unsigned ring = __cvta_generic_to_shared(shared);
+    const Work work = schedule.work<BM, BN>(blockIdx.x);
+    const int steps = problem.steps(work);
+    const unsigned warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    const unsigned warp_m = warp % (BM / WARP_M) * WARP_M, warp_n = warp / (BM / WARP_M) * WARP_N;
+
+    // Steps past the last are copied too, which keeps branches out of the loop; nothing uses them.
+    const auto copy_part = [&](unsigned stage, int step, int part) {
+        const int k = (work.first_step + step) * BK;
+        copy_rows<BM, Problem::A_ALONG_K>(stage, a, a_extents, part, [&](int m, int deeper) {
+            return problem.a(work, work.m + m, k + deeper);
+        });
+        copy_rows<BN, Problem::B_ALONG_K>(stage + A_BYTES, b, b_extents, part, [&](int n, int deeper) {
+            return problem.b(work, work.n + n, k + deeper);
+        });
+        if (part == SLICES - 1) commit_copies();
+    };
+    const auto await_oldest = [] {
+        wait_for_copies<STAGES - 2>();
+        __syncthreads();
+    };
+
+#pragma unroll 1
+    for (int step = 0; step < STAGES - 1; ++step) {
+#pragma unroll
+        for (int part = 0; part < SLICES; ++part) copy_part(ring + step * STAGE_BYTES, step, part);
+    }
+    await_oldest();
+
+    float sums[WARP_M / 16][WARP_N / 8][4] = {};
+    Fragments<Problem> fragments[2];
+    unsigned reading = ring, filling = ring + (STAGES - 1) * STAGE_BYTES;
+    fragments[0].load(reading, warp_m, warp_n, 0);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+#pragma unroll
+        for (int slice = 0; slice < SLICES; ++slice) {
+            copy_part(filling, step + STAGES - 1, slice);
+            if (slice == SLICES - 1) {  // the stage's last fragments are in registers by now
+                await_oldest();
+                filling = reading;
+                reading = reading == ring + (STAGES - 1) * STAGE_BYTES ? ring : reading + STAGE_BYTES;
+            }
+            fragments[(slice + 1) % 2].load(reading, warp_m, warp_n, (slice + 1) % SLICES);
+            fragments[slice % 2].multiply(sums);
+        }
+    }
+    wait_for_copies<0>();
+
+    const Finish finish(scale, relu);
+#pragma unroll
+    for (int i = 0; i < WARP_M / 8; ++i) {
+#pragma unroll
+        for (int j = 0; j < WARP_N / 8; ++j) {
+            const float* pair = sums[i / 2][j] + i % 2 * 2;
+            const Place at = problem.out(work.m + warp_m + i * 8 + lane / 4,
+                                         work.n + warp_n + j * 8 + lane % 4 * 2);
+            store_pair<Problem::ACCUMULATES>(out, out_extents, at, finish(pair[0]), finish(pair[1]));
+        }
+    }
+}

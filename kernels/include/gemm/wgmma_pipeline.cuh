@@ -1,0 +1,250 @@
+// The Hopper main loop. Blocks are persistent. One thread, the producer, keeps a ring of stages
+// filled through the TMA; one or two consumer warpgroups multiply them.
+//
+// BM, BN                the tile of a block
+// STAGES                slices of BK in the ring
+// CLUSTER_M, CLUSTER_N  neighbouring tiles whose blocks each load a share of the operand that they
+//                       have in common, and multicast it
+// HELD                  chunks of a finished tile that wait in registers and leave during the next
+//                       tile, because L2 cannot take the results of all blocks at once
+// SPLITS                whether some tiles are split along k
+#pragma once
+
+#include "gemm/epilogue.cuh"
+#include "gemm/warpgroup.cuh"
+#include "overlap.cuh"
+
+constexpr int WARPGROUP = 4 * WARP;
+constexpr int CONSUMERS = BM == 64 ? 1 : 2;
+constexpr int CONSUMER_WARPS = 4 * CONSUMERS;
+constexpr int SLABS = BM / 64 / CONSUMERS;  // of 64 rows, for each consumer
+constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
+constexpr int A_BYTES = BM * ROW_BYTES;
+constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
+
+static_assert(BM == 64 || BM == 128 || BM == 256);
+static_assert(SLABS * BN <= 256, "the sums must fit in registers");
+
+// Shared memory holds the stages, the chunk buffers, and two barriers for each stage.
+struct Ring {
+    unsigned base;
+    int stage = 0;
+    unsigned parity = 0;
+
+    __device__ unsigned a() const { return base + stage * STAGE_BYTES; }
+    __device__ unsigned b() const { return a() + A_BYTES; }
+    __device__ unsigned chunk_buffers(int warp) const {
+        return base + STAGES * STAGE_BYTES + warp * CHUNK_BUFFERS * CHUNK_BYTES;
+    }
+    __device__ Barrier full() const { return {chunk_buffers(CONSUMER_WARPS) + stage * 16}; }
+    __device__ Barrier empty() const { return {full().address + 8}; }
+    __device__ void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+};
+
+__device__ __forceinline__ unsigned block_rank() { return CLUSTER > 1 ? rank_in_cluster() : 0; }
+
+__device__ __forceinline__ Work work_of_block(const Schedule& schedule, int piece) {
+    Work work = schedule.work<BM * CLUSTER_M, BN * CLUSTER_N>(piece);
+    work.m += block_rank() % CLUSTER_M * BM;
+    work.n += block_rank() / CLUSTER_M * BN;
+    return work;
+}
+
+// Loads share `part` of PARTS of a tile. `locate` takes offsets along m or n, and along k.
+template <int ROWS, int PARTS, bool ALONG_K, typename Locate>
+__device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, Barrier full,
+                                           int part, unsigned short blocks, Locate locate) {
+    constexpr int SHARE = ROWS / PARTS;
+    constexpr int BOX = ALONG_K ? SHARE : SHARE % 64 ? SHARE & -SHARE : 64;  // within one slab
+#pragma unroll
+    for (int box = 0; box < SHARE; box += BOX) {
+        const unsigned row = part * SHARE + box;
+        const auto at = ALONG_K ? locate(row, 0) : locate(row / 64 * 64, row % 64);
+        tma_load<(PARTS > 1)>(tile + row * ROW_BYTES, map, at, full, blocks);
+    }
+}
+
+template <typename Problem>
+__device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const TensorMap& b,
+                                        const Problem& problem, const Schedule& schedule) {
+    const int row = block_rank() % CLUSTER_M, column = block_rank() / CLUSTER_M;
+    constexpr int FIRST_COLUMN = (1 << CLUSTER_M) - 1;
+    constexpr int FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
+    const unsigned short same_a = FIRST_ROW << row, same_b = FIRST_COLUMN << column * CLUSTER_M;
+
+    for (int piece = blockIdx.x / CLUSTER; piece < schedule.pieces; piece += gridDim.x / CLUSTER) {
+        const Work work = work_of_block(schedule, piece);
+        const int end = (work.first_step + problem.steps(work)) * BK;
+#pragma unroll 1
+        for (int k = work.first_step * BK; k < end; k += BK) {
+            ring.empty().wait(ring.parity ^ 1);  // passes at once on the first lap
+            ring.full().arrive_expecting(STAGE_BYTES);
+            load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
+                ring.a(), a, ring.full(), column, same_a,
+                [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
+            load_share<BN, CLUSTER_M, Problem::B_ALONG_K>(
+                ring.b(), b, ring.full(), row, same_b,
+                [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
+            ring.advance();
+        }
+    }
+    // The block must outlive the last arrivals from its neighbours.
+    if constexpr (CLUSTER > 1)
+        for (int i = 0; i < STAGES; ++i, ring.advance()) ring.empty().wait(ring.parity ^ 1);
+}
+
+template <typename Problem>
+__device__ __forceinline__ void multiply_stage(float* sums, const Ring& ring, int consumer,
+                                               bool keep) {
+    wgmma_begin();
+#pragma unroll
+    for (int slice = 0; slice < BK / 16; ++slice) {
+#pragma unroll
+        for (int slab = 0; slab < SLABS; ++slab) {
+            const unsigned a = ring.a() + consumer * SLABS * SLAB_BYTES;
+            wgmma<BN, Problem::A_ALONG_K, Problem::B_ALONG_K>(
+                sums + slab * BN / 2,
+                descriptor<Problem::A_ALONG_K>(a, slice) + slab * SLAB_BYTES / 16,
+                descriptor<Problem::B_ALONG_K>(ring.b(), slice), keep || slice > 0);
+        }
+    }
+    wgmma_commit();
+}
+
+// Every producer of the cluster may write into the stage, so each is told.
+__device__ __forceinline__ void release(Barrier empty, unsigned lane) {
+    if (lane >= CLUSTER) return;
+    if constexpr (CLUSTER > 1) empty.arrive_in_block(lane);
+    else empty.arrive();
+}
+
+// The chunks of a warp's part of a tile. The first few are held back.
+template <typename Problem>
+struct Results {
+    using Piece = Chunk<typename Problem::Output>;
+    static constexpr int ACROSS = BN / Piece::COLUMNS, CHUNKS = SLABS * ACROSS;
+    static constexpr int KEPT = HELD < CHUNKS ? HELD : CHUNKS;
+
+    ChunkWriter<Problem> writer;
+    Piece held[KEPT ? KEPT : 1];
+    int waiting = 0;
+    int m, n;
+
+    __device__ void send(unsigned chunk) {
+        writer.send(m + chunk / ACROSS * 64, n + chunk % ACROSS * Piece::COLUMNS);
+    }
+
+    __device__ void take(const float* sums, Finish finish, bool complete) {
+#pragma unroll
+        for (int chunk = CHUNKS - 1; chunk >= KEPT && complete; --chunk) {
+            Piece piece;
+            piece.fill(sums + chunk * Piece::COLUMNS / 2, finish);
+            piece.write(writer.free_buffer(), writer.lane);
+            send(chunk);
+        }
+#pragma unroll
+        for (int chunk = 0; chunk < KEPT; ++chunk)
+            held[chunk].fill(sums + chunk * Piece::COLUMNS / 2, finish);
+        waiting = complete ? KEPT : 0;
+    }
+
+    __device__ void send_one_held() {
+        const unsigned buffer = writer.free_buffer();
+        --waiting;
+#pragma unroll
+        for (int chunk = 0; chunk < KEPT; ++chunk)  // registers cannot be indexed
+            if (chunk == waiting) held[chunk].write(buffer, writer.lane);
+        send(waiting);
+    }
+
+    __device__ void send_all_held() {
+#pragma unroll 1
+        while (KEPT && waiting) send_one_held();
+    }
+};
+
+template <typename Problem>
+__device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Problem> writer,
+                                        Finish finish, const Schedule& schedule, float4* partials,
+                                        unsigned* arrivals) {
+    constexpr int SUMS_OF_LANE = SLABS * BN / 2;
+    const unsigned lane = writer.lane;
+    Results<Problem> results{writer};
+    float sums[SUMS_OF_LANE] = {};
+
+    for (int piece = blockIdx.x / CLUSTER; piece < schedule.pieces; piece += gridDim.x / CLUSTER) {
+        const Work work = work_of_block(schedule, piece);
+        const int steps = writer.problem.steps(work);
+        const int spacing = max(1, steps / (results.KEPT + 1));
+        int next_send = spacing;
+
+        // One step's products are always queued behind those of the step before.
+        Barrier in_use;
+#pragma unroll 1
+        for (int step = 0; step < steps; ++step) {
+            ring.full().wait(ring.parity);
+            multiply_stage<Problem>(sums, ring, warp / 4, step > 0);
+            wgmma_wait<1>();
+            if (step > 0) release(in_use, lane);
+            in_use = ring.empty();
+            ring.advance();
+            if (results.KEPT && results.waiting && step + 1 == next_send) {
+                results.send_one_held();
+                next_send += spacing;
+            }
+        }
+        wgmma_wait<0>();
+        pin(sums);
+        release(in_use, lane);
+        results.send_all_held();
+
+        bool complete = true;
+        if (SPLITS && !Problem::ACCUMULATES && work.split_tile >= 0) {
+            const size_t slot = (work.split_tile * CLUSTER + block_rank()) * CONSUMER_WARPS + warp;
+            complete = gather_splits(sums, partials + slot * schedule.splits * SUMS_OF_LANE / 4 * WARP,
+                                     arrivals + slot, work.split, schedule.splits, lane);
+        }
+        results.m = work.m + warp / 4 * SLABS * 64 + warp % 4 * CHUNK_ROWS;
+        results.n = work.n;
+        results.take(sums, finish, complete);
+    }
+    results.send_all_held();
+    if (lane == 0) wait_for_tma_stores<0>();
+}
+
+template <typename Problem>
+__global__ void __launch_bounds__((CONSUMERS + 1) * WARPGROUP, 1)
+product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+        const __grid_constant__ TensorMap out, typename Problem::Output* scattered,
+        const __grid_constant__ Extents out_extents, const __grid_constant__ Problem problem,
+        const __grid_constant__ Schedule schedule, const float* scale, int relu, float4* partials,
+        unsigned* arrivals) {
+    extern __shared__ __align__(1024) unsigned char shared[];
+    // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
+    const Ring ring{__shfl_sync(ALL_LANES, unsigned(__cvta_generic_to_shared(shared)), 0)};
+    const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
+
+    if (warp == CONSUMER_WARPS && lane == 0) prefetch(a), prefetch(b);
+    if (threadIdx.x < STAGES) {
+        const Ring at{ring.base, int(threadIdx.x)};
+        at.full().expect_arrivals(1);
+        at.empty().expect_arrivals(CLUSTER * CONSUMER_WARPS);
+        fence_for_tma();
+    }
+    if constexpr (CLUSTER > 1) publish_barriers_to_cluster();
+    else __syncthreads();
+    wait_for_previous_launch();  // which may prepare the operands
+
+    if (warp >= CONSUMER_WARPS) {
+        if constexpr (CONSUMERS > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if (warp == CONSUMER_WARPS && elect_one()) produce(ring, a, b, problem, schedule);
+    } else {
+        if constexpr (CONSUMERS > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        if (threadIdx.x == 0) prefetch(out);
+        const ChunkWriter<Problem> writer{problem, out, scattered, out_extents, lane,
+                                          ring.chunk_buffers(warp)};
+        consume(ring, warp, writer, Finish(scale, relu), schedule, partials, arrivals);
+    }
+}

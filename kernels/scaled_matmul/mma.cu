@@ -1,0 +1,2 @@
+#include "gemm/matrix_mma.cu"
+#include "scaling.cuh"

@@ -1,0 +1,2 @@
+#include "gemm/matrix_wgmma.cu"
+#include "scaling.cuh"
