@@ -4,7 +4,7 @@ from kernelsweep.backends.build import cache_folder
 from kernelsweep.device import Device
 from kernelsweep.errors import Unavailable
 from kernelsweep.operation import Array, Arrays, Generator, OneOf, Operation
-from kernelsweep.plan import Buffer, Plan, ceil_div
+from kernelsweep.plan import Buffer, Plan, TensorMap, ceil_div
 
 __all__ = [
     "Array",
@@ -15,6 +15,7 @@ __all__ = [
     "OneOf",
     "Operation",
     "Plan",
+    "TensorMap",
     "Unavailable",
     "cache_folder",
     "ceil_div",
