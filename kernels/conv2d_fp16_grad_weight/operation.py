@@ -26,6 +26,7 @@ WGMMA_SPACE = dict(
     CLUSTER_M=[1, 2],
     CLUSTER_N=[1, 2],
     HELD=[0],
+    EVICT=[0],
     BAND=[8],
     SPLIT_K=[132],
 )

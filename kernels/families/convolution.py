@@ -18,6 +18,7 @@ WGMMA_SPACE = dict(
     CLUSTER_M=[1, 2],
     CLUSTER_N=[1],
     HELD=[4],
+    EVICT=[0],
     BAND=[1],
     SPLIT_K=[1],
 )

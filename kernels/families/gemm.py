@@ -19,6 +19,7 @@ WGMMA_SPACE = dict(
     CLUSTER_M=[2, 1],
     CLUSTER_N=[1, 2],
     HELD=[4],
+    EVICT=[0],
     BAND=[8],
     SPLIT_K=[1, 4],
 )

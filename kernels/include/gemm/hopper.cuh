@@ -112,6 +112,10 @@ __device__ __forceinline__ void tma_store(const TensorMap& map, Place at, unsign
     if constexpr (ADD)
         asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group"
                      " [%0, {%2, %3, %4}], [%1];" ::OPERANDS : "memory");
+    else if constexpr (EVICT)
+        asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+                     "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
+                     " [%0, {%2, %3, %4}], [%1], policy; }" ::OPERANDS : "memory");
     else
         asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group"
                      " [%0, {%2, %3, %4}], [%1];" ::OPERANDS : "memory");

@@ -1,0 +1,184 @@
+"""The half-precision products: their references, and their plans' index arithmetic on the CPU."""
+
+import ctypes
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kernels.declared import KERNELS, answers, load
+from scipy import signal
+
+from kernelsweep import TensorMap, problem, space
+from kernelsweep.backends.build import build_for
+from kernelsweep.backends.compiler import compile_cached
+from kernelsweep.calling import call
+from kernelsweep.device import COMPILE_TARGETS
+from kernelsweep.sources import source_of
+
+HOPPER = COMPILE_TARGETS[1]
+MATRICES = ["gemm_fp16", "gemm_fp16_grad_a", "gemm_fp16_grad_b"]
+CONVOLUTIONS = ["conv2d_fp16", "conv2d_fp16_grad_input", "conv2d_fp16_grad_weight"]
+A, B = [[1.0, 2, 3], [4, 5, -6]], [[1.0, 0], [2, 1], [0, -1]]
+LAYER = dict(
+    batch=2, height=9, width=6, channels=3, filters=4, window_height=4, window_width=3, stride=2,
+    padding=2,
+)  # fmt: skip
+
+
+def test_product_is_scaled_and_then_activated():
+    arrays = dict(a=A, b=B, scale=[-2.0])
+    assert answers("gemm_fp16", arrays, activation="identity")["c"].tolist() == [
+        [-10, 2],
+        [-28, -22],
+    ]
+    assert answers("gemm_fp16", arrays, activation="relu")["c"].tolist() == [[0, 2], [0, 0]]
+
+
+def test_gradients_are_masked_but_not_activated():
+    behind_relu = dict(g=[[-1.0, 7], [7, 2]], result=[[3.0, 0], [0, 1]], scale=[2.0])
+    da = answers("gemm_fp16_grad_a", dict(b=B, **behind_relu))["da"]
+    db = answers("gemm_fp16_grad_b", dict(a=A, **behind_relu))["db"]
+    assert da.tolist() == [[-2, -4, 0], [0, 4, -4]]
+    assert db.tolist() == [[-2, 16], [-4, 20], [-6, -24]]
+
+
+def test_scaled_product_spoils_only_what_depends_on_a_nan():
+    c = answers("scaled_matmul", dict(a=[[np.nan, 1, 1], A[1]], b=B), activation="relu")["c"]
+    assert np.isnan(c[0]).all()
+    assert c[1].tolist() == [14, 11]
+
+
+@pytest.fixture
+def layer():
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((2, 9, 6, 3)), rng.standard_normal((4, 4, 3, 3))
+    y = answers("conv2d_fp16", dict(x=x, w=w, scale=[0.5]), **LAYER, activation="identity")["y"]
+    return x, w, y
+
+
+def test_convolution_is_a_strided_correlation(layer):
+    x, w, y = layer
+    padded = np.pad(x[1], [(2, 2), (2, 2), (0, 0)])
+    np.testing.assert_allclose(
+        y[1, ..., 2], signal.correlate(padded, w[2], "valid")[::2, ::2, 0] / 2
+    )
+
+
+def test_convolution_gradients_are_its_adjoints(layer):
+    x, w, y = layer
+    g = np.random.default_rng(1).standard_normal(y.shape)
+    behind_relu = dict(g=g, result=np.maximum(y, 0), scale=[0.5])
+    earlier = np.ones(w.shape, np.float32)
+    dx = answers("conv2d_fp16_grad_input", dict(w=w, **behind_relu), **LAYER)["dx"]
+    dw = answers("conv2d_fp16_grad_weight", dict(x=x, dw=earlier, **behind_relu), **LAYER)["dw"]
+    loss = np.vdot(g, np.maximum(y, 0))
+    assert np.vdot(dx, x) == pytest.approx(loss)
+    assert np.vdot(dw - earlier, w) == pytest.approx(loss)
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    folder = tmp_path_factory.mktemp("host")
+    (folder / "gemm").mkdir()
+    for only_for_the_device in ("cuda_fp16.h", "gemm/pack.cuh"):
+        (folder / only_for_the_device).touch()
+    source, library = Path(__file__).with_name("gemm_on_host.cpp"), folder / "host.so"
+    includes = [f"-I{folder}", f"-I{KERNELS / 'include'}"]
+    command = ["g++", "-std=c++17", "-O2", "-shared", "-fPIC", *includes, source, "-o", library]
+    subprocess.run(command, check=True)
+    loaded = ctypes.CDLL(library)
+    loaded.runner.restype = ctypes.CFUNCTYPE(None)
+    return loaded
+
+
+def pack(arrays, copy, source, mask, rows, columns):
+    kept = arrays[source.name] * (1 if mask is None else arrays[mask.name] > 0)
+    arrays[copy.name] = np.pad(kept.reshape(rows, columns), [(0, 0), (0, -columns % 8)])
+
+
+def extents(buffer):
+    rows, *height, planes, columns = buffer.shape
+    return np.array([rows, *(height or [1]), planes, columns], np.uint32)
+
+
+def run_on_host(host, plan, config, inputs, out):
+    """The plan's result, and how many tiles wrote each element."""
+    arrays = {name: array.astype(np.float64) for name, array in inputs.items()}
+    *packs, product = plan.launches
+    for launch in packs:
+        pack(arrays, *launch.arguments)
+    if isinstance(product.arguments[0], TensorMap):
+        a_map, b_map, _, _, out_extents, fields, schedule, _, relu, *_ = product.arguments
+        a, b = a_map.buffer, b_map.buffer
+    else:
+        a, _, b, _, _, out_extents, fields, schedule, _, relu = product.arguments
+    sums, visits = np.zeros(out.shape), np.zeros(out.shape, np.int32)
+    structs = [np.frombuffer(each.tobytes(), np.uint8) for each in (out_extents, fields, schedule)]
+    passed = [arrays[a.name], extents(a), arrays[b.name], extents(b), sums, visits, *structs]
+    tile = (config[f"B{axis}"] * config.get(f"CLUSTER_{axis}", 1) for axis in "MN")
+    run = host.runner(product.kernel.removeprefix("product<")[:-1].encode())
+    run(*(ctypes.c_void_p(array.ctypes.data) for array in passed), *tile)
+    scaled = sums * arrays["scale"]
+    return arrays.get(out.name, 0) + (np.maximum(scaled, 0) if relu else scaled), visits
+
+
+def recorded(operation, implementation, case, config):
+    inputs = problem.make_inputs(operation, case, 0, np)
+    expected = problem.make_reference(operation, case.dimensions, inputs, np)
+    buffers = problem.operand_buffers(case, inputs, expected)
+    values = {**case.dimensions, **config, "device": HOPPER}
+    (out,) = (each for each in buffers if each.name in expected)
+    return implementation.record(values, buffers), inputs, out, expected[out.name].answers[0]
+
+
+def configurations(implementation, case):
+    return list(space.configurations(implementation, {**case.dimensions, "device": HOPPER}))
+
+
+@pytest.mark.parametrize("rung", ["mma_sync", "wgmma"])
+@pytest.mark.parametrize("name", MATRICES + CONVOLUTIONS)
+def test_plans_cover_each_result_once_and_agree_with_the_reference(host, name, rung):
+    operation = load(name)
+    implementation = operation.implementations[rung]
+    small = [
+        case for case in operation.edge_cases() if call(operation.flops, case.dimensions) < 2e8
+    ]
+    for position, case in enumerate(small):
+        admitted = configurations(implementation, case)
+        config = admitted[position * len(admitted) // len(small)]
+        plan, inputs, out, expected = recorded(operation, implementation, case, config)
+        got, visits = run_on_host(host, plan, config, inputs, out)
+        assert (visits == 1).all(), (case.label, config)
+        np.testing.assert_allclose(got, expected, atol=1e-9, err_msg=f"{case.label} {config}")
+
+
+@pytest.mark.parametrize("name", [*MATRICES, *CONVOLUTIONS])
+def test_wgmma_is_neither_serialised_nor_spilt(name):
+    operation = load(name)
+    implementation, case = operation.implementations["wgmma"], operation.edge_cases()[0]
+    config = configurations(implementation, case)[0]
+    plan, *_ = recorded(operation, implementation, case, config)
+    source = source_of(operation, implementation, config)
+    log = compile_cached(build_for(implementation, source, config, plan, HOPPER)).log
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
+    assert not re.search(r"C75\d\d", log)
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_the_tma_walks_the_windows_that_the_kernel_counts(name):
+    operation = load(name)
+    implementation = operation.implementations["wgmma"]
+    for case in operation.edge_cases():
+        config = configurations(implementation, case)[0]
+        plan, *_ = recorded(operation, implementation, case, config)
+        a_map, b_map, _, _, _, fields, *_ = plan.launches[-1].arguments
+        images = a_map if a_map.corners else b_map
+        axes = zip(images.shape[1:3], *images.corners, images.steps[1:3], strict=True)
+        walked = [len(range(lower, side + upper, step)) for side, lower, upper, step in axes]
+        down, across = np.frombuffer(fields.tobytes(), np.int32)[[0, 3]]
+        assert walked == [down, across]
