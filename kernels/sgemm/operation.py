@@ -5,7 +5,7 @@ From the examples of Kernel Tuner.
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
 
 from ..families import cublas, images, launch
 
@@ -97,6 +97,50 @@ def pipelined(
         grid=images.tiles(m, n, BM, BN),
         block=BM * BN // (TM * TN),
         shared=STAGES * stage_bytes(BM, BN, BK),
+    )
+
+
+def split_operands(plan: Plan, a: Buffer, b: Buffer) -> list[tuple[Buffer, Buffer]]:
+    """For each operand, its pairs of float16 and the largest magnitude in each line."""
+    (m, k), n = a.shape, b.shape[1]
+    slices, block = ceil_div(k, 32), 256
+    split = [
+        (plan.scratch((slices, lines, 64), np.float16), plan.scratch(lines, np.uint32))
+        for lines in (m, n)
+    ]
+    rows, (columns, largest) = split
+    plan.launch(f"split_rows<{images.row_width(a)}>", *rows, a, m, k, grid=m, block=block)
+    plan.zero(largest)
+    plan.launch("measure_columns", largest, b, n, k, grid=(ceil_div(n, block), slices), block=block)
+    grid = ceil_div(4 * n, block), slices
+    plan.launch("split_columns", columns, largest, b, n, k, grid=grid, block=block)
+    return split
+
+
+@op.cuda(
+    "split_fp16.cu",
+    tune=dict(PERIOD=[4, 2, 8], STAGES=[6, 4, 7], CLUSTER=[1, 2]),
+    arch="sm_90a",
+    unit="tensor_fp16",
+)
+def split_fp16_tensor(
+    plan: Plan, a: Buffer, b: Buffer, c: Buffer, device: Device, STAGES: int, CLUSTER: int
+) -> None:
+    """Split precision on the tensor cores: three float16 products of scaled high and low parts."""
+    (m, n), tile = c.shape, 128
+    (rows, largest_a), (columns, largest_b) = split_operands(plan, a, b)
+    clusters = ceil_div(m, tile * CLUSTER) * ceil_div(n, tile)
+    plan.define(EVICT=0)
+    plan.launch(
+        f"multiply<{min(images.row_width(c), 2)}>",
+        c,
+        plan.tensor_map(rows, (1, tile, 64), swizzle=128),
+        plan.tensor_map(columns, (1, tile // CLUSTER, 64), swizzle=128),
+        *(largest_a, largest_b, m, n, rows.shape[0]),
+        grid=min(clusters, device.multiprocessors // CLUSTER) * CLUSTER,
+        block=9 * 32,
+        shared=STAGES * (2 * tile * 128 + 16),
+        cluster=CLUSTER if CLUSTER > 1 else None,
     )
 
 

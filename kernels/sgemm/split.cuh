@@ -25,12 +25,19 @@ __device__ __forceinline__ int shift_for(unsigned largest) {
     return 127 + 14 - static_cast<int>(largest >> 23);
 }
 
+// value * 2^shift, in two steps because a shift can exceed the exponents of float32. Past these
+// bounds any sum of scaled products has underflowed.
+__device__ __forceinline__ float scale(float value, int shift) {
+    const int bounded = min(max(shift, -252), 252), first = bounded >> 1;
+    return value * __int_as_float((127 + first) << 23) * __int_as_float((127 + bounded - first) << 23);
+}
+
 __device__ __forceinline__ void store_split(__half* pairs, int line, int lines, int first,
                                             const float (&values)[PIECE], unsigned largest) {
     Vector<__half, PIECE> high, low;
 #pragma unroll
     for (int i = 0; i < PIECE; ++i) {
-        const float scaled = ldexpf(values[i], shift_for(largest));
+        const float scaled = scale(values[i], shift_for(largest));
         high[i] = __float2half(scaled);
         low[i] = __float2half(scaled - __half2float(high[i]));
     }

@@ -1,0 +1,137 @@
+// a b = high high + high low + low high, on Hopper's tensor cores. They round their sums towards
+// zero, so every PERIOD slices the CUDA cores take the partial sums over.
+// Blocks are persistent: one thread keeps a ring of stages filled and two warpgroups multiply.
+// The CLUSTER blocks of a cluster lie along m and each load a share of their common tile of b.
+#include "gemm/hopper.cuh"
+#include "gemm/warpgroup.cuh"
+#include "split.cuh"
+
+constexpr int TILE = 128, TILE_BYTES = TILE * ROW_BYTES;
+constexpr int CONSUMER_WARPS = 8, LANE_SUMS = TILE / 2;
+static_assert(2 * SLICE * sizeof(half) == ROW_BYTES);
+
+// Shared memory holds the stages, and then two barriers for each.
+struct Slot {
+    unsigned base;
+    int stage = 0;
+    unsigned parity = 0;
+
+    __device__ unsigned a() const { return base + stage * 2 * TILE_BYTES; }
+    __device__ unsigned b() const { return a() + TILE_BYTES; }
+    __device__ Barrier full() const { return {base + STAGES * 2 * TILE_BYTES + stage * 16}; }
+    __device__ Barrier empty() const { return {full().address + 8}; }
+    __device__ void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+};
+
+// This block's tiles, in bands of rows so that those in flight share their operands in L2.
+template <typename Visit>
+__device__ __forceinline__ void for_each_tile(int m, int n, Visit visit) {
+    constexpr int BAND = 16;
+    const int rows = (m + TILE * CLUSTER - 1) / (TILE * CLUSTER) * CLUSTER;
+    const int columns = (n + TILE - 1) / TILE;
+    for (int tile = blockIdx.x; tile < rows * columns; tile += gridDim.x) {
+        const int first_row = tile / (BAND * columns) * BAND, height = min(BAND, rows - first_row);
+        const int in_band = tile - first_row * columns;
+        visit((first_row + in_band % height) * TILE, in_band / height * TILE);
+    }
+}
+
+__device__ __forceinline__ void load_tiles(Slot slot, const TensorMap& a, const TensorMap& b, int m,
+                                           int n, int slices) {
+    const int share = blockIdx.x % CLUSTER * (TILE / CLUSTER);
+    for_each_tile(m, n, [&](int top, int left) {
+#pragma unroll 1
+        for (int slice = 0; slice < slices; ++slice, slot.advance()) {
+            slot.empty().wait(slot.parity ^ 1);  // passes at once on the first lap
+            slot.full().arrive_expecting(2 * TILE_BYTES);
+            tma_load<false>(slot.a(), a, Place{slice, top, 0}, slot.full(), 0);
+            tma_load<(CLUSTER > 1)>(slot.b() + share * ROW_BYTES, b, Place{slice, left + share, 0},
+                                    slot.full(), (1 << CLUSTER) - 1);
+        }
+    });
+    // The block must outlive the last arrivals from its neighbours.
+    for (int i = 0; i < STAGES; ++i, slot.advance()) slot.empty().wait(slot.parity ^ 1);
+}
+
+// A row of a stage is four steps of 16: two of high parts, then the same two of low parts.
+__device__ __forceinline__ void multiply_slice(float* sums, unsigned a, unsigned b, bool keep) {
+    const auto add = [&](int a_step, int b_step) {
+        wgmma<TILE, true, true>(sums, descriptor<true>(a, a_step), descriptor<true>(b, b_step), keep);
+        keep = true;
+    };
+    wgmma_begin();
+    add(0, 2), add(2, 0), add(1, 3), add(3, 1), add(0, 0), add(1, 1);
+    wgmma_commit();
+}
+
+__device__ __forceinline__ void sum_tile(float (&totals)[LANE_SUMS], Slot& slot, int consumer,
+                                         int slices) {
+    const auto hand_back = [](Barrier empty) {
+        const int lane = threadIdx.x % WARP;
+        if (lane < CLUSTER) CLUSTER > 1 ? empty.arrive_in_block(lane) : empty.arrive();
+    };
+    float sums[LANE_SUMS] = {};
+    for (int first = 0; first < slices; first += PERIOD) {
+        Barrier in_use;
+#pragma unroll 1
+        for (int slice = 0; slice < min(PERIOD, slices - first); ++slice, slot.advance()) {
+            slot.full().wait(slot.parity);
+            multiply_slice(sums, slot.a() + consumer * SLAB_BYTES, slot.b(), slice > 0);
+            wgmma_wait<1>();
+            if (slice > 0) hand_back(in_use);
+            in_use = slot.empty();
+        }
+        wgmma_wait<0>();
+        pin(sums);
+        hand_back(in_use);
+#pragma unroll
+        for (int i = 0; i < LANE_SUMS; ++i) totals[i] += sums[i];
+    }
+}
+
+// `largest_a` and `largest_b` are what the lines were scaled by.
+template <int WIDTH>
+__global__ void __launch_bounds__((CONSUMER_WARPS + 1) * WARP, 1)
+multiply(float* __restrict__ c, const __grid_constant__ TensorMap a,
+         const __grid_constant__ TensorMap b, const unsigned* __restrict__ largest_a,
+         const unsigned* __restrict__ largest_b, int m, int n, int slices) {
+    extern __shared__ __align__(1024) unsigned char shared[];
+    Slot slot{static_cast<unsigned>(__cvta_generic_to_shared(shared))};
+    const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
+    if (threadIdx.x < STAGES) {
+        const Slot own{slot.base, static_cast<int>(threadIdx.x)};
+        own.full().expect_arrivals(1);
+        own.empty().expect_arrivals(CLUSTER * CONSUMER_WARPS);
+        fence_for_tma();
+    }
+    CLUSTER > 1 ? publish_barriers_to_cluster() : __syncthreads();
+
+    if (warp == CONSUMER_WARPS) {
+        if (elect_one()) load_tiles(slot, a, b, m, n, slices);
+        return;
+    }
+    for_each_tile(m, n, [&](int top, int left) {
+        float totals[LANE_SUMS] = {};
+        sum_tile(totals, slot, warp / 4, slices);
+
+        const int row = top + warp * 16 + lane / 4;
+        const int row_shifts[] = {shift_for(largest_a[min(row, m - 1)]),
+                                  shift_for(largest_a[min(row + 8, m - 1)])};
+#pragma unroll
+        for (int j = 0; j < TILE / 8; ++j) {
+            const int column = left + j * 8 + lane % 4 * 2;
+#pragma unroll
+            for (int lower = 0; lower < 2; ++lower) {
+                float pair[2];
+#pragma unroll
+                for (int i = 0; i < 2; ++i) {
+                    const int shift = shift_for(__ldg(largest_b + min(column + i, n - 1)));
+                    pair[i] = scale(totals[4 * j + 2 * lower + i], -shift - row_shifts[lower]);
+                }
+                if (row + 8 * lower < m) store_run<WIDTH>(row_of(c, row + 8 * lower, n), column, n, pair);
+            }
+        }
+    });
+}
