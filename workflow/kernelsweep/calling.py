@@ -37,8 +37,12 @@ def require_names(function: Callable[..., Any], available: Iterable[str]) -> Non
             raise InputError(f"{location(function)}: {unknown_name('argument', name, known)}")
 
 
-def call(function: Callable[..., Result], available: Mapping[str, Any]) -> Result:
-    """Call with the named values; a function with `**rest` receives them all."""
+def arguments_for(function: Callable[..., Any], available: Mapping[str, Any]) -> dict[str, Any]:
+    """The named values; a function with `**rest` receives them all."""
     require_names(function, available)
     names = available if takes_everything(function) else parameters(function)
-    return function(**{name: available[name] for name in names if name in available})
+    return {name: available[name] for name in names if name in available}
+
+
+def call(function: Callable[..., Result], available: Mapping[str, Any]) -> Result:
+    return function(**arguments_for(function, available))

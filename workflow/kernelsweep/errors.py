@@ -1,9 +1,10 @@
 """Whose fault a failure is: the user's input, the machine, or the kernel on trial."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
-from kernelsweep.records import Status
+from kernelsweep.records import Config, Status, Trial
 
 
 class InputError(Exception):
@@ -18,6 +19,12 @@ class TrialError(Exception):
     """A fault of the kernel or baseline on trial. It becomes a row in the results."""
 
     status: Status
+    spoils_worker = False  # whether the process that ran it has to be replaced
+    error: float | None = None
+    error_limit: float | None = None
+
+    def as_trial(self, config: Config) -> Trial:
+        return Trial(config, self.status, str(self), error=self.error, error_limit=self.error_limit)
 
 
 class Unavailable(TrialError):
@@ -30,6 +37,18 @@ class WrongResult(TrialError):
     status = Status.WRONG
 
 
+class Trespass(WrongResult):
+    """It wrote where it must not, so no memory of that process can be trusted."""
+
+    spoils_worker = True
+
+
+class BrokenReference(TrialError):
+    """The inputs or the reference raised, so nothing can be checked at this size."""
+
+    status = Status.CRASHED
+
+
 class CompileError(TrialError):
     status = Status.COMPILE_ERROR
 
@@ -39,13 +58,17 @@ class LaunchError(TrialError):
 
 
 class Crashed(TrialError):
-    """The process that ran the trial cannot be used again."""
-
     status = Status.CRASHED
+    spoils_worker = True
 
 
 class TimedOut(TrialError):
     status = Status.TIMEOUT
+    spoils_worker = True
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def describe(error: BaseException) -> str:

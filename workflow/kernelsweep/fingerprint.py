@@ -13,8 +13,7 @@ import numpy as np
 
 from kernelsweep.catalogue import PACKAGE_PREFIX
 from kernelsweep.files import digest
-
-PACKAGE = Path(__file__).parent
+from kernelsweep.paths import PACKAGE
 
 
 @functools.cache
@@ -40,6 +39,11 @@ def fingerprint(*values: object) -> str:
     Comments, docstrings and line numbers do not count.
     """
     return digest(_describe(values, set()))
+
+
+def mentions(function: object, word: str) -> bool:
+    """Whether the function, or a helper of it, has this name or string anywhere in its code."""
+    return f"'{word}'" in repr(_describe(function, set()))
 
 
 def _is_users(value: object) -> bool:
@@ -107,7 +111,8 @@ def _is_member(name: str, value: object) -> bool:
 
 
 def _describe_function(function: FunctionType, seen: set[int]) -> object:
-    names = list(dict.fromkeys(_names(function.__code__)))
+    # Without `__file__`, so that moving the project changes nothing.
+    names = [name for name in dict.fromkeys(_names(function.__code__)) if name[:2] != "__"]
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     # Of a module of the user's, only the attributes that this function can name.

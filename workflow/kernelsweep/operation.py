@@ -59,6 +59,7 @@ class Contender:
 class Baseline(Contender):
     capture: bool = True
     rival: bool = True
+    finish: Callable[..., object] | None = None
 
 
 @dataclass(kw_only=True)
@@ -91,7 +92,7 @@ class Case:
 
     label: str
     dimensions: Dimensions
-    edge: bool = False
+    small: bool = False  # quicker with NumPy than CuPy, which would first compile its kernels
     misaligned: bool = False
 
 
@@ -165,6 +166,8 @@ class Operation:
         """Declare a function that records launches of the kernels in `source` into a plan."""
         if arch is not None and not re.fullmatch(r"sm_\d{2,3}a?", arch):
             raise ValueError(f"arch is written like 'sm_80' or 'sm_90a', not {arch!r}")
+        if self.on_host and language == "opencl":
+            raise ValueError("OpenCL would keep the on_host operands on the device; use CUDA")
         _check_unit(unit)
         space = {name: _tunable_values(name, values) for name, values in (tune or {}).items()}
 
@@ -208,12 +211,15 @@ class Operation:
         unit: Unit | None = None,
         capture: bool = True,
         rival: bool = True,
+        finish: Callable[..., object] | None = None,
     ) -> Any:
         """Declare a library call to compare with.
 
         It writes into the outputs, or returns them, or returns a function that does either: then
         only that function is timed. If it names `torch`, its arrays are tensors. `capture=False`
         is for calls that wait for the GPU; `rival=False` shows it without ranking against it.
+        `finish` completes the outputs in place before each check, untimed, for a library that is
+        spared a step which the kernels fuse. Applying it twice must change nothing.
         """
         if on not in (None, "gpu", "cpu"):
             raise ValueError(unknown_name("device kind", on, ("gpu", "cpu")))
@@ -229,6 +235,7 @@ class Operation:
                 unit=unit,
                 capture=capture,
                 rival=rival,
+                finish=finish,
             )
             return function
 
@@ -241,7 +248,8 @@ class Operation:
             "default": usual,
             "full": {**usual, **(self.sizes if kind == "cpu" else self.full_sizes)},
         }[suite]
-        return [Case(str(label), {**self.defaults, **size}) for label, size in sizes.items()]
+        small = sizes is self.smoke_sizes
+        return [Case(str(label), {**self.defaults, **size}, small) for label, size in sizes.items()]
 
     def edge_cases(self) -> list[Case]:
         skews = {"": False, ", misaligned": True} if self.any_alignment else {"": False}

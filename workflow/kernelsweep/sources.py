@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,4 +67,10 @@ def source_of(
         present = [each.name for folder in folders for each in folder.glob("*.*")]
         problem = unknown_name("source file", implementation.source, present)
         raise InputError(f"{location(implementation.function)}: {problem}")
-    return gather(path.name, read_text(path), [path.parent, *folders])
+    return _read_once(path, (path.parent, *folders))
+
+
+@cache
+def _read_once(path: Path, folders: tuple[Path, ...]) -> Source:
+    """A job compiles the text that its output is named for, whatever is edited meanwhile."""
+    return gather(path.name, read_text(path), folders)

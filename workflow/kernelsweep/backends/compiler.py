@@ -12,7 +12,7 @@ from kernelsweep.backends.build import Build, Program, cache_folder
 from kernelsweep.files import atomic, digest
 from kernelsweep.fingerprint import package_digest
 
-# Each has `version(build)` and `compile_to(build, path)`.
+# Each has `version(language)` and `compile_to(build, path)`.
 TOOLCHAINS = {"cuda": "nvrtc", "c": "gcc", "fortran": "gcc", "opencl": "opencl"}
 
 
@@ -26,7 +26,7 @@ def compile_cached(build: Build) -> Program:
     key = digest(
         replace(build, source=replace(build.source, text="", headers=())),
         build.source.digest,
-        tools.version(build),
+        tools.version(build.language),
         package_digest("backends"),
     )
     binary = cache_folder() / key[:2] / f"{key}.bin"

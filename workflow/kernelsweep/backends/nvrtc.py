@@ -28,7 +28,7 @@ def _library() -> Any:
     return nvrtc
 
 
-def version(build: Build | None = None) -> str:
+def version(language: str) -> str:
     _, major, minor = _library().nvrtcVersion()
     return f"NVRTC {major}.{minor}"
 

@@ -1,0 +1,133 @@
+"""One candidate on one workspace: checked, timed, and checked again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kernelsweep import timing
+from kernelsweep.backends.baseline import bind_baseline
+from kernelsweep.catalogue import where_raised
+from kernelsweep.errors import (
+    InputError,
+    LaunchError,
+    MachineError,
+    TrialError,
+    Unavailable,
+    WrongResult,
+    describe,
+    is_full_disk,
+)
+from kernelsweep.evaluation.task import Candidate
+from kernelsweep.evaluation.workspace import Workspace
+from kernelsweep.records import Status, Trial
+
+# NaN and -1, then huge values: no element that is left unwritten can be right under both.
+FIRST_POISON, SECOND_POISON = 0xFF, 0x7F
+
+
+class Attempt:
+    def __init__(self, workspace: Workspace, candidate: Candidate) -> None:
+        self.workspace, self._candidate = workspace, candidate
+        self._judged = (0.0, 0.0)
+        self._rounds, self._lead_in = 1, False
+        runtime, problem = workspace.runtime, workspace.problem
+        with self._faults():
+            if candidate.plan and candidate.program:
+                self.runnable = runtime.bind(candidate.program, candidate.plan, workspace.operands)
+            else:
+                baseline = problem.operation.baselines[str(candidate.baseline)]
+                dimensions, outputs = problem.case.dimensions, list(workspace.expected)
+                self.runnable = bind_baseline(
+                    runtime, baseline, dimensions, workspace.operands, outputs
+                )
+
+    @property
+    def calls(self) -> int:
+        """In each sample."""
+        return self._rounds * self.runnable.copies
+
+    def check_first_call(self) -> float:
+        with self._faults():
+            self.workspace.reset(self.runnable, FIRST_POISON)
+            seconds = self.runnable.run()
+            self._judge(1)
+        return seconds
+
+    def check_second_call(self) -> None:
+        with self._faults("on the second call: "):
+            self.workspace.reset(self.runnable, SECOND_POISON)
+            self.runnable.run()
+            self._judge(1)
+
+    def check_replay(self) -> None:
+        """Check the very graph that was timed."""
+        with self._faults("on repeated calls: "):
+            self.workspace.reset(self.runnable, SECOND_POISON)
+            self.runnable.replay(self._rounds, lead_in=False)
+            self._judge(self.runnable.copies)
+
+    def start_timing(self, effort: timing.Effort, first_seconds: float) -> None:
+        runnable, workspace = self.runnable, self.workspace
+        longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
+        with self._faults():
+            seconds = first_seconds
+            if self._candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
+                self._restore()  # the first call may have compiled or allocated something
+                seconds = min(seconds, runnable.run())
+            runnable.copies = max(1, min(runnable.copies, int(longest_pass / max(seconds, 1e-9))))
+            runnable.prepare(1)
+            if seconds < effort.sample_seconds:
+                seconds = self.sample()
+            if not workspace.in_place:
+                self._rounds = timing.rounds_for(effort, seconds * runnable.copies)
+                self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
+                runnable.prepare(self._rounds)
+
+    def sample(self) -> float:
+        with self._faults():
+            self._restore()
+            return self.runnable.replay(self._rounds, self._lead_in)
+
+    @property
+    def cold(self) -> bool:
+        """Whether the copies that are rotated through push each other out of the cache."""
+        rotated = self.runnable.copies * self.workspace.operand_bytes
+        return rotated >= 2 * self.workspace.runtime.device.cache_bytes
+
+    def outcome(self) -> Trial:
+        error, limit = self._judged
+        return Trial(
+            {}, Status.OK, error=error, error_limit=limit, extra={**self.runnable.resources}
+        )
+
+    def close(self) -> None:
+        self.runnable.close()
+
+    def _restore(self) -> None:
+        """An in-place kernel would otherwise be timed on its own results."""
+        if self.workspace.in_place:
+            self.workspace.restore()
+            self.runnable.push()
+
+    def _judge(self, copies: int) -> None:
+        judged = self.workspace.check(self.runnable, self._candidate.limits, copies)
+        self._judged = max(self._judged, judged)
+
+    @contextmanager
+    def _faults(self, when: str = "") -> Iterator[None]:
+        try:
+            yield
+        except WrongResult as wrong:
+            wrong.args = (f"{when}{wrong}",)
+            raise
+        except (TrialError, MachineError, InputError):
+            raise
+        except Exception as error:
+            runtime = self.workspace.runtime
+            runtime.synchronize()  # a library reports a lost context in words of its own
+            if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
+                free = runtime.free_bytes()
+                raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
+            if not self._candidate.baseline or is_full_disk(error):
+                raise
+            place = where_raised(error, self.workspace.problem.folder.parent)
+            raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error

@@ -1,0 +1,137 @@
+"""Compile, check and time from a job: every fault of a kernel comes back as a `Trial`."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from kernelsweep.backends.build import Program, build_for
+from kernelsweep.backends.compiler import CompilePool
+from kernelsweep.catalogue import where_raised
+from kernelsweep.device import Device
+from kernelsweep.errors import InputError, LaunchError, TrialError, describe
+from kernelsweep.evaluation import locks
+from kernelsweep.evaluation.session import Session
+from kernelsweep.evaluation.task import Candidate, Layout, Problem
+from kernelsweep.evaluation.worker import Worker
+from kernelsweep.machine import Hardware, require_one_cupy
+from kernelsweep.operation import Baseline, Implementation, Operation
+from kernelsweep.plan import Buffer, Plan
+from kernelsweep.problem import error_limits
+from kernelsweep.records import Config, Trial, config_text
+from kernelsweep.sources import source_of
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An implementation in one configuration, or a baseline."""
+
+    contender: Implementation | Baseline
+    config: Config
+
+
+class Executor:
+    def __init__(
+        self, hardware: Hardware, worker: Worker, pool: CompilePool, timeout: float
+    ) -> None:
+        self.hardware, self.worker, self.timeout = hardware, worker, timeout
+        self.pool = pool
+        self._layouts: dict[tuple[str, str], Layout | TrialError] = {}
+
+    @cached_property
+    def device(self) -> Device:
+        return self.worker.call(Session.device)
+
+    def values(self, problem: Problem, config: Config) -> dict[str, Any]:
+        return {**problem.case.dimensions, **config, "device": self.device}
+
+    def layout(self, problem: Problem, reference_config: Config) -> Layout:
+        """Raises a `TrialError` if the problem does not fit or has no reference."""
+        key = problem.key, config_text(reference_config)
+        if key not in self._layouts:
+            try:
+                self._layouts[key] = self.worker.call(Session.layout, problem, reference_config)
+            except TrialError as fault:
+                self._layouts[key] = fault
+        found = self._layouts[key]
+        if isinstance(found, TrialError):
+            raise found
+        return found
+
+    def submit(
+        self, operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
+    ) -> tuple[Plan, Future[Program]]:
+        """Record a plan and have it compiled, for whichever `device` is among the values."""
+        implementation, device = entry.contender, values["device"]
+        assert isinstance(implementation, Implementation)
+        implementation.require_device(device)
+        try:
+            plan = implementation.record(values, buffers)
+            source = source_of(operation, implementation, values)
+        except (TrialError, InputError):
+            raise
+        except Exception as error:
+            place = where_raised(error, operation.folder.parent)
+            raise LaunchError(f"no plan: {place}: {describe(error)}") from error
+        return plan, self.pool.submit(build_for(implementation, source, entry.config, plan, device))
+
+    def compile_ahead(self, problem: Problem, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            with suppress(TrialError):  # it is reported when its turn comes
+                self._begin(problem, entry)
+
+    def candidate(self, problem: Problem, entry: Entry) -> Candidate:
+        """Waits for the compiler. Raises a `TrialError` if there is nothing to run."""
+        candidate, compiling = self._begin(problem, entry)
+        if self.hardware.kind == "cpu":
+            wait(self.pool.unfinished())  # compilers would share the cores being timed
+        return replace(candidate, program=compiling.result()) if compiling else candidate
+
+    def load(self, problem: Problem, candidate: Candidate) -> None:
+        """Have the operands in place, so that making them does not count against `timeout`."""
+        self.worker.call(Session.layout, problem, candidate.reference_config)
+
+    def verify(self, problem: Problem, entry: Entry) -> Trial:
+        return self._run(Session.verify, problem, entry)
+
+    def trial(self, problem: Problem, entry: Entry, best_us: float | None = None) -> Trial:
+        """Verify and time. What is far slower than `best_us` gets a single sample."""
+        return self._run(Session.trial, problem, entry, best_us)
+
+    def _run(self, method: Any, problem: Problem, entry: Entry, *arguments: Any) -> Trial:
+        try:
+            candidate = self.candidate(problem, entry)
+            self.load(problem, candidate)
+            trial = self.worker.call(method, problem, candidate, *arguments, timeout=self.timeout)
+        except TrialError as fault:
+            return fault.as_trial(entry.config)
+        return replace(trial, config=entry.config)
+
+    def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
+        operation, values = problem.operation, self.values(problem, entry.config)
+        reference_config = operation.reference_config(entry.config)
+        buffers = self.layout(problem, reference_config).buffers
+        limits = error_limits(operation, entry.contender, values, buffers)
+        if isinstance(entry.contender, Baseline):
+            return Candidate(limits, baseline=entry.contender.name), None
+        plan, compiling = self.submit(operation, entry, values, buffers)
+        return Candidate(limits, reference_config, plan), compiling
+
+
+@contextmanager
+def open_executor(hardware: Hardware, cores: int, timeout: float) -> Iterator[Executor]:
+    """An executor that has the device to itself."""
+    if hardware.kind == "gpu":
+        require_one_cupy()
+    with ExitStack() as stack:
+        stack.enter_context(locks.hold(hardware))
+        pool, worker = CompilePool(cores), Worker(hardware, cores)
+        stack.callback(pool.close)
+        try:
+            yield Executor(hardware, worker, pool, timeout)
+        except BaseException:
+            worker.stop()
+            raise
+        worker.close()

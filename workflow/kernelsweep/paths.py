@@ -1,0 +1,12 @@
+"""Where things are: in the user's project, and in the checkout or installed package."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+# A wheel carries the Snakefile, the rules and the kernels along, laid out as in the checkout.
+SHIPPED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent.parent
+
+CONFIG = Path("config/config.yaml")
+RESULTS = Path("results")
+REPORTS = Path("reports")
+RUNS = Path(".snakemake/kernelsweep")
