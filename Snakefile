@@ -1,0 +1,11 @@
+include: "workflow/Snakefile"
+
+
+rule all:
+    """Every stage, then the verdict."""
+    default_target: True
+    input:
+        EVERYTHING,
+    localrule: True
+    shell:
+        "{STAGE} verdict"

@@ -1,0 +1,3 @@
+from kernelsweep.cli import main
+
+main()

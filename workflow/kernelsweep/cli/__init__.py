@@ -1,0 +1,25 @@
+"""The command line. Commands import what they need when they run, so that jobs start quickly."""
+
+import sys
+
+import typer
+
+from kernelsweep.cli import run, stage
+from kernelsweep.errors import InputError, MachineError
+
+app = typer.Typer(
+    help="Check, tune and compare kernels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command(context_settings=run.PASS_THROUGH)(run.run)
+app.command()(stage.stage)
+
+
+def main() -> None:
+    try:
+        app(prog_name="kernelsweep")
+    except (InputError, MachineError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

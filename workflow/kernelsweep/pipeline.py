@@ -1,0 +1,44 @@
+"""What the Snakefile needs: the run's jobs, and the command that starts one."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from kernelsweep.errors import InputError, MachineError
+from kernelsweep.evaluation.worker import OWNER_VARIABLE
+from kernelsweep.jobs import Jobs
+from kernelsweep.run import resolve_run
+from kernelsweep.settings import read_settings
+
+# A target cannot have wildcards, so each stage has a second rule for its jobs.
+JOB_RULE_SUFFIX = "_job"
+
+
+def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
+    """Ends the process with one message if the config or a declaration has a mistake."""
+    chosen = workflow.dag_settings
+    targets = {str(name) for name in chosen.targets} if chosen else set()
+    forced = {str(name) for name in chosen.forcerun} if chosen else set()
+    try:
+        jobs = Jobs(resolve_run(read_settings(config), sorted(targets | forced)))
+        jobs.run.save()
+        jobs.report_marker()  # names every job, and so meets any mistake that is left
+    except (InputError, MachineError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        os._exit(2)  # Snakemake would add a traceback to any exception
+    os.environ[OWNER_VARIABLE] = str(os.getpid())
+    return jobs
+
+
+def force_jobs_of_forced_stages(workflow: Any) -> None:
+    """Make `--forcerun tune` reach the rule that does the tuning."""
+    if chosen := workflow.dag_settings:
+        forced = {*chosen.forcerun, *(chosen.targets if chosen.forcetargets else ())}
+        names = (f"{name}{JOB_RULE_SUFFIX}" for name in forced)
+        chosen.forcerun = frozenset({*chosen.forcerun, *filter(workflow.is_rule, names)})
+
+
+def stage_command(jobs: Jobs) -> str:
+    return shlex.join([sys.executable, "-Pm", "kernelsweep", "stage", f"--run={jobs.run.path}"])

@@ -1,0 +1,109 @@
+"""A run: settings, devices and versions, resolved once and handed to every job as a file."""
+
+import os
+import shutil
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from kernelsweep import catalogue
+from kernelsweep.backends.compiler import toolchain
+from kernelsweep.errors import InputError, Unavailable
+from kernelsweep.files import digest, read_json, write_json
+from kernelsweep.machine import CUPY_PACKAGES, allowed_cores, package_versions
+from kernelsweep.operation import Case, Operation
+from kernelsweep.paths import RUNS
+from kernelsweep.search.strategies import STRATEGIES
+from kernelsweep.settings import Settings, choose
+from kernelsweep.targets import Target, resolve_targets
+from kernelsweep.validation import validate
+
+LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")
+BASELINE_LIBRARIES = tuple(
+    f"nvidia-{name}{suffix}"
+    for name in ("cublas", "cusparse", "cudnn")
+    for suffix in ("", "-cu12", "-cu13")
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    targets: list[Target]
+    operation_names: list[str]
+    versions: dict[str, str]  # of libraries by name, and of compilers by language
+    requested: list[str]  # the targets on the command line
+
+    @cached_property
+    def path(self) -> Path:
+        return RUNS / f"run-{digest(self)[:10]}.json"
+
+    @property
+    def cores(self) -> int:
+        return allowed_cores(self.settings.cores)
+
+    @property
+    def has_gpu(self) -> bool:
+        return any(target.kind == "gpu" for target in self.targets)
+
+    def operation(self, name: str) -> Operation:
+        return catalogue.load(self.settings.kernels_folder / name)
+
+    def target(self, label: str) -> Target:
+        by_label = {target.label: target for target in self.targets}
+        return by_label[choose("device", label, by_label)]
+
+    def cases(self, target: Target, operation: Operation) -> list[Case]:
+        return operation.cases(self.settings.suite, target.kind)
+
+    def save(self) -> None:
+        if not self.path.exists():
+            write_json(self.path, asdict(self))
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        if not path.is_file():
+            raise InputError(f"{path} does not exist; snakemake writes it, also in a dry run")
+        saved = read_json(path)
+        saved["settings"] = Settings(**saved["settings"])
+        saved["targets"] = [Target(**target) for target in saved["targets"]]
+        _choose_compilers(saved["settings"])
+        return cls(**saved)
+
+
+def resolve_run(settings: Settings, requested: list[str]) -> Run:
+    """Raises `InputError` for any mistake that can be found before work begins."""
+    folder = settings.kernels_folder
+    if not folder.is_dir():
+        raise InputError(f"kernels: {folder} is not a folder")
+    names = known = catalogue.operation_names(folder)
+    if settings.operations is not None:
+        names = list(
+            dict.fromkeys(choose("operation", name, known) for name in settings.operations)
+        )
+    overrides = {choose("operation", name, known): own for name, own in settings.overrides.items()}
+    strategy = choose("strategy", settings.strategy, STRATEGIES)
+    settings = replace(settings, strategy=strategy, overrides=overrides)
+    _choose_compilers(settings)
+    run = Run(settings, resolve_targets(settings.devices), names, {}, sorted(requested))
+    operations = [run.operation(name) for name in names]
+    for operation in operations:
+        validate(operation)
+    languages = {each.language for op in operations for each in op.implementations.values()}
+    languages |= {"cuda", "c"}  # of the probes
+    versions = package_versions(*LIBRARIES, *BASELINE_LIBRARIES)
+    versions |= {language: _compiler_version(language) for language in sorted(languages)}
+    versions["compute-sanitizer"] = "present" if shutil.which("compute-sanitizer") else "absent"
+    return replace(run, versions=versions)
+
+
+def _choose_compilers(settings: Settings) -> None:
+    chosen = {"CC": settings.c_compiler, "FC": settings.fortran_compiler}
+    os.environ.update({variable: command for variable, command in chosen.items() if command})
+
+
+def _compiler_version(language: str) -> str:
+    try:
+        return toolchain(language).version(language)
+    except Unavailable:
+        return "absent"

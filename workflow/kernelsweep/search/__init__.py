@@ -1,0 +1,1 @@
+"""Choose which configurations to try. Only this layer imports Kernel Tuner."""

@@ -1,0 +1,102 @@
+"""Run the winners under compute-sanitizer, on the edge sizes and the smoke size."""
+
+import json
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from kernelsweep.backends.build import shorten
+from kernelsweep.errors import TrialError
+from kernelsweep.evaluation import locks, standalone
+from kernelsweep.evaluation.executor import Entry
+from kernelsweep.evaluation.task import Problem
+from kernelsweep.jobs import OperationJobs
+from kernelsweep.machine import Hardware
+from kernelsweep.records import Row, Status, Trial
+from kernelsweep.stages.job import edge_problems, executor_for, read_rows, row_of, write_rows
+
+TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+FOUND_ERRORS = 86  # the exit status that the sanitizer is told to give
+SLOWDOWN = 10  # times `timeout`
+ABSENT = "compute-sanitizer is not on the PATH; it comes with the CUDA toolkit"
+
+
+def sanitize(jobs: OperationJobs) -> None:
+    winners = _winners(jobs)
+    if shutil.which("compute-sanitizer"):
+        hardware, calls = _prepare(jobs, winners)
+        with locks.hold(hardware, shared=True), ThreadPoolExecutor(len(TOOLS)) as threads:
+            timeout = SLOWDOWN * jobs.run.settings.timeout
+            trials = list(threads.map(lambda tool: _run_all(tool, calls, hardware, timeout), TOOLS))
+    else:
+        trials = [[Trial({}, Status.SKIPPED, ABSENT)] * len(winners)] * len(TOOLS)
+    rows: list[Row] = [
+        row_of(jobs, size, entry.contender.name, replace(trial, config=entry.config))
+        | {"check": tool}
+        for tool, outcomes in zip(TOOLS, trials, strict=True)
+        for (entry, sizes), trial in zip(winners, outcomes, strict=True)
+        for size in sizes
+    ]
+    write_rows(jobs.sanitize(), {"checks": rows}, uses=[jobs.measure()])
+
+
+def _winners(jobs: OperationJobs) -> list[tuple[Entry, list[str]]]:
+    """Each distinct winning configuration, and the sizes that it won."""
+    sizes: dict[tuple[str, str], list[str]] = {}
+    for row in read_rows(jobs.measure(), "summary"):
+        if row.get("language") == "cuda" and row["status"] == Status.OK:
+            sizes.setdefault((row["implementation"], row["config"]), []).append(row["size"])
+    return [
+        (Entry(jobs.operation.implementations[name], json.loads(config)), won)
+        for (name, config), won in sizes.items()
+    ]
+
+
+def _prepare(
+    jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]
+) -> tuple[Hardware, list[list[standalone.Call]]]:
+    operation, seed = jobs.operation, jobs.run.settings.seed
+    smoke = [
+        Problem(operation.folder, case, seed, timed=False)
+        for case in operation.cases("smoke", "gpu")
+    ]
+    calls: list[list[standalone.Call]] = []
+    with executor_for(jobs.run, jobs.target) as executor:
+        for entry, _ in winners:
+            calls.append([])
+            admits = operation.implementations[entry.contender.name].admits
+            for problem in edge_problems(jobs) + smoke:
+                with suppress(TrialError):
+                    if admits(executor.values(problem, entry.config)):
+                        calls[-1].append(standalone.call_for(executor, problem, entry))
+    return executor.hardware, calls
+
+
+def _run_all(
+    tool: str, calls: list[list[standalone.Call]], hardware: Hardware, timeout: float
+) -> list[Trial]:
+    """All winners in one process; only if that is not clean, each in its own."""
+    together = _run(tool, [call for own in calls for call in own], hardware, timeout)
+    return [
+        together if own and (together.ok or len(calls) == 1) else _run(tool, own, hardware, timeout)
+        for own in calls
+    ]
+
+
+def _run(tool: str, calls: list[standalone.Call], hardware: Hardware, timeout: float) -> Trial:
+    if not calls:
+        return Trial({}, Status.SKIPPED, "this configuration runs at no edge or smoke size")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", str(FOUND_ERRORS)]
+    quieter = ["--print-limit", "3", "--show-backtrace", "device", "--report-api-errors", "no"]
+    try:
+        done = standalone.run_under([*sanitizer, *quieter], calls, hardware, timeout)
+    except subprocess.TimeoutExpired:
+        return Trial({}, Status.TIMEOUT, f"{tool} gave no result after {timeout:g} s")
+    words = f"{tool}: {shorten(done.stdout.replace('========= ', ''))}"
+    if "not supported" in done.stdout.casefold():
+        return Trial({}, Status.SKIPPED, words)
+    if done.returncode:
+        return Trial({}, Status.WRONG if done.returncode == FOUND_ERRORS else Status.CRASHED, words)
+    return Trial({}, Status.OK)

@@ -1,0 +1,49 @@
+"""Turn the `devices` of the config into hardware."""
+
+import re
+from dataclasses import dataclass
+
+from kernelsweep.device import Kind
+from kernelsweep.errors import InputError, MachineError
+from kernelsweep.machine import Hardware, this_cpu, visible_gpus
+
+LABEL = r"\w[\w.+-]*"
+RESERVED_LABELS = ("published",)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A device to measure. Its label names its folder and its rows."""
+
+    label: str
+    kind: Kind
+    driver: str = ""  # unknown for a label from the config, whose device may be on another node
+
+    def hardware(self) -> Hardware:
+        present = [this_cpu()] if self.kind == "cpu" else visible_gpus()
+        for hardware in present:
+            if hardware.answers_to(self.label):
+                return hardware
+        found = ", ".join(hardware.name for hardware in present) or "no GPU"
+        raise MachineError(f"this job is for the device {self.label}, but this machine has {found}")
+
+
+def resolve_targets(devices: list[str]) -> list[Target]:
+    targets = [_resolve(device) for device in devices]
+    return list({target.label: target for target in targets}.values())
+
+
+def _resolve(device: str) -> Target:
+    label = device.casefold()
+    if label not in ("auto", "gpu", "cpu"):
+        if not re.fullmatch(LABEL, label) or label in RESERVED_LABELS:
+            raise InputError(f"devices: {device!r} is not auto, gpu, cpu or a label such as h100")
+        return Target(label, "cpu" if label.startswith("cpu-") else "gpu")
+    gpus = [] if label == "cpu" else visible_gpus()
+    if label == "gpu" and not gpus:
+        raise InputError(
+            "devices: gpu was asked for, but no NVIDIA GPU is visible. "
+            "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or choose devices=[cpu]"
+        )
+    hardware = gpus[0] if gpus else this_cpu()
+    return Target(hardware.label, hardware.kind, hardware.driver)

@@ -1,0 +1,13 @@
+rule check:
+    """Run each implementation on the edge sizes and special values."""
+    input:
+        JOBS.outputs("check"),
+
+
+rule check_job:
+    output:
+        "results/{device}/{operation}/check-{key}.json",
+    priority: 1
+    threads: ALONE
+    shell:
+        "{STAGE} check --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

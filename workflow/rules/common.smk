@@ -1,0 +1,24 @@
+from kernelsweep import closing, pipeline
+from kernelsweep.jobs import KEY_LENGTH, TABLE_FILES
+
+JOBS = pipeline.prepare(workflow, config)
+STAGE = pipeline.stage_command(JOBS)
+
+TABLES = [f"results/{name}.parquet" for name in TABLE_FILES]
+REPORT = ["reports/index.html", JOBS.report_marker()]
+# Snakemake rebuilds a missing file only if a target names it.
+EVERYTHING = [*JOBS.outputs("inputs"), *JOBS.measurements(), JOBS.tables_marker(), *TABLES, *REPORT]
+
+# A job that times anything runs alone.
+ALONE = workflow.cores or 1
+
+
+wildcard_constraints:
+    device="[^/]+",
+    operation="[^/]+",
+    implementation="[^/-]+",
+    key=f"[0-9a-f]{{{KEY_LENGTH}}}",
+
+
+def jobs_of(wildcards):
+    return JOBS.of(wildcards.device, wildcards.operation)

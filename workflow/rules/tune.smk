@@ -1,0 +1,15 @@
+rule tune:
+    """Sweep each implementation, verifying every trial."""
+    input:
+        JOBS.outputs("tune"),
+
+
+rule tune_job:
+    input:
+        lambda wildcards: jobs_of(wildcards).inputs(),
+    output:
+        "results/{device}/{operation}/tune-{implementation}-{key}.json",
+    priority: 2
+    threads: ALONE
+    shell:
+        "{STAGE} tune --device={wildcards.device:q} --operation={wildcards.operation:q} --implementation={wildcards.implementation:q} --output={output:q}"
