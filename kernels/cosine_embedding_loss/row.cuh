@@ -1,0 +1,30 @@
+// The three sums of a pair of rows, and the loss that they give.
+#pragma once
+#include "reduce.cuh"
+
+struct RowSums {
+    float ab = 0, aa = 0, bb = 0;
+
+    __device__ void add(float a, float b) {
+        ab += a * b;
+        aa += a * a;
+        bb += b * b;
+    }
+
+    __device__ RowSums operator+(RowSums other) const {
+        return {ab + other.ab, aa + other.aa, bb + other.bb};
+    }
+
+    template <int LANES>
+    __device__ RowSums over_lanes() const {
+        return {warp_sum<LANES>(ab), warp_sum<LANES>(aa), warp_sum<LANES>(bb)};
+    }
+
+    __device__ float loss(float label, float margin) const {
+        constexpr float EPSILON = 1e-12f;
+        // Two roots, because the product of the squared norms can overflow.
+        const float cosine = ab / (sqrtf(aa + EPSILON) * sqrtf(bb + EPSILON));
+        if (label > 0) return 1 - cosine;
+        return cosine < margin ? 0 : cosine - margin;  // unlike fmaxf, this keeps a NaN
+    }
+};

@@ -1,0 +1,3 @@
+#include "term.cuh"
+
+#include "loss/single_launch.cuh"

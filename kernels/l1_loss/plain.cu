@@ -1,0 +1,3 @@
+#include "term.cuh"
+
+#include "loss/plain.cuh"

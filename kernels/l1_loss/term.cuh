@@ -1,0 +1,3 @@
+#pragma once
+
+__device__ __forceinline__ float term(float a, float b) { return fabsf(a - b); }
