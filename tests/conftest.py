@@ -1,0 +1,29 @@
+import os
+import shutil
+
+import pytest
+from projects import Project
+
+from kernelsweep import machine
+
+HAS_GPU = bool(machine.visible_gpus())
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_locks(tmp_path_factory):
+    """Tests time nothing that matters, so they need not wait for real runs or for each other."""
+    folder = tmp_path_factory.mktemp("locks")
+    os.environ["KERNELSWEEP_LOCKS"] = str(folder)
+    yield
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

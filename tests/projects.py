@@ -1,0 +1,47 @@
+"""A user's project in a folder of its own, driven through the command line."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import pandas as pd
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-Pm", "kernelsweep"]
+
+
+@dataclass
+class Project:
+    folder: Path
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text), encoding="utf-8")
+        return path
+
+    def command(self, *arguments, status=0, env=None):
+        """Both output streams as one text. `status` is the exit status to insist on, if any."""
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=900,
+            check=False,
+        )
+        assert status in (None, done.returncode), done.stdout
+        return done.stdout
+
+    def run(self, *arguments, status=0, env=None, **config):
+        """The workflow, on the CPU unless `devices` says otherwise."""
+        settings = [f"{key}={value}" for key, value in ({"devices": "cpu"} | config).items()]
+        return self.command("run", *arguments, "--config", *settings, status=status, env=env)
+
+    def table(self, name):
+        return pd.read_parquet(self.folder / "results" / f"{name}.parquet")
