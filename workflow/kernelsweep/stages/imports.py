@@ -1,0 +1,22 @@
+"""Read the old results that the config lists under `imports`."""
+
+from kernelsweep import closing
+from kernelsweep.exchange.importing import import_files, imported_rows
+from kernelsweep.jobs import Jobs
+from kernelsweep.records import Row, Status
+from kernelsweep.stages.job import write_rows
+
+
+def imports(jobs: Jobs) -> None:
+    rows = imported_rows(import_files(jobs.run.settings.imports))
+    # Under names of their own, so that nothing ranks or judges them with the measurements.
+    write_rows(jobs.imports(), {f"imported {table}": each for table, each in rows.items()})
+    closing.say(jobs.run.path, [_line(best, rows["trials"]) for best in rows["summary"]])
+
+
+def _line(best: Row, trials: list[Row]) -> str:
+    own = [row for row in trials if row["implementation"] == best["implementation"]]
+    failed = sum(row["status"] != Status.OK for row in own)
+    time = f", best {best['time_us'] / 1000:.6g} ms" if best["time_us"] else ""
+    remarks = f" ({best['message']})" if best["message"] else ""
+    return f"Imported {best['implementation']}: {len(own)} trials, {failed} failed{time}{remarks}."
