@@ -68,25 +68,27 @@ def test_every_page_is_whole_self_contained_and_fits_a_phone(page, eventful):
 
 def test_sorting_is_by_value_with_blanks_last(page, eventful):
     page.goto((eventful / "index.html").as_uri())
-    page.get_by_role("button", name="Time").click()
+    headings = page.locator("#winners thead")
+    headings.get_by_role("button", name="Time").click()
     assert column(page, "Operation")[-1] == "lost"  # 2.00 ms, which would come first as text
-    page.get_by_role("button", name="Speed-up").click()
+    headings.get_by_role("button", name="Speed-up").click()
     assert column(page, "Speed-up")[:2] == ["▼ 0.50×", "tie"]
-    page.get_by_role("button", name="Speed-up").click()
+    headings.get_by_role("button", name="Speed-up").click()
     assert column(page, "Speed-up")[0] == "3.00×"
     assert column(page, "Speed-up")[-3:] == ["▼ 0.50×", "–", "–"]
 
 
 def test_filters_combine(page, eventful):
     page.goto((eventful / "index.html").as_uri())
-    page.get_by_role("searchbox").fill("SCALE")
-    assert column(page, "Operation") == ["scale"] * 3
-    page.get_by_label("source").select_option("gpu-b (published)")
+    form = page.locator("[data-table=winners]")
+    form.get_by_role("searchbox").fill("SCALE")
+    assert column(page, "Operation") == ["scale"] * 2
+    form.get_by_label("source").select_option("gpu-b (published)")
     assert column(page, "Device") == ["gpu-b (published)"]
-    assert page.locator("output").inner_text() == "1 of 7 rows"
-    page.get_by_role("searchbox").fill("")
-    page.get_by_label("source").select_option("")
-    page.get_by_label("verdict").select_option("Losses")
+    assert form.locator("output").inner_text() == "1 of 6 rows"
+    form.get_by_role("searchbox").fill("")
+    form.get_by_label("source").select_option("")
+    form.get_by_label("verdict").select_option("Losses")
     assert column(page, "Operation") == ["lost"]
 
 

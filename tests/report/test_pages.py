@@ -3,7 +3,6 @@
 import csv
 import html
 import re
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -27,7 +26,7 @@ def build(folder, tables):
 
 def test_the_overview_leads_with_what_is_partial_or_failed(eventful):
     text = text_of(eventful / "index.html")
-    marks = ["Partial run.", "Not measured in this run", "1 failure", "4 regressions", "Winners"]
+    marks = ["Partial run.", "Imported results.", "1 failure", "5 regressions", "Winners"]
     assert sorted(marks, key=text.index) == marks
     assert "Nothing failed" not in text and "No GPU ran" not in text
 
@@ -35,7 +34,7 @@ def test_the_overview_leads_with_what_is_partial_or_failed(eventful):
 def test_foreign_rows_are_labelled_wherever_they_appear(eventful):
     for name in ("index.html", "devices.html", "correctness.html", "operations/scale.html"):
         text = text_of(eventful / name)
-        assert text.count("gpu-b") == text.count("gpu-b (published)") > 0
+        assert text.count("gpu-b") == text.count("gpu-b (published)") > 1
     assert "not verified" in text_of(eventful / "operations/tied.html")
 
 
@@ -114,7 +113,8 @@ def test_durations_have_three_digits(microseconds, text):
     assert formats.duration(microseconds).split() == text.split()
 
 
-def test_the_manual_explains_every_column():
-    manual = (Path(__file__).parents[2] / "docs/tables.md").read_text()
-    names = {name for table, columns in TABLES.items() for name in (table, *columns)}
-    assert {name for name in names if f"`{name}`" not in manual} == set()
+def test_the_data_page_explains_every_column(eventful):
+    text = text_of(eventful / "data.html")
+    for table in ("summary", "trials", "checks", "environment", "catalogue"):
+        for name, column in TABLES[table].items():
+            assert f"{name} {column.type} {column.meaning}" in text

@@ -1,4 +1,12 @@
-if JOBS.only_others_measured() and "report" in JOBS.run.requested:
+from pathlib import Path
+
+# The tables came from another machine, and only their report is asked for.
+RENDER_ONLY = JOBS.only_others_measured() and set() < set(JOBS.run.requested) <= {
+    "report",
+    "publish",
+}
+
+if RENDER_ONLY:
 
     rule report:
         """Render tables that came from another machine, and measure nothing."""
@@ -16,3 +24,19 @@ else:
             REPORT,
         shell:
             "{STAGE} report"
+
+
+def for_snakemake_report(wildcards):
+    """Marked as inputs: were they outputs, Snakemake would delete them before each build."""
+    categories = {
+        "Overview": ("reports/plots/overview", "{name}.svg"),
+        "Operations": ("reports/plots/operations", "{name}.svg"),
+        "Strategies": ("reports/plots/strategies", "{name}.svg"),
+        "Tables": ("reports/data", "{name}.csv"),
+    }
+    for category, (folder, pattern) in categories.items():
+        if Path(folder).is_dir():
+            yield report(folder, patterns=[pattern], category=category, labels={"name": "{name}"})
+
+
+EVERYTHING.append(for_snakemake_report)

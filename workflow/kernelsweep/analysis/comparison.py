@@ -8,13 +8,17 @@ import pandas as pd
 
 from kernelsweep.analysis import noise
 from kernelsweep.analysis.correctness import is_unverified
-from kernelsweep.analysis.results import is_measured, json_object, to_rows
-from kernelsweep.errors import InputError
+from kernelsweep.analysis.results import (
+    as_published,
+    is_ours,
+    json_object,
+    read_summary_file,
+    to_rows,
+)
 from kernelsweep.records import FAULTY, Row
-from kernelsweep.tables import read_table
+from kernelsweep.saved import is_published, summary_files
 
 Key = tuple[str, str, str, str]
-KEY_COLUMNS = ("device", "operation", "size", "implementation")
 
 # Worst first: the order in which changes are listed.
 VERDICTS = (
@@ -44,6 +48,10 @@ class Change:
         return self.new or self.old or {}
 
     @property
+    def rank(self) -> int:
+        return VERDICTS.index(self.verdict)
+
+    @property
     def fails(self) -> bool:
         """A library that slows down is worth knowing about, but is no regression of a kernel."""
         slower_kernel = self.verdict == "slower" and self.row["kind"] != "baseline"
@@ -68,6 +76,12 @@ class Comparison:
         """Nothing was compared, which must not pass for "no regression"."""
         return not any(change.ratio or change.fails for change in self.changes)
 
+    @property
+    def too_noisy(self) -> list[Change]:
+        """The same only within a margin that could hide a change of twice the threshold."""
+        wide = 2 * max(self.threshold, noise.REPEATABILITY)
+        return [change for change in self.having("same") if (change.margin or 0) > wide]
+
     def devices(self, side: str) -> list[str]:
         rows = (getattr(change, side) for change in self.changes)
         return sorted({row["device"] for row in rows if row})
@@ -77,15 +91,9 @@ class Comparison:
 
 
 def read_summary(path: Path) -> pd.DataFrame:
-    """`path` is a summary table, or a results folder that holds one."""
-    file = path / "summary.parquet" if path.is_dir() else path
-    if not file.is_file():
-        raise InputError(f"{file} does not exist; give a summary.parquet or its results folder")
-    table = read_table(file)
-    lacking = [name for name in (*KEY_COLUMNS, "kind", "status", "time_us") if name not in table]
-    if lacking:
-        raise InputError(f"{file} is not a summary table: it has no {', '.join(lacking)}")
-    return table
+    tables = {file: read_summary_file(file) for file in summary_files(path)}
+    labelled = [as_published(each) if is_published(file) else each for file, each in tables.items()]
+    return pd.concat(labelled, ignore_index=True)
 
 
 def compare(
@@ -93,14 +101,14 @@ def compare(
 ) -> Comparison:
     before, after = _keyed(old), _keyed(new)
     changes = [_change(before.get(key), after.get(key), threshold) for key in before | after]
-    changes.sort(key=lambda change: (not change.fails, VERDICTS.index(change.verdict)))
+    changes.sort(key=lambda change: (not change.fails, change.rank))
     return Comparison(changes, threshold)
 
 
 def _keyed(table: pd.DataFrame) -> dict[Key, Row]:
     rows = to_rows("summary", table)
     # Rows that were only carried along would always compare as the same.
-    own = [row for row in rows if is_measured(row)] or rows
+    own = [row for row in rows if is_ours(row)] or rows
     return {(r["device"], r["operation"], r["size"], r["implementation"]): r for r in own}
 
 

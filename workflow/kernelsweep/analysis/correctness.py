@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kernelsweep.analysis.results import Results, group, is_measured
+from kernelsweep.analysis.results import Results, group, is_ours
 from kernelsweep.records import FAULTY, Row
 
 FINAL, SWEEP = "final", "sweep"
@@ -52,7 +52,7 @@ def outcomes(results: Results) -> list[Row]:
 
 def failures(rows: Iterable[Row]) -> list[Cause]:
     """An imported sweep's failures are history, and no fault of this run."""
-    return causes(row for row in rows if row["status"] in FAULTY and is_measured(row))
+    return causes(row for row in rows if row["status"] in FAULTY and is_ours(row))
 
 
 def causes(rows: Iterable[Row]) -> list[Cause]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,23 +11,52 @@ from typing import Any
 import pandas as pd
 
 from kernelsweep.columns import TABLES
+from kernelsweep.errors import InputError
 from kernelsweep.records import Row
+from kernelsweep.saved import SUMMARY
 from kernelsweep.tables import read_table
 
-REQUIRED_TABLES = ("summary", "trials", "checks", "environment", "catalogue")
 Tables = Mapping[str, pd.DataFrame]
 
-_NAME_COLUMNS = ("device", "operation", "size", "implementation")
+KEY_COLUMNS = ("device", "operation", "size", "implementation")
 
 
 def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
-    """The tables that every run writes, and those of the optional targets that have run."""
-    paths = {name: folder / f"{name}.parquet" for name in (*REQUIRED_TABLES, *TABLES)}
-    return {
-        name: read_table(path)
-        for name, path in paths.items()
-        if name in REQUIRED_TABLES or path.exists()
+    """The summary, and whichever other tables lie beside it."""
+    others = {name: folder / f"{name}.parquet" for name in TABLES if name != "summary"}
+    return {"summary": read_summary_file(folder / SUMMARY)} | {
+        name: read_table(path) for name, path in others.items() if path.exists()
     }
+
+
+def read_summary_file(file: Path) -> pd.DataFrame:
+    table = read_table(file)
+    if lacking := [
+        name for name in (*KEY_COLUMNS, "kind", "status", "time_us") if name not in table
+    ]:
+        raise InputError(f"{file} is not a summary table: it has no {', '.join(lacking)}")
+    return table
+
+
+def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
+    """The tables of several devices as one run."""
+    parts = defaultdict(list)
+    for folder in folders:
+        for name, table in read_tables(folder).items():
+            parts[name].append(as_published(table))
+    tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+    if "catalogue" in tables:
+        catalogue = tables["catalogue"]
+        tables["catalogue"] = catalogue.drop_duplicates(["operation", "implementation"])
+    return tables
+
+
+def as_published(table: pd.DataFrame) -> pd.DataFrame:
+    """Published tables are copies of a run's, so their rows still say "measured"."""
+    if "device" not in table:
+        return table
+    origin = table.get("origin", pd.Series("measured", table.index))
+    return table.assign(origin=origin.astype(object).where(origin == "imported", "published"))
 
 
 def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
@@ -37,7 +66,7 @@ def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
     columns = [table[each].astype(object).where(table[each].notna(), None) for each in names]
     rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
     for row in rows:
-        row.update({column: row[column] or "" for column in _NAME_COLUMNS if column in row})
+        row.update({column: row[column] or "" for column in KEY_COLUMNS if column in row})
         if "time_us" in row and not (row["status"] == "ok" and is_positive(row["time_us"])):
             row["time_us"] = None
         if "device" in row:
@@ -47,6 +76,11 @@ def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
 
 def is_measured(row: Row) -> bool:
     return row.get("origin") not in ("imported", "published")
+
+
+def is_ours(row: Row) -> bool:
+    """Checked and timed by kernelsweep, here or for publication."""
+    return row.get("origin") != "imported"
 
 
 def is_positive(value: float | None) -> bool:
@@ -85,7 +119,7 @@ class Results:
 
     def sources(self) -> list[str]:
         """Every device, those measured here first."""
-        rows = [*self.environment, *self.summary, *self.checks]
+        rows = [*self.environment, *self.summary, *self.checks, *self.trials]
         rows.sort(key=lambda row: not is_measured(row))
         return list(dict.fromkeys(row["source"] for row in rows))
 

@@ -76,6 +76,27 @@ class Score:
         return cls(verdicts, geometric_mean(speedups) if speedups else None)
 
 
+@dataclass(frozen=True)
+class Lead:
+    """One operation on one device: its largest size, and the size at which it does worst."""
+
+    shown: Contest
+    worst: Contest | None
+
+
+def leads(contests: Iterable[Contest]) -> list[Lead]:
+    """Those that have no time come last."""
+    operations: dict[tuple[str, str], list[Contest]] = {}
+    for contest in contests:
+        operations.setdefault((contest.source, contest.operation), []).append(contest)
+    found = [
+        Lead(largest(own) or own[-1], min(ranked, key=lambda c: c.speedup or 0, default=None))
+        for own in operations.values()
+        for ranked in [[contest for contest in own if contest.speedup]]
+    ]
+    return sorted(found, key=lambda lead: lead.shown.winner is None)
+
+
 def find_contests(results: Results) -> list[Contest]:
     """By device, then operation, then from the least work to the most."""
     sources = results.sources()

@@ -16,6 +16,8 @@ from kernelsweep.records import Row
 
 Setting = frozenset[tuple[str, str]]
 
+FEWEST_FOR_IMPORTANCE = 5  # timed configurations; with fewer, any parameter explains them
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -58,6 +60,21 @@ class Sweep:
         """The slowest time over the fastest."""
         return max(self.times.values()) / min(self.times.values()) if self.times else None
 
+    @property
+    def objectives(self) -> dict[str, str]:
+        return objectives_of(self.result)
+
+    @cached_property
+    def front(self) -> list[Row]:
+        """The trials that no other beats in every objective, best first in the leading one."""
+        column, sense = next(iter(self.objectives.items()))
+        best = [row for row in self.trials if row.get("pareto") and row.get(column) is not None]
+        return sorted(best, key=lambda row: row[column], reverse=sense == "max")
+
+    @property
+    def quickest(self) -> list[Row]:
+        return sorted((row for row in self.trials if row["time_us"]), key=lambda r: r["time_us"])
+
     @cached_property
     def importance(self) -> dict[str, float]:
         """The share of the variance in log time that each parameter explains, largest first.
@@ -71,7 +88,7 @@ class Sweep:
             for name in sorted({name for config in configs for name in config})
         }
         levels = {name: codes for name, codes in levels.items() if codes.any()}
-        if not levels:
+        if not levels or len(configs) < FEWEST_FOR_IMPORTANCE:
             return {}
         rest = np.log(list(self.times.values()))
         rest -= rest.mean()
@@ -126,6 +143,11 @@ def find_sweeps(contests: Sequence[Contest], trials: Sequence[Row]) -> list[Swee
         and (key := (contest.source, contest.operation, contest.size, row["implementation"]))
         in groups
     ]
+
+
+def objectives_of(row: Row) -> dict[str, str]:
+    """Each column that was optimised, with "min" or "max". The first picks the winner."""
+    return json_object(row.get("objective")) or {"time_us": "min"}
 
 
 def setting(config: str | None) -> Setting:

@@ -8,7 +8,7 @@ import pandas as pd
 from kernelsweep.analysis import correctness, standings
 from kernelsweep.analysis.comparison import compare, read_summary
 from kernelsweep.analysis.convergence import Race, find_races
-from kernelsweep.analysis.results import Results, Tables, flags_of, is_measured, read_tables
+from kernelsweep.analysis.results import Results, Tables, flags_of, is_ours, read_tables
 from kernelsweep.analysis.standings import Contest
 from kernelsweep.records import Row
 from kernelsweep.report import figures
@@ -16,14 +16,19 @@ from kernelsweep.report.downloads import write_downloads
 from kernelsweep.report.formats import slug
 from kernelsweep.report.operation_pages import add_operation
 from kernelsweep.report.site import ENTRY, Site
-from kernelsweep.report.styles import strategy_styles, styles_of
+from kernelsweep.report.styles import strategy_styles
 
 
-def build_report(results: Path, reports: Path, compare_to: Path | None = None) -> None:
-    build_site(read_tables(results), reports, read_summary(compare_to) if compare_to else None)
+def build_report(
+    results: Path, reports: Path, compare_to: Path | None = None, cores: int = 1
+) -> None:
+    earlier = read_summary(compare_to) if compare_to else None
+    build_site(read_tables(results), reports, earlier, cores)
 
 
-def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None) -> Site:
+def build_site(
+    tables: Tables, folder: Path, earlier: pd.DataFrame | None = None, cores: int = 1
+) -> Site:
     results = Results.from_tables(tables)
     operations = results.by_operation()
     contests = standings.find_contests(results)
@@ -38,7 +43,6 @@ def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None
         failures=correctness.failures(outcomes),
         comparison=comparison,
         has_strategies=bool(races),
-        all_styles={name: styles_of(own) for name, own in operations.items()},
     )
     for name, own in operations.items():
         add_operation(site, name, own)
@@ -53,23 +57,26 @@ def build_site(tables: Tables, folder: Path, earlier: pd.DataFrame | None = None
         site.page("comparison.html", "comparison.html")
     downloads = [write_downloads(site, name, table) for name, table in tables.items()]
     site.page("data.html", "data.html", downloads=downloads)
-    site.finish()
+    site.finish(cores)
     return site
 
 
 def _describe_run(results: Results) -> Row:
     """What makes a run partial or doubtful, for the top of the pages."""
-    devices = [row for row in results.environment if is_measured(row)]
-    own = [row for row in results.summary if is_measured(row)]
-    declared = {row["operation"] for row in results.catalogue}
+    devices, own = (list(filter(is_ours, rows)) for rows in (results.environment, results.summary))
+    imported = [row for row in results.summary if not is_ours(row)]
+    ran = {row["operation"] for row in own}
+    left_out = {row["operation"] for row in results.catalogue if row["selected"] is False} - ran
     return dict(
         devices=devices,
         cpu_only=bool(devices) and all(row["kind"] == "cpu" for row in devices),
         smoke=any(row["suite"] == "smoke" for row in devices),
-        declared=len(declared),
-        left_out=sorted(declared - {row["operation"] for row in own}),
+        ran=len(ran),
+        left_out=sorted(left_out),
         timed=any(row["time_us"] for row in own),
-        foreign=list(dict.fromkeys(r["source"] for r in results.summary if not is_measured(r))),
+        names=list(dict.fromkeys(row["name"] for row in devices) or {r["device"]: 0 for r in own}),
+        published=list(dict.fromkeys(row["source"] for row in own if row["origin"] == "published")),
+        imported=list(dict.fromkeys(row["source"] for row in imported)),
         flags=Counter(flag for row in own for flag in flags_of(row)),
         unverified=sum(map(correctness.is_unverified, own)),
     )
@@ -90,9 +97,17 @@ def _add_overview(site: Site, results: Results, contests: list[Contest]) -> None
         for source, own in standings.by_source(contests).items()
     ]
     trials, checks = (
-        correctness.Tally.of(filter(is_measured, rows)) for rows in (results.trials, results.checks)
+        correctness.Tally.of(filter(is_ours, rows)) for rows in (results.trials, results.checks)
     )
-    site.page(ENTRY, ENTRY, contests=contests, devices=devices, trials=trials, checks=checks)
+    site.page(
+        ENTRY,
+        ENTRY,
+        contests=contests,
+        leads=standings.leads(contests),
+        devices=devices,
+        trials=trials,
+        checks=checks,
+    )
 
 
 def _add_devices(site: Site, contests: list[Contest]) -> None:

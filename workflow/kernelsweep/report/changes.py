@@ -10,6 +10,8 @@ from kernelsweep.analysis.sweeps import setting
 from kernelsweep.records import Row
 from kernelsweep.report import formats
 
+LONGEST_NAME = 60
+
 _ONE_SIDED = ("only old", "only new")
 _UNCHANGED = ("same", "no time")
 _HEADINGS = ("Verdict", "Operation", "Size", "Implementation", "Device")
@@ -27,14 +29,19 @@ def tally(comparison: Comparison) -> str:
     if comparison.is_void:
         old, new = (", ".join(comparison.devices(side)) or "none" for side in ("old", "new"))
         return f"No row is timed in both runs. Old devices: {old}. New devices: {new}."
-    return ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items()) + "."
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
+    if not (noisy := comparison.too_noisy):
+        return f"{counts}."
+    widest = formats.percent(max(change.margin or 0 for change in noisy))
+    rows = formats.plural(len(noisy), "row")
+    return f"{counts}. Noise of up to {widest} could hide a change in {rows}."
 
 
 def note(change: Change) -> str:
     """What helps to explain a verdict."""
     old, new = change.old, change.new
     notes = ["baseline"] if change.row["kind"] == "baseline" else []
-    if change.verdict in ("broken", "not run") and new:
+    if new and (change.verdict == "broken" or new["status"] != "ok"):
         notes.append("not verified" if is_unverified(new) else first_line(new["message"]))
     if old and new and change.verdict == "other problem":
         notes.append(" → ".join(formats.settings(row["dimensions"]) for row in (old, new)))
@@ -47,6 +54,21 @@ def note(change: Change) -> str:
             remarks = flags_of(row) + ([] if is_measured(row) else [row["origin"]])
             notes += [f"{side} {remark}".replace("_", " ") for remark in remarks]
     return formats.shorten("; ".join(filter(None, notes)), 200)
+
+
+def plain_text(comparison: Comparison) -> str:
+    """For a terminal, where the last lines stay in view: the worst comes last."""
+    changes = sorted(comparison.changes, key=lambda change: (change.fails, -change.rank))
+    lines = [[*_HEADINGS, *_NUMBERS, "Note"], *map(_cells, changes)]
+    aligned = [
+        [
+            (cell.rjust if column[0] in _NUMBERS else cell.ljust)(max(map(len, column)))
+            for cell in column
+        ]
+        for column in zip(*lines, strict=True)
+    ]
+    table = "\n".join("  ".join(cells).rstrip() for cells in zip(*aligned, strict=True))
+    return f"{table}\n\n{headline(comparison)}. {tally(comparison)}"
 
 
 def markdown(comparison: Comparison) -> str:
@@ -74,19 +96,25 @@ def _table(changes: Sequence[Change]) -> str:
     if not changes:
         return ""
     rule = ["---"] * len(_HEADINGS) + ["--:"] * len(_NUMBERS) + ["---"]
-    lines = [[*_HEADINGS, *_NUMBERS, "Note"], rule, *map(_cells, changes)]
+    lines = [[*_HEADINGS, *_NUMBERS, "Note"], rule, *map(_marked_up, changes)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _cells(change: Change) -> list[str]:
     names = [change.row[column] for column in ("operation", "size", "implementation", "device")]
     return [
-        f"**{change.verdict}**" if change.fails else change.verdict,
-        *map(_escape, [*names, _outcome(change.old), _outcome(change.new)]),
+        change.verdict,
+        *(formats.shorten(name, LONGEST_NAME) for name in names),
+        *map(_outcome, (change.old, change.new)),
         formats.change(change.ratio),
         formats.percent(change.margin, 1),
-        _escape(note(change)),
+        note(change),
     ]
+
+
+def _marked_up(change: Change) -> list[str]:
+    verdict, *rest = map(_escape, _cells(change))
+    return [f"**{verdict}**" if change.fails else verdict, *rest]
 
 
 def _outcome(row: Row | None) -> str:
@@ -97,5 +125,5 @@ def _outcome(row: Row | None) -> str:
 
 def _escape(text: str) -> str:
     """An underscore inside a word means nothing in Markdown, so names stay readable."""
-    line = re.sub(r"[\x00-\x1f\x7f]", " ", text)
+    line = formats.shorten(text, len(text))
     return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

@@ -193,15 +193,18 @@ def heat_map(axes: Axes, grid: Grid, most_labels: int) -> None:
     axes.set_ylim(len(labels), 0)
 
 
-def pareto(axes: Axes, points: Sequence[tuple[float, float, bool]], colour: str) -> None:
-    times, energies, _ = zip(*points, strict=True)
-    sns.scatterplot(x=times, y=energies, color=colour, s=26, ax=axes)
-    front = np.array(sorted((time, energy) for time, energy, on_front in points if on_front))
+def pareto(
+    axes: Axes, points: Sequence[tuple[float, float, bool]], labels: Sequence[str], colour: str
+) -> None:
+    x, y, _ = zip(*points, strict=True)
+    sns.scatterplot(x=x, y=y, color=colour, s=26, ax=axes)
+    front = np.array(sorted(point[:2] for point in points if point[2]))
     look: Look = dict(color=INK, marker="o", markerfacecolor="none", linestyle="-", linewidth=1)
-    axes.plot(*front.T, drawstyle="steps-post", **look)
-    log_axis(axes.xaxis, times)
-    log_axis(axes.yaxis, energies)
-    frame(axes, "time (µs)", "energy a call (mJ)", legend=[key("Pareto front", **look)])
+    axes.plot(*front.T, **look)
+    for axis, values in ((axes.xaxis, x), (axes.yaxis, y)):
+        if min(values) > 0:  # a user's metric can be anything
+            log_axis(axis, values)
+    frame(axes, labels[0], labels[1], legend=[key("Pareto front", **look)])
 
 
 def convergence(axes: Axes, curves: Sequence[Curve], styles: Mapping[str, Style]) -> None:

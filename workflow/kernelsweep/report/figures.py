@@ -40,9 +40,7 @@ def speedups(contests: Sequence[Contest]) -> Figure | None:
 def roofline(contests: Sequence[Contest], device: Row | None) -> Figure | None:
     if device is None or not device["bandwidth"]:
         return None
-    names = dict.fromkeys(contest.operation for contest in contests)
-    chosen = (standings.largest(c for c in contests if c.operation == name) for name in names)
-    winners = [each.winner for each in chosen if each and each.winner]
+    winners = [lead.shown.winner for lead in standings.leads(contests) if lead.shown.winner]
     points = [
         (row["operation"], row["flops"] / row["bytes"], rate(row, "flops"), row["unit"] or "fp32")
         for row in winners
@@ -56,8 +54,11 @@ def roofline(contests: Sequence[Contest], device: Row | None) -> Figure | None:
     return Figure("roofline", data, 4.8 if len(points) > 8 else HEIGHT)
 
 
-def ladder(contest: Contest, work: Work, styles: Styles) -> Figure:
+def ladder(contest: Contest, work: Work, styles: Styles) -> Figure | None:
     rows = _in_ladder_order(contest.timed, styles)
+    limit = limit_rate(contest.winner, work) if contest.winner else None
+    if len(rows) < 2 and not limit:
+        return None
     scale, unit = _rate_unit(rows, work)
     bars = [
         (
@@ -68,14 +69,13 @@ def ladder(contest: Contest, work: Work, styles: Styles) -> Figure:
         )
         for row in rows
     ]
-    limit = limit_rate(contest.winner, work) if contest.winner else None
     data = dict(bars=bars, unit=unit, limit=limit and limit / scale)
     return Figure("bars", data, _height_for(len(bars), 0.36))
 
 
 def rate_over_size(contests: Sequence[Contest], work: Work, styles: Styles) -> Figure | None:
     timed = [contest for contest in contests if contest.timed]
-    if not timed:
+    if len(timed) < 2:
         return None
     rows = _in_ladder_order([row for contest in timed for row in contest.timed], styles)
     scale, unit = _rate_unit(rows, work)
@@ -115,7 +115,9 @@ def spread(sweeps: Sequence[Sweep], styles: Styles) -> Figure | None:
                 marks={name: time / winner["time_us"] for name, time in marks.items() if time},
             )
         )
-    return Figure("spread", dict(rows=rows), _height_for(len(rows), 0.27)) if rows else None
+    if all(len(row["dots"]) < 2 for row in rows):
+        return None
+    return Figure("spread", dict(rows=rows), _height_for(len(rows), 0.27))
 
 
 def heat_map(sweep: Sweep) -> Figure | None:
@@ -127,14 +129,40 @@ def heat_map(sweep: Sweep) -> Figure | None:
 
 
 def pareto(sweep: Sweep, styles: Styles) -> Figure | None:
+    """In the first two objectives."""
+    axes = list(sweep.objectives.items())[:2]
     points = [
-        (row["time_us"], row["energy_mj"], bool(row.get("pareto")))
+        (*values, bool(row["pareto"]))
         for row in sweep.trials
-        if row["time_us"] and row.get("energy_mj")
+        for values in [[row.get(column) for column, _ in axes]]
+        if row.get("pareto") is not None and None not in values
     ]
-    if len(points) < 2 or not any(on_front for *_, on_front in points):
+    if len(axes) < 2 or len(points) < 2:
         return None
-    return Figure("pareto", dict(points=points, colour=styles[sweep.implementation].colour))
+    labels = [
+        f"{formats.heading(column)}: {'more' if sense == 'max' else 'less'} is better"
+        for column, sense in axes
+    ]
+    colour = styles[sweep.implementation].colour
+    return Figure("pareto", dict(points=points, labels=labels, colour=colour))
+
+
+def energy(contest: Contest, styles: Styles) -> Figure | None:
+    rows = _in_ladder_order([row for row in contest.timed if row["energy_mj"]], styles)
+    if len(rows) < 2:
+        return None
+    scale, prefix = formats.scale_of(max(row["energy_mj"] for row in rows) * 1e-3)
+    bars = [
+        (
+            row["implementation"],
+            row["energy_mj"] * 1e-3 / scale,
+            formats.energy(row["energy_mj"]),
+            styles[row["implementation"]].colour,
+        )
+        for row in rows
+    ]
+    data = dict(bars=bars, unit=f"{prefix}J a call", limit=None)
+    return Figure("bars", data, _height_for(len(bars), 0.36))
 
 
 def convergence(race: Race, styles: Styles) -> Figure:

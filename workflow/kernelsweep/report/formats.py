@@ -14,6 +14,7 @@ from kernelsweep.records import assignments
 
 MISSING = "–"
 RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "calls": "calls/s"}
+_HEADINGS = {"time_us": "time (µs)", "energy_mj": "energy (mJ)", "power_w": "power (W)"}
 _PREFIXES = dict(zip(range(-3, 7), ["n", "µ", "m", "", *"kMGTPE"], strict=True))
 
 
@@ -85,8 +86,8 @@ def scientific(value: float) -> str:
 
 
 @_or_missing
-def count(value: float) -> str:
-    return f"{value:,.0f}"
+def count(value: float, unit: str = "") -> str:
+    return f"{value:,.0f}\N{NO-BREAK SPACE}{unit}".strip()
 
 
 @_or_missing
@@ -109,6 +110,10 @@ def anything(value: Any) -> str:
     if isinstance(value, dict):
         return assignments({name: anything(each) for name, each in value.items()})
     return ", ".join(map(anything, value)) if isinstance(value, list) else str(value)
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column)
 
 
 def settings(text: str | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelsweep.analysis import correctness, standings
-from kernelsweep.analysis.results import Results, is_measured, json_object
+from kernelsweep.analysis.results import Results, is_ours, json_object
 from kernelsweep.analysis.standings import Contest
 from kernelsweep.analysis.sweeps import Sweep, find_sweeps
 from kernelsweep.columns import TABLES
@@ -33,6 +33,7 @@ def add_operation(site: Site, name: str, results: Results) -> None:
     for contest in contests:
         contest.rows.sort(key=lambda row: ladder.index(row["implementation"]))
     sweeps = find_sweeps(contests, results.trials)
+    by_source = standings.by_source(contests)
     shared = dict(name=name, styles=styles, has_tuning=bool(sweeps))
     site.page(
         f"operations/{slug(name)}.html",
@@ -41,13 +42,11 @@ def add_operation(site: Site, name: str, results: Results) -> None:
         definition=next((row["definition"] for row in results.catalogue if row["definition"]), ""),
         declared={row["implementation"]: row for row in results.catalogue if row["implementation"]},
         failures=correctness.failures(correctness.outcomes(results)),
-        devices=[
-            _results_on(site, own, results, styles)
-            for own in standings.by_source(contests).values()
-        ],
+        devices=[_results_on(site, own, results, styles) for own in by_source.values()],
         listings=_listings(site, results.catalogue),
-        metrics=_metrics(results.summary),
-        measured_on=[row for row in results.environment if is_measured(row)],
+        measured_on=[
+            row for row in results.environment if is_ours(row) and row["source"] in by_source
+        ],
     )
     if sweeps:
         devices = [
@@ -75,6 +74,8 @@ def _results_on(
             site, first, "ladder", figures.ladder(largest, work, styles) if largest else None
         ),
         rates=_plot(site, first, "rates", figures.rate_over_size(contests, work, styles)),
+        energy=_plot(site, first, "energy", figures.energy(largest, styles) if largest else None),
+        metrics=_metrics("summary", [row for contest in contests for row in contest.rows]),
         profiles=[row for row in results.profiles if row["source"] == first.source],
     )
 
@@ -82,8 +83,8 @@ def _results_on(
 def _tuning_on(site: Site, sweeps: list[Sweep], styles: figures.Styles) -> Row:
     first = sweeps[0].contest
     mapped = _most_telling([sweep for sweep in sweeps if len(sweep.importance) > 1])
-    fronts = [sweep for sweep in sweeps if any(row.get("pareto") for row in sweep.trials)]
-    traded = _most_telling(fronts)
+    fronts = [sweep for sweep in sweeps if sweep.front]
+    traded, leading = _most_telling(fronts), _most_telling(sweeps)
     return dict(
         source=first.source,
         sweeps=sweeps,
@@ -97,6 +98,8 @@ def _tuning_on(site: Site, sweeps: list[Sweep], styles: figures.Styles) -> Row:
         heat_map=_plot(site, first, "heat-map", figures.heat_map(mapped) if mapped else None),
         fronts=fronts,
         traded=traded,
+        leading=leading,
+        metrics=_metrics("trials", leading.trials if leading else []),
         pareto=_plot(site, first, "pareto", figures.pareto(traded, styles) if traded else None),
         causes=correctness.causes(
             row for sweep in sweeps for row in sweep.trials if row["status"] != "ok"
@@ -131,7 +134,10 @@ def _source_page(site: Site, name: str, text: str) -> str:
     return page
 
 
-def _metrics(rows: list[Row]) -> list[str]:
-    """The users' own columns that this operation fills."""
-    filled = (name for row in rows for name, value in row.items() if value is not None)
-    return [name for name in dict.fromkeys(filled) if name not in {*TABLES["summary"], "source"}]
+def _metrics(table: str, rows: list[Row]) -> list[str]:
+    """The users' own columns that these rows fill. Lists, such as raw samples, fit no cell."""
+    own = [name for name in (rows[0] if rows else ()) if name not in {*TABLES[table], "source"}]
+    values = {
+        name: next((row[name] for row in rows if row[name] is not None), None) for name in own
+    }
+    return [name for name in own if values[name] is not None and str(values[name])[:1] != "["]

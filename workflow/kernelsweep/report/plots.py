@@ -1,7 +1,6 @@
 """Draw the figures whose content has changed, on as many cores as pay."""
 
 import multiprocessing
-import os
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -14,7 +13,7 @@ from kernelsweep.report.figures import Figure
 FIGURES_PER_PROCESS = 4
 
 
-def draw_changed(figures: Mapping[Path, Figure]) -> None:
+def draw_changed(figures: Mapping[Path, Figure], cores: int) -> None:
     """Each file names the content that it shows, so no separate record can go stale."""
     identifiers = {path: digest(figure, _drawing_code()) for path, figure in figures.items()}
     jobs = [
@@ -26,7 +25,7 @@ def draw_changed(figures: Mapping[Path, Figure]) -> None:
         return
     from kernelsweep.report.drawing import draw
 
-    processes = min(len(os.sched_getaffinity(0)), len(jobs) // FIGURES_PER_PROCESS)
+    processes = min(cores, len(jobs) // FIGURES_PER_PROCESS)
     if processes < 2:
         for job in jobs:
             draw(*job)

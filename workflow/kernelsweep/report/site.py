@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kernelsweep.analysis import correctness, noise, results, standings
+from kernelsweep.analysis import correctness, noise, results, standings, sweeps
 from kernelsweep.device import UNITS
 from kernelsweep.files import atomic, read_json, write_json
 from kernelsweep.report import changes, formats
@@ -45,9 +45,10 @@ def templates() -> Environment:
         *(correctness.first_line, correctness.share_of_limit),
         *(results.flags_of, results.json_object, highlight, prose, shlex.quote),
         *(changes.headline, changes.note, changes.tally, noise.verdict),
+        *(formats.heading, formats.significant, sweeps.objectives_of),
     )
     environment.filters.update({each.__name__: each for each in filters}, number=formats.count)
-    environment.tests.update(unverified=correctness.is_unverified, measured=results.is_measured)
+    environment.tests.update(unverified=correctness.is_unverified, ours=results.is_ours)
     environment.globals.update(units=UNITS, repeatability=noise.REPEATABILITY)
     return environment
 
@@ -76,11 +77,11 @@ class Site:
         place = dict(root="../" * name.count("/"), here=name)
         self._pages[name] = templates().get_template(template).render(self.shared | place | context)
 
-    def finish(self) -> None:
+    def finish(self, cores: int) -> None:
         """The entry page comes last: where it is new, all that it links to is there."""
         for static in Path(__file__).with_name("static").iterdir():
             _write(self.claim(f"static/{static.name}"), static.read_bytes())
-        draw_changed(self._figures)
+        draw_changed(self._figures, cores)
         for name in self._pages.keys() - {ENTRY}:
             _write(self.folder / name, self._pages[name].encode())
         self._remove_leftovers()

@@ -1,0 +1,55 @@
+"""`kernelsweep compare`: the regression gate."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelsweep.analysis.noise import DEFAULT_THRESHOLD
+from kernelsweep.errors import InputError
+from kernelsweep.files import atomic
+
+_SIDE = "A summary.parquet, or a results folder."
+
+
+def compare(
+    old: Annotated[Path, typer.Argument(help=_SIDE)],
+    new: Annotated[Path, typer.Argument(help=_SIDE)],
+    threshold: Annotated[
+        str, typer.Option(metavar="PERCENT", help="The least change in time that counts.")
+    ] = f"{DEFAULT_THRESHOLD:.0%}",
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write Markdown for a pull request.")
+    ] = None,
+) -> None:
+    """Say faster, slower or same for each row of two runs.
+
+    Exits 1 if a kernel is slower or a row is no longer right, and 2 if nothing can be compared.
+    """
+    from kernelsweep.analysis import comparison
+    from kernelsweep.report import changes
+
+    share = _share(threshold)
+    if markdown and (markdown.is_dir() or markdown.suffix == ".parquet"):
+        raise InputError(f"--markdown: {markdown} is a folder or a table; name a .md file")
+    result = comparison.compare(comparison.read_summary(old), comparison.read_summary(new), share)
+    if markdown:
+        with atomic(markdown) as partial:
+            partial.write_text(changes.markdown(result), encoding="utf-8")
+    typer.echo(changes.plain_text(result))
+    raise typer.Exit(2 if result.is_void else int(bool(result.regressions)))
+
+
+def _share(typed: str) -> float:
+    try:
+        percent = float(typed.strip().removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent < math.inf:
+        raise InputError(f"--threshold: {typed!r} is not a percentage such as 5%")
+    if 0 < percent < 1 and "%" not in typed:
+        raise InputError(
+            f"--threshold: {typed} is ambiguous; write {percent:.3g}% or {percent:.1%}"
+        )
+    return percent / 100
