@@ -21,7 +21,7 @@ def parameters(function: Callable[..., Any]) -> dict[str, bool]:
 
 
 def takes_everything(function: Callable[..., Any]) -> bool:
-    code = getattr(function, "__code__", None)
+    code = getattr(getattr(function, "func", function), "__code__", None)  # also of a partial
     return code is not None and bool(code.co_flags & inspect.CO_VARKEYWORDS)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from kernelsweep.catalogue import operation_names
 from kernelsweep.device import COMPILE_TARGETS
 from kernelsweep.errors import InputError
+from kernelsweep.exchange.importing import imports_key
 from kernelsweep.fingerprint import fingerprint, package_digest
 from kernelsweep.machine import CUPY_PACKAGES
 from kernelsweep.operation import Implementation, Operation
@@ -37,6 +38,7 @@ REPORT_CODE = ("analysis", "report", "stages/report.py")
 OPTIONAL_STAGES = ("sanitize",)
 STAGES = (
     *("environment", "inputs", "check", "tune", "measure", "tables", "report", "verdict"),
+    "imports",
     *OPTIONAL_STAGES,
 )
 
@@ -190,14 +192,19 @@ class Jobs:
         key = fingerprint(target, compiler, cores, code)[:KEY_LENGTH]
         return RESULTS / target.label / f"environment-{key}.json"
 
+    def imports(self) -> Path:
+        return RESULTS / f"imports-{imports_key(*self.run.settings.imports)[:KEY_LENGTH]}.json"
+
     def outputs(self, stage: str) -> list[Path]:
+        if stage == "imports":
+            return [self.imports()] if self.run.settings.imports else []
         if stage == "environment":
             return [self.environment(target) for target in self.run.targets]
         return [path for jobs in self for path in jobs.outputs(stage)]
 
     def measurements(self) -> list[Path]:
         """All that the tables take from this run's devices."""
-        stages = ("environment", "check", "tune", "measure")
+        stages = ("imports", "environment", "check", "tune", "measure")
         return [path for stage in stages for path in self.outputs(stage)] + [
             path
             for stage in OPTIONAL_STAGES

@@ -39,6 +39,7 @@ def tables(jobs: Jobs) -> None:
         if name not in run.operation_names
     ]
     for name in TABLE_FILES:
+        rows[name] += rows[f"imported {name}"]
         if "origin" in TABLES[name]:
             for row in rows[name]:
                 row.setdefault("origin", "measured")
