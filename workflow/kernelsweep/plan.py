@@ -125,6 +125,7 @@ class Constant:
     symbol: str
     source: Buffer
     stream: int = 0
+    once: bool = False  # before the timed calls, as Kernel Tuner scripts expect
 
 
 Step = Launch | Zero | Copy | Constant

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kernelsweep.device import Device
 from kernelsweep.operation import Implementation, Language
@@ -19,7 +19,7 @@ SUFFIXES = {"c": ".c", "fortran": ".F90", "opencl": ".cl"}  # for generated sour
 class Build:
     """Equal builds give equal programs, so they are compiled once."""
 
-    language: Language
+    language: Language | Literal["host"]
     source: Source
     defines: tuple[tuple[str, str], ...] = ()
     flags: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    language: Language
+    language: Language | Literal["host"]
     path: Path  # of the binary, in the cache
     log: str = ""
     entries: Mapping[str, Entry] = field(default_factory=dict)  # where the compiler tells

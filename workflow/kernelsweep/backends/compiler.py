@@ -13,7 +13,13 @@ from kernelsweep.files import atomic, digest
 from kernelsweep.fingerprint import package_digest
 
 # Each has `version(language)` and `compile_to(build, path)`.
-TOOLCHAINS = {"cuda": "nvrtc", "c": "gcc", "fortran": "gcc", "opencl": "opencl"}
+TOOLCHAINS = {
+    "cuda": "nvrtc",
+    "c": "gcc",
+    "fortran": "gcc",
+    "opencl": "opencl",
+    "host": "host_code",
+}
 
 
 def toolchain(language: str) -> ModuleType:

@@ -141,6 +141,10 @@ class LoadedPlan:
                 start, room = check(found, f"looking for __constant__ {symbol}")
                 if source.nbytes > room:
                     raise LaunchError(f"{symbol} holds {room} bytes, not {source.nbytes}")
+                if step.once:
+                    check(cu.cuMemcpy(start, at(source), source.nbytes))
+                    check(cu.cuCtxSynchronize())
+                    return lambda stream: None
                 return _copier(int(start), at(source), source.nbytes)
 
     def _encode(self, argument: Argument, at: Callable[[Buffer], int]) -> bytes:

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -44,7 +45,7 @@ def _command(language: str) -> list[str]:
 
 
 @cache
-def _banner(*command: str) -> str:
+def banner_of(*command: str) -> str:
     said = subprocess.run([*command, "--version"], capture_output=True, text=True, check=False)
     return (said.stdout + said.stderr).strip().partition("\n")[0]
 
@@ -52,12 +53,12 @@ def _banner(*command: str) -> str:
 def version(language: str) -> str:
     command = _command(language)
     # With -march=native, the processor is part of what the compiler does.
-    return " ".join([_banner(*command), *command[1:], "for", cpu_features()])
+    return " ".join([banner_of(*command), *command[1:], "for", cpu_features()])
 
 
 def _flags(build: Build, command: list[str]) -> list[str]:
     """By what the compiler says that it is: Cray's `ftn` can stand for any of them."""
-    banner = _banner(*command)
+    banner = banner_of(*command)
     dialect = next((each for sign, each in DIALECTS.items() if sign in banner), GNU)
     openacc = build.language == "fortran" and "!$acc" in build.source.text.casefold()
     preprocess = dialect.preprocess if build.language == "fortran" else ""
@@ -65,13 +66,18 @@ def _flags(build: Build, command: list[str]) -> list[str]:
 
 
 def compile_to(build: Build, path: Path) -> Program:
+    command = _command(build.language)
+    command += [*_flags(build, command), *build.define_flags]
+    return Program(build.language, path, run_compiler(build, command, build.flags, path))
+
+
+def run_compiler(build: Build, command: list[str], last: Sequence[str], path: Path) -> str:
+    """The compiler's warnings. `last` follows the source, as libraries must."""
     with tempfile.TemporaryDirectory() as temporary:
         main = lay_out(build, Path(temporary))
-        command = _command(build.language)
-        command += [*_flags(build, command), "-I.", *build.define_flags, f"./{main.name}"]
         try:
             done = subprocess.run(
-                [*command, *build.flags, "-lm", "-o", str(path)],
+                [*command, "-I.", f"./{main.name}", *last, "-lm", "-o", str(path)],
                 cwd=main.parent,
                 env={**os.environ, "LC_ALL": "C"},
                 capture_output=True,
@@ -87,4 +93,4 @@ def compile_to(build: Build, path: Path) -> Program:
         raise MachineError(f"the compiler could not work: {log or 'it was killed'}")
     if done.returncode:
         raise CompileError(log)
-    return Program(build.language, path, log)
+    return log

@@ -15,7 +15,13 @@ from kernelsweep.problem import Expected
 from kernelsweep.records import Row
 
 # Each module has `bind(runtime, program, plan, operands) -> Runnable`.
-BINDERS = {"cuda": "cuda_runnable", "c": "native", "fortran": "native", "opencl": "opencl_runnable"}
+BINDERS = {
+    "cuda": "cuda_runnable",
+    "c": "native",
+    "fortran": "native",
+    "opencl": "opencl_runnable",
+    "host": "host_code",
+}
 
 Operands = Mapping[str, Region]
 

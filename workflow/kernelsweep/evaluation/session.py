@@ -31,7 +31,8 @@ class Session:
                 if other.problem.folder == problem.folder
                 and not (problem.timed and other.problem.timed)
             }
-            self._workspaces[key] = Workspace(self.runtime, problem, reference_config)
+            workspace_type = problem.workspace_type or Workspace
+            self._workspaces[key] = workspace_type(self.runtime, problem, reference_config)
         return self._workspaces[key]
 
     def layout(self, problem: Problem, reference_config: Config) -> Layout:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
+from typing import ClassVar
 
 from kernelsweep import catalogue
 from kernelsweep.backends.build import Program
@@ -25,6 +26,8 @@ class Problem:
     seed: int
     store: Store | None = None
     timed: bool = True  # if not, one copy of the operands will do
+
+    workspace_type: ClassVar[type | None] = None  # for a problem with checks of its own
 
     @cached_property
     def key(self) -> str:

@@ -68,7 +68,7 @@ class Worker:
 
     def close(self) -> None:
         """Leave the worker to the run's next job, if there can be one."""
-        if self._connection and self._owner != os.getpid():
+        if self._connection and OWNER_VARIABLE in os.environ:
             with suppress(EOFError, ConnectionError):
                 self._connection.send(GOODBYE)
                 self._connection.recv()
