@@ -17,6 +17,7 @@ from kernelsweep.machine import CUPY_PACKAGES
 from kernelsweep.operation import Implementation, Operation
 from kernelsweep.paths import REPORTS, RESULTS
 from kernelsweep.run import BASELINE_LIBRARIES, Run
+from kernelsweep.saved import earlier_run_digests
 from kernelsweep.sources import Source, source_of
 from kernelsweep.space import default_config
 from kernelsweep.targets import Target
@@ -39,6 +40,7 @@ OPTIONAL_STAGES = ("sanitize",)
 STAGES = (
     *("environment", "inputs", "check", "tune", "measure", "tables", "report", "verdict"),
     "imports",
+    *("publish", "published"),
     *OPTIONAL_STAGES,
 )
 
@@ -241,7 +243,8 @@ class Jobs:
         return RESULTS / f"verdict-{key[:KEY_LENGTH]}.json"
 
     def report_marker(self) -> Path:
-        key = fingerprint(self.tables_marker().name, package_digest(*REPORT_CODE))
+        earlier = earlier_run_digests(self.run.settings.compare_to)
+        key = fingerprint(self.tables_marker().name, earlier, package_digest(*REPORT_CODE))
         return REPORTS / f".report-{key[:KEY_LENGTH]}.json"
 
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import run, stage
+from kernelsweep.cli import compare, run, stage
 from kernelsweep.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=run.PASS_THROUGH)(run.run)
+app.command()(compare.compare)
 app.command()(stage.stage)
 
 
