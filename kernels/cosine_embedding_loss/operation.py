@@ -90,6 +90,7 @@ def plain(
         PASSES=[1, 2, 4],
         BLOCKS_PER_SM=[4, 1, 2, 8, 16, 32],
         STREAMING=[0, 1],
+        COLLECTOR=[1, 0],
     ),
 )
 def single_launch(
@@ -102,16 +103,16 @@ def single_launch(
     most_blocks = tuning["BLOCKS_PER_SM"] * device.multiprocessors
     shares = min(ceil_div(wanted, block), most_blocks // R)
     if shares > 1:
-        kernel, grid = f"few_rows<{width}>", (shares, R)
-        partials = plan.scratch((R, shares, 4), np.float32)
+        kernel, spread, grid = f"few_rows<{width}>", shares, R * shares + 1
+        boxes = plan.state((R * shares, 3), np.uint64)
     else:
         team = min(1 << (wanted - 1).bit_length(), block)
         kernel = f"many_rows<{width}, {team}>"
-        grid = min(ceil_div(R, block // team), most_blocks), 1
-        partials = plan.scratch(grid[0], np.float32)
+        spread = min(ceil_div(R, block // team), most_blocks)
+        grid = spread + tuning["COLLECTOR"]
+        boxes = plan.state(grid, np.uint64)
     numbers = R, D, tuning["margin"], scale_of(R, tuning["reduction"])
-    arrivals = plan.state(1, np.uint32)
-    plan.launch(kernel, loss, a, b, y, *numbers, partials, arrivals, grid=grid, block=block)
+    plan.launch(kernel, loss, a, b, y, *numbers, spread, boxes, grid=grid, block=block)
 
 
 @op.c("openmp.c", tune=losses.OPENMP_SPACE, where=launch.threads_fit)

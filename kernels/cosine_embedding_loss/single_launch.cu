@@ -1,4 +1,5 @@
 // Two kernels, for rows that are many and rows that are few. The plan picks by the shape.
+#include "loss/collect.cuh"
 #include "loss/pairs.cuh"
 #include "row.cuh"
 
@@ -28,45 +29,60 @@ __device__ __forceinline__ RowSums over_team(RowSums sums) {
 template <int WIDTH, int TEAM>
 __global__ void __launch_bounds__(BLOCK)
 many_rows(float* loss, const float* a, const float* b, const float* y, long long rows,
-          long long length, float margin, double scale, float* partials, unsigned* arrivals) {
+          long long length, float margin, double scale, int readers, Message* boxes) {
     constexpr int TEAMS = BLOCK / TEAM;
     const int member = threadIdx.x % TEAM;
     float total = 0;
-    for (long long first = blockIdx.x * TEAMS; first < rows; first += gridDim.x * TEAMS) {
+    const long long start = blockIdx.x < readers ? blockIdx.x * TEAMS : rows;
+    for (long long first = start; first < rows; first += readers * TEAMS) {
         const long long row = first + threadIdx.x / TEAM;
         const bool leads = member == 0 && row < rows;
         const float label = leads ? __ldg(y + row) : 0;
         RowSums sums;
         for_each_pair<WIDTH, LOADS>(a + row * length, b + row * length, row < rows ? length : 0,
-                                    member, TEAM, [&](float x, float z) { sums.add(x, z); });
+                                    member, TEAM, TEAM * LOADS,
+                                    [&](float x, float z) { sums.add(x, z); });
         sums = over_team<TEAM>(sums);
         if (leads) total += sums.loss(label, margin);
     }
-    grid_sum(loss, total, scale, partials, arrivals);
+    collect_loss(loss, total, scale, boxes);
 }
 
-// gridDim.x blocks share each row. The last block to finish joins their sums, a warp to a row.
+// `shares` blocks share each row. One more block joins their sums, a warp to a row.
 template <int WIDTH>
 __global__ void __launch_bounds__(BLOCK)
 few_rows(float* loss, const float* a, const float* b, const float* y, long long rows,
-         long long length, float margin, double scale, float4* partials, unsigned* arrivals) {
-    const long long start = blockIdx.y * length;
-    RowSums sums;
-    for_each_pair<WIDTH, LOADS>(a + start, b + start, length, global_thread(), grid_threads(),
-                                [&](float x, float z) { sums.add(x, z); });
-    sums = over_team<BLOCK>(sums);
-    if (threadIdx.x == 0)
-        partials[blockIdx.y * gridDim.x + blockIdx.x] = {sums.ab, sums.aa, sums.bb, 0};
-    if (!last_to_arrive(arrivals, gridDim.x * gridDim.y)) return;
+         long long length, float margin, double scale, int shares, Message (*boxes)[3]) {
+    constexpr long long TILE = BLOCK * LOADS;
+    if (blockIdx.x + 1 < gridDim.x) {
+        const long long start = blockIdx.x / shares * length;
+        RowSums sums;
+        for_each_pair<WIDTH, LOADS>(a + start, b + start, length,
+                                    blockIdx.x % shares * TILE + threadIdx.x, BLOCK, shares * TILE,
+                                    [&](float x, float z) { sums.add(x, z); });
+        sums = over_team<BLOCK>(sums);
+        const float parts[] = {sums.ab, sums.aa, sums.bb};
+#pragma unroll
+        for (int part = 0; part < 3; ++part)
+            if (threadIdx.x == 0) post_sum(boxes[blockIdx.x] + part, parts[part]);
+        return;
+    }
 
     const int lane = threadIdx.x % WARP;
     float total = 0;
     for (int row = threadIdx.x / WARP; row < rows; row += BLOCK / WARP) {
         const float label = __ldg(y + row);
         RowSums whole;
-        for (int share = lane; share < gridDim.x; share += WARP) {
-            const float4 part = __ldcg(partials + row * gridDim.x + share);
-            whole = whole + RowSums{part.x, part.y, part.z};
+        for (int share = lane; share < shares; share += WARP) {
+            Message* box = boxes[row * shares + share];
+            Message seen[3];
+            // Polled together, they cost one trip. Should that take long, `take_sum` goes on waiting.
+            for (int polls = 0; polls < 1024; ++polls) {
+                for (int part = 0; part < 3; ++part) seen[part] = peek(box + part);
+                if (seen[0].tag & seen[1].tag & seen[2].tag) break;
+            }
+            whole = whole + RowSums{take_sum(box, seen[0]), take_sum(box + 1, seen[1]),
+                                    take_sum(box + 2, seen[2])};
         }
         whole = whole.over_lanes<WARP>();
         if (lane == 0) total += whole.loss(label, margin);

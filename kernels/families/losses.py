@@ -20,9 +20,9 @@ SINGLE_LAUNCH_SPACE = dict(
     BLOCKS_PER_SM=[4, 1, 2, 8, 16, 32],
     ACCUMULATOR=["float", "double"],
     STREAMING=[0, 1],
+    COLLECTOR=[1, 0],
 )
 OPENMP_SPACE = dict(THREADS=launch.CPU_THREADS, WIDTH=[16, 4, 8, 32])
-ACCUMULATORS = {"float": np.float32, "double": np.float64}
 
 
 def plan_plain(
@@ -40,9 +40,9 @@ def plan_single_launch(
     width, block = launch.vector_width(tuning["WIDEST_LOAD"], a, b), tuning["BLOCK"]
     needed = ceil_div(a.size, block * width * tuning["LOADS"])
     blocks = min(needed, tuning["BLOCKS_PER_SM"] * device.multiprocessors)
-    partials = plan.scratch(blocks, ACCUMULATORS[tuning["ACCUMULATOR"]])
-    arguments = loss, a, b, a.size, scale, partials, plan.state(1, np.uint32)
-    plan.launch(f"sum_terms<{width}>", *arguments, grid=blocks, block=block)
+    grid = blocks + tuning["COLLECTOR"]
+    arguments = loss, a, b, a.size, scale, blocks, plan.state(grid, np.uint64)
+    plan.launch(f"sum_terms<{width}>", *arguments, grid=grid, block=block)
 
 
 @lru_cache(maxsize=1)

@@ -5,6 +5,7 @@ batch mean by R. Defined as in PyTorch.
 From GPUCodeForces.
 """
 
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,9 @@ import numpy as np
 from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
 
 from ..families import launch, losses
+
+# PyTorch advises batchmean on every call with the mean.
+warnings.filterwarnings("ignore", "reduction: 'mean' divides")
 
 op = Operation(
     sizes={f"2^{power}": dict(R=2**power // 4096, D=4096) for power in (20, 24, 27)},
@@ -71,7 +75,7 @@ def plain(
 def single_launch(
     plan: Plan, log_q: Buffer, p: Buffer, loss: Buffer, reduction: str, **tuning: Any
 ) -> None:
-    """Wide loads, several in flight; the last block to finish adds the partial sums."""
+    """Wide loads, several in flight; the last block collects the sums of the others."""
     losses.plan_single_launch(plan, loss, log_q, p, scale_of(p, reduction), tuning)
 
 

@@ -63,7 +63,7 @@ def plain(
 def single_launch(
     plan: Plan, a: Buffer, b: Buffer, loss: Buffer, reduction: str, **tuning: Any
 ) -> None:
-    """Wide loads, several in flight; the last block to finish adds the partial sums."""
+    """Wide loads, several in flight; the last block collects the sums of the others."""
     losses.plan_single_launch(plan, loss, a, b, scale_of(a.size, reduction), tuning)
 
 

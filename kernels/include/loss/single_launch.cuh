@@ -1,15 +1,17 @@
-// The sum of term(a[i], b[i]) in one launch: the last block to finish adds the partial sums.
-// The including file defines `term`.
+// The sum of term(a[i], b[i]) in one launch. The including file defines `term`.
 #pragma once
+#include "loss/collect.cuh"
 #include "loss/pairs.cuh"
-#include "reduce.cuh"
 
+// The first `readers` blocks take turns at tiles of the arrays. One more may do nothing but collect.
 template <int WIDTH>
 __global__ void __launch_bounds__(BLOCK)
-sum_terms(float* loss, const float* a, const float* b, long long n, double scale,
-          ACCUMULATOR* partials, unsigned* arrivals) {
+sum_terms(float* loss, const float* a, const float* b, long long n, double scale, int readers,
+          Message* boxes) {
+    constexpr long long TILE = BLOCK * LOADS;
     ACCUMULATOR sum = 0;
-    for_each_pair<WIDTH, LOADS>(a, b, n, global_thread(), grid_threads(),
-                                [&](float x, float y) { sum += term(x, y); });
-    grid_sum(loss, sum, scale, partials, arrivals);
+    if (blockIdx.x < readers)
+        for_each_pair<WIDTH, LOADS>(a, b, n, blockIdx.x * TILE + threadIdx.x, BLOCK, readers * TILE,
+                                    [&](float x, float y) { sum += term(x, y); });
+    collect_loss(loss, sum, scale, boxes);
 }
