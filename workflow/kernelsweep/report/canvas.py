@@ -1,4 +1,4 @@
-"""A figure's frame and file. Margins are estimated from the labels: measuring text is slow."""
+"""A figure's frame and files. Margins are estimated from the labels: measuring text is slow."""
 
 import math
 import warnings
@@ -11,6 +11,7 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -40,6 +41,7 @@ _STYLE = {
     "ytick.color": INK,
     "svg.fonttype": "none",  # text stays text: small files that can be searched and edited
     "svg.hashsalt": "kernelsweep",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 
 
@@ -51,11 +53,12 @@ def canvas(path: Path, width: float, height: float, identifier: str) -> Iterator
         # The reader's browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=(width, height))
-        svg = FigureCanvasSVG(figure)
         yield figure.add_axes((0, 0, 1, 1))
-        with atomic(path) as partial:
+        with atomic(path.with_suffix(".pdf")) as partial:
+            FigureCanvasPdf(figure).print_pdf(partial, metadata={"CreationDate": None})
+        with atomic(path) as partial:  # last, for it vouches for both
             metadata = {"Identifier": identifier, "Date": None, "Creator": None}
-            svg.print_svg(partial, metadata=metadata)
+            FigureCanvasSVG(figure).print_svg(partial, metadata=metadata)
 
 
 def frame(

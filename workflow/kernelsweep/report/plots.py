@@ -36,7 +36,8 @@ def draw_changed(figures: Mapping[Path, Figure], cores: int) -> None:
 
 
 def _shows(path: Path, identifier: str) -> bool:
-    return path.is_file() and identifier.encode() in path.read_bytes()
+    whole = path.is_file() and path.with_suffix(".pdf").is_file()
+    return whole and identifier.encode() in path.read_bytes()
 
 
 @cache

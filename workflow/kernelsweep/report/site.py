@@ -23,7 +23,7 @@ MANIFEST = ".files.json"
 
 @dataclass(frozen=True)
 class Image:
-    path: str
+    stem: str  # of an SVG and a PDF
     width: int
     height: int
 
@@ -68,9 +68,10 @@ class Site:
     def plot(self, name: str, figure: Figure | None) -> Image | None:
         if figure is None:
             return None
-        path = f"plots/{name}.svg"
-        self._figures[self.claim(path)] = figure
-        return Image(path, round(figure.width * 96), round(figure.height * 96))
+        stem = f"plots/{name}"
+        self._figures[self.claim(f"{stem}.svg")] = figure
+        self.claim(f"{stem}.pdf")
+        return Image(stem, round(figure.width * 96), round(figure.height * 96))
 
     def page(self, name: str, template: str, /, **context: Any) -> None:
         self.claim(name)
