@@ -1,6 +1,11 @@
 """Launch arithmetic that many operations share."""
 
-from kernelsweep import Buffer, Device
+import math
+import struct
+
+import numpy as np
+
+from kernelsweep import Buffer, Device, ceil_div
 
 CPU_THREADS = [1, 2, 3, 4, 8, 12, 16, 24, 32]
 
@@ -13,3 +18,10 @@ def threads_fit(THREADS: int, device: Device) -> bool:
 def vector_width(widest: int, *buffers: Buffer) -> int:
     """The most elements, up to `widest`, that one access can move in all of these buffers."""
     return min(widest, *(buffer.alignment // buffer.dtype.itemsize for buffer in buffers))
+
+
+def read_ahead(source: Buffer, grid: tuple[int, ...], kib: int, burst: int = 1) -> np.void:
+    """The `ReadAhead` of read_ahead.cuh, `kib` KiB ahead of the blocks. Negative is off."""
+    share = 128 * ceil_div(source.nbytes, 128 * math.prod(grid))
+    nbytes = source.nbytes // 16 * 16 if kib >= 0 and source.alignment >= 16 else 0
+    return np.void(struct.pack("qiiii", nbytes, share, 1024 * kib // share, burst, 0))

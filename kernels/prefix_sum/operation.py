@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
 
-from ..families import cub
+from ..families import cub, launch
 
 op = Operation(
     sizes={"4.5M": dict(n=4_500_000), "128Mi": dict(n=2**27)},
@@ -53,11 +53,24 @@ def plain(plan: Plan, sums: Buffer, values: Buffer, BLOCK: int) -> None:
 
 @op.cuda(
     "single_pass.cu",
-    tune=dict(BLOCK=[256, 128, 512], LOADS=[8, 12, 16], WINDOWS=[2, 1, 4], STREAMING=[0, 1]),
+    tune=dict(
+        BLOCK=[256, 128, 512],
+        LOADS=[8, 12, 16],
+        WINDOWS=[2, 1, 4],
+        STREAMING=[0, 1],
+        AHEAD_KIB=[-1],
+    ),
     arch="sm_80",
 )
 def single_pass(
-    plan: Plan, sums: Buffer, values: Buffer, n: int, device: Device, BLOCK: int, LOADS: int
+    plan: Plan,
+    sums: Buffer,
+    values: Buffer,
+    n: int,
+    device: Device,
+    BLOCK: int,
+    LOADS: int,
+    AHEAD_KIB: int,
 ) -> None:
     """One launch: each tile waits in registers while it looks back at the totals before it."""
     tiles = ceil_div(n, 4 * BLOCK * LOADS)
@@ -66,7 +79,8 @@ def single_pass(
         RESIDENT=max(min(2**16 // registers, device.threads_per_multiprocessor) // BLOCK, 1)
     )
     boxes, last_tag = plan.state(tiles, np.uint64), plan.state(1, np.uint32)
-    plan.launch("scan", sums, values, boxes, last_tag, n, grid=tiles, block=BLOCK)
+    ahead = launch.read_ahead(values, (tiles,), AHEAD_KIB)
+    plan.launch("scan", sums, values, boxes, last_tag, n, ahead, grid=tiles, block=BLOCK)
 
 
 @op.baseline(on="gpu")

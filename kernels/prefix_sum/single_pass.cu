@@ -2,6 +2,7 @@
 // totals before it back to a tile that knows its whole prefix, and then posts its own prefix.
 // Tags count the calls, so nothing has to be cleared between them.
 #include "mailbox.cuh"
+#include "read_ahead.cuh"
 #include "scan.cuh"
 #include "vector.cuh"
 
@@ -36,12 +37,13 @@ __device__ __forceinline__ int look_back(const Message* boxes, unsigned total_ta
 
 __global__ void __launch_bounds__(BLOCK, RESIDENT)
 scan(int* __restrict__ sums, const int* __restrict__ values, Message* boxes, unsigned* last_tag,
-     long long n) {
+     long long n, ReadAhead ahead) {
     __shared__ int warp_totals[WARPS], tile_prefix;
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
     const long long tile = 1ll * blockIdx.x * TILE;
     const int count = min(n - tile, 1ll * TILE);
     const int first = warp * LOADS * ROW + lane * WIDTH;
+    ahead.fetch(values);
     values += tile + first;
     sums += tile + first;
 

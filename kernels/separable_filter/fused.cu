@@ -6,9 +6,10 @@ constexpr int ROWS = BY * COLUMN_ITEMS + FH - 1;
 template <int WIDTH>
 __global__ void __launch_bounds__(BX * BY)
 both_passes(float* __restrict__ out, const float* __restrict__ image, const float* row,
-            const float* column, int h, int w) {
+            const float* column, int h, int w, ReadAhead ahead) {
     __shared__ __align__(16) float tile[ROWS][BX * RUN];
     const int x = (blockIdx.x * BX + threadIdx.x) * RUN, top = blockIdx.y * BY * COLUMN_ITEMS;
+    ahead.fetch(image);
 
     const Weights<FW> across(row);
 #pragma unroll 1

@@ -103,8 +103,13 @@ def plain(
 
 @op.cuda(
     "wide.cu",
-    tune=dict(BX=[32, 64, 128], BY=[4, 1, 2, 8], ROW_ITEMS=[2, 1, 4], COLUMN_ITEMS=[8, 4, 16]),
-    where=lambda BX, BY: 128 <= BX * BY <= 256,
+    tune=dict(
+        BX=[32], BY=[4, 8], ROW_ITEMS=[1], COLUMN_ITEMS=[8, 4], STAGED=[1, 0], AHEAD_KIB=[2048, -1]
+    ),
+    where=lambda BX, BY, COLUMN_ITEMS, STAGED, fh: (
+        64 <= BX * BY <= 512 and (not STAGED or fused_fits(BX, BY, COLUMN_ITEMS, fh))
+    ),
+    arch="sm_80",
 )
 def wide(
     plan: Plan,
@@ -116,6 +121,7 @@ def wide(
     BY: int,
     ROW_ITEMS: int,
     COLUMN_ITEMS: int,
+    AHEAD_KIB: int,
 ) -> None:
     """16-byte loads straight into registers, for four columns of several rows a thread."""
     plan.define(FH=column.size, FW=row.size)
@@ -124,7 +130,8 @@ def wide(
         h, w = target.shape
         kernel = f"{name}_pass<{images.row_width(target, source)}>"
         grid = images.tiles(h, w, BY * items, BX * 4)
-        plan.launch(kernel, target, source, weights, h, w, grid=grid, block=(BX, BY))
+        ahead = launch.read_ahead(source, grid, AHEAD_KIB)
+        plan.launch(kernel, target, source, weights, h, w, ahead, grid=grid, block=(BX, BY))
 
 
 def fused_fits(BX: int, BY: int, COLUMN_ITEMS: int, fh: int) -> bool:
@@ -133,7 +140,9 @@ def fused_fits(BX: int, BY: int, COLUMN_ITEMS: int, fh: int) -> bool:
 
 @op.cuda(
     "fused.cu",
-    tune=dict(BX=[32, 16], BY=[8, 4, 16], ROW_ITEMS=[2, 1, 3], COLUMN_ITEMS=[8, 4]),
+    tune=dict(
+        BX=[32, 16], BY=[8, 4, 16], ROW_ITEMS=[2, 1, 3], COLUMN_ITEMS=[8, 4], AHEAD_KIB=[2048]
+    ),
     where=fused_fits,
 )
 def fused(
@@ -145,13 +154,15 @@ def fused(
     BX: int,
     BY: int,
     COLUMN_ITEMS: int,
+    AHEAD_KIB: int,
 ) -> None:
     """Both passes in one launch: the image between them never leaves shared memory."""
     h, w = out.shape
     plan.define(FH=column.size, FW=row.size)
     kernel = f"both_passes<{images.row_width(out, image)}>"
     grid = images.tiles(h, w, BY * COLUMN_ITEMS, BX * 4)
-    plan.launch(kernel, out, image, row, column, h, w, grid=grid, block=(BX, BY))
+    ahead = launch.read_ahead(image, grid, AHEAD_KIB)
+    plan.launch(kernel, out, image, row, column, h, w, ahead, grid=grid, block=(BX, BY))
 
 
 @op.c(

@@ -1,6 +1,7 @@
 // Both passes for a thread that owns four neighbouring columns. FH and FW count the taps.
 #pragma once
 #include "image_rows.cuh"
+#include "read_ahead.cuh"
 
 constexpr int RUN = 4;
 

@@ -61,18 +61,28 @@ def pipeline_fits(BM: int, BN: int, BK: int, TM: int, TN: int, STAGES: int, devi
     return in_shared and TM * TN <= 128 and BM * BN // (TM * TN) <= 256
 
 
+def last_wave(tiles: int, slots: int, steps: int, overhead: int) -> tuple[int, int]:
+    """How many tiles to sum in two parts, and the steps of k in the longer part. A block's start
+    and end cost about `overhead` steps."""
+    parts = tiles % slots
+    remainders_a_slot = ceil_div(parts, slots - parts)
+    remainder = steps // (remainders_a_slot + 1) - overhead
+    return (parts, steps - remainder) if parts and remainder > 0 else (0, steps)
+
+
 @op.cuda(
     "pipelined.cu",
     tune=dict(
         BM=[128, 256],
-        BN=[256, 128],
+        BN=[128, 256],
         BK=[16, 8],
         TM=[8, 16],
-        TN=[16, 8],
+        TN=[8, 16],
         LANES_M=[8, 4],
         STAGES=[3],
-        ORDER=[0, 1],
+        ORDER=[1, 0],
         COPY_AT=[0],
+        OVERHEAD=[3],
     ),
     where=pipeline_fits,
     arch="sm_80",
@@ -82,6 +92,8 @@ def pipelined(
     a: Buffer,
     b: Buffer,
     c: Buffer,
+    device: Device,
+    OVERHEAD: int,
     BM: int,
     BN: int,
     BK: int,
@@ -91,10 +103,16 @@ def pipelined(
 ) -> None:
     """Large register tiles on the CUDA cores, fed by asynchronous copies several steps ahead."""
     (m, k), n = a.shape, b.shape[1]
+    across, down = images.tiles(m, n, BM, BN)
+    slots = device.multiprocessors * 2**15 // (BM * BN)  # the sums fill half of the registers
+    parts, cut = last_wave(across * down, slots, ceil_div(k, BK), OVERHEAD * 16 // BK)
+    whole = across * down - parts
+    if parts:
+        plan.zero(c[whole // across * BM :])
     plan.launch(
         f"multiply<{images.row_width(b, c)}>",
-        *(c, a, b, m, n, k),
-        grid=images.tiles(m, n, BM, BN),
+        *(c, a, b, m, n, k, whole, cut * BK),
+        grid=whole + 2 * parts,
         block=BM * BN // (TM * TN),
         shared=STAGES * stage_bytes(BM, BN, BK),
     )

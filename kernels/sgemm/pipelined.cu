@@ -14,6 +14,23 @@ struct Stage {
     float b[BK][BN];
 };
 
+// The tiles of an incomplete last wave are each summed by two blocks: one takes k up to `cut`, and
+// the short remainders fill the multiprocessors that would be idle.
+struct Work {
+    int top, left, first, depth;
+    bool is_part;
+
+    __device__ Work(int n, int k, int whole, int cut) {
+        const int parts = (gridDim.x - whole) / 2, across = (n + BN - 1) / BN;
+        const bool is_remainder = blockIdx.x >= whole + parts;
+        const int tile = blockIdx.x - (is_remainder ? parts : 0);
+        top = tile / across * BM, left = tile % across * BN;
+        is_part = tile >= whole;
+        first = is_remainder ? cut : 0;
+        depth = is_part && !is_remainder ? cut : k - first;
+    }
+};
+
 // One thread's share of the copies. Rows and columns past an edge repeat the last one, and the
 // outputs that they feed are dropped.
 template <int WIDTH>
@@ -28,13 +45,14 @@ struct Copier {
     const float* b_next[4 / WIDTH];
     const int n;
 
-    __device__ Copier(const float* a, const float* b, int top, int left, int m, int n, int k) : n(n) {
+    __device__ Copier(const float* a, const float* b, const Work& work, int m, int n, int k) : n(n) {
 #pragma unroll
         for (int i = 0; i < BM / A_ROWS; ++i)
-            a_next[i] = row_of(a, min(top + a_row + i * A_ROWS, m - 1), k) + a_step;
+            a_next[i] = row_of(a, min(work.top + a_row + i * A_ROWS, m - 1), k) + work.first + a_step;
 #pragma unroll
         for (int j = 0; j < 4 / WIDTH; ++j)
-            b_next[j] = row_of(b, b_step, n) + min(left + b_column + j * B_WORDS * WIDTH, n - WIDTH);
+            b_next[j] = row_of(b, work.first + b_step, n) +
+                        min(work.left + b_column + j * B_WORDS * WIDTH, n - WIDTH);
     }
 
     // The next `steps` values of k, and zeros for the rest of the stage.
@@ -83,12 +101,26 @@ struct Operands {
     }
 };
 
+// Two parts added to zero give the same sum in either order.
+template <int WIDTH>
+__device__ __forceinline__ void add_run(float* row, int x, int length, const float (&run)[4]) {
+    if constexpr (WIDTH == 4 && __CUDA_ARCH__ >= 900) {
+        if (x < length)
+            asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};"
+                         :: "l"(row + x), "f"(run[0]), "f"(run[1]), "f"(run[2]), "f"(run[3]));
+    } else {
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+            if (x + i < length) atomicAdd(row + x + i, run[i]);
+    }
+}
+
 template <int WIDTH>
 __global__ void __launch_bounds__(THREADS, 65536 / THREADS / (2 * TM * TN))
 multiply(float* __restrict__ c, const float* __restrict__ a, const float* __restrict__ b, int m,
-         int n, int k) {
+         int n, int k, int whole, int cut) {
     extern __shared__ __align__(16) Stage stages[];
-    const int top = blockIdx.y * BM, left = blockIdx.x * BN;
+    const Work work(n, k, whole, cut);
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     // Pairs of lanes share a row and each four a pair of columns, which halves a load's cost.
     const int lane_m = lane / (2 * LANES_N) * 2 + lane % 2, lane_n = lane / 2 % LANES_N;
@@ -96,11 +128,11 @@ multiply(float* __restrict__ c, const float* __restrict__ a, const float* __rest
     const int column = warp % (BN / WARP_N) * WARP_N + lane_n * 4;
 
     // The short tile comes first, so that the main loop copies without conditions.
-    const int tiles = (k + BK - 1) / BK;
-    Copier<WIDTH> copier(a, b, top, left, m, n, k);
+    const int tiles = (work.depth + BK - 1) / BK;
+    Copier<WIDTH> copier(a, b, work, m, n, k);
 #pragma unroll
     for (int tile = 0; tile < STAGES - 1; ++tile) {
-        if (tile < tiles) copier.copy(stages[tile], tile ? BK : k - (tiles - 1) * BK);
+        if (tile < tiles) copier.copy(stages[tile], tile ? BK : work.depth - (tiles - 1) * BK);
         commit_copies();
     }
     wait_for_copies<STAGES - 2>();
@@ -131,14 +163,17 @@ multiply(float* __restrict__ c, const float* __restrict__ a, const float* __rest
 
 #pragma unroll
     for (int i = 0; i < TM; ++i) {
-        const int y = top + row + i / 4 * 4 * LANES_M + i % 4;
+        const int y = work.top + row + i / 4 * 4 * LANES_M + i % 4;
 #pragma unroll
         for (int j = 0; j < TN / 4; ++j) {
             // A wide store needs consecutive registers. Adding zero makes a copy for it, which
             // leaves the compiler free to put each sum in the bank that suits the main loop.
             const float* own = sums[i][j];
             const float run[] = {own[0] + 0.0f, own[1] + 0.0f, own[2] + 0.0f, own[3] + 0.0f};
-            if (y < m) store_run<WIDTH>(row_of(c, y, n), left + column + j * 4 * LANES_N, n, run);
+            const int x = work.left + column + j * 4 * LANES_N;
+            if (y >= m) continue;
+            if (work.is_part) add_run<WIDTH>(row_of(c, y, n), x, n, run);
+            else store_run<WIDTH>(row_of(c, y, n), x, n, run);
         }
     }
 }

@@ -46,8 +46,8 @@ __device__ __forceinline__ void load_tiles(Slot slot, const TensorMap& a, const 
         for (int slice = 0; slice < slices; ++slice, slot.advance()) {
             slot.empty().wait(slot.parity ^ 1);  // passes at once on the first lap
             slot.full().arrive_expecting(2 * TILE_BYTES);
-            tma_load<false>(slot.a(), a, Place{slice, top, 0}, slot.full(), 0);
-            tma_load<(CLUSTER > 1)>(slot.b() + share * ROW_BYTES, b, Place{slice, left + share, 0},
+            tma_load<false>(slot.a(), a, Place{top, slice, 0}, slot.full(), 0);
+            tma_load<(CLUSTER > 1)>(slot.b() + share * ROW_BYTES, b, Place{left + share, slice, 0},
                                     slot.full(), (1 << CLUSTER) - 1);
         }
     });

@@ -3,6 +3,7 @@
 // memory, so as much of x as fits is kept there.
 #include "async_copy.cuh"
 #include "mailbox.cuh"
+#include "read_ahead.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 
@@ -23,14 +24,6 @@ __device__ __forceinline__ Vector<T, WIDTH> load_before(const T* array, int firs
     for (int j = 0; j < WIDTH; ++j)
         if (first + j < end) part[j] = array[first + j];
     return part;
-}
-
-// Keeps memory busy while the block fills its cache and looks for its rows.
-__device__ __forceinline__ void prefetch(const void* address, int bytes) {
-#if __CUDA_ARCH__ >= 900
-    if (threadIdx.x % WARP == 0 && bytes > 0)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-#endif
 }
 
 // The row that holds nonzero k, by a 32-way search.
@@ -168,9 +161,12 @@ multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col
         copy_async<WIDTH>(cache + i, x + i);
     commit_copies();
     load_batch(begin);
+    // Keeps memory busy while the block fills its cache and looks for its rows.
     const int ahead = min(PREFETCH, end - begin - BATCH) / WIDTH * sizeof(Floats);
-    prefetch(col + begin + BATCH, ahead);
-    prefetch(val + begin + BATCH, ahead);
+    if (lane == 0) {
+        prefetch_to_l2(col + begin + BATCH, ahead);
+        prefetch_to_l2(val + begin + BATCH, ahead);
+    }
     const int first_row = warp == 0 ? 0 : row_of(begin, ptr, rows);
     const int first_row_begin = ptr[first_row], first_row_end = ptr[first_row + 1];
     RowWindow window(y, ptr, rows, first_row);

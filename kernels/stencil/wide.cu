@@ -1,9 +1,24 @@
 // A thread owns WIDTH columns of ITEMS rows, and issues all its loads before it uses the first.
 #include "image_rows.cuh"
+#include "read_ahead.cuh"
+
+template <int WIDTH>
+__device__ __forceinline__ Vector<float, WIDTH> load_cells(const float* address) {
+    if constexpr (WIDTH < 4 || LOAD == 0) return load_vector<WIDTH>(address);
+    else {
+        Vector<float, 4> v;
+#define OUT : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3]) : "l"(address)
+        if (LOAD == 1) asm("{ .reg .b64 p; createpolicy.fractional.L2::evict_first.b64 p; ld.global.nc.L2::cache_hint.v4.f32 {%0,%1,%2,%3}, [%4], p; }" OUT);
+        if (LOAD == 2) asm("ld.global.nc.L2::256B.v4.f32 {%0,%1,%2,%3}, [%4];" OUT);
+        if (LOAD == 3) asm("{ .reg .b64 p; createpolicy.fractional.L2::evict_unchanged.b64 p; ld.global.nc.L2::cache_hint.v4.f32 {%0,%1,%2,%3}, [%4], p; }" OUT);
+        return v;
+    }
+}
 
 template <int WIDTH>
 __global__ void __launch_bounds__(BX * BY)
-diffuse(float* __restrict__ y, const float* __restrict__ x, int h, int w) {
+diffuse(float* __restrict__ y, const float* __restrict__ x, int h, int w, ReadAhead ahead) {
+    ahead.fetch(x);
     const int left = (blockIdx.x * BX + threadIdx.x) * WIDTH;
     const int top = (blockIdx.y * BY + threadIdx.y) * ITEMS + 1;
     if (left >= w) return;
@@ -13,12 +28,13 @@ diffuse(float* __restrict__ y, const float* __restrict__ x, int h, int w) {
     float west[ITEMS], east[ITEMS];
 #pragma unroll
     for (int j = 0; j < ITEMS + 2; ++j)
-        cells[j] = load_vector<WIDTH>(row_of(x, min(top + j - 1, h - 1), w) + left);
+        cells[j] = load_cells<WIDTH>(row_of(x, min(top + j - 1, h - 1), w) + left);
 #pragma unroll
     for (int j = 0; j < ITEMS; ++j) {
         const float* own = row_of(x, min(top + j, h - 1), w) + left;
         west[j] = __ldg(first ? own : own - 1);
         east[j] = __ldg(last ? own : own + WIDTH);
+        if (FILL && (first || last)) asm volatile("prefetch.global.L2 [%0];" ::"l"(y + (own - x)));
     }
 
 #pragma unroll

@@ -59,17 +59,67 @@ def tiled(plan: Plan, x: Buffer, out: Buffer, h: int, w: int, BX: int, BY: int, 
 @op.cuda(
     "wide.cu",
     tune=dict(
-        BLOCK=[256, 128, 512], TILE_H=[64, 32, 128], TILE_W=[64, 32, 128], WRITE_ORDER=[1, 0]
+        BLOCK=[256, 128], TILE_H=[64], TILE_W=[64, 128], WRITE_ORDER=[0, 1], AHEAD_KIB=[-1, 2048]
     ),
     where=lambda BLOCK, TILE_H, TILE_W: 16 * BLOCK <= TILE_H * TILE_W <= min(32 * BLOCK, 8192),
 )
 def wide(
-    plan: Plan, x: Buffer, out: Buffer, BLOCK: int, TILE_H: int, TILE_W: int, WRITE_ORDER: int
+    plan: Plan,
+    x: Buffer,
+    out: Buffer,
+    BLOCK: int,
+    TILE_H: int,
+    TILE_W: int,
+    WRITE_ORDER: int,
+    AHEAD_KIB: int,
 ) -> None:
     """16-byte accesses throughout, and blocks in the order of the output."""
     h, w = x.shape
     grid = images.tiles(w, h, TILE_W, TILE_H) if WRITE_ORDER else images.tiles(h, w, TILE_H, TILE_W)
-    plan.launch(f"transpose<{images.row_width(x, out)}>", out, x, h, w, grid=grid, block=BLOCK)
+    arguments = (out, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB))
+    plan.launch(f"transpose<{images.row_width(x, out)}>", *arguments, grid=grid, block=BLOCK)
+
+
+def skewed_fits(
+    BLOCK: int, TILE_H: int, TILE_W: int, ALIGN: int, WRITE_ORDER: int, AHEAD_KIB: int
+) -> bool:
+    floats = (TILE_H + ALIGN) * (TILE_W + 1)
+    whole = (TILE_H + ALIGN) % (BLOCK // 32) == 0
+    return (
+        whole
+        and floats <= min(images.STATIC_SHARED_FLOATS, 48 * BLOCK)
+        and (not WRITE_ORDER or AHEAD_KIB < 0)
+    )
+
+
+@op.cuda(
+    "skewed.cu",
+    tune=dict(
+        BLOCK=[256],
+        TILE_H=[64, 128],
+        TILE_W=[64, 32],
+        ALIGN=[8, 16],
+        WRITE_ORDER=[0, 1],
+        AHEAD_KIB=[-1, 2048],
+    ),
+    where=skewed_fits,
+)
+def skewed(
+    plan: Plan,
+    x: Buffer,
+    out: Buffer,
+    BLOCK: int,
+    TILE_H: int,
+    TILE_W: int,
+    ALIGN: int,
+    WRITE_ORDER: int,
+    AHEAD_KIB: int,
+) -> None:
+    """Tiles with ragged ends, so that writes are aligned even where the rows are not."""
+    h, w = x.shape
+    grid = images.tiles(h + ALIGN - 1, w, TILE_H, TILE_W)
+    arguments = (out, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB))
+    plan.launch("transpose", *arguments, grid=grid[::-1] if WRITE_ORDER else grid, block=BLOCK)
 
 
 @op.c(

@@ -1,9 +1,10 @@
 // Squares of WIDTH x WIDTH turn in registers, so that every access, to shared memory too, is wide.
 #include "image_rows.cuh"
+#include "read_ahead.cuh"
 
 template <int WIDTH>
 __global__ void __launch_bounds__(BLOCK)
-transpose(float* __restrict__ out, const float* __restrict__ x, int h, int w) {
+transpose(float* __restrict__ out, const float* __restrict__ x, int h, int w, ReadAhead ahead) {
     using Run = Vector<float, WIDTH>;
     constexpr int DOWN = TILE_H / WIDTH, ACROSS = TILE_W / WIDTH;
     constexpr int SQUARES = DOWN * ACROSS / BLOCK;
@@ -17,6 +18,7 @@ transpose(float* __restrict__ out, const float* __restrict__ x, int h, int w) {
     // Consecutive blocks go down the input, and so write along the output's rows.
     const int top = (WRITE_ORDER ? blockIdx.x : blockIdx.y) * TILE_H;
     const int left = (WRITE_ORDER ? blockIdx.y : blockIdx.x) * TILE_W;
+    ahead.fetch(x);
 
     Run squares[SQUARES][WIDTH];
 #pragma unroll
