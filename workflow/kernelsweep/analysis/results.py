@@ -91,6 +91,10 @@ def flags_of(row: Row) -> list[str]:
     return [flag.strip() for flag in (row.get("flags") or "").split(",") if flag.strip()]
 
 
+def filled_columns(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row if row[name] is not None))
+
+
 def json_object(text: str | None) -> dict[str, Any]:
     return dict(json.loads(text or "{}") or {})
 

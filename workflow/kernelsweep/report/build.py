@@ -35,6 +35,7 @@ def build_site(
     outcomes = correctness.outcomes(results)
     comparison = None if earlier is None else compare(earlier, tables["summary"])
     races = find_races(tables["strategies"]) if "strategies" in tables else []
+    with_winners = list(standings.by_source(each for each in contests if each.winner))
     site = Site(
         folder,
         run=_describe_run(results),
@@ -42,6 +43,7 @@ def build_site(
         operations=list(operations),
         failures=correctness.failures(outcomes),
         comparison=comparison,
+        has_devices=len(with_winners) > 1,
         has_strategies=bool(races),
     )
     for name, own in operations.items():
@@ -49,8 +51,8 @@ def build_site(
     _add_overview(site, results, contests)
     site.page("correctness.html", "correctness.html", grids=correctness.records(outcomes))
     site.page("method.html", "method.html", devices=results.environment)
-    if len(results.sources()) > 1:
-        _add_devices(site, contests)
+    if len(with_winners) > 1:
+        _add_devices(site, contests, with_winners)
     if races:
         _add_strategies(site, races)
     if comparison:
@@ -63,16 +65,18 @@ def build_site(
 
 def _describe_run(results: Results) -> Row:
     """What makes a run partial or doubtful, for the top of the pages."""
-    devices, own = (list(filter(is_ours, rows)) for rows in (results.environment, results.summary))
+    own = [row for row in results.summary if is_ours(row)]
     imported = [row for row in results.summary if not is_ours(row)]
+    only_imports = bool(imported) and not own  # the machine that read them is beside the point
+    devices = [row for row in results.environment if is_ours(row) and not only_imports]
     ran = {row["operation"] for row in own}
     left_out = {row["operation"] for row in results.catalogue if row["selected"] is False} - ran
     return dict(
         devices=devices,
         cpu_only=bool(devices) and all(row["kind"] == "cpu" for row in devices),
         smoke=any(row["suite"] == "smoke" for row in devices),
-        ran=len(ran),
-        left_out=sorted(left_out),
+        ran=sorted(ran),
+        left_out=[] if only_imports else sorted(left_out),
         timed=any(row["time_us"] for row in own),
         names=list(dict.fromkeys(row["name"] for row in devices) or {r["device"]: 0 for r in own}),
         published=list(dict.fromkeys(row["source"] for row in own if row["origin"] == "published")),
@@ -110,12 +114,12 @@ def _add_overview(site: Site, results: Results, contests: list[Contest]) -> None
     )
 
 
-def _add_devices(site: Site, contests: list[Contest]) -> None:
+def _add_devices(site: Site, contests: list[Contest], sources: list[str]) -> None:
     side_by_side: dict[tuple[str, str], dict[str, Contest]] = {}
     for contest in sorted(contests, key=lambda contest: contest.operation):
         if contest.winner:
             side_by_side.setdefault((contest.operation, contest.size), {})[contest.source] = contest
-    site.page("devices.html", "devices.html", side_by_side=side_by_side)
+    site.page("devices.html", "devices.html", side_by_side=side_by_side, sources=sources)
 
 
 def _add_strategies(site: Site, races: list[Race]) -> None:

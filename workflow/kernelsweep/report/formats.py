@@ -126,9 +126,10 @@ def macros(config: str | None) -> str:
     return shlex.join(f"-D{name}={value}" for name, value in values.items())
 
 
-def yaml_list(name: str) -> str:
-    """A one-item list for `--config`."""
-    return f"[{name}]" if re.fullmatch(r"[A-Za-z][\w-]*", name) else json.dumps([name])
+def yaml_list(names: list[str]) -> str:
+    """A list for `--config`."""
+    plain = all(re.fullmatch(r"[A-Za-z][\w-]*", name) for name in names)
+    return f"[{','.join(names)}]" if plain else json.dumps(names)
 
 
 def slug(name: str) -> str:

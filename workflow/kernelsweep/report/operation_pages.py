@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelsweep.analysis import correctness, standings
-from kernelsweep.analysis.results import Results, is_ours, json_object
+from kernelsweep.analysis.results import Results, filled_columns, is_ours, json_object
 from kernelsweep.analysis.standings import Contest
 from kernelsweep.analysis.sweeps import Sweep, find_sweeps
 from kernelsweep.columns import TABLES
@@ -14,6 +14,11 @@ from kernelsweep.report import figures
 from kernelsweep.report.formats import slug
 from kernelsweep.report.site import Image, Site
 from kernelsweep.report.styles import styles_of
+
+# What Kernel Tuner records of its own work. It stays in the tables, but says nothing of a kernel.
+_BOOKKEEPING = {
+    f"{step}_time" for step in ("compile", "verification", "benchmark", "strategy", "framework")
+} | {"timestamp"}
 
 
 @dataclass(frozen=True)
@@ -136,8 +141,6 @@ def _source_page(site: Site, name: str, text: str) -> str:
 
 def _metrics(table: str, rows: list[Row]) -> list[str]:
     """The users' own columns that these rows fill. Lists, such as raw samples, fit no cell."""
-    own = [name for name in (rows[0] if rows else ()) if name not in {*TABLES[table], "source"}]
-    values = {
-        name: next((row[name] for row in rows if row[name] is not None), None) for name in own
-    }
-    return [name for name in own if values[name] is not None and str(values[name])[:1] != "["]
+    known = {*TABLES[table], "source", *_BOOKKEEPING}
+    own = [name for name in filled_columns(rows) if name not in known]
+    return [name for name in own if not any(str(row[name]).startswith("[") for row in rows)]

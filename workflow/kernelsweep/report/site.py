@@ -45,7 +45,7 @@ def templates() -> Environment:
         *(correctness.first_line, correctness.share_of_limit),
         *(results.flags_of, results.json_object, highlight, prose, shlex.quote),
         *(changes.headline, changes.note, changes.tally, noise.verdict),
-        *(formats.heading, formats.significant, sweeps.objectives_of),
+        *(formats.heading, formats.significant, sweeps.objectives_of, results.filled_columns),
     )
     environment.filters.update({each.__name__: each for each in filters}, number=formats.count)
     environment.tests.update(unverified=correctness.is_unverified, ours=results.is_ours)
