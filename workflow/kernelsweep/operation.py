@@ -1,6 +1,7 @@
 """The declaration of an operation: sizes, inputs, reference, implementations and baselines."""
 
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -87,6 +88,15 @@ class Implementation(Contender):
 
 
 @dataclass(frozen=True)
+class InputFile:
+    """An array of the user's, which takes the place of the seeded input with its name."""
+
+    name: str
+    path: str  # of a .npy file, or of a .npz file that has this name
+    digest: str  # so that a case is another once the file has changed
+
+
+@dataclass(frozen=True)
 class Case:
     """One problem to solve: a benchmark size or an edge size."""
 
@@ -94,6 +104,7 @@ class Case:
     dimensions: Dimensions
     small: bool = False  # quicker with NumPy than CuPy, which would first compile its kernels
     misaligned: bool = False
+    files: tuple[InputFile, ...] = ()
 
 
 @dataclass(kw_only=True)
@@ -118,6 +129,9 @@ class Operation:
     folder: Path = field(default=Path(), init=False)
     make_inputs: Callable[..., Arrays] | None = field(default=None, init=False)
     make_reference: Callable[..., Arrays] | None = field(default=None, init=False)
+    reference_kernels: tuple[Implementation, ...] = field(default=(), init=False)
+    same_sizes_everywhere: bool = field(default=False, init=False)  # set by the config
+    input_files: Mapping[str, tuple[InputFile, ...]] = field(default_factory=dict, init=False)
     outputs: dict[str, Any] = field(default_factory=dict, init=False)
     implementations: dict[str, Implementation] = field(default_factory=dict, init=False)
     baselines: dict[str, Baseline] = field(default_factory=dict, init=False)
@@ -150,6 +164,20 @@ class Operation:
             return function
 
         return declare
+
+    def reference_kernel(
+        self, /, *kernels: Callable[..., Any], **outputs: DTypeLike | Callable[..., Any]
+    ) -> Callable[[Function], Function]:
+        """Take the answers from the first of these implementations that runs on the device, in
+        its default configuration. The decorated function gives the shape of each output."""
+        by_function = {each.function: each for each in self.implementations.values()}
+        if not kernels or not all(kernel in by_function for kernel in kernels):
+            raise ValueError(
+                "name implementations that are declared above: "
+                "@op.reference_kernel(plain, y=np.float32)"
+            )
+        self.reference_kernels = tuple(by_function[kernel] for kernel in kernels)
+        return self.reference(**outputs)
 
     def implementation(
         self,
@@ -248,8 +276,22 @@ class Operation:
             "default": usual,
             "full": {**usual, **(self.sizes if kind == "cpu" else self.full_sizes)},
         }[suite]
+        sizes = self.sizes if self.same_sizes_everywhere else sizes
         small = sizes is self.smoke_sizes
-        return [Case(str(label), {**self.defaults, **size}, small) for label, size in sizes.items()]
+        return [
+            Case(
+                str(label), {**self.defaults, **size}, small, files=self.input_files.get(label, ())
+            )
+            for label, size in sizes.items()
+        ]
+
+    def named_cases(self, kind: Kind = "gpu") -> dict[str, Case]:
+        """The sizes of every suite and device. Of two with one label, this kind's counts."""
+        named: dict[str, Case] = {}
+        for suite, on in itertools.product(("default", "full", "smoke"), (kind, "gpu", "cpu")):
+            for case in self.cases(suite, on):
+                named.setdefault(case.label, case)
+        return named
 
     def edge_cases(self) -> list[Case]:
         skews = {"": False, ", misaligned": True} if self.any_alignment else {"": False}
@@ -258,6 +300,11 @@ class Operation:
             for size in self.edge_sizes
             for suffix, misaligned in skews.items()
         ]
+
+    def output_type(self, name: str, values: Mapping[str, Any]) -> np.dtype[Any]:
+        declared = self.outputs[name]
+        is_function = callable(declared) and not isinstance(declared, type)
+        return np.dtype(call(declared, values) if is_function else declared)
 
     def reference_config(self, config: Config) -> Config:
         """The tuning parameters that the reference names: its outputs depend on them."""

@@ -11,6 +11,7 @@ import numpy as np
 from kernelsweep.calling import call, location, parameters, takes_everything
 from kernelsweep.draws import ThreadedGenerator
 from kernelsweep.errors import InputError
+from kernelsweep.input_files import read_input
 from kernelsweep.operation import Array, Arrays, Case, Contender, OneOf, Operation
 from kernelsweep.plan import Buffer
 
@@ -29,6 +30,24 @@ class Expected:
 
 def make_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
     """Arrays of NumPy, or of `xp` where the declaration derives them there."""
+    made = _seeded_inputs(operation, case, seed, xp)
+    for file in case.files:
+        seeded = made.get(file.name)
+        made[file.name] = array = read_input(file, made)
+        assert seeded is not None
+        # A shape that changes with the seed, such as that of a graph's edges, is the data's own.
+        if array.shape != seeded.shape and (
+            array.ndim != seeded.ndim
+            or _seeded_inputs(operation, case, seed + 1, xp)[file.name].shape == seeded.shape
+        ):
+            raise InputError(
+                f"{file.path}: {file.name} has the shape {array.shape}, but the size {case.label} "
+                f"of {operation.name} needs {seeded.shape}; set `sizes` to match the file"
+            )
+    return made
+
+
+def _seeded_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
     assert operation.make_inputs is not None
     # Large inputs are made anew in each job, so even draws that bypass `rng` must repeat.
     random.seed(seed)
@@ -54,13 +73,26 @@ def make_reference(
     with np.errstate(all="ignore"):  # special values are meant
         answers = call(function, {**values, **inputs, **widened, "xp": xp})
     del widened
-    if not isinstance(answers, Mapping) or set(answers) != set(operation.outputs):
-        names = ", ".join(operation.outputs)
-        raise InputError(f"{location(function)}: return a dict with exactly these outputs: {names}")
+    return as_expected(operation, values, inputs, answers, xp)
+
+
+def require_outputs(operation: Operation, returned: object) -> None:
+    """`returned` is what the function marked as the reference gave."""
+    assert operation.make_reference
+    if not isinstance(returned, Mapping) or set(returned) != set(operation.outputs):
+        place, names = location(operation.make_reference), ", ".join(operation.outputs)
+        raise InputError(f"{place}: return a dict with exactly these outputs: {names}")
+
+
+def as_expected(
+    operation: Operation, values: Mapping[str, Any], inputs: Arrays, answers: Arrays, xp: ModuleType
+) -> dict[str, Expected]:
+    function = operation.make_reference
+    assert function is not None
+    require_outputs(operation, answers)
     expected = {}
-    for name, declared in operation.outputs.items():
-        is_function = callable(declared) and not isinstance(declared, type)
-        dtype = np.dtype(call(declared, values) if is_function else declared)
+    for name in operation.outputs:
+        dtype = operation.output_type(name, values)
         options = answers[name].answers if isinstance(answers[name], OneOf) else [answers[name]]
         wide = {"f": np.float64, "c": np.complex128}.get(dtype.kind, dtype)
         spread = xp.broadcast_arrays(*(xp.asarray(option, dtype=wide) for option in options))

@@ -32,7 +32,7 @@ def import_files(patterns: Iterable[str]) -> list[Path]:
     for pattern in patterns:
         named = Path(pattern).expanduser()
         matches = [] if named.exists() else sorted(glob.glob(str(named), recursive=True))  # noqa: PTH207
-        for path in map(Path, matches or [named]):
+        for path in map(Path, matches or [str(named)]):
             with about(path):
                 require_readable(path)
             files.setdefault(path.resolve(), path)

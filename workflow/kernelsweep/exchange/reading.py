@@ -58,21 +58,21 @@ def require_readable(path: Path) -> None:
 
 
 @contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Whatever is wrong with a file becomes one message that starts with its name."""
+def about(subject: Path | str) -> Iterator[None]:
+    """Whatever is wrong with a file or a setting becomes one message, led by its name."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{subject}: {error}") from None
     except json.JSONDecodeError as error:
-        place = f"{path}, line {error.lineno}, column {error.colno}"
+        place = f"{subject}, line {error.lineno}, column {error.colno}"
         raise InputError(f"{place}: not valid JSON: {error.msg.removesuffix(' at')}") from None
     except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
+        raise InputError(f"{subject}: nested too deeply") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip file is cut off or damaged: {error}") from None
+        raise InputError(f"{subject}: the gzip file is cut off or damaged: {error}") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(f"{subject}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _text(path: Path) -> str:
