@@ -1,6 +1,9 @@
 include: "workflow/Snakefile"
 
 
+pipeline.hush(workflow)
+
+
 rule all:
     """Every stage, then the verdict."""
     default_target: True

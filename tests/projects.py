@@ -45,3 +45,20 @@ class Project:
 
     def table(self, name):
         return pd.read_parquet(self.folder / "results" / f"{name}.parquet")
+
+    def start(self, *arguments, **config):
+        """The workflow in the background, as the leader of a process group."""
+        settings = [f"{key}={value}" for key, value in ({"devices": "cpu"} | config).items()]
+        return subprocess.Popen(
+            [*COMMAND, "run", *arguments, "--config", *settings],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def edit(self, name, old, new):
+        path = self.folder / name
+        assert old in path.read_text(encoding="utf-8")
+        path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")

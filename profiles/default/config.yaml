@@ -4,4 +4,4 @@ rerun-incomplete: true
 scheduler: greedy
 # Outputs are named by a fingerprint of all that their job uses.
 rerun-triggers: [mtime]
-quiet: [rules, host, reason]
+quiet: [host]

@@ -92,6 +92,7 @@ class OperationJobs:
             "check",
             operation.edge_cases() or operation.cases("smoke", self.target.kind),
             [self._implementation(each.name) for each in self.implementations + self.compiled_only],
+            bool(self.compiled_only) and self.run.settings.suite == "smoke",
             self._problem(),
             self._executor("stages/check.py"),
         )

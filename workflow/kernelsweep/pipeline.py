@@ -1,11 +1,13 @@
 """What the Snakefile needs: the run's jobs, and the command that starts one."""
 
+import logging
 import os
 import shlex
 import sys
 from collections.abc import Mapping
 from typing import Any
 
+from kernelsweep import folder_lock
 from kernelsweep.errors import InputError, MachineError
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Jobs
@@ -14,6 +16,7 @@ from kernelsweep.settings import read_settings
 
 # A target cannot have wildcards, so each stage has a second rule for its jobs.
 JOB_RULE_SUFFIX = "_job"
+CHATTER = ("job_info", "job_started", "job_finished")
 
 
 def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
@@ -25,6 +28,8 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
         jobs = Jobs(resolve_run(read_settings(config), sorted(targets | forced)))
         jobs.run.save()
         jobs.report_marker()  # names every job, and so meets any mistake that is left
+        if workflow.is_main_process and not workflow.output_settings.dryrun:
+            folder_lock.hold_until_exit()
     except (InputError, MachineError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         os._exit(2)  # Snakemake would add a traceback to any exception
@@ -40,5 +45,17 @@ def force_jobs_of_forced_stages(workflow: Any) -> None:
         chosen.forcerun = frozenset({*chosen.forcerun, *filter(workflow.is_rule, names)})
 
 
+def hush(workflow: Any) -> None:
+    """Each job says what it does, so Snakemake's ten lines about it come only with `-p`."""
+
+    def matters(record: logging.LogRecord) -> bool:
+        selecting = str(record.msg).startswith("Select jobs")
+        return not selecting and getattr(record, "event", None) not in CHATTER
+
+    shown = workflow.output_settings
+    if not (shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings):
+        logging.getLogger("snakemake.logging").addFilter(matters)
+
+
 def stage_command(jobs: Jobs) -> str:
-    return shlex.join([sys.executable, "-Pm", "kernelsweep", "stage", f"--run={jobs.run.path}"])
+    return shlex.join([sys.executable, "-Pm", "kernelsweep.stages", f"--run={jobs.run.path}"])

@@ -94,7 +94,7 @@ def _entries(file: Path) -> list[tuple[str, str, Any]]:
     if not isinstance(content, dict):
         raise InputError(f"{file}: write one `key: value` a line, with a space after the colon")
     places: dict[str, str] = {}
-    for key, _ in node.value:
+    for key, _ in node.value if node else ():
         place = f"{file}, line {key.start_mark.line + 1}: "
         if places.setdefault(_folded(str(key.value)), place) != place:
             raise InputError(f"{place}{key.value} is set twice")

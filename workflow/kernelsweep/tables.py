@@ -26,7 +26,9 @@ def write_table(path: Path, name: str, rows: Sequence[Row] | pd.DataFrame) -> No
         else pa.nulls(len(frame), ARROW_TYPES[declared.type])
         for column, declared in TABLES[name].items()
     }
-    columns |= {column: _undeclared(frame[column]) for column in frame if column not in columns}
+    columns |= {
+        str(column): _undeclared(frame[column]) for column in frame if column not in columns
+    }
     table = pa.table(columns, metadata={VERSION_KEY: str(FORMAT_VERSION)})
     with atomic(path) as partial:
         pq.write_table(table, partial, compression="zstd")

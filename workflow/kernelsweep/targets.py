@@ -17,7 +17,7 @@ class Target:
 
     label: str
     kind: Kind
-    driver: str = ""  # unknown for a label from the config, whose device may be on another node
+    driver: str = ""  # unknown if the device is on another node
 
     def hardware(self) -> Hardware:
         present = [this_cpu()] if self.kind == "cpu" else visible_gpus()
@@ -38,7 +38,10 @@ def _resolve(device: str) -> Target:
     if label not in ("auto", "gpu", "cpu"):
         if not re.fullmatch(LABEL, label) or label in RESERVED_LABELS:
             raise InputError(f"devices: {device!r} is not auto, gpu, cpu or a label such as h100")
-        return Target(label, "cpu" if label.startswith("cpu-") else "gpu")
+        if label.startswith("cpu-"):
+            return Target(label, "cpu")
+        drivers = (gpu.driver for gpu in visible_gpus() if gpu.answers_to(label))
+        return Target(label, "gpu", next(drivers, ""))
     gpus = [] if label == "cpu" else visible_gpus()
     if label == "gpu" and not gpus:
         raise InputError(

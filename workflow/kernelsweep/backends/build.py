@@ -34,7 +34,7 @@ class Build:
 class Parameter(NamedTuple):
     """A kernel's parameter as compiled."""
 
-    kind: str  # "integer" (pointers too), "real" or "bytes"
+    kind: str  # "integer" (pointers too), "real", "untyped" or "bytes"
     nbytes: int
 
 

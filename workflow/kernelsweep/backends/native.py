@@ -69,7 +69,8 @@ class NativePlan(HostRunnable):
             case Buffer():
                 return ctypes.c_void_p(self._address(argument, copy))
             case np.generic():
-                return np.ctypeslib.as_ctypes_type(argument.dtype)(argument.item())
+                dtype: Any = argument.dtype
+                return np.ctypeslib.as_ctypes_type(dtype)(argument.item())
             case int():
                 return ctypes.c_int64(argument)
             case float():

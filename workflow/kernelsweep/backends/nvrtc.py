@@ -15,6 +15,7 @@ OVER_LIMIT = re.compile(
 )
 ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([a-z]+)(\d+)[^,\[]*(?:\[(\d+)\])?")
+KINDS = {"f": "real", "b": "untyped"}  # from sm_100 on, PTX no longer says which
 
 
 @cache
@@ -80,7 +81,7 @@ def _entries(ptx: str) -> dict[str, Entry]:
         parameters = tuple(
             Parameter("bytes", int(count) * int(bits) // 8)
             if count
-            else Parameter("real" if kind == "f" else "integer", int(bits) // 8)
+            else Parameter(KINDS.get(kind, "integer"), int(bits) // 8)
             for kind, bits, count in PARAMETER.findall(declaration)
         )
         entries[symbol] = Entry(symbol, parameters)

@@ -39,6 +39,9 @@ def encode_numbers(program: Program, launch: Launch) -> list[bytes | None]:
 
 
 def _encode(argument: Argument, parameter: Parameter) -> bytes | None:
+    if parameter.kind == "untyped":
+        is_real = isinstance(argument, float | np.floating)
+        parameter = Parameter("real" if is_real else "integer", parameter.nbytes)
     if not isinstance(argument, int | float | np.generic):
         if parameter != (TENSOR_MAP if isinstance(argument, TensorMap) else ADDRESS):
             raise TypeError(f"a {type(argument).__name__} does not fit")

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import compare, run, stage
+from kernelsweep.cli import compare, run
 from kernelsweep.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -15,7 +15,6 @@ app = typer.Typer(
 )
 app.command(context_settings=run.PASS_THROUGH)(run.run)
 app.command()(compare.compare)
-app.command()(stage.stage)
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ def check(jobs: OperationJobs) -> None:
                 journal.remember(str(number), partial(_verify, jobs, executor, problem, entry))
                 for number, (problem, entry) in enumerate(runs)
             ]
-            rows += _compile_only(jobs, executor, problems or [_smallest(jobs)])
+            rows += _compile_only(jobs, executor, problems)
         write_rows(output, {"checks": rows})
 
 
@@ -51,12 +51,14 @@ def _smallest(jobs: OperationJobs) -> Problem:
 
 
 def _compile_only(jobs: OperationJobs, executor: Executor, problems: list[Problem]) -> list[Row]:
-    """A row for each implementation and architecture."""
+    """A row for each implementation and architecture. The smoke suite takes one build of each."""
+    quick = jobs.run.settings.suite == "smoke"
+    problems = (problems[-1:] if quick else problems) or [_smallest(jobs)]
     pairs = [
         (implementation, device)
         for implementation in jobs.compiled_only
-        for device in COMPILE_TARGETS
-        if device.supports(implementation.arch)
+        for devices in [[each for each in COMPILE_TARGETS if each.supports(implementation.arch)]]
+        for device in (devices[-1:] if quick else devices)
     ]
     for implementation, device in pairs:
         for problem in problems:
