@@ -26,7 +26,14 @@ KEY_LENGTH = 12
 TABLE_FILES = ("trials", "summary", "checks", "environment", "catalogue")
 
 # The parts of the package that each kind of job runs.
-PROBLEM_CODE = ("problem.py", "draws.py", "calling.py", "evaluation/store.py")
+PROBLEM_CODE = (
+    "problem.py",
+    "draws.py",
+    "calling.py",
+    "evaluation/store.py",
+    "evaluation/reference.py",
+    "input_files.py",
+)
 EXECUTOR_CODE = (
     *PROBLEM_CODE,
     *("backends", "evaluation", "conditions.py", "error_measure.py", "operation.py"),
@@ -148,6 +155,7 @@ class OperationJobs:
         operation = self.operation
         return fingerprint(
             (operation.make_inputs, operation.make_reference, operation.outputs),
+            [(each, repr(sample_source(operation, each))) for each in operation.reference_kernels],
             self.run.settings.seed,
             self._versions("numpy", *(CUPY_PACKAGES if self.target.kind == "gpu" else ())),
             package_digest(*PROBLEM_CODE),

@@ -5,6 +5,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent
 # A wheel carries the Snakefile, the rules and the kernels along, laid out as in the checkout.
 SHIPPED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent.parent
+SNAKEFILE = str(SHIPPED / "Snakefile")
 
 CONFIG = Path("config/config.yaml")
 RESULTS = Path("results")

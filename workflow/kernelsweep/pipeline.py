@@ -11,8 +11,9 @@ from kernelsweep import folder_lock
 from kernelsweep.errors import InputError, MachineError
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Jobs
+from kernelsweep.module import offer_to_shell_commands, settings_and_targets
 from kernelsweep.run import resolve_run
-from kernelsweep.settings import read_settings
+from kernelsweep.unused import warn_of_unused
 
 # A target cannot have wildcards, so each stage has a second rule for its jobs.
 JOB_RULE_SUFFIX = "_job"
@@ -25,7 +26,11 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
     targets = {str(name) for name in chosen.targets} if chosen else set()
     forced = {str(name) for name in chosen.forcerun} if chosen else set()
     try:
-        jobs = Jobs(resolve_run(read_settings(config), sorted(targets | forced)))
+        settings, requested = settings_and_targets(workflow, config, targets | forced)
+        jobs = Jobs(resolve_run(settings, requested))
+        for name in jobs.run.operation_names:
+            warn_of_unused(jobs.run.operation(name))
+        offer_to_shell_commands(workflow, "STAGE", stage_command(jobs))
         jobs.run.save()
         jobs.report_marker()  # names every job, and so meets any mistake that is left
         if workflow.is_main_process and not workflow.output_settings.dryrun:

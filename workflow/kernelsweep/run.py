@@ -12,6 +12,7 @@ from kernelsweep.errors import InputError, Unavailable
 from kernelsweep.files import digest, read_json, write_json
 from kernelsweep.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.operation import Case, Operation
+from kernelsweep.overrides import load_overridden, with_true_names
 from kernelsweep.paths import RUNS
 from kernelsweep.search.strategies import STRATEGIES
 from kernelsweep.settings import Settings, choose
@@ -47,7 +48,7 @@ class Run:
         return any(target.kind == "gpu" for target in self.targets)
 
     def operation(self, name: str) -> Operation:
-        return catalogue.load(self.settings.kernels_folder / name)
+        return load_overridden(self.settings, name)
 
     def target(self, label: str) -> Target:
         by_label = {target.label: target for target in self.targets}
@@ -67,7 +68,7 @@ class Run:
         saved = read_json(path)
         saved["settings"] = Settings(**saved["settings"])
         saved["targets"] = [Target(**target) for target in saved["targets"]]
-        _choose_compilers(saved["settings"])
+        choose_compilers(saved["settings"])
         return cls(**saved)
 
 
@@ -81,10 +82,9 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
         names = list(
             dict.fromkeys(choose("operation", name, known) for name in settings.operations)
         )
-    overrides = {choose("operation", name, known): own for name, own in settings.overrides.items()}
     strategy = choose("strategy", settings.strategy, STRATEGIES)
-    settings = replace(settings, strategy=strategy, overrides=overrides)
-    _choose_compilers(settings)
+    settings = replace(with_true_names(settings), strategy=strategy)
+    choose_compilers(settings)
     run = Run(settings, resolve_targets(settings.devices), names, {}, sorted(requested))
     operations = [run.operation(name) for name in names]
     for operation in operations:
@@ -97,7 +97,7 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
     return replace(run, versions=versions)
 
 
-def _choose_compilers(settings: Settings) -> None:
+def choose_compilers(settings: Settings) -> None:
     chosen = {"CC": settings.c_compiler, "FC": settings.fortran_compiler}
     os.environ.update({variable: command for variable, command in chosen.items() if command})
 

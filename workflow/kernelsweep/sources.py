@@ -11,6 +11,7 @@ from kernelsweep.calling import call, location
 from kernelsweep.errors import InputError, unknown_name
 from kernelsweep.files import digest, read_text
 from kernelsweep.operation import Implementation, Operation
+from kernelsweep.paths import SHIPPED
 
 INCLUDE = re.compile(r"""^\s*#?\s*include\s*["<']([^">'\n]+)[">']""", re.MULTILINE | re.IGNORECASE)
 
@@ -52,7 +53,7 @@ def find(name: str, folders: Sequence[Path]) -> Path | None:
 
 
 def search_folders(operation: Operation) -> list[Path]:
-    return [operation.folder, operation.folder.parent / "include"]
+    return [operation.folder, operation.folder.parent / "include", SHIPPED / "kernels/include"]
 
 
 def source_of(

@@ -79,6 +79,6 @@ properties:
         budget: *budget
         budget_seconds: *budget_seconds
         objective: *objective
-        sizes: {type: object, default: {}}
+        sizes: {type: [object, array], items: {}, default: {}}
         tune: {type: object, default: {}}
         inputs: {type: [object, string], default: {}}

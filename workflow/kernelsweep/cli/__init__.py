@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import compare, run
+from kernelsweep.cli import compare, export, listing, run, starting, trying
 from kernelsweep.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -14,6 +14,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=run.PASS_THROUGH)(run.run)
+app.command()(starting.init)
+app.command()(starting.new)
+app.command("list")(listing.list_operations)
+app.command("try")(trying.try_one)
+app.command()(export.export)
 app.command()(compare.compare)
 
 

@@ -7,6 +7,7 @@ from kernelsweep import timing
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.device import Device
 from kernelsweep.evaluation.attempt import Attempt
+from kernelsweep.evaluation.reference import expected_for
 from kernelsweep.evaluation.task import Candidate, Layout, Problem
 from kernelsweep.evaluation.workspace import Workspace, array_library, making_arrays
 from kernelsweep.records import Config, Trial, config_text
@@ -44,7 +45,7 @@ class Session:
         fresh, xp = replace(problem, store=None), array_library(self.runtime, problem)
         with making_arrays(self.runtime, problem):
             inputs = fresh.inputs(xp)
-            expected = fresh.expected(inputs, xp, {})
+            expected = expected_for(self.runtime, fresh, inputs, xp, {})
         problem.store.save(inputs, expected, self.runtime.to_host)
 
     def attempt(self, problem: Problem, candidate: Candidate) -> Attempt:

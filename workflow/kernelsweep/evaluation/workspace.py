@@ -17,11 +17,13 @@ from kernelsweep.errors import (
     BrokenReference,
     InputError,
     Trespass,
+    TrialError,
     Unavailable,
     WrongResult,
     describe,
     is_full_disk,
 )
+from kernelsweep.evaluation.reference import expected_for
 from kernelsweep.evaluation.task import Layout, Problem
 from kernelsweep.operation import Array, Arrays
 from kernelsweep.plan import Buffer, ceil_div
@@ -48,7 +50,7 @@ def making_arrays(runtime: Runtime, problem: Problem) -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_DATA, (in_use + free, limits[1]))
     try:
         yield
-    except (InputError, Unavailable):
+    except (InputError, TrialError):
         raise
     except MemoryError as error:
         on_host = not type(error).__module__.startswith("cupy")
@@ -78,7 +80,7 @@ class Workspace:
         xp = array_library(runtime, problem)
         with making_arrays(runtime, problem):
             inputs = problem.inputs(xp)
-            expected = problem.expected(inputs, xp, reference_config)
+            expected = expected_for(runtime, problem, inputs, xp, reference_config)
             self.layout = self._measure(inputs, expected)
         self.in_place = [name for name in expected if name in inputs]
         self.copies = self._count_copies()
