@@ -1,0 +1,6 @@
+#include <math.h>
+
+#define DEVICE
+#include "slopes.h"
+
+#include "loss/gradient_openmp.h"

@@ -1,0 +1,4 @@
+#define DEVICE __device__
+#include "slopes.h"
+
+#include "loss/gradient.cuh"

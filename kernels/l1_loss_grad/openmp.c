@@ -1,0 +1,4 @@
+#define DEVICE
+#include "slopes.h"
+
+#include "loss/gradient_openmp.h"
