@@ -59,6 +59,16 @@ def layers(xp: ModuleType, counts: Array, levels: int) -> Array:
     return xp.arange(levels, dtype=np.int32) < counts[:, None] - 1
 
 
+def gathered_layers(counts: Array, nodes: Array) -> int:
+    """How many entries of a nodal field some column reads, when each reads a row of `nodes`.
+
+    A layer that several columns gather counts once: a cache can serve the others.
+    """
+    deepest = np.zeros(int(nodes.max()) + 1, counts.dtype)
+    np.maximum.at(deepest, nodes.ravel(), (counts - 1).repeat(nodes.shape[1]))
+    return int(deepest.sum())
+
+
 def launch_by_column(
     plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int
 ) -> None:
@@ -70,12 +80,37 @@ def launch_by_column(
 
 
 def launch_by_vector(
-    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int, widest: int = 16
+    plan: Plan,
+    kernel: str,
+    columns: Buffer,
+    *arguments: Buffer,
+    block: int,
+    vectors: int,
+    slice_bytes: int = 0,
+    packing: int = 0,
 ) -> None:
-    """A thread for each vector of levels, of `widest` bytes where the columns' length allows."""
+    """A thread for `vectors` runs of 16 bytes of `columns`, or less if their length demands it.
+
+    The grid covers `slice_bytes` of every node's column, or all of it, before it goes deeper.
+    """
     count, levels = columns.shape[:2]
     plan.require(columns.size < 2**31, "indices have 32 bits")
-    width = math.gcd(levels, max(widest // columns.dtype.itemsize, 1))
-    name = f"{kernel}<{C_TYPES[columns.dtype.name]}, {width}, {levels}>"
-    blocks = ceil_div(count * levels // width, block)
-    plan.launch(name, columns, *arguments, count, grid=blocks, block=block)
+    width = math.gcd(levels, 16 * count * levels // columns.nbytes)
+    together = min(slice_bytes // columns.dtype.itemsize or levels, levels)
+    plan.define(REAL=C_TYPES[columns.dtype.name], LEVELS=levels, RUN=width, SLICE=together)
+    grid = ceil_div(count * together // width, block * vectors), ceil_div(levels, together)
+    plan.define(PACKING=packing)
+    if not packing:
+        plan.launch(kernel, columns, *arguments, count, 0, grid=grid, block=block)
+        return
+    first, second, *rest = arguments
+    nodes = first.shape[0]
+    packed = plan.scratch(nodes * 2 * together, first.dtype)
+    wide = 1 if levels * first.dtype.itemsize % 16 else 16 // first.dtype.itemsize
+    for part in range(grid[1]):
+        blocks = ceil_div(nodes * together // wide, 256)
+        plan.launch(
+            "pack", packed, first, second, nodes, part, grid=blocks, block=256, overlap=part > 0
+        )
+        sources = packed, packed[together:], *rest
+        plan.launch(kernel, columns, *sources, count, part, grid=grid[0], block=block, overlap=True)

@@ -1,55 +1,58 @@
 #include "largest.cuh"
-#include "ocean.cuh"
+#include "ocean_slices.cuh"
 
-template <typename Real, int WIDTH>
-__device__ __forceinline__ void store(Real* address, const Vector<Real, WIDTH>& vector) {
-    if (STREAMING) store_streaming(address, vector);
-    else store_vector(address, vector);
-}
+struct Triangle {
+    int layers, nodes[3];
 
-template <typename Real, int WIDTH, int LEVELS>
-__global__ void extremes(Real* __restrict__ bounds, const Real* __restrict__ upper,
-                         const Real* __restrict__ lower, const int* __restrict__ corners,
-                         const int* __restrict__ counts, int elements) {
-    const Place<WIDTH, LEVELS> place;
-    if (place.column >= elements) return;
-    const int layers = counts[place.column] - 1;
-    int nodes[3];
-#pragma unroll
-    for (int corner = 0; corner < 3; ++corner) nodes[corner] = corners[3 * place.column + corner];
+    __device__ bool keeps(int level) const { return level == layers || level == LEVELS - 1; }
+};
+struct Values {
+    Vector<REAL, RUN> upper[3], lower[3];
+    Vector<REAL, 2 * RUN> bounds;
+};
 
-    Vector<Real, WIDTH> high[3] = {}, low[3] = {};
-    if (place.level < layers) {
+__global__ void extremes(REAL* __restrict__ bounds, const REAL* __restrict__ upper,
+                         const REAL* __restrict__ lower, const int* __restrict__ corners,
+                         const int* __restrict__ counts, int elements, int slice) {
+    const auto describe = [&](int element) {
+        const int* const nodes = corners + 3ll * element;
+        const int a = nodes[0], b = nodes[1], c = nodes[2];
+        return Triangle{loaded_with(counts[element] - 1, a, b, c), {a, b, c}};
+    };
+    const auto keeps_any = [](Place place, const Triangle& triangle) {
+        return triangle.keeps(place.level) || triangle.keeps(place.level + RUN - 1);
+    };
+    const auto load = [&](Place place, const Triangle& triangle) {
+        Values values = {};
+        if (keeps_any(place, triangle)) {
+            if (MERGE == 1) prefetch(bounds + 2 * place.index());
+            if (MERGE > 1) values.bounds = load_with<STREAMING, 2 * RUN>(bounds + 2 * place.index());
+        }
+        if (place.level >= triangle.layers) return values;
 #pragma unroll
         for (int corner = 0; corner < 3; ++corner) {
-            high[corner] = place.gather(upper, nodes[corner]);
-            low[corner] = place.gather(lower, nodes[corner]);
+            values.upper[corner] = place.gather<GATHERING>(upper, triangle.nodes[corner]);
+            values.lower[corner] = place.gather<GATHERING>(lower, triangle.nodes[corner]);
         }
-    }
-    const auto pair_at = [&](int lane) -> Vector<Real, 2> {
-        if (place.level + lane >= layers) return {{-largest_finite<Real>(), largest_finite<Real>()}};
-        return {{max(max(high[0][lane], high[1][lane]), high[2][lane]),
-                 min(min(low[0][lane], low[1][lane]), low[2][lane])}};
+        return values;
     };
-    const auto is_written = [&](int lane) {
-        return place.level + lane != layers && place.level + lane != LEVELS - 1;
-    };
-
-    constexpr int JOINED = WIDTH > 1 && sizeof(Real) == 4 ? 2 : 1;  // levels in a 16-byte store
+    const auto store = [&](Place place, const Triangle& triangle, Values values) {
+        const auto &high = values.upper, &low = values.lower;
 #pragma unroll
-    for (int lane = 0; lane < WIDTH; lane += JOINED) {
-        Real* const address = bounds + 2 * (place.index + lane);
-        if constexpr (JOINED == 2) {
-            const auto first = pair_at(lane), second = pair_at(lane + 1);
-            if (!is_written(lane + 1)) {
-                if (is_written(lane)) store(address, first);
-            } else if (!is_written(lane)) {
-                store(address + 2, second);
-            } else {
-                store<Real, 4>(address, {{first[0], first[1], second[0], second[1]}});
-            }
-        } else if (is_written(lane)) {
-            store(address, pair_at(lane));
+        for (int lane = 0; lane < RUN; ++lane) {
+            if (triangle.keeps(place.level + lane)) continue;
+            const bool is_layer = place.level + lane < triangle.layers;
+            values.bounds[2 * lane] = is_layer ? max(max(high[0][lane], high[1][lane]), high[2][lane])
+                                               : -largest_finite<REAL>();
+            values.bounds[2 * lane + 1] = is_layer ? min(min(low[0][lane], low[1][lane]), low[2][lane])
+                                                   : largest_finite<REAL>();
         }
-    }
+        REAL* const address = bounds + 2 * place.index();
+        if (MERGE > 1 || !keeps_any(place, triangle)) return store_with<STREAMING>(address, values.bounds);
+#pragma unroll
+        for (int lane = 0; lane < RUN; ++lane)
+            if (!triangle.keeps(place.level + lane))
+                store_with<STREAMING, 2>(address + 2 * lane, {{values.bounds[2 * lane], values.bounds[2 * lane + 1]}});
+    };
+    for_each_place(elements, slice, describe, load, store);
 }

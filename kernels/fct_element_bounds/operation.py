@@ -17,10 +17,9 @@ from ..families import ocean
 from ..families.fusion import fused
 
 
-def needed_bytes(counts: Array, levels: int, real: str) -> int:
-    """A node counts once for each triangle that gathers it, though the cache may serve some."""
-    values = 8 * int((counts - 1).sum()) + 2 * int((levels - 1 - counts).sum())
-    return 16 * counts.size + np.dtype(real).itemsize * values
+def needed_bytes(corners: Array, counts: Array, levels: int, real: str) -> int:
+    pairs = counts.size * (levels - 2) + ocean.gathered_layers(counts, corners)
+    return 16 * counts.size + 2 * np.dtype(real).itemsize * pairs
 
 
 op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0)
@@ -72,7 +71,18 @@ def plain(
     ocean.launch_by_column(plan, "extremes", bounds, upper, lower, corners, counts, block=BLOCK)
 
 
-@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512, 1024], LOAD_BYTES=[8, 16], STREAMING=[1, 0]))
+@op.cuda(
+    "flat.cu",
+    tune=dict(
+        BLOCK=[256, 128],
+        VECTORS=[1, 2],
+        SLICE_BYTES=[128, 0, 64],
+        MERGE=[32],
+        STREAMING=[1],
+        GATHERING=[0],
+        PACKING=[0],
+    ),
+)
 def flat(
     plan: Plan,
     bounds: Buffer,
@@ -81,17 +91,39 @@ def flat(
     corners: Buffer,
     counts: Buffer,
     BLOCK: int,
-    LOAD_BYTES: int,
+    VECTORS: int,
+    SLICE_BYTES: int,
+    PACKING: int,
 ) -> None:
     """A vector of levels a thread; streaming stores leave the cache to the gathered nodes."""
     arrays = bounds, upper, lower, corners, counts
-    ocean.launch_by_vector(plan, "extremes", *arrays, block=BLOCK, widest=LOAD_BYTES)
+    ocean.launch_by_vector(
+        plan,
+        "extremes",
+        *arrays,
+        block=BLOCK,
+        vectors=VECTORS,
+        slice_bytes=SLICE_BYTES,
+        packing=PACKING,
+    )
 
 
-def update_bound(
-    xp: ModuleType, is_layer: Array, is_filled: Array, extreme: Array, fill: Array, bound: Array
+def update_bounds(
+    xp: ModuleType,
+    is_layer: Array,
+    is_filled: Array,
+    largest: Array,
+    high: Array,
+    low: Array,
+    *corners: Array,
 ) -> None:
-    bound[...] = xp.where(is_layer, extreme, xp.where(is_filled, fill, bound))
+    a, b, c, d, e, f = corners
+    high[...] = xp.where(
+        is_layer, xp.maximum(xp.maximum(a, b), c), xp.where(is_filled, -largest, high)
+    )
+    low[...] = xp.where(
+        is_layer, xp.minimum(xp.minimum(d, e), f), xp.where(is_filled, largest, low)
+    )
 
 
 @op.baseline(on="gpu")
@@ -105,10 +137,9 @@ def cupy_gather(
     rows = xp.ascontiguousarray(corners.T - 1)
 
     def call() -> None:
-        sides = (upper, xp.maximum, -largest), (lower, xp.minimum, largest)
-        for side, (field, choose, fill) in enumerate(sides):
-            a, b, c = field.take(rows, axis=0)
-            extreme = choose(choose(a, b), c)
-            fused(xp, update_bound)(is_layer, is_filled, extreme, fill, bounds[..., side])
+        gathered = *upper.take(rows, axis=0), *lower.take(rows, axis=0)
+        fused(xp, update_bounds)(
+            is_layer, is_filled, largest, bounds[..., 0], bounds[..., 1], *gathered
+        )
 
     return call

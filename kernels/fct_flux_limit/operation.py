@@ -23,10 +23,10 @@ def edge_counts(sides: Array, counts: Array) -> Array:
     return (counts[sides - 1] * (sides > 0)).max(axis=1)
 
 
-def needed_bytes(sides: Array, counts: Array, real: str) -> int:
-    """A node counts once for each edge that gathers it, though the cache may serve some."""
-    layers = int((edge_counts(sides, counts) - 1).sum())
-    return 20 * len(sides) + 6 * np.dtype(real).itemsize * layers
+def needed_bytes(ends: Array, sides: Array, counts: Array, real: str) -> int:
+    beside = edge_counts(sides, counts)
+    pairs = int((beside - 1).sum()) + ocean.gathered_layers(beside, ends)
+    return 16 * len(sides) + 4 * counts.size + 2 * np.dtype(real).itemsize * pairs
 
 
 op = Operation(**ocean.SIZES, bytes=needed_bytes)
@@ -72,7 +72,18 @@ def plain(
     ocean.launch_by_column(plan, "limit", flux, plus, minus, ends, sides, counts, block=BLOCK)
 
 
-@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512, 1024], STREAMING=[1, 0]))
+@op.cuda(
+    "flat.cu",
+    tune=dict(
+        BLOCK=[256, 128],
+        VECTORS=[1, 2],
+        SLICE_BYTES=[128, 0, 64],
+        MERGE=[32],
+        STREAMING=[1],
+        GATHERING=[0],
+        PACKING=[0],
+    ),
+)
 def flat(
     plan: Plan,
     flux: Buffer,
@@ -82,9 +93,21 @@ def flat(
     sides: Buffer,
     counts: Buffer,
     BLOCK: int,
+    VECTORS: int,
+    SLICE_BYTES: int,
+    PACKING: int,
 ) -> None:
     """16 bytes of levels a thread; streaming fluxes leave the cache to the gathered nodes."""
-    ocean.launch_by_vector(plan, "limit", flux, plus, minus, ends, sides, counts, block=BLOCK)
+    arrays = flux, plus, minus, ends, sides, counts
+    ocean.launch_by_vector(
+        plan,
+        "limit",
+        *arrays,
+        block=BLOCK,
+        vectors=VECTORS,
+        slice_bytes=SLICE_BYTES,
+        packing=PACKING,
+    )
 
 
 def limit_flux(

@@ -56,7 +56,9 @@ def plain(
     ocean.launch_by_column(plan, "bounds", upper, lower, low_order, tracer, counts, block=BLOCK)
 
 
-@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512, 1024]))
+@op.cuda(
+    "flat.cu", tune=dict(BLOCK=[256, 128], VECTORS=[2, 1], MERGE=[32], STREAMING=[0], STORING=[0])
+)
 def flat(
     plan: Plan,
     upper: Buffer,
@@ -65,9 +67,11 @@ def flat(
     tracer: Buffer,
     counts: Buffer,
     BLOCK: int,
+    VECTORS: int,
 ) -> None:
-    """16 bytes of levels a thread, so that a warp spans several nodes."""
-    ocean.launch_by_vector(plan, "bounds", upper, lower, low_order, tracer, counts, block=BLOCK)
+    """16 bytes of levels at a time, so that a warp spans several nodes."""
+    arrays = upper, lower, low_order, tracer, counts
+    ocean.launch_by_vector(plan, "bounds", *arrays, block=BLOCK, vectors=VECTORS)
 
 
 def bounded(

@@ -13,27 +13,3 @@ __device__ __forceinline__ void for_each_level(Index first, Index end, Visit vis
         }
     }
 }
-
-// Where a thread works when the threads of the grid take WIDTH consecutive levels each.
-template <int WIDTH, int LEVELS>
-struct Place {
-    const unsigned index = (blockIdx.x * blockDim.x + threadIdx.x) * WIDTH;
-    const int column = index / LEVELS;
-    const int level = index % LEVELS;
-
-    // The same levels of another column, given by its 1-based number.
-    template <typename Real>
-    __device__ Vector<Real, WIDTH> gather(const Real* field, int number) const {
-        return load_vector<WIDTH>(field + static_cast<long long>(number - 1) * LEVELS + level);
-    }
-};
-
-// Writes the first `count` values only.
-template <typename Real, int WIDTH>
-__device__ __forceinline__ void store_first(Real* address, const Vector<Real, WIDTH>& vector,
-                                            int count) {
-    if (count >= WIDTH) return store_vector(address, vector);
-#pragma unroll
-    for (int lane = 0; lane < WIDTH - 1; ++lane)
-        if (lane < count) address[lane] = vector[lane];
-}
