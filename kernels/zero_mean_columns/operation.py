@@ -47,6 +47,19 @@ def resident(plan: Plan, x: Buffer, h: int, w: int, COLUMNS: int, BLOCK: int) ->
     plan.launch(f"zero_mean<{width}, {kept}>", x, h, w, grid=grid, block=BLOCK)
 
 
+@op.cuda(
+    "clustered.cu",
+    tune=dict(COLUMNS=[64, 32], BLOCK=[512, 256, 1024], BLOCKS=[8, 4]),
+    arch="sm_90",
+)
+def clustered(plan: Plan, x: Buffer, h: int, w: int, COLUMNS: int, BLOCK: int, BLOCKS: int) -> None:
+    """A cluster of blocks keeps a wider strip, so fewer memory sectors are split between strips."""
+    width = images.row_width(x)
+    kept = sensor.vectors_in_registers(ceil_div(h, 2), BLOCKS * BLOCK * width // COLUMNS, width)
+    grid = BLOCKS * ceil_div(w, COLUMNS), 2
+    plan.launch(f"zero_mean<{width}, {kept}>", x, h, w, grid=grid, block=BLOCK, cluster=BLOCKS)
+
+
 @op.baseline(on="gpu")
 def cupy_mean(x: Array, h: int) -> None:
     """Mean and subtraction on the two strided views."""
