@@ -46,7 +46,7 @@ def plain(
     plan.launch("compress", rows, columns, table, ends, n, window, grid=blocks, block=BLOCK)
 
 
-@op.cuda("scatter.cu", tune=dict(BLOCK=[256, 128, 512], LOADS=[2, 1, 4]))
+@op.cuda("scatter.cu", tune=dict(BLOCK=[256, 128, 512], LOADS=[2, 1], STRIPES=[32, 8]))
 def scatter(
     plan: Plan,
     rows: Buffer,
@@ -56,10 +56,11 @@ def scatter(
     n: int,
     BLOCK: int,
     LOADS: int,
+    STRIPES: int,
 ) -> None:
     """One streaming read hands each link to both of its hits; the segments are then sorted."""
     partners, taken = plan.scratch(columns.size, np.int32), plan.state(n, np.uint32)
-    blocks = ceil_div(table.size, 16 * LOADS * BLOCK)
+    blocks = STRIPES * ceil_div(table.size, 16 * LOADS * BLOCK * STRIPES)
     plan.launch(
         "scatter", rows, partners, taken, table, ends, n, table.size, grid=blocks, block=BLOCK
     )

@@ -6,8 +6,11 @@ __global__ void __launch_bounds__(BLOCK)
 scatter(int* __restrict__ rows, int* __restrict__ partners, unsigned* __restrict__ taken,
         const unsigned char* __restrict__ table, const int* __restrict__ ends, long long n,
         long long size) {
+    // Links crowd into the first rows. Consecutive blocks take distant stripes of the table, so
+    // that the few that wait for atomics run beside many that only read.
+    const long long tile = blockIdx.x % STRIPES * (gridDim.x / STRIPES) + blockIdx.x / STRIPES;
     constexpr int STRIDE = BLOCK * PACKED;
-    const long long first = static_cast<long long>(blockIdx.x) * STRIDE * LOADS + threadIdx.x * PACKED;
+    const long long first = tile * STRIDE * LOADS + threadIdx.x * PACKED;
     Packed entries[LOADS];
     load_entries(entries, table, size, first, STRIDE);
 

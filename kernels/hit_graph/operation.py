@@ -27,6 +27,7 @@ op = Operation(
     full_sizes={"1M-dense": dict(n=10**6, spacing=0.875)},
     edge_sizes=[
         *family.EDGE_SIZES,
+        dict(n=3001, window=60, spacing=9),  # partners on both sides of the bit masks' ends
         dict(n=1500, window=200, spacing=1, test="match3b"),
         dict(n=40_000, window=8),  # several blocks find the bounding box
     ],
@@ -44,78 +45,41 @@ def reference(xp: ModuleType, hits: Array, n: int, window: int, test: str) -> Ar
     return family.graph_of(xp, family.tested_slabs(xp, hits, window, test), n)
 
 
-def two_passes(
-    plan: Plan,
-    graph: tuple[Buffer, ...],
-    hits: Buffer,
-    box: Buffer | None,
-    window: int,
-    test: str,
-    count_block: int,
-    fill_block: int,
-) -> None:
-    degrees, ends, rows, columns = graph
-    plan.require(columns.size < 2**31, "offsets have 32 bits")
-    n, kind = hits.shape[1], test.capitalize()
-    totals = plan.scratch(ceil_div(n, count_block), np.int32)
-    problem = hits, box, n, window
-    plan.launch(
-        f"count<{kind}>", degrees, ends, totals, *problem, grid=totals.size, block=count_block
-    )
+def count_partners(
+    plan: Plan, arrays: dict[str, Buffer], kind: str, problem: tuple[Buffer | int, ...], block: int
+) -> tuple[Buffer | int, ...]:
+    """Records the first pass and the prefix sum. Returns the last arguments of the second pass."""
+    plan.require(arrays["columns"].size < 2**31, "offsets have 32 bits")
+    totals = plan.scratch(ceil_div(arrays["degrees"].size, block), np.int32)
+    arguments = arrays["degrees"], arrays["ends"], totals, *problem
+    plan.launch(f"count<{kind}>", *arguments, grid=totals.size, block=block)
     plan.launch("sum_earlier_totals", totals, totals.size, block=1024)
-    grid = ceil_div(n, fill_block)
-    plan.launch(
-        f"fill<{kind}>",
-        rows,
-        columns,
-        ends,
-        degrees,
-        totals,
-        count_block,
-        *problem,
-        grid=grid,
-        block=fill_block,
-    )
+    return arguments
 
 
 BLOCKS = [256, *range(32, 1025, 32)]
 
 
-@op.cuda("two_passes.cu", tune=dict(COUNT_BLOCK=BLOCKS, FILL_BLOCK=BLOCKS))
+@op.cuda("plain.cu", tune=dict(COUNT_BLOCK=BLOCKS, FILL_BLOCK=BLOCKS))
 def plain(
-    plan: Plan,
-    degrees: Buffer,
-    ends: Buffer,
-    rows: Buffer,
-    columns: Buffer,
-    hits: Buffer,
-    window: int,
-    test: str,
-    COUNT_BLOCK: int,
-    FILL_BLOCK: int,
+    plan: Plan, n: int, window: int, test: str, COUNT_BLOCK: int, FILL_BLOCK: int, **arrays: Buffer
 ) -> None:
     """A thread tests its hit's whole window twice: to count the partners, and to list them."""
-    graph = degrees, ends, rows, columns
-    two_passes(plan, graph, hits, None, window, test, COUNT_BLOCK, FILL_BLOCK)
+    kind, links = test.capitalize(), (arrays["rows"], arrays["columns"])
+    counted = count_partners(plan, arrays, kind, (arrays["hits"], n, window), COUNT_BLOCK)
+    grid = ceil_div(n, FILL_BLOCK)
+    plan.launch(f"fill<{kind}>", *links, COUNT_BLOCK, *counted, grid=grid, block=FILL_BLOCK)
 
 
-@op.cuda("two_passes.cu", tune=dict(COUNT_BLOCK=[256, 128, 512], FILL_BLOCK=[256, 64, 128, 512]))
+@op.cuda("pruned.cu", tune=dict(BLOCK=[256, 128, 512]))
 def pruned(
-    plan: Plan,
-    degrees: Buffer,
-    ends: Buffer,
-    rows: Buffer,
-    columns: Buffer,
-    hits: Buffer,
-    window: int,
-    test: str,
-    device: Device,
-    COUNT_BLOCK: int,
-    FILL_BLOCK: int,
+    plan: Plan, n: int, window: int, test: str, device: Device, BLOCK: int, **arrays: Buffer
 ) -> None:
-    """Times are sorted, so the tests stop once a gap is too long for any place in the detector."""
-    graph, box = (degrees, ends, rows, columns), family.bounding_box(plan, hits, device)
-    two_passes(plan, graph, hits, box, window, test, COUNT_BLOCK, FILL_BLOCK)
+    """Tests stop once a gap is too long for the detector, and a bit mask spares the second ones."""
+    kind, links = test.capitalize(), (arrays["rows"], arrays["columns"])
+    masks, box = plan.scratch(n, np.uint32), family.bounding_box(plan, arrays["hits"], device)
+    counted = count_partners(plan, arrays, kind, (masks, arrays["hits"], box, n, window), BLOCK)
+    plan.launch(f"fill<{kind}>", *links, *counted, grid=ceil_div(n, BLOCK), block=BLOCK)
 
 
 @op.baseline(on="gpu", capture=False)

@@ -1,8 +1,8 @@
 #include "hits.cuh"
 
 __global__ void fill_table(unsigned char* __restrict__ table, int* __restrict__ forward,
-                     const float* __restrict__ values, const float2* __restrict__ box, int n,
-                     int window) {
+                           const float* __restrict__ values, const float2* __restrict__ box, int n,
+                           int window) {
     const Hits hits{values, n};
     const int i = global_thread();
     if (i >= n) return;
