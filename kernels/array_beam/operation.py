@@ -37,7 +37,7 @@ op = Operation(
     flops=lambda n_times, n_sources, n_channels, positions: (
         9 * n_times * n_sources * n_channels * positions.shape[1]
     ),
-    limit=1e-4,  # phases reach 100 radians, where float32 is spaced 8e-6 apart
+    limit=5e-5,  # phases reach 100 radians, where float32 is spaced 8e-6 apart
 )
 
 
@@ -56,7 +56,7 @@ def inputs(
     reals = dict(
         frequencies=rng.uniform(1.2e8, 1.8e8, n_channels),
         stations=rng.normal([0.12, 0.92], 0.01, (n_stations, 2)),  # longitude, latitude
-        positions=rng.normal(0, [[15], [15], [0.1]], (3, n_stations * n_elements)),
+        positions=rng.normal(0, [[15.0], [15.0], [0.1]], (3, n_stations * n_elements)),
         sources=rng.normal(pointing[:2], 0.1, (n_sources, 2)),
         pointing=pointing,
     )
@@ -127,7 +127,7 @@ def plain(plan: Plan, beam: Buffer, BLOCK: int, **arrays: Buffer) -> None:
     launch_beam(plan, beam, arrays, BLOCK)
 
 
-@op.cuda("two_units.cu", tune=dict(BLOCK=[128, 64, 256], BY_POLYNOMIAL=[2, 0, 1, 3, 4]))
+@op.cuda("two_units.cu", tune=dict(BLOCK=[128, 64, 256], TEAM=[4, 8], BY_POLYNOMIAL=[1, 2, 3]))
 def two_units(plan: Plan, beam: Buffer, BLOCK: int, **arrays: Buffer) -> None:
     """Most sines come from the special function unit, the rest from polynomials alongside it."""
     launch_beam(plan, beam, arrays, BLOCK)

@@ -1,7 +1,5 @@
 #include "station.cuh"
 
-constexpr int GROUP = 8;  // elements, of which BY_POLYNOMIAL bypass the special function unit
-
 __device__ __forceinline__ void add_by_hardware(float2& sum, float radians) {
     sum.x += __cosf(radians);
     sum.y += __sinf(radians);
@@ -16,20 +14,37 @@ __device__ __forceinline__ void add_by_polynomial(float2& sum, float turns) {
     sum.y += r * (6.283054f + s * (-41.331119f + s * (81.365437f + s * (-74.470602f + s * 32.768152f))));
 }
 
+// A team of threads pools its waves and shares out the elements, so that a position read from
+// shared memory serves TEAM terms. BY_POLYNOMIAL of the waves bypass the special function unit.
 __device__ float2 sum_phasors(const Elements& elements, float3 wave) {
     constexpr float TURN = 6.283185307179586f;
     const float4* const positions = elements.staged();
-    const float3 radians = make_float3(TURN * wave.x, TURN * wave.y, TURN * wave.z);
-    float2 sum = {};
-    int j = 0;
-#pragma unroll 2
-    for (; j + GROUP <= elements.count; j += GROUP) {
+    const int member = threadIdx.x % TEAM;
+    float3 waves[TEAM];
 #pragma unroll
-        for (int k = 0; k < GROUP; ++k) {
-            if (k < BY_POLYNOMIAL) add_by_polynomial(sum, phase_at(positions[j + k], wave));
-            else add_by_hardware(sum, phase_at(positions[j + k], radians));
+    for (int k = 0; k < TEAM; ++k) {
+        const auto pooled = [&](float own) {
+            return (k < BY_POLYNOMIAL ? 1 : TURN) * __shfl_sync(ALL_LANES, own, k, TEAM);
+        };
+        waves[k] = make_float3(pooled(wave.x), pooled(wave.y), pooled(wave.z));
+    }
+
+    float2 sums[TEAM] = {};
+#pragma unroll(16 / TEAM)
+    for (int j = member; j < elements.count; j += TEAM) {
+        const float4 position = positions[j];
+#pragma unroll
+        for (int k = 0; k < TEAM; ++k) {
+            if (k < BY_POLYNOMIAL) add_by_polynomial(sums[k], phase_at(position, waves[k]));
+            else add_by_hardware(sums[k], phase_at(position, waves[k]));
         }
     }
-    for (; j < elements.count; ++j) add_by_hardware(sum, phase_at(positions[j], radians));
-    return sum;
+
+    float2 own = {};
+#pragma unroll
+    for (int k = 0; k < TEAM; ++k) {
+        const float2 total = make_float2(warp_sum<TEAM>(sums[k].x), warp_sum<TEAM>(sums[k].y));
+        if (k == member) own = total;
+    }
+    return own;
 }

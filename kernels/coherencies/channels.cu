@@ -1,6 +1,7 @@
 #include "sky.cuh"
 
 constexpr int THREADS = ROWS * SPLIT;
+constexpr int IN_FLIGHT = TERMS;
 constexpr int BATCH = 256;  // sources in shared memory
 
 // |sin(h) / h|. The hardware's sine has an absolute error, so small angles take the series.
@@ -8,24 +9,24 @@ __device__ __forceinline__ float smearing(float h) {
     return fabsf(h) < 0.1f ? 1 - h * h * (1.0f / 6) : fabsf(__fdividef(__sinf(h), h));
 }
 
-// SPLIT threads share the sources of each row, for TOGETHER channels.
-template <int TOGETHER>
+// SPLIT threads share the sources of each row, for TOGETHER channels. With the beam's strides
+// known, its loads need no address arithmetic.
+template <int TOGETHER, int N_CHANNELS, int N_STATIONS>
 __global__ void __launch_bounds__(THREADS)
 predict(float4* __restrict__ visibilities, const float* __restrict__ baselines,
         const int2* __restrict__ pairs, const float* __restrict__ frequencies,
         const float* __restrict__ bandwidth, const float* __restrict__ beam,
-        const float* __restrict__ source_values, int n_rows, int n_times, int n_sources,
-        int n_channels, int n_stations) {
+        const float* __restrict__ source_values, int n_rows, int n_times, int n_sources) {
     __shared__ float4 directions[BATCH];
     __shared__ float intensities[BATCH][TOGETHER];
     __shared__ float2 partials[SPLIT][ROWS];
     const int row = blockIdx.x * ROWS + threadIdx.x;
     // The last group of channels overlaps the one before it rather than being short.
-    const int first_channel = min(static_cast<int>(blockIdx.y) * TOGETHER, n_channels - TOGETHER);
+    const int first_channel = min(static_cast<int>(blockIdx.y) * TOGETHER, N_CHANNELS - TOGETHER);
     const Baseline baseline(min(row, n_rows - 1), baselines, pairs, n_rows, n_times);
     const Sources sources{source_values, n_sources};
     const float half_bandwidth = *bandwidth / 2;
-    const int source_stride = n_channels * n_stations;
+    constexpr int SOURCE_STRIDE = N_CHANNELS * N_STATIONS;
     float frequency[TOGETHER];
 #pragma unroll
     for (int c = 0; c < TOGETHER; ++c) frequency[c] = frequencies[first_channel + c];
@@ -38,24 +39,26 @@ predict(float4* __restrict__ visibilities, const float* __restrict__ baselines,
             directions[k] = sources.direction(first + k);
 #pragma unroll
             for (int c = 0; c < TOGETHER; ++c)
-                intensities[k][c] = sources.intensity(first + k, frequency[c], n_channels);
+                intensities[k][c] = sources.intensity(first + k, frequency[c], N_CHANNELS);
         }
         __syncthreads();
 
-        const float* const gains =
-            beam + (first + baseline.time * n_sources) * source_stride + first_channel * n_stations;
-        const float *const of_p = gains + baseline.stations.x, *const of_q = gains + baseline.stations.y;
-#pragma unroll(TOGETHER < 4 ? 4 : 2)
+        const float* const gains = beam + first_channel * N_STATIONS +
+                                   (first + threadIdx.y + baseline.time * n_sources) * SOURCE_STRIDE;
+        const float *of_p = gains + baseline.stations.x, *of_q = gains + baseline.stations.y;
+#pragma unroll((IN_FLIGHT + TOGETHER - 1) / TOGETHER)
         for (int k = threadIdx.y; k < count; k += SPLIT) {
             const float delay = baseline.delay(directions[k]);
             const float smeared = smearing(delay * half_bandwidth);
 #pragma unroll
             for (int c = 0; c < TOGETHER; ++c) {
-                const int at = k * source_stride + c * n_stations;
+                const int at = c * N_STATIONS;
                 const float amplitude = smeared * intensities[k][c] * of_p[at] * of_q[at];
                 sums[c].x += amplitude * __cosf(delay * frequency[c]);
                 sums[c].y += amplitude * __sinf(delay * frequency[c]);
             }
+            of_p += SPLIT * SOURCE_STRIDE;
+            of_q += SPLIT * SOURCE_STRIDE;
         }
     }
 

@@ -31,7 +31,7 @@ op = Operation(
     defaults=dict(n_stations=61, n_times=20, n_sources=150, spectra="flat"),
     # A sine or cosine counts as one operation.
     flops=lambda n_sources, n_channels, pairs: len(pairs) * n_sources * (10 + 10 * n_channels),
-    limit=3e-4,  # phases reach 400 radians, where float32 is spaced 3e-5 apart
+    limit=1e-4,  # phases reach 400 radians, where float32 is spaced 3e-5 apart
 )
 
 
@@ -117,24 +117,35 @@ def reference(
 
 def arguments(arrays: dict[str, Buffer]) -> list[Buffer | int]:
     names = "visibilities", "baselines", "pairs", "frequencies", "bandwidth", "beam", "sources"
-    return [*(arrays[name] for name in names), arrays["pairs"].shape[0], *arrays["beam"].shape]
+    return [*(arrays[name] for name in names), arrays["pairs"].shape[0], *arrays["beam"].shape[:2]]
 
 
 @op.cuda("plain.cu", tune=dict(BLOCK=[128, 32, 64, 256, 512], TEAM=[1, 8, 32]))
-def plain(plan: Plan, n_channels: int, BLOCK: int, TEAM: int, **arrays: Buffer) -> None:
+def plain(
+    plan: Plan, n_channels: int, n_stations: int, BLOCK: int, TEAM: int, **arrays: Buffer
+) -> None:
     """One thread, or a team that shares the sources, for each row and channel."""
     grid = ceil_div(arrays["pairs"].shape[0] * TEAM, BLOCK), n_channels
-    plan.launch("predict", *arguments(arrays), grid=grid, block=BLOCK)
+    plan.launch("predict", *arguments(arrays), n_channels, n_stations, grid=grid, block=BLOCK)
 
 
-@op.cuda("channels.cu", tune=dict(CHANNELS=[5, 2, 10], ROWS=[32, 64], SPLIT=[4, 2, 6, 8]))
+@op.cuda(
+    "channels.cu", tune=dict(CHANNELS=[5, 2, 10], ROWS=[32, 64], SPLIT=[4, 2, 6, 8], TERMS=[10])
+)
 def channels(
-    plan: Plan, n_channels: int, CHANNELS: int, ROWS: int, SPLIT: int, **arrays: Buffer
+    plan: Plan,
+    n_channels: int,
+    n_stations: int,
+    CHANNELS: int,
+    ROWS: int,
+    SPLIT: int,
+    **arrays: Buffer,
 ) -> None:
     """A term's geometry serves several channels, and a source's spectrum a block of rows."""
     together = min(CHANNELS, n_channels)
     grid = ceil_div(arrays["pairs"].shape[0], ROWS), ceil_div(n_channels, together)
-    plan.launch(f"predict<{together}>", *arguments(arrays), grid=grid, block=(ROWS, SPLIT))
+    kernel = f"predict<{together}, {n_channels}, {n_stations}>"
+    plan.launch(kernel, *arguments(arrays), grid=grid, block=(ROWS, SPLIT))
 
 
 @op.baseline(on="gpu")
