@@ -17,7 +17,7 @@ void pack_rows(...) {}
 
 template <typename At>
 double element(const double* tensor, const Extents& extents, At at) {
-    return extents.contains(at) ? tensor[extents.offset(at)] : 0;
+    return extents.contains(at) ? *extents.address(tensor, at) : 0;
 }
 
 // Adds every piece of work to `out`, and counts in `visits` how often a tile's first share did.
@@ -43,8 +43,8 @@ void run(const double* a, const Extents& a_extents, const double* b, const Exten
                 if (!out_extents.contains(at)) continue;
                 double sum = 0;
                 for (int k = 0; k < depth; ++k) sum += left[m * depth + k] * right[n * depth + k];
-                out[out_extents.offset(at)] += sum;
-                visits[out_extents.offset(at)] += work.split == 0;
+                *out_extents.address(out, at) += sum;
+                *out_extents.address(visits, at) += work.split == 0;
             }
     }
 }

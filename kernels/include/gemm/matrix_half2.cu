@@ -15,7 +15,7 @@ __device__ __forceinline__ void load_tile(half (&tile)[DEPTH][WIDTH], const half
         const int k = ALONG_K ? i / WIDTH * PACK : i * PACK / WIDTH;
         const Place at = locate(outer, k);
         Vector<half, PACK> loaded{};
-        if (extents.contains(at)) loaded = load_vector<PACK>(matrix + extents.offset(at));
+        if (extents.contains(at)) loaded = load_vector<PACK>(extents.address(matrix, at));
         if constexpr (ALONG_K) {
 #pragma unroll
             for (int deeper = 0; deeper < PACK; ++deeper) tile[k + deeper][outer] = loaded[deeper];
@@ -72,7 +72,7 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents, floa
 #pragma unroll
         for (int j = 0; j < TN; ++j) {
             const Place at = problem.out(work.m + row + i, work.n + column + j);
-            if (out_extents.contains(at)) out[out_extents.offset(at)] = finish(sums[i][j]);
+            if (out_extents.contains(at)) *out_extents.address(out, at) = finish(sums[i][j]);
         }
     }
 }

@@ -29,25 +29,34 @@ __device__ __forceinline__ void copy_rows(unsigned tile, const half* tensor, con
         const auto at = ALONG_K ? locate(row + own_row, unit * 8)
                                 : locate(row / 64 * 64 + unit * 8, row % 64 + own_row);
         void* target = __cvta_shared_to_generic(tile + row * ROW_BYTES + swizzled(own_row, unit));
-        copy_async<8>(static_cast<half*>(target), tensor + extents.offset(at), extents.contains(at));
+        copy_async<8>(static_cast<half*>(target), extents.address(tensor, at), extents.contains(at));
     }
 }
 
-// A square of 16 along m or n by 16 along k, as four matrices of 8 x 8. The lane names a row of
-// the matrix that lies `outer` (0 or 8) along m or n, and `deeper` along k.
+// ldmatrix loads a square of 16 along m or n by 16 along k, as four matrices of 8 x 8. Each lane
+// names a row of one of them: that which starts at `outer` along m or n, and `deeper` along k.
 template <bool ALONG_K>
-__device__ __forceinline__ void load_square(unsigned (&square)[4], unsigned tile, unsigned outer,
-                                            unsigned deeper) {
+__device__ __forceinline__ unsigned row_of_lane(unsigned outer, unsigned deeper) {
     const unsigned row = threadIdx.x % 8;
-#define OPERANDS "=r"(square[0]), "=r"(square[1]), "=r"(square[2]), "=r"(square[3])
-    if constexpr (ALONG_K)
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : OPERANDS
-                     : "r"(tile + outer * ROW_BYTES + swizzled(row, deeper / 8)) : "memory");
-    else
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : OPERANDS
-                     : "r"(tile + (outer / 64 * 64 + deeper) * ROW_BYTES + swizzled(row, outer % 64 / 8))
-                     : "memory");
-#undef OPERANDS
+    return ALONG_K ? outer * ROW_BYTES + swizzled(row, deeper / 8)
+                   : (outer / 64 * 64 + deeper) * ROW_BYTES + swizzled(row, outer % 64 / 8);
+}
+
+// The squares of one slice. All follow from the address of the very first, which saves registers.
+template <bool ALONG_K, int COUNT>
+__device__ __forceinline__ void load_squares(unsigned (&squares)[COUNT][4], unsigned first, int slice) {
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) {
+        const int across = ALONG_K ? slice : i, down = ALONG_K ? i : slice;
+        const unsigned address = (first ^ across * 2 * UNIT_BYTES) + down * 16 * ROW_BYTES;
+#define LDMATRIX(layout)                                                                    \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" layout ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(squares[i][0]), "=r"(squares[i][1]), "=r"(squares[i][2]),           \
+                   "=r"(squares[i][3]) : "r"(address) : "memory")
+        if constexpr (ALONG_K) LDMATRIX("");
+        else LDMATRIX(".trans");
+#undef LDMATRIX
+    }
 }
 
 // A warp's operands for one slice, 16 deep.
@@ -56,15 +65,11 @@ struct Fragments {
     unsigned a[WARP_M / 16][4], b[WARP_N / 16][4];
 
     __device__ void load(unsigned stage, unsigned m, unsigned n, int slice) {
+        constexpr bool A_ALONG_K = Problem::A_ALONG_K, B_ALONG_K = Problem::B_ALONG_K;
         // mma wants the matrices of a in the order down, then deeper; those of b, the other way.
         const unsigned second = threadIdx.x & 8, later = (threadIdx.x & 16) / 2;
-#pragma unroll
-        for (int i = 0; i < WARP_M / 16; ++i)
-            load_square<Problem::A_ALONG_K>(a[i], stage, m + i * 16 + second, slice * 16 + later);
-#pragma unroll
-        for (int j = 0; j < WARP_N / 16; ++j)
-            load_square<Problem::B_ALONG_K>(b[j], stage + A_BYTES, n + j * 16 + later,
-                                            slice * 16 + second);
+        load_squares<A_ALONG_K>(a, stage + row_of_lane<A_ALONG_K>(m + second, later), slice);
+        load_squares<B_ALONG_K>(b, stage + A_BYTES + row_of_lane<B_ALONG_K>(n + later, second), slice);
     }
 
     __device__ void multiply(float (&sums)[WARP_M / 16][WARP_N / 8][4]) const {
@@ -88,7 +93,7 @@ template <bool ADD, typename T>
 __device__ __forceinline__ void store_pair(T* out, const Extents& extents, Place at, float first,
                                            float second) {
     if (!extents.contains(at)) return;
-    T* target = out + extents.offset(at);
+    T* target = extents.address(out, at);
     const bool both = at.column + 1 < extents.columns;
     if constexpr (ADD) {
         atomicAdd(target, first);

@@ -41,14 +41,20 @@ struct Extents {
     __device__ bool contains(Place at) const {
         return at.row < rows && at.plane < planes && at.column < columns;
     }
-    __device__ long long offset(Place at) const {
-        return (static_cast<long long>(at.row) * planes + at.plane) * columns + at.column;
+    // In bytes and in this order, the step from row to row is a single instruction.
+    template <typename T>
+    __device__ T* address(T* tensor, Place at) const {
+        const unsigned row_bytes = planes * columns * sizeof(T);
+        const size_t in_first_row = size_t(tensor + (at.plane * columns + at.column));
+        return reinterpret_cast<T*>(in_first_row + size_t(unsigned(at.row)) * row_bytes);
     }
     __device__ bool contains(Pixel at) const {
         return at.y + at.tap_y < height && contains(Place{at.image, at.x + at.tap_x, at.channel});
     }
-    __device__ long long offset(Pixel at) const {
-        return offset(Place{int(at.image * height) + at.y + at.tap_y, at.x + at.tap_x, at.channel});
+    template <typename T>
+    __device__ T* address(T* tensor, Pixel at) const {
+        const int row = at.image * height + at.y + at.tap_y;
+        return address(tensor, Place{row, at.x + at.tap_x, at.channel});
     }
 };
 
