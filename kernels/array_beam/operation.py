@@ -114,6 +114,8 @@ def reference(xp: ModuleType, counts: Array, **arrays: Array) -> Arrays:
 
 def launch_beam(plan: Plan, beam: Buffer, arrays: dict[str, Buffer], block: int) -> None:
     n_times, n_sources, n_channels, n_stations = beam.shape
+    fits = arrays["positions"].shape[1] <= MOST_ELEMENTS * n_stations
+    plan.require(fits, f"a station has at most {MOST_ELEMENTS} elements")
     sky = (arrays[name] for name in ("sidereal_degrees", "sources", "frequencies", "pointing"))
     ground = (arrays[name] for name in ("stations", "counts", "positions"))
     extents = n_times, n_sources, n_channels, arrays["positions"].shape[1]

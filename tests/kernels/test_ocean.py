@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from kernels.declared import answers, baseline_outputs
+from kernels.declared import answers, baseline_outputs, load
+
+from kernelsweep.calling import call
 
 REALS = pytest.mark.parametrize("real", ["float32", "float64"])
 
@@ -49,6 +51,26 @@ def test_flux_is_limited_down_to_the_deeper_side(real, sides, flux):
     )
     mesh = dict(ends=[[1, 2]], sides=[sides], counts=[2, 3, 4])
     assert answers("fct_flux_limit", arrays | mesh, real=real)["flux"].tolist() == [flux]
+
+
+@pytest.mark.parametrize(
+    ("name", "connectivity", "values"),
+    [
+        ("fct_node_bounds", 2, 4 * (2 + 4)),
+        # Nodes 2 and 3 are read once, to the deeper triangle's four layers.
+        ("fct_element_bounds", 2 + 6, 2 * (2 + 4 + 4 + 4) + 2 * 2 * 4),
+        ("fct_flux_limit", 2 + 4 + 4, 2 * (2 + 4 + 4) + 2 * (2 + 4)),
+    ],
+)
+def test_needed_bytes_count_each_layer_once(name, connectivity, values):
+    mesh = dict(
+        counts=np.int32([3, 5]),
+        corners=np.int32([[1, 2, 3], [2, 3, 4]]),
+        ends=np.int32([[1, 2], [2, 3]]),
+        sides=np.int32([[1, 0], [1, 2]]),
+    )
+    needed = call(load(name).bytes, dict(mesh, levels=6, real="float64"))
+    assert needed == 4 * connectivity + 8 * values
 
 
 @pytest.mark.parametrize("name", ["fct_node_bounds", "fct_element_bounds", "fct_flux_limit"])
