@@ -1,12 +1,14 @@
 """C, Fortran and OpenCL, compiled and run for real."""
 
+import ctypes
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from kernelsweep import Device, catalogue, machine
-from kernelsweep.backends import gcc, opencl
+from kernelsweep.backends import gcc, opencl, pocl
 from kernelsweep.backends.build import Build
 from kernelsweep.errors import Unavailable
 from kernelsweep.evaluation.executor import Entry, open_executor
@@ -156,7 +158,7 @@ end module
 )
 def test_a_missing_compiler_says_how_to_get_one(monkeypatch, language, setting, hint):
     monkeypatch.setenv(setting, "no-such-compiler")
-    with pytest.raises(Unavailable, match=f"no-such-compiler; install {hint}.*{setting}"):
+    with pytest.raises(Unavailable, match=f"no-such-compiler; install {hint}.*{language}_compiler"):
         gcc.version(language)
 
 
@@ -187,6 +189,21 @@ def test_missing_pyopencl_says_how_to_get_it(monkeypatch):
 def test_a_device_without_an_opencl_runtime_says_how_to_get_one():
     with pytest.raises(Unavailable, match="no OpenCL runtime for Unheard-of GPU; it comes with"):
         opencl.open_queue(Device("gpu", "Unheard-of GPU", 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("release", "name", "renamed"),
+    [("3.0", b"generic", True), ("3.0", b"znver3", False), ("6.0", b"generic", False)],
+)
+def test_only_an_old_pocl_on_an_unknown_processor_gets_a_target(
+    monkeypatch, release, name, renamed
+):
+    monkeypatch.setattr(pocl, "TARGETS", {"processor": b"any\0"})  # a word of every /proc/cpuinfo
+    target = ctypes.create_string_buffer(name)
+    record = (ctypes.c_int64 * pocl.RECORD_POINTERS)(-1, 0, 2**62, ctypes.addressof(target))
+    platform = SimpleNamespace(version=f"OpenCL 3.0 PoCL {release}")
+    pocl.name_the_processor(SimpleNamespace(platform=platform, int_ptr=ctypes.addressof(record)))
+    assert target.value == (b"any" if renamed else name)
 
 
 def test_opencl_cannot_skip_the_transfers_of_host_operands():

@@ -28,7 +28,7 @@ DIALECTS = {
     "nvfortran": Dialect("-fast -mp", "-Mpreprocess", "-acc=multicore"),
     "Cray Fortran": Dialect("-O3 -homp", "-eZ", "-hacc"),
 }
-COMPILERS = {"c": ("CC", "gcc"), "fortran": ("FC", "gfortran")}  # the setting, and its default
+COMPILERS = {"c": ("CC", "gcc"), "fortran": ("FC", "gfortran")}  # the variable, and its default
 LONGEST_COMPILE_SECONDS = 300
 MACHINE_FAULTS = ("No space left", "quota exceeded", "File too large", "signal terminated program")
 
@@ -39,7 +39,7 @@ def _command(language: str) -> list[str]:
     if not shutil.which(command[0]):
         raise Unavailable(
             f"no {language.title()} compiler named {command[0]}; "
-            f"install {default}, or name another in {variable}"
+            f"install {default}, or name another in the config key {language}_compiler"
         )
     return command
 

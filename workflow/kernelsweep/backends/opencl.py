@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.backends import pocl
 from kernelsweep.backends.build import Build, Program, lay_out, shorten
 from kernelsweep.backends.nvrtc import OVER_LIMIT
 from kernelsweep.device import Device
@@ -24,6 +25,7 @@ HOW_TO_GET = {
     "cpu": "install kernelsweep with the extra opencl, which brings PoCL",
     "gpu": f"it comes with the NVIDIA driver, and needs nvidia.icd in {VENDORS}",
 }
+TOO_OLD = "this PoCL does not know the processor; install PoCL 6 or later, from conda-forge say"
 
 
 def version(language: str = "opencl") -> str:
@@ -55,6 +57,7 @@ def open_queue(device: Device) -> Any:
     for candidate in (each for platform in platforms for each in platform.get_devices()):
         # NVIDIA's runtime follows CUDA_VISIBLE_DEVICES, so the first of that name is ours.
         if candidate.type & wanted and (device.kind == "cpu" or candidate.name == device.name):
+            pocl.name_the_processor(candidate)
             timed = cl.command_queue_properties.PROFILING_ENABLE
             return cl.CommandQueue(cl.Context([candidate]), properties=timed)
     raise Unavailable(f"no OpenCL runtime for {device.name}; {HOW_TO_GET[device.kind]}")
@@ -76,4 +79,6 @@ def build_program(queue: Any, program: Program) -> Any:
             return cl.Program(queue.context, text).build(options, cache_dir=NO_CACHE)
         except cl.Error as error:
             log = shorten(str(error).partition("(source saved as")[0])
+            if "unknown target CPU" in log:
+                raise Unavailable(TOO_OLD) from error
             raise (Unavailable if OVER_LIMIT.search(log) else CompileError)(log) from error
