@@ -37,6 +37,7 @@ op = Operation(
     flops=lambda n_times, n_sources, n_channels, positions: (
         9 * n_times * n_sources * n_channels * positions.shape[1]
     ),
+    shapes=lambda: dict(positions=(3, None)),  # as many as `counts` add up to
     limit=5e-5,  # phases reach 100 radians, where float32 is spaced 8e-6 apart
 )
 

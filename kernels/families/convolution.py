@@ -104,6 +104,12 @@ def flops(**dimensions: Any) -> int:
     return 2 * shape.windows * shape.filters * shape.taps * shape.channels
 
 
+def shapes(**dimensions: Any) -> dict[str, tuple[int, ...]]:
+    shape = shape_of(dimensions)
+    x, w, y = shape.x, shape.w, shape.y
+    return dict(x=x, dx=x, w=w, dw=w, y=y, g=y, result=y)
+
+
 def operation(activation: str, limit: Callable[..., float] | None = None) -> Operation:
     """`activation` is that of the timed sizes; the edge sizes have both."""
     relu: dict[str, Any] = dict(activation="relu", factor=0.75)
@@ -124,6 +130,7 @@ def operation(activation: str, limit: Callable[..., float] | None = None) -> Ope
         defaults=dict(activation=activation, factor=1.0),
         any_alignment=True,
         flops=flops,
+        shapes=shapes,
         unit="tensor_fp16",
         limit=limit,
     )

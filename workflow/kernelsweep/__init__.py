@@ -1,4 +1,9 @@
-"""Check, tune and compare kernels. These names are all that an `operation.py` needs."""
+"""Check, tune and compare kernels.
+
+`load` is for applications. The other names are all that an `operation.py` needs.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.device import Device
@@ -6,6 +11,9 @@ from kernelsweep.errors import Unavailable
 from kernelsweep.operation import Array, Arrays, Generator, OneOf, Operation
 from kernelsweep.paths import SNAKEFILE
 from kernelsweep.plan import Buffer, Plan, TensorMap, ceil_div
+
+if TYPE_CHECKING:
+    from kernelsweep.application.kernel import load
 
 __all__ = [
     "SNAKEFILE",
@@ -21,4 +29,14 @@ __all__ = [
     "Unavailable",
     "cache_folder",
     "ceil_div",
+    "load",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Every job imports this package, and only applications need `load`."""
+    if name == "load":
+        from kernelsweep.application.kernel import load
+
+        return load
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

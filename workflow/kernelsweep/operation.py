@@ -119,6 +119,7 @@ class Operation:
     defaults: Dimensions = field(default_factory=dict)
     flops: Callable[..., float] | None = None
     bytes: Callable[..., float] | None = None
+    shapes: Callable[..., Mapping[str, Sequence[int | None]]] | None = None
     unit: Unit = "fp32"
     limit: Limit = None
     any_alignment: bool = False
