@@ -78,7 +78,8 @@ def _place(path: Path, recording: Recording, taken: set[str]) -> Row:
 
 def _extents(recording: Recording) -> list[Any]:
     size = recording.problem_size
-    return [] if size in (None, "callable") else size if isinstance(size, list) else [size]
+    listed = [] if size in (None, "callable") else size if isinstance(size, list) else [size]
+    return [each if number(each) is None else int(float(each)) for each in listed]
 
 
 def _trial_rows(recording: Recording, place: Row) -> list[Row]:

@@ -66,7 +66,9 @@ def about(subject: Path | str) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from None
     except json.JSONDecodeError as error:
         place = f"{subject}, line {error.lineno}, column {error.colno}"
-        raise InputError(f"{place}: not valid JSON: {error.msg.removesuffix(' at')}") from None
+        found = error.doc[error.pos : error.pos + 30].partition("\n")[0]
+        cause = f"{error.msg.removesuffix(' at')} at {repr(found) if found else 'the end'}"
+        raise InputError(f"{place}: not valid JSON: {cause}") from None
     except RecursionError:
         raise InputError(f"{subject}: nested too deeply") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -72,7 +72,7 @@ def _objects(space: dict[str, Any], key: str, *required: str) -> list[dict[str, 
 
 
 def _values(parameter: dict[str, Any]) -> list[Any]:
-    kind, given = str(parameter["Type"]).casefold(), parameter["Values"]
+    kind, given = str(parameter["Type"]).strip().casefold(), parameter["Values"]
     if kind not in EXAMPLES:
         raise InputError(unknown_name("type", kind, EXAMPLES))
     given = evaluate(given) if isinstance(given, str) else given
@@ -81,5 +81,6 @@ def _values(parameter: dict[str, Any]) -> list[Any]:
     ]
     if not values:
         raise InputError("it has no values")
-    default = [value for value in values if str(value) == str(parameter.get("Default"))]
+    typed = parameter.get("Default")
+    default = [value for value in values if typed in (value, str(value))]
     return list(dict.fromkeys(default + values))

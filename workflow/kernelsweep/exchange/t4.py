@@ -47,11 +47,14 @@ def from_t4(content: Mapping[str, Any]) -> Recording:
             trials.append(_trial(result, unit or "ms"))
         except InputError as error:
             raise InputError(f"result {position}: {error}") from None
+    parameters = values_seen(trial.config for trial in trials)
+    for trial in trials:  # in one order, so that equal configurations have equal text
+        trial.config = {name: trial.config[name] for name in parameters if name in trial.config}
     return Recording(
         str(metadata.get("device_name") or metadata.get("device") or ""),
         str(metadata.get("kernel_name") or ""),
         metadata.get("problem_size"),
-        values_seen(trial.config for trial in trials),
+        parameters,
         trials,
         [] if unit else ["times without a unit are read as milliseconds"],
     )
