@@ -1,0 +1,109 @@
+"""A call's rows for the tables. Each call leaves a file, and the job names the implementations."""
+
+import json
+import os
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelsweep.columns import TABLES
+from kernelsweep.exchange.recording import as_json
+from kernelsweep.files import atomic
+from kernelsweep.objectives import pareto_front, ranked
+from kernelsweep.records import FAULTY, Row, Status, Trial, assignments
+from kernelsweep.scripts.kernel import Kernel
+from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.results import BOOKKEEPING, RESOURCES
+from kernelsweep.scripts.sweep import Measuring, Sweep
+from kernelsweep.search.ledger import Space
+
+PREFIX = "script_"  # for a metric that has the name of one of our columns
+FROM_THE_EXECUTOR = {*RESOURCES, "samples", "clock_mhz", "flags", "metric_note"}
+TAKEN = {*TABLES["trials"], *TABLES["summary"]} - FROM_THE_EXECUTOR
+
+
+def extents_of(problem_size: Any) -> Any:
+    """As a cache holds it."""
+    return "callable" if callable(problem_size) else json.loads(as_json(problem_size))
+
+
+def size_label(problem_size: Any) -> str:
+    return "x".join(map(str, _dimensions(problem_size).values())) or "variable"
+
+
+def save_call(kernel: Kernel, space: Space, sweep: Sweep, device: str | None) -> None:
+    """`device` is a label, or None for that of the job."""
+    place = {"device": device, "operation": kernel.name, "size": size_label(kernel.problem_size)}
+    objectives, measured = sweep.how.objectives, isinstance(sweep, Measuring)
+    winner, default = sweep.final() if isinstance(sweep, Measuring) else (None, None)
+    empty = Trial({}, Status.SKIPPED, "the restrictions allow no configuration")
+    trials = sweep.trials or [empty]
+    foreign, front = set(map(id, sweep.foreign)), set(map(id, pareto_front(trials, objectives)))
+
+    def row(trial: Trial) -> Row:
+        return _row(trial) | place | {"origin": "imported" if id(trial) in foreign else "measured"}
+
+    # Without a result, the first fault stands for them all.
+    best = ranked(trials, objectives)[0]
+    best = winner or (best if best.ok else max(trials, key=lambda trial: trial.status in FAULTY))
+    language = None if sweep.foreign and not measured else _language(kernel)
+    summary = row(best) | {
+        "kind": "kernel",
+        "language": language,
+        "dimensions": json.dumps(_dimensions(kernel.problem_size)),
+        "default_config": _row(trials[0])["config"],
+        "default_time_us": default and default.time_us,
+        "space_size": len(space),
+        "objective": json.dumps({o.column: "max" if o.maximize else "min" for o in objectives}),
+    }
+    catalogue = {
+        "operation": kernel.name,
+        "selected": True,
+        "definition": "",
+        "kind": "kernel",
+        "language": language,
+        "parameters": as_json(space.parameters),
+        "sources": json.dumps(kernel.listing() if language else {}),
+    }
+    swept = [
+        row(trial)
+        | {"order": order}
+        | ({"pareto": id(trial) in front} if trial.ok and len(objectives) > 1 else {})
+        for order, trial in enumerate(trials)
+    ]
+    with atomic(Occasion.current().calls / f"{time.time_ns()}-{os.getpid()}.json") as partial:
+        partial.write_text(as_json({"trials": swept, "summary": summary, "catalogue": catalogue}))
+
+
+def _row(trial: Trial) -> Row:
+    columns = {
+        PREFIX * (name in TAKEN) + name: _cell(value)
+        for name, value in trial.extra.items()
+        if name not in BOOKKEEPING
+    }
+    if isinstance(joules := columns.get("nvml_energy"), float) and joules > 0:
+        columns["energy_mj"] = joules * 1e3
+    row = replace(trial, config=json.loads(as_json(trial.config)), extra=columns).to_row()
+    if trial.status in FAULTY and trial.config:
+        row["message"] = f"{assignments(trial.config)}: {trial.message}"
+    return row
+
+
+def _cell(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float | str | None) else as_json(value)
+
+
+def _dimensions(problem_size: Any) -> Row:
+    extents = extents_of(problem_size)
+    listed = [] if extents == "callable" else extents if isinstance(extents, list) else [extents]
+    return dict(zip("xyz", listed, strict=False))
+
+
+def _language(kernel: Kernel) -> str:
+    if kernel.language != "host":
+        return kernel.language
+    suffix = kernel.host_compiler.suffix
+    return "fortran" if suffix.startswith(".F") else "cuda" if suffix == ".cu" else "c"

@@ -1,0 +1,115 @@
+"""Run one Kernel Tuner script in a process of its own, and gather the rows of its calls."""
+
+import os
+import shutil
+import signal
+import site
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelsweep.errors import MachineError
+from kernelsweep.evaluation.worker import OWNER_VARIABLE, SENT_FROM_OUTSIDE, THREAD_VARIABLES
+from kernelsweep.files import read_json
+from kernelsweep.jobs import Jobs
+from kernelsweep.records import Row, Status, Trial
+from kernelsweep.scripts import reads
+from kernelsweep.scripts.gathering import CALLS
+from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.outputs import READS, script_files
+from kernelsweep.stages.job import provenance, write_rows
+from kernelsweep.targets import Target
+
+LONGEST_MESSAGE = 2000
+
+
+def script(jobs: Jobs, target: Target, name: str) -> None:
+    run, output = jobs.run, jobs.script(target, name)
+    path, settings = script_files(run.settings.scripts)[name], run.settings
+    # Beside the output and not part of it, so that an interrupted job resumes.
+    folder = output.with_suffix("").absolute()
+    occasion = Occasion(settings.timeout, settings.cores, settings.seed, str(folder))
+    shutil.rmtree(occasion.calls, ignore_errors=True)
+    occasion.calls.mkdir(parents=True)
+    occasion.reads.touch()
+    ending = _run(path, occasion, target, run.cores)
+
+    calls = [read_json(file) for file in sorted(occasion.calls.glob("[!.]*.json"))]
+    module = ending.pop("module", None)
+    if closing := _closing_call(ending, calls, name):
+        calls.append(closing)
+    rows = {
+        CALLS: list(_named(calls, path, name, target)),
+        READS: [reads.stamps_from(occasion.reads, path, _places_of(module, path))],
+        "provenance": [provenance(run, target)],
+    }
+    write_rows(output, rows)
+    shutil.rmtree(folder)
+
+
+def _run(path: Path, occasion: Occasion, target: Target, cores: int) -> Row:
+    hardware = target.hardware()
+    environment = {
+        **os.environ,
+        **occasion.environment(),
+        **dict.fromkeys(THREAD_VARIABLES, str(cores)),
+        "CUDA_VISIBLE_DEVICES": hardware.uuid if hardware.kind == "gpu" else "",
+        "MPLBACKEND": "Agg",  # nobody is there to close a window
+        "PYTHONUNBUFFERED": "1",
+    }
+    environment.pop(OWNER_VARIABLE, None)  # its own worker, in its folder and environment
+    command = [sys.executable, "-Pm", "kernelsweep.scripts.host", str(path)]
+    status = subprocess.call(command, cwd=path.parent, env=environment, stdin=subprocess.DEVNULL)
+    if -status in SENT_FROM_OUTSIDE:
+        raise MachineError(f"{path.name} was killed from outside; was memory short?")
+    if occasion.ending.exists():
+        ending = read_json(occasion.ending)
+        if "machine" in ending:
+            raise MachineError(ending["machine"])
+        return ending
+    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    return {"status": Status.CRASHED, "message": f"the script ended with {how}"} if status else {}
+
+
+def _closing_call(ending: Row, calls: list[Row], name: str) -> Row | None:
+    """A row for a script that failed, or that tuned nothing."""
+    if not ending and calls:
+        return None
+    if not ending:
+        ending = {"status": Status.SKIPPED, "message": "the script made no call to tune_kernel"}
+    last = calls[-1]["summary"] if calls else {}
+    if ending["status"] == Status.CRASHED and last.get("status") == Status.SKIPPED:
+        # It has stumbled over results that this machine could not give it.
+        message = f"{last['message']}; then {ending['message']}"
+        ending |= {"status": Status.SKIPPED, "message": message}
+    trial = Trial({}, ending["status"], ending["message"][:LONGEST_MESSAGE])
+    place = {"operation": ending.get("operation", name), "size": ending.get("size", "script")}
+    row = trial.to_row() | place | {"device": None, "origin": "measured"}
+    declared = {"operation": row["operation"], "selected": True, "kind": "kernel"}
+    return {"trials": [row], "summary": row | {"kind": "kernel"}, "catalogue": declared}
+
+
+def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[Row]:
+    """Each call is an implementation with the script's name, numbered where that is taken."""
+    taken: Counter[tuple[str, str]] = Counter()
+    for call in calls:
+        summary = call["summary"]
+        taken[place := (summary["operation"], summary["size"])] += 1
+        named = {"implementation": name if taken[place] == 1 else f"{name} ({taken[place]})"}
+        placed = named | {"device": summary["device"] or target.label}
+        yield {
+            "job": target.label,
+            "trials": [row | placed for row in call["trials"]],
+            "summary": summary | placed,
+            "catalogue": call["catalogue"] | named | {"description": f"A call in {path.name}."},
+        }
+
+
+def _places_of(missing_module: str | None, path: Path) -> list[Path]:
+    """Where the module would appear once it is written or installed."""
+    if not missing_module:
+        return []
+    beside = path.with_name(f"{missing_module.partition('.')[0]}.py")
+    return [beside, *map(Path, site.getsitepackages())]

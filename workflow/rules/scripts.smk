@@ -1,0 +1,14 @@
+rule scripts:
+    """Run the Kernel Tuner scripts of the config."""
+    input:
+        JOBS.outputs("scripts"),
+
+
+rule scripts_job:
+    output:
+        "results/{device}/scripts/script-{script}-{key}.json",
+    wildcard_constraints:
+        script="[^/]+",
+    threads: ALONE
+    shell:
+        "{STAGE} script --device={wildcards.device:q} --implementation={wildcards.script:q} --output={output:q}"
