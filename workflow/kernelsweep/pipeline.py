@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 import sys
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,21 +21,27 @@ JOB_RULE_SUFFIX = "_job"
 CHATTER = ("job_info", "job_started", "job_finished")
 
 
+def _dag_settings() -> Any:
+    """What the command line asks for. Snakemake tells the workflow only once it has read the
+    Snakefile, but the object that is having it read already knows."""
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    return next((each.dag_settings for each in callers if type(each).__name__ == "DAGApi"), None)
+
+
 def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
     """Ends the process with one message if the config or a declaration has a mistake."""
-    chosen = workflow.dag_settings
-    targets = {str(name) for name in chosen.targets} if chosen else set()
-    forced = {str(name) for name in chosen.forcerun} if chosen else set()
+    chosen = _dag_settings()
+    targets = {str(name) for name in (*chosen.targets, *chosen.forcerun)} if chosen else set()
     try:
-        settings, requested = settings_and_targets(workflow, config, targets | forced)
+        settings, requested = settings_and_targets(workflow, config, targets)
         jobs = Jobs(resolve_run(settings, requested))
         for name in jobs.run.operation_names:
             warn_of_unused(jobs.run.operation(name))
         offer_to_shell_commands(workflow, "STAGE", stage_command(jobs))
         jobs.run.save()
-        jobs.report_marker()  # names every job, and so meets any mistake that is left
         if workflow.is_main_process and not workflow.output_settings.dryrun:
             folder_lock.hold_until_exit()
+        jobs.report_marker()  # names every job, and so meets any mistake that is left
     except (InputError, MachineError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         os._exit(2)  # Snakemake would add a traceback to any exception
@@ -44,7 +51,7 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
 
 def force_jobs_of_forced_stages(workflow: Any) -> None:
     """Make `--forcerun tune` reach the rule that does the tuning."""
-    if chosen := workflow.dag_settings:
+    if chosen := _dag_settings():
         forced = {*chosen.forcerun, *(chosen.targets if chosen.forcetargets else ())}
         names = (f"{name}{JOB_RULE_SUFFIX}" for name in forced)
         chosen.forcerun = frozenset({*chosen.forcerun, *filter(workflow.is_rule, names)})
