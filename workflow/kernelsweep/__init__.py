@@ -1,6 +1,7 @@
 """Check, tune and compare kernels.
 
-`load` is for applications. The other names are all that an `operation.py` needs.
+`load` is for applications, and `tune_kernel` and `run_kernel` are for Kernel Tuner scripts.
+The other names are all that an `operation.py` needs.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from kernelsweep.plan import Buffer, Plan, TensorMap, ceil_div
 
 if TYPE_CHECKING:
     from kernelsweep.application.kernel import load
+    from kernelsweep.scripts.api import run_kernel, tune_kernel
 
 __all__ = [
     "SNAKEFILE",
@@ -30,13 +32,19 @@ __all__ = [
     "cache_folder",
     "ceil_div",
     "load",
+    "run_kernel",
+    "tune_kernel",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """Every job imports this package, and only applications need `load`."""
+    """Every job imports this package, and none needs these."""
     if name == "load":
         from kernelsweep.application.kernel import load
 
         return load
+    if name in ("run_kernel", "tune_kernel"):
+        from kernelsweep.scripts import api
+
+        return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

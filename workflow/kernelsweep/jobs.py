@@ -46,7 +46,7 @@ REPORT_CODE = ("analysis", "report", "stages/report.py")
 OPTIONAL_STAGES = ("sanitize",)
 STAGES = (
     *("environment", "inputs", "check", "tune", "measure", "tables", "report", "verdict"),
-    "imports",
+    *("imports", "script"),
     *("publish", "published"),
     *OPTIONAL_STAGES,
 )
@@ -206,7 +206,15 @@ class Jobs:
     def imports(self) -> Path:
         return RESULTS / f"imports-{imports_key(*self.run.settings.imports)[:KEY_LENGTH]}.json"
 
+    def script(self, target: Target, name: str) -> Path:
+        return Path(self.run.script_outputs[target.label][name])
+
+    def _scripts(self, device: str) -> list[Path]:
+        return list(map(Path, self.run.script_outputs.get(device, {}).values()))
+
     def outputs(self, stage: str) -> list[Path]:
+        if stage == "scripts":
+            return [path for target in self.run.targets for path in self._scripts(target.label)]
         if stage == "imports":
             return [self.imports()] if self.run.settings.imports else []
         if stage == "environment":
@@ -215,7 +223,7 @@ class Jobs:
 
     def measurements(self) -> list[Path]:
         """All that the tables take from this run's devices."""
-        stages = ("imports", "environment", "check", "tune", "measure")
+        stages = ("imports", "environment", "check", "tune", "measure", "scripts")
         return [path for stage in stages for path in self.outputs(stage)] + [
             path
             for stage in OPTIONAL_STAGES
@@ -233,6 +241,11 @@ class Jobs:
             if device.name not in own
             for folder in [device, *(device / name for name in self.run.operation_names)]
             for path in sorted(folder.glob("[!.]*.json"))
+        ] + [
+            path
+            for each in self.run.script_outputs
+            if each not in own
+            for path in self._scripts(each)
         ]
 
     def only_others_measured(self) -> bool:

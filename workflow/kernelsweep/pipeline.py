@@ -14,6 +14,7 @@ from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Jobs
 from kernelsweep.module import offer_to_shell_commands, settings_and_targets
 from kernelsweep.run import resolve_run
+from kernelsweep.scripts.outputs import with_script_outputs
 from kernelsweep.unused import warn_of_unused
 
 # A target cannot have wildcards, so each stage has a second rule for its jobs.
@@ -34,7 +35,7 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
     targets = {str(name) for name in (*chosen.targets, *chosen.forcerun)} if chosen else set()
     try:
         settings, requested = settings_and_targets(workflow, config, targets)
-        jobs = Jobs(resolve_run(settings, requested))
+        jobs = Jobs(with_script_outputs(resolve_run(settings, requested)))
         for name in jobs.run.operation_names:
             warn_of_unused(jobs.run.operation(name))
         offer_to_shell_commands(workflow, "STAGE", stage_command(jobs))

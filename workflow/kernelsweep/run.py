@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class Run:
     operation_names: list[str]
     versions: dict[str, str]  # of libraries by name, and of compilers by language
     requested: list[str]  # the targets on the command line
+    script_outputs: dict[str, dict[str, str]] = field(default_factory=dict)  # by device and script
 
     @cached_property
     def path(self) -> Path:

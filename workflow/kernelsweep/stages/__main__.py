@@ -29,7 +29,7 @@ def run_job(job: argparse.Namespace) -> bool:
     subject: Any = jobs.of(job.device, job.operation) if job.operation else jobs
     arguments: list[Any] = [job.implementation] if job.implementation else []
     if job.device and not job.operation:
-        arguments = [jobs.run.target(job.device)]
+        arguments = [jobs.run.target(job.device), *arguments]
     if job.output and getattr(subject, job.stage)(*arguments) != job.output:
         raise InputError("its files have changed since this run began; run again")
     work = getattr(importlib.import_module(f"kernelsweep.stages.{job.stage}"), job.stage)

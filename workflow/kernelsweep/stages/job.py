@@ -1,8 +1,10 @@
 """What the measuring stages share: the executor, the problems, the journal and the output."""
 
 import shutil
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 from kernelsweep.columns import FORMAT_VERSION
@@ -78,3 +80,19 @@ def read_output(path: Path) -> Row:
 
 def read_rows(path: Path, table: str) -> list[Row]:
     return read_output(path)["rows"].get(table, [])
+
+
+def provenance(run: Run, target: Target) -> Row:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
+    try:
+        commit = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    except FileNotFoundError:
+        commit = ""
+    return {
+        "device": target.label,
+        "suite": run.settings.suite,
+        "seed": run.settings.seed,
+        "commit": commit or None,
+        "measured_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": run.versions,
+    }

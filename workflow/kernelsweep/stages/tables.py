@@ -12,6 +12,7 @@ from kernelsweep.jobs import TABLE_FILES, Jobs, OperationJobs, sample_source
 from kernelsweep.operation import Contender, Operation
 from kernelsweep.paths import RESULTS
 from kernelsweep.records import FAULTY, Row, Status, Trial
+from kernelsweep.scripts.gathering import add_calls
 from kernelsweep.stages.job import Rows, read_output, row_of, write_rows
 from kernelsweep.stages.ranking import add_flag, rank
 from kernelsweep.stages.verdict import judge
@@ -38,6 +39,7 @@ def tables(jobs: Jobs) -> None:
         for name in operation_names(run.settings.kernels_folder)
         if name not in run.operation_names
     ]
+    add_calls(rows, {target.label for target in run.targets})
     for name in TABLE_FILES:
         rows[name] += rows[f"imported {name}"]
         if "origin" in TABLES[name]:

@@ -20,7 +20,7 @@ DOUBTS = {
 
 def judge(run: Run, rows: Rows) -> Rows:
     """Only this run's own measurements count: not other devices', nor imported ones."""
-    labels = {target.label for target in run.targets}
+    labels = {target.label for target in run.targets} | {row["device"] for row in rows["hosts"]}
 
     def own(table: str) -> list[Row]:
         return [
