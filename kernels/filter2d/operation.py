@@ -14,8 +14,8 @@ from ..families import images, launch
 
 op = Operation(
     sizes={"4096": dict(h=4096, w=4096)},
-    smoke_sizes={"512": dict(h=512, w=512, fh=9, fw=9)},
-    cpu_sizes={"1024": dict(h=1024, w=1024)},
+    smoke_sizes={"256": dict(h=256, w=256, fh=9, fw=9)},
+    cpu_sizes={"512": dict(h=512, w=512)},
     edge_sizes=[
         dict(h=1, w=1),
         dict(h=67, w=260),

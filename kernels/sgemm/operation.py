@@ -11,9 +11,9 @@ from ..families import cublas, images, launch
 
 op = Operation(
     sizes={"4096": dict(m=4096, n=4096, k=4096)},
-    smoke_sizes={"384": dict(m=384, n=384, k=384)},
+    smoke_sizes={"256": dict(m=256, n=256, k=256)},
     full_sizes={str(side): dict(m=side, n=side, k=side) for side in (1024, 2048)},
-    cpu_sizes={"768": dict(m=768, n=768, k=768)},
+    cpu_sizes={"512": dict(m=512, n=512, k=512)},
     edge_sizes=[
         dict(m=1, n=1, k=1),
         dict(m=131, n=67, k=301),

@@ -15,7 +15,7 @@ op = Operation(
     sizes={"10M": dict(n=10**7), "80M": dict(n=8 * 10**7)},
     smoke_sizes={"1M": dict(n=2**20)},
     full_sizes={"72Mi": dict(n=72 * 2**20)},
-    cpu_sizes={"1M": dict(n=2**20), "10M": dict(n=10**7)},
+    cpu_sizes={"10M": dict(n=10**7)},
     edge_sizes=[dict(n=1), dict(n=1023), dict(n=70_001)],
     any_alignment=True,
     flops=lambda n: n,

@@ -1,26 +1,36 @@
 """The references of the dense operations, against examples worked by hand."""
 
-from pathlib import Path
+import sys
 
+import declared
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from kernelsweep import catalogue, problem
-
-KERNELS = Path(__file__).parents[2] / "kernels"
 SQUARE = [[1, 2, 4], [3, 5, 9], [7, 8, 6]]
 
 
 def answer(name, **inputs):
     arrays = {key: np.array(value, np.float32) for key, value in inputs.items()}
-    (output,) = problem.make_reference(catalogue.load(KERNELS / name), {}, arrays, np).values()
-    return output.answers[0]
+    (output,) = declared.answers(name, arrays).values()
+    return output
 
 
 def test_sgemm_multiplies_rows_by_columns():
     product = answer("sgemm", a=[[1, 2, 3], [4, 5, 6]], b=[[1, 0], [2, 1], [0, -1]])
     assert product.tolist() == [[5, -1], [14, -1]]
+
+
+def test_sgemm_splits_the_last_wave_only_where_that_shortens_it():
+    pipelined = declared.load("sgemm").implementations["pipelined"]
+    last_wave = sys.modules[pipelined.function.__module__].last_wave
+    assert last_wave(tiles=528, slots=264, steps=256, overhead=2) == (0, 256)
+    assert last_wave(tiles=527, slots=264, steps=256, overhead=2) == (0, 256)
+    assert last_wave(tiles=9, slots=264, steps=3, overhead=2) == (0, 3)
+    # 32 free slots take 8 remainders each, and are done no later than the others.
+    parts, cut = last_wave(tiles=1024, slots=264, steps=256, overhead=2)
+    assert parts == 232
+    assert 8 * (256 - cut + 2) <= cut < 232
 
 
 def test_filter2d_neither_flips_the_filter_nor_pads_the_image():

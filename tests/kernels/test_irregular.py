@@ -2,34 +2,33 @@
 
 import math
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from declared import load
 from scipy.sparse import csr_array
 
-from kernelsweep import catalogue, problem
+from kernelsweep import problem
 from kernelsweep.device import COMPILE_TARGETS
 from kernelsweep.operation import Case
-from kernelsweep.plan import Copy, Launch
+from kernelsweep.plan import Buffer, Copy, Launch
 
-KERNELS = Path(__file__).parents[2] / "kernels"
 H100 = COMPILE_TARGETS[-1]
 
 
 def answers(name, dimensions=(), **arrays):
-    operation = catalogue.load(KERNELS / name)
+    operation = load(name)
     arrays = {key: np.asarray(value) for key, value in arrays.items()}
     (expected,) = problem.make_reference(operation, dict(dimensions), arrays, np).values()
     return expected.answers
 
 
 def inputs(name, **dimensions):
-    return problem.make_inputs(catalogue.load(KERNELS / name), Case("", dimensions), 0, np)
+    return problem.make_inputs(load(name), Case("", dimensions), 0, np)
 
 
 def plan_of(name, rung, config, **dimensions):
-    operation, arrays = catalogue.load(KERNELS / name), inputs(name, **dimensions)
+    operation, arrays = load(name), inputs(name, **dimensions)
     expected = problem.make_reference(operation, dimensions, arrays, np)
     buffers = problem.operand_buffers(Case("", dimensions), arrays, expected)
     values = {**dimensions, **config, "device": H100}
@@ -125,7 +124,7 @@ def test_the_second_stage_adds_as_many_partial_sums_as_the_first_writes():
 
 
 def test_generated_tables_give_the_exponential_to_fourteen_digits():
-    fused = catalogue.load(KERNELS / "expdist").implementations["fused"]
+    fused = load("expdist").implementations["fused"]
     declaration = sys.modules[fused.function.__module__]
     fractions = np.linspace(-0.5, 0.5, 101)
     for bits in fused.tune["TABLE_BITS"]:
@@ -139,6 +138,26 @@ def test_prefix_sum_is_inclusive():
     assert answers("prefix_sum", values=[3, 1, 4, 1, 5])[0].tolist() == [3, 4, 8, 9, 14]
 
 
+def test_block_sums_and_their_carries_give_the_full_scan():
+    """The plain rung's plan, with NumPy in the place of its two kernels."""
+    plan = plan_of("prefix_sum", "plain", dict(BLOCK=2), n=5)
+    memory = {each.name: np.zeros(each.size, int) for each in plan.scratch_buffers}
+    memory |= {"values": np.array([3, 1, 4, 1, 5]), "sums": np.zeros(5, int)}
+    after = []
+    for launch in plan.launches:
+        sums, carries, *values = (memory[a.name] for a in launch.arguments if isinstance(a, Buffer))
+        for block in range(launch.grid[0]):
+            own = np.s_[2 * block : 2 * block + 2]
+            if launch.kernel == "scan_blocks":
+                sums[own] = values[0][own].cumsum()
+                carries[block] = sums[own][-1]
+            elif block:
+                sums[own] += carries[block - 1]
+        after.append((sums.tolist(), carries.tolist()))
+    assert after[0] == ([3, 4, 4, 5, 5], [4, 5, 5])
+    assert after[-1][0] == [3, 4, 8, 9, 14]
+
+
 def test_the_plain_scan_recurses_on_the_carries_and_the_fast_one_launches_once():
     launches = plan_of("prefix_sum", "plain", dict(BLOCK=32), n=1025).launches
     scans, additions = launches[:3], launches[3:]
@@ -148,4 +167,11 @@ def test_the_plain_scan_recurses_on_the_carries_and_the_fast_one_launches_once()
     assert [(each.kernel, each.grid[0]) for each in additions] == [
         ("add_carries", n) for n in (2, 33)
     ]
-    assert len(plan_of("prefix_sum", "single_pass", dict(BLOCK=256, LOADS=8), n=10**5).steps) == 1
+    assert (
+        len(
+            plan_of(
+                "prefix_sum", "single_pass", dict(BLOCK=256, LOADS=8, AHEAD_KIB=0), n=10**5
+            ).steps
+        )
+        == 1
+    )
