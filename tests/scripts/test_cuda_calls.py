@@ -18,6 +18,10 @@ SCALE = """
 #include <math.h>
 #include <float.h>
 #include <limits.h>
+#include <cuda.h>
+#include <cuda_runtime.h>
+#include <cuda_fp16.h>
+static_assert(sizeof(uint64_t) == 8 && INT_MAX > 0 && M_PI > 3, "");
 
 __constant__ float factor[2];
 

@@ -37,21 +37,25 @@ PGI_TO_GNU = {
 }
 
 # Scripts for PyCUDA were compiled by nvcc. NVRTC has no C library, but has most of it built in.
-_INTEGERS = "".join(
-    f"typedef signed {name} int{bits}_t; typedef unsigned {name} uint{bits}_t;\n"
-    for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, "long"))
-)
+_FLOAT_MACROS = {
+    "M_PI": "3.14159265358979323846",
+    "INFINITY": "__int_as_float(0x7f800000)",
+    "NAN": "__int_as_float(0x7fffffff)",
+    "FLT_MAX": "0x1.fffffep127f",
+    "FLT_MIN": "0x1p-126f",
+    "FLT_EPSILON": "0x1p-23f",
+    "DBL_MAX": "0x1.fffffffffffffp1023",
+    "DBL_MIN": "0x1p-1022",
+    "DBL_EPSILON": "0x1p-52",
+}
 STAND_IN_HEADERS = {
     **dict.fromkeys(("stdio.h", "cstdio", "stdlib.h", "cstdlib", "string.h", "stddef.h"), ""),
-    **dict.fromkeys(("assert.h", "cassert", "cuda.h", "cuda_runtime.h"), ""),
-    **dict.fromkeys(("stdint.h", "cstdint", "inttypes.h"), _INTEGERS),
-    **dict.fromkeys(("float.h", "cfloat"), "#include <cuda/std/cfloat>\n"),
+    **dict.fromkeys(("assert.h", "cassert", "cuda.h"), ""),
+    **dict.fromkeys(("stdint.h", "cstdint", "inttypes.h"), "#include <cuda/std/cstdint>\n"),
     **dict.fromkeys(("limits.h", "climits"), "#include <cuda/std/climits>\n"),
     **dict.fromkeys(
-        ("math.h", "cmath"),
-        "#ifndef M_PI\n#define M_PI 3.14159265358979323846\n#endif\n"
-        "#ifndef INFINITY\n#define INFINITY __int_as_float(0x7f800000)\n#endif\n"
-        "#ifndef NAN\n#define NAN __int_as_float(0x7fffffff)\n#endif\n",
+        ("math.h", "cmath", "float.h", "cfloat"),
+        "".join(f"#ifndef {k}\n#define {k} {v}\n#endif\n" for k, v in _FLOAT_MACROS.items()),
     ),
 }
 

@@ -85,7 +85,7 @@ def main(script: Path) -> None:
     sys.path.insert(0, str(script.parent))
     random.seed(occasion.seed)
     np.random.seed(occasion.seed % 2**32)
-    reads.log_accesses(occasion.reads)
+    reads.log_accesses(occasion.reads, Path(str(occasion.folder)))
     write_json(occasion.ending, run(script))
 
 

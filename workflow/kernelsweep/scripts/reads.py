@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.backends.build import cache_folder
+from kernelsweep.evaluation.locks import private_folder
 from kernelsweep.files import digest, read_text
 from kernelsweep.fingerprint import file_digest
 from kernelsweep.paths import PACKAGE
@@ -24,16 +25,22 @@ EDITED = "edited while the script ran"
 Stamp = list[Any]  # size and time of change, which spare reading the file again; and its digest
 
 
-def log_accesses(log: Path) -> None:
+def log_accesses(log: Path, job_folder: Path) -> None:
     """From now on, note each file that this process or a fork of it opens."""
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
-    folders = (*SYSTEM, *site.getsitepackages(), sysconfig.get_path("stdlib"), PACKAGE)
-    foreign = (*(f"{each}/" for each in (*folders, cache_folder())), f"{Path.home()}/.")
+    libraries = (*site.getsitepackages(), sysconfig.get_path("stdlib"), PACKAGE)
+    never = tuple(f"{each}/" for each in (*libraries, cache_folder(), private_folder(), job_folder))
+    unless_own = (*(f"{each}/" for each in SYSTEM), f"{Path.home()}/.")
     own, seen = f"{Path.cwd()}/", set()
+
+    def counts(path: str) -> bool:
+        if path.startswith(never) or path.endswith(".lock"):
+            return False
+        return path.startswith(own) or not path.startswith(unless_own)
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
-            named, writes = arguments[0], arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            named, writes = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
         elif event == "os.rename":
             named, writes = arguments[1], True
         else:
@@ -43,10 +50,7 @@ def log_accesses(log: Path) -> None:
             # A module that was compiled before is read from `__pycache__` alone.
             path = source_from_cache(path) if path.endswith(".pyc") else path
             path = os.path.abspath(path)  # noqa: PTH100
-            hidden = path.startswith(foreign[:-1]) or (
-                path.startswith(foreign[-1]) and not path.startswith(own)
-            )
-            if not hidden and (path, writes) not in seen:
+            if counts(path) and (path, writes) not in seen:
                 seen.add((path, writes))
                 state = "written" if writes else _changed_at(Path(path))
                 os.write(descriptor, os.fsencode(f"{state} {path}\0"))
@@ -63,13 +67,20 @@ def stamps_from(log: Path, script: Path, also: Iterable[Path]) -> dict[str, Stam
     sources = [path for path in read if SOURCE_SUFFIX.fullmatch(path.suffix) and path.is_file()]
     named = {script.parent / name for path in sources for name in QUOTED.findall(read_text(path))}
     files = {path for path in read if not path.is_dir()} | set(filter(_is_file, named))
-    stamps = {os.path.relpath(path, script.parent): stamp_of(path) for path in also}
+    stamps = {path: stamp_of(path) for path in also}
     for path in sorted(files - written):
-        edited = read.get(path, "") not in ("", _changed_at(path))
-        if path.exists() or path.is_relative_to(script.parent):
-            stamp = ["", EDITED] if edited and path.exists() else stamp_of(path)
-            stamps[os.path.relpath(path, script.parent)] = stamp
-    return stamps
+        if path.exists():
+            edited = read.get(path, "") not in ("", _changed_at(path))
+            stamps[path] = ["", EDITED] if edited else stamp_of(path)
+        elif path.suffix and path.is_relative_to(script.parent):
+            stamps[path] = stamp_of(path)  # the script looked for it
+    return {_movable(path, script.parent): stamp for path, stamp in stamps.items()}
+
+
+def _movable(path: Path, folder: Path) -> str:
+    """So that moving the project reruns nothing."""
+    moves_along = path.is_relative_to(folder) or path.is_relative_to(Path.cwd())
+    return os.path.relpath(path, folder) if moves_along else str(path)
 
 
 def stamp_of(path: Path, earlier: Stamp | None = None) -> Stamp:

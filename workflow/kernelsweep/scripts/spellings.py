@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kernelsweep.errors import InputError, unknown_name
+from kernelsweep.metrics import changes_clocks
 
 IGNORED = ("use_noodles", "num_threads", "times")  # compiling is parallel, and times are kept
 RENAMED_OPTIONS = {"mutation_change": "mutation_chance", "sample_fraction": "fraction"}
@@ -48,7 +49,7 @@ def refuse_settings(names: Iterable[str], observers: Iterable[Any] = ()) -> None
                 "or tune the number of blocks"
             )
     for observer in observers:
-        if getattr(observer, "nvml_kwargs", {}).get("use_locked_clocks"):
+        if changes_clocks(observer):
             raise InputError(f"use_locked_clocks is refused: {NO_SETTINGS}")
         if type(observer).__name__ == "NCUObserver":
             raise InputError(
