@@ -1,0 +1,14 @@
+"""PyTorch modules whose forward and backward passes run on the tuned kernels."""
+
+from importlib.util import find_spec
+
+if find_spec("torch") is None:
+    raise ModuleNotFoundError(
+        "kernelsweep.torch needs PyTorch; install kernelsweep with the extra torch", name="torch"
+    )
+
+from kernelsweep.torch.convolution import Conv2d
+from kernelsweep.torch.linear import Linear
+from kernelsweep.torch.losses import CosineEmbeddingLoss, KLDivLoss, L1Loss
+
+__all__ = ["Conv2d", "CosineEmbeddingLoss", "KLDivLoss", "L1Loss", "Linear"]
