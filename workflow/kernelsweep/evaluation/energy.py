@@ -1,0 +1,190 @@
+"""Energy from NVML's counter, tick to tick, while calls run back to back. Nothing is ever set."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from kernelsweep import timing
+from kernelsweep.conditions import Conditions
+from kernelsweep.evaluation.executor import Entry, Executor
+from kernelsweep.evaluation.session import Session
+from kernelsweep.evaluation.task import Candidate, Problem
+from kernelsweep.evaluation.worker import PATIENCE_SECONDS
+from kernelsweep.machine import Hardware, ask_gpu, nvml
+from kernelsweep.records import Row
+
+SETTLE_SECONDS = 0.1  # of load, before the first tick that counts
+WINDOW_SECONDS = 0.19  # two ticks of the usual 100 ms
+LONGEST_SECONDS = 1.5  # of waiting for the power to be steady
+STEADY = 0.02  # between the two halves of the window
+LONGEST_TICK_SECONDS = 2.0
+POLL_SECONDS = 5e-4
+# Long replays, so that the GPU hardly rests between them.
+EFFORT = replace(timing.FINAL["gpu"], sample_seconds=2.5e-3)
+
+
+class NoReading(Exception):
+    """NVML cannot say. The message is the reason."""
+
+
+class Tick(NamedTuple):
+    at: float  # seconds
+    joules: float
+
+
+def watts(ticks: Sequence[Tick]) -> float:
+    return (ticks[-1].joules - ticks[0].joules) / (ticks[-1].at - ticks[0].at)
+
+
+def counter_ticks(read_joules: Callable[[], float]) -> Iterator[Tick]:
+    """The counter moves in steps, so only the moment of a step has a known energy."""
+    last, since = read_joules(), time.monotonic()
+    while True:
+        time.sleep(POLL_SECONDS)
+        joules, now = read_joules(), time.monotonic()
+        if joules < last or now - since > LONGEST_TICK_SECONDS:
+            raise NoReading("NVML's energy counter does not advance")
+        if joules > last:
+            last, since = joules, now
+            yield Tick(now, joules)
+
+
+def steady_window(ticks: Iterator[Tick], begun: float, least_seconds: float) -> list[Tick]:
+    """The first span of ticks, once the load has settled, whose halves agree. Failing that, the
+    later half of a longer run, over which the power limiter's swings even out."""
+    seen: list[Tick] = []
+    for tick in ticks:
+        if tick.at - begun < SETTLE_SECONDS:
+            continue
+        seen.append(tick)
+        starts = [at for at, early in enumerate(seen[:-2]) if tick.at - early.at >= least_seconds]
+        if not starts:
+            continue
+        window = seen[starts[-1] :]
+        middle = len(window) // 2
+        if abs(watts(window[: middle + 1]) / watts(window[middle:]) - 1) <= STEADY:
+            return window
+        if tick.at - begun >= LONGEST_SECONDS:
+            break
+    return seen[min(len(seen) // 2, starts[-1]) :]
+
+
+def _reader(hardware: Hardware) -> Callable[[], float]:
+    library = nvml() if hardware.kind == "gpu" else None
+    if library is None:
+        raise NoReading("energy is read from NVML, which covers NVIDIA GPUs only")
+
+    def read_joules() -> float:
+        try:
+            gpu = library.nvmlDeviceGetHandleByUUID(hardware.uuid)
+            return library.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1e3
+        except library.NVMLError as error:
+            raise NoReading(f"NVML has no energy counter for {hardware.name}: {error}") from None
+
+    return read_joules
+
+
+@dataclass(frozen=True)
+class Sustained:
+    watts: float
+    step_seconds: float  # by the host's clock
+    call_seconds: float  # what the steps returned
+    conditions: Row
+
+
+def sustain(hardware: Hardware, step: Callable[[], float], least_seconds: float) -> Sustained:
+    """Repeat the step until the counter has given a steady power."""
+    ticks = counter_ticks(_reader(hardware))
+    steps = []
+    with ThreadPoolExecutor(1) as thread:
+        now = time.monotonic()
+        watching = thread.submit(
+            lambda begun: (steady_window(ticks, begun, least_seconds), _conditions(hardware)), now
+        )
+        while not (steps and watching.done()):
+            before, seconds, now = now, step(), time.monotonic()
+            steps.append((before, now, seconds))
+        window, conditions = watching.result()
+    inside = [each for each in steps if each[1] > window[0].at and each[0] < window[-1].at]
+    step_seconds = statistics.fmean(end - start for start, end, _ in inside)
+    call_seconds = statistics.fmean(seconds for _, _, seconds in inside)
+    return Sustained(watts(window), step_seconds, call_seconds, conditions)
+
+
+def _conditions(hardware: Hardware) -> Row:
+    questions: dict[str, Callable[[Any, Any], int]] = {
+        "sustained_clock_mhz": lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM),
+        "memory_clock_mhz": lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_MEM),
+        "temperature_c": lambda n, gpu: n.nvmlDeviceGetTemperature(gpu, n.NVML_TEMPERATURE_GPU),
+    }
+    row = {column: ask_gpu(hardware, question) or None for column, question in questions.items()}
+    conditions = Conditions(hardware)
+    conditions.read_processes()
+    if conditions.shared:
+        row["energy_note"] = "another process used the GPU, and its energy is included"
+    return row
+
+
+class EnergyMeter:
+    """A job's end. Make it before the job puts any load on the GPU: it reads the idle power."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self.idle_watts: float | None = None
+        self.obstacle: str | None = None  # why nothing can be measured
+        try:
+            ticks = counter_ticks(_reader(executor.hardware))
+            self.idle_watts = watts([next(ticks), next(ticks)])
+        except NoReading as reason:
+            self.obstacle = str(reason)
+
+    def measure(self, problem: Problem, entry: Entry) -> Row:
+        """The energy columns. Raises a `TrialError` if the entry fails in the sustained run."""
+        if self.obstacle:
+            return {"energy_note": self.obstacle}
+        executor = self._executor
+        candidate = executor.candidate(problem, entry)
+        executor.load(problem, candidate)
+        # A baseline's first call may compile for a minute.
+        timeout = (
+            PATIENCE_SECONDS if candidate.baseline else executor.timeout + 10 * LONGEST_SECONDS
+        )
+        row = executor.worker.call(_measure, problem, candidate, executor.hardware, timeout=timeout)
+        return row | {"idle_power_w": self.idle_watts}
+
+
+def _measure(session: Session, problem: Problem, candidate: Candidate, hardware: Hardware) -> Row:
+    with closing(session.attempt(problem, candidate)) as attempt:
+        attempt.start_timing(EFFORT, attempt.check_first_call())
+
+        def restore() -> float:
+            attempt.restore()
+            session.runtime.synchronize()
+            return 0.0
+
+        # Power varies within a long call, so the window has to span a whole one.
+        least_seconds = max(WINDOW_SECONDS, attempt.sample() * attempt.calls)
+        try:
+            run = sustain(hardware, attempt.sample, least_seconds)
+            joules = run.watts * run.call_seconds
+            if attempt.workspace.in_place:  # each step began by restoring the operands
+                restoring = sustain(hardware, restore, WINDOW_SECONDS)
+                extra = restoring.watts * restoring.step_seconds
+                joules = (run.watts * run.step_seconds - extra) / attempt.calls
+        except NoReading as reason:
+            return {"energy_note": str(reason)}
+        attempt.check_replay()
+        flops = attempt.workspace.layout.flops
+    session.runtime.release()
+    if joules <= 0:
+        return {"energy_note": "a call's energy is lost in that of restoring its in-place operands"}
+    return run.conditions | {
+        "energy_mj": joules * 1e3,
+        "power_w": joules / run.call_seconds,
+        "gflop_per_j": flops / joules / 1e9 if flops else None,
+        "sustained_time_us": run.call_seconds * 1e6,
+    }

@@ -1,0 +1,82 @@
+"""The objectives that the config names for an operation, and what each trial must record."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernelsweep.columns import ENERGY_COLUMNS, RESOURCE_COLUMNS
+from kernelsweep.errors import InputError, unknown_name
+from kernelsweep.metrics import COLUMNS, Metric, needed_for
+from kernelsweep.objectives import ENERGY, TIME, Objective
+from kernelsweep.operation import Operation
+from kernelsweep.settings import choose
+
+HIGHER_IS_BETTER = ("gflop_per_j", "occupancy")
+MEASURED = {"time_us", "spread", "error", *RESOURCE_COLUMNS, *ENERGY_COLUMNS} - {"energy_note"}
+
+
+@dataclass(frozen=True)
+class Goal:
+    objectives: tuple[Objective, ...]
+    metrics: list[Metric]  # those that the objectives need; the others can wait for the tables
+    observers: list[Any]
+
+    @property
+    def needs_energy(self) -> bool:
+        named = {each.column for each in self.objectives}
+        return any(
+            column in named or any(metric.may_use(column) for metric in self.metrics)
+            for column in ENERGY_COLUMNS
+        )
+
+    def identity(self, operation: Operation) -> object:
+        """For a sweep's fingerprint."""
+        metrics = [(each.name, each.formula) for each in self.metrics]
+        work = (operation.flops, operation.bytes) if metrics or self.needs_energy else ()
+        observers = [(type(each), _settings_of(each)) for each in self.observers]
+        return repr(self.objectives), metrics, work, observers
+
+
+def goal_for(operation: Operation, typed: Sequence[str]) -> Goal:
+    objectives = tuple(dict.fromkeys(_objective(operation, name) for name in typed))
+    needed = needed_for([each.column for each in objectives], list(operation.metrics.values()))
+    return Goal(objectives, needed, operation.observers)
+
+
+def check_metrics(operation: Operation, goal: Goal) -> None:
+    """Only a run tells the names of an observer's values, so any name may be one."""
+    sizes = operation.cases("full", "gpu") + operation.cases("full", "cpu")
+    known = {name for case in sizes for name in case.dimensions}
+    known |= {name for each in operation.implementations.values() for name in each.tune}
+    for metric in operation.metrics.values():
+        place = f"{operation.folder / 'operation.py'}: metric {metric.name}"
+        if metric.name in known:
+            raise InputError(f"{place} has the name of a dimension or a tuning parameter")
+        for name in (name for name in metric.required if name not in known):
+            if name not in COLUMNS and not operation.observers:
+                raise InputError(f"{place}: {unknown_name('field', name, known | COLUMNS)}")
+            if metric in goal.metrics and name in COLUMNS - MEASURED - {"flops", "bytes"}:
+                raise InputError(f"{place} cannot be an objective: {name} is not known in a sweep")
+        known.add(metric.name)
+
+
+def _objective(operation: Operation, typed: str) -> Objective:
+    named = {name: Objective(name, name in HIGHER_IS_BETTER) for name in sorted(MEASURED)}
+    named |= {"time": TIME, "energy": ENERGY}
+    named |= {
+        name: Objective(name, each.higher_is_better) for name, each in operation.metrics.items()
+    }
+    try:
+        return named[choose("objective", typed, named)]
+    except InputError as error:
+        if operation.observers:
+            return Objective(typed)
+        raise InputError(f"{operation.name}: {error}") from None
+
+
+def _settings_of(observer: Any) -> object:
+    """Where possible only what its constructor was given: the rest may be a reading of a clock."""
+    state = {name.lstrip("_"): value for name, value in getattr(observer, "__dict__", {}).items()}
+    given = list(inspect.signature(type(observer)).parameters)
+    return [state[name] for name in given] if state.keys() >= set(given) else state

@@ -1,0 +1,56 @@
+"""Run the fastest CUDA implementation of each size under Nsight Compute."""
+
+import json
+
+from kernelsweep.errors import MachineError, TrialError
+from kernelsweep.evaluation import locks, nsight, standalone
+from kernelsweep.evaluation.executor import Entry
+from kernelsweep.files import atomic
+from kernelsweep.jobs import OperationJobs
+from kernelsweep.paths import RESULTS
+from kernelsweep.records import Row, Status
+from kernelsweep.stages.findings import identity_of
+from kernelsweep.stages.job import executor_for, read_rows, timed_problems, write_rows
+
+SLOWDOWN = 10  # times `timeout`, for each call: the profiler replays a kernel many times
+
+
+def profile(jobs: OperationJobs) -> None:
+    right = [row for row in read_rows(jobs.measure(), "summary") if row["status"] == Status.OK]
+    winners: dict[str, Row] = {}
+    for size in dict.fromkeys(row["size"] for row in right):
+        if own := [row for row in right if row["size"] == size and row.get("language") == "cuda"]:
+            winners[size] = min(own, key=lambda row: row["time_us"])
+    if winners:
+        rows = _profile(jobs, winners)
+    else:
+        reason = "Nsight Compute profiles CUDA kernels on a GPU, and none ran"
+        rows = [{"device": jobs.target.label, "operation": jobs.operation.name, "message": reason}]
+    write_rows(jobs.profile(), {"profiles": rows}, uses=[jobs.measure()])
+
+
+def _profile(jobs: OperationJobs, winners: dict[str, Row]) -> list[Row]:
+    nsight.require_ncu()
+    calls, launches, problems = [], [], timed_problems(jobs)
+    with executor_for(jobs.run, jobs.target) as executor:
+        for problem in (each for each in problems if each.case.label in winners):
+            row = winners[problem.case.label]
+            implementation = jobs.operation.implementations[row["implementation"]]
+            entry = Entry(implementation, json.loads(row["config"]))
+            try:
+                calls.append(standalone.call_for(executor, problem, entry))
+            except TrialError as fault:
+                raise MachineError(f"{implementation.name} no longer runs: {fault}") from None
+            launches += [
+                identity_of(row) | {"launch": number}
+                for number in range(len(calls[-1].plan.launches))
+            ]
+    report = jobs.profile().with_suffix(".ncu-rep")
+    timeout = SLOWDOWN * jobs.run.settings.timeout * len(calls)
+    with locks.hold(executor.hardware), atomic(report) as partial:
+        nsight.record(calls, executor.hardware, partial, timeout)
+    figures = nsight.read_launches(report)
+    if len(figures) != len(launches):
+        raise MachineError(f"{report} has {len(figures)} launches, and not {len(launches)}")
+    where = {"report_file": str(report.relative_to(RESULTS))}
+    return [launch | own | where for launch, own in zip(launches, figures, strict=True)]

@@ -1,0 +1,17 @@
+rule energy:
+    """Measure the energy of the winners and baselines, and add it to the report."""
+    input:
+        EVERYTHING,
+    localrule: True
+    shell:
+        "{STAGE} verdict"
+
+
+rule energy_job:
+    input:
+        lambda wildcards: jobs_of(wildcards).measure(),
+    output:
+        "results/{device}/{operation}/energy-{key}.json",
+    threads: ALONE
+    shell:
+        "{STAGE} energy --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
