@@ -140,7 +140,8 @@ def write_cache(path: Path, recording: Recording, untried: Iterable[Config] = ()
         *map(entry_of, recording.trials),
         *(config | {"__error__": "InvalidConfig", STATUS: UNTRIED} for config in untried),
     ):
-        entries.setdefault(",".join(str(entry[name]) for name in recording.parameters), entry)
+        if entry.keys() >= recording.parameters.keys():  # or it has no key
+            entries.setdefault(",".join(str(entry[name]) for name in recording.parameters), entry)
     lines = ",\n".join(f"{as_json(key)}: {as_json(entry)}" for key, entry in entries.items())
     # Kernel Tuner knows a closed file by its last three characters, and reopens it with a comma.
     ending = "}\n}" if entries else ""

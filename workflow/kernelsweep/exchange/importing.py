@@ -96,8 +96,10 @@ def _trial_rows(recording: Recording, place: Row) -> list[Row]:
 
 def _columns(trial: Trial) -> Row:
     columns = {
-        PREFIX * (key in OWN_COLUMNS) + key: json.dumps(v) if isinstance(v, list | dict) else v
-        for key, v in trial.extra.items()
+        (PREFIX + key if key in OWN_COLUMNS else key): (
+            json.dumps(value) if isinstance(value, list | dict) else value
+        )
+        for key, value in trial.extra.items()
     }
     for key, factor in MILLIJOULES.items():
         if trial.ok and (energy := number(trial.extra.get(key))):
