@@ -2,9 +2,9 @@
 
 import sys
 
-import declared
 import numpy as np
 import pytest
+from kernels import declared
 from scipy import ndimage
 
 SQUARE = [[1, 2, 4], [3, 5, 9], [7, 8, 6]]

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from declared import load
+from kernels.declared import load
 from scipy.sparse import csr_array
 
 from kernelsweep import problem
