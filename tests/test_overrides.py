@@ -27,7 +27,8 @@ DECLARATION = """
 
     @op.inputs
     def inputs(rng, h, w):
-        return dict(x=rng.random((h, w), np.float32), picks=np.arange(h + 1, dtype=np.int8))
+        picks = np.arange(h + 1, dtype=np.int8)
+        return dict(x=rng.random((h, w), np.float32), picks=picks, pair=np.ones(2 * h))
 
     @op.reference(y=np.float32)
     def reference(x):
@@ -142,7 +143,8 @@ def test_a_file_for_each_size(overridden):
         (dict(inputs={"x": "objects.npy"}), "holds object"),
         (dict(inputs={"x": "x.npy"}, sizes=["tiny"]), "so h=2, but the size tiny has h=8"),
         (dict(inputs={"x": "x.npy", "picks": "wide.npy"}), "holds 300, which does not fit int8"),
-        (dict(inputs={"x": "x.npy", "picks": "short.npy"}), r"shape \(1,\), .* needs \(3,\)"),
+        (dict(inputs={"x": "x.npy", "picks": "short.npy"}), "so h=0, but the size x.short has h=2"),
+        (dict(inputs={"x": "x.npy", "pair": "short.npy"}), r"shape \(1,\), .* needs \(4,\)"),
     ],
 )
 def test_mistakes_are_named(overridden, own, message):

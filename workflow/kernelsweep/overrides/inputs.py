@@ -19,12 +19,12 @@ Inputs = str | Mapping[str, Any]
 
 
 class Axis(NamedTuple):
-    """An axis of a file's array, and the dimension that is its length."""
+    """An axis of a file's array, and the value that it gives a dimension."""
 
     file: InputFile
     shape: tuple[int, ...]
     dimension: str
-    length: int
+    value: int
 
 
 def chosen_files(operation: Operation, typed: Inputs, label: str) -> tuple[InputFile, ...]:
@@ -48,7 +48,7 @@ def size_of_files(operation: Operation, typed: Inputs) -> dict[str, Dimensions]:
         raise InputError(f"{SIZE} stands for a label under `sizes`, which is not set")
     files = chosen_files(operation, typed, "")
     dimensions = dict(operation.cases("default", "gpu")[0].dimensions)
-    dimensions |= {axis.dimension: axis.length for axis in reversed(_axes(operation, files))}
+    dimensions |= {axis.dimension: axis.value for axis in reversed(_axes(operation, files))}
     label = "+".join(dict.fromkeys(Path(file.path).stem for file in files))
     return {label: dimensions}
 
@@ -57,10 +57,10 @@ def require_fit(
     operation: Operation, label: str, size: Dimensions, files: tuple[InputFile, ...]
 ) -> None:
     dimensions = {**operation.defaults, **size}
-    for file, shape, dimension, length in _axes(operation, files):
-        if length != dimensions.get(dimension, length):
+    for file, shape, dimension, value in _axes(operation, files):
+        if value != dimensions.get(dimension, value):
             raise InputError(
-                f"{file.path}: {file.name} has the shape {shape}, so {dimension}={length}, but the "
+                f"{file.path}: {file.name} has the shape {shape}, so {dimension}={value}, but the "
                 f"size {label} has {dimension}={dimensions[dimension]}"
             )
 
@@ -72,7 +72,7 @@ def _digest(path: str) -> str:
 
 
 def _axes(operation: Operation, files: tuple[InputFile, ...]) -> list[Axis]:
-    """Those that are as long as one dimension, and no other, in all of the small cases."""
+    """Those that follow one dimension, and no other, in all of the small cases."""
     samples = _samples(operation.folder)
     (first_size, seeded), axes = samples[0], []
     for file in files:
@@ -84,14 +84,21 @@ def _axes(operation: Operation, files: tuple[InputFile, ...]) -> list[Axis]:
                 f"array of {min(ranks)} {'axis' if min(ranks) == 1 else 'axes'}"
             )
         for axis, length in enumerate(shape):
-            matching = [
-                name
-                for name in first_size
-                if all(each[axis : axis + 1] == (size.get(name),) for size, each in shapes)
-            ]
+            lengths = [(size, each[axis]) for size, each in shapes if len(each) == len(shape)]
+            excesses = {name: _excess(name, lengths) for name in first_size}
+            matching = [(name, excess) for name, excess in excesses.items() if excess is not None]
             if len(matching) == 1:
-                axes.append(Axis(file, shape, matching[0], length))
+                axes += [Axis(file, shape, name, length - excess) for name, excess in matching]
     return axes
+
+
+def _excess(dimension: str, lengths: list[tuple[Dimensions, int]]) -> int | None:
+    """By how much an axis is always longer than the dimension, as row pointers are by one."""
+    values = [size.get(dimension) for size, _ in lengths]
+    if not all(type(value) is int for value in values):
+        return None
+    excess, *others = {length - size[dimension] for size, length in lengths}
+    return excess if not others and (excess == 0 or len(set(values)) > 1) else None
 
 
 @cache
