@@ -32,19 +32,37 @@ _TIME = {
     "time_us": Column("real", "Median time of a call in microseconds; ok rows only."),
     "spread": Column("real", "Interquartile range of the samples over their median."),
 }
-_RESOURCES = {
+RESOURCE_COLUMNS = {
     "registers": Column("integer", "Registers a thread, in the plan's heaviest kernel."),
     "spill_bytes": Column("integer", "Local memory a thread: spills and indexed arrays."),
     "shared_bytes": Column("integer", "Static and dynamic shared memory a block."),
     "occupancy": Column("real", "Share of a multiprocessor's threads that can be resident."),
 }
+ENERGY_COLUMNS = {
+    "energy_mj": Column("real", "Millijoules a call, in a sustained run."),
+    "power_w": Column("real", "Watts that the whole board draws in that run."),
+    "gflop_per_j": Column("real", "Billions of floating-point operations a joule."),
+    "sustained_time_us": Column("real", "Microseconds a call in that run; time_us is a burst's."),
+    "sustained_clock_mhz": Column("real", "Multiprocessor clock in that run."),
+    "memory_clock_mhz": Column("real", "Memory clock in that run."),
+    "temperature_c": Column("real", "Temperature of the GPU in that run, in degrees Celsius."),
+    "idle_power_w": Column("real", "Watts of the board at rest, before the job's first run."),
+    "energy_note": Column("text", "Why energy_mj is empty, or a doubt about it."),
+}
+_METRIC_NOTE = {"metric_note": Column("text", "Why a user's metric or observer has no value.")}
+_SWEEP = {name: _OUTCOME[name] for name in (*_DEVICE, "operation", "size", "implementation")}
 
 TABLES: dict[str, dict[str, Column]] = {
     "trials": {
         **_OUTCOME,
         **_TIME,
         "order": Column("integer", "Position in its sweep, from 0; empty outside a sweep."),
-        **_RESOURCES,
+        "pareto": Column(
+            "flag", "With several objectives: whether no trial of its sweep is better in all."
+        ),
+        **RESOURCE_COLUMNS,
+        **ENERGY_COLUMNS,
+        **_METRIC_NOTE,
         **_VERSION,
     },
     "summary": {
@@ -63,7 +81,9 @@ TABLES: dict[str, dict[str, Column]] = {
             "real", "Roofline time from the measured ceilings over this time."
         ),
         "bound": Column("text", "Which ceiling sets the roofline time: memory or compute."),
-        "energy_mj": Column("real", "Millijoules a call, in a sustained run."),
+        "objective": Column(
+            "text", "Columns that the sweep optimised, as JSON; the first picks the winner."
+        ),
         "default_config": Column("text", "The untuned configuration, as JSON."),
         "default_time_us": Column("real", "Its time, taken together with this row's."),
         "space_size": Column("integer", "Configurations that the space allows at this size."),
@@ -73,7 +93,9 @@ TABLES: dict[str, dict[str, Column]] = {
             "text",
             "Doubts, comma-separated: above_limit, throttled, shared_device, warm, outdated.",
         ),
-        **_RESOURCES,
+        **RESOURCE_COLUMNS,
+        **ENERGY_COLUMNS,
+        **_METRIC_NOTE,
         **_VERSION,
     },
     "checks": {
@@ -98,6 +120,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "details": Column("text", "Versions, clocks and each probe's rate, as a JSON object."),
         "suite": Column("text", "The suite that ran."),
         "seed": Column("integer", "Seed of the inputs and the search."),
+        "strategy": Column("text", "The search strategy, unless an operation overrides it."),
+        "budget": Column("integer", "Configurations a sweep, unless an operation overrides it."),
         "commit": Column("text", "Git commit of the project when the device was last measured."),
         "measured_at": Column("text", "When that was, in ISO 8601."),
         **_VERSION,
@@ -112,6 +136,31 @@ TABLES: dict[str, dict[str, Column]] = {
         "description": Column("text", "Its docstring."),
         "parameters": Column("text", "Each tuning parameter with its values, as JSON."),
         "sources": Column("text", "File names with their text, main file first, as JSON."),
+        **_VERSION,
+    },
+    "profiles": {
+        **_SWEEP,
+        "config": _OUTCOME["config"],
+        "launch": Column("integer", "Position among the kernel launches of one call, from 0."),
+        "kernel": Column("text", "Name of the kernel."),
+        "duration_us": Column("real", "Microseconds under the profiler, with caches flushed."),
+        "memory_throughput": Column("real", "Share of its peak of the busiest memory unit."),
+        "dram_throughput": Column("real", "Share of the peak bandwidth of device memory."),
+        "compute_throughput": Column("real", "Share of its peak of the busiest compute unit."),
+        "achieved_occupancy": Column("real", "Mean share of a multiprocessor's warps resident."),
+        "stalls": Column("text", "The main stall reasons, with shares of warp cycles, as JSON."),
+        "report_file": Column("text", "The .ncu-rep file, relative to results/."),
+        "message": Column("text", "Why there are no figures."),
+        **_VERSION,
+    },
+    "strategies": {
+        **_SWEEP,
+        "strategy": Column("text", "The strategy that was replayed on this sweep."),
+        "seed": Column("integer", "Seed of the replay."),
+        "evaluations": Column("integer", "Distinct configurations tried so far, from 1."),
+        "fraction_of_optimum": Column(
+            "real", "The sweep's best time over the best found so far; 0 until one is right."
+        ),
         **_VERSION,
     },
 }

@@ -5,7 +5,7 @@ A change gives a new name, which does not exist yet; so nothing depends on Snake
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from kernelsweep.catalogue import operation_names
@@ -18,12 +18,14 @@ from kernelsweep.operation import Implementation, Operation
 from kernelsweep.paths import REPORTS, RESULTS
 from kernelsweep.run import BASELINE_LIBRARIES, Run
 from kernelsweep.saved import earlier_run_digests
+from kernelsweep.search.goal import Goal, goal_for
+from kernelsweep.search.setup import replay_identity, search_identity
 from kernelsweep.sources import Source, source_of
 from kernelsweep.space import default_config
 from kernelsweep.targets import Target
 
 KEY_LENGTH = 12
-TABLE_FILES = ("trials", "summary", "checks", "environment", "catalogue")
+TABLE_FILES = ("trials", "summary", "checks", "environment", "catalogue", "profiles")
 
 # The parts of the package that each kind of job runs.
 PROBLEM_CODE = (
@@ -39,14 +41,18 @@ EXECUTOR_CODE = (
     *("backends", "evaluation", "conditions.py", "error_measure.py", "operation.py"),
     *("plan.py", "sources.py", "space.py", "timing.py"),
 )
-TABLES_CODE = ("columns.py", "tables.py", "stages/tables.py", "stages/ranking.py")
+SEARCH_CODE = ("search", "objectives.py", "metrics.py", "stages/assessment.py")
+TABLES_CODE = (
+    *("columns.py", "tables.py", "metrics.py"),
+    *("stages/tables.py", "stages/ranking.py", "stages/findings.py"),
+)
 REPORT_CODE = ("analysis", "report", "stages/report.py")
 
 # Stages that run only when asked for. While their outputs are current, the tables include them.
-OPTIONAL_STAGES = ("sanitize",)
+OPTIONAL_STAGES = ("sanitize", "energy", "profile")
 STAGES = (
     *("environment", "inputs", "check", "tune", "measure", "tables", "report", "verdict"),
-    *("imports", "script"),
+    *("imports", "script", "strategies"),
     *("publish", "published"),
     *OPTIONAL_STAGES,
 )
@@ -89,6 +95,11 @@ class OperationJobs:
         everything = self.operation.implementations.values()
         return [each for each in everything if each.language == "cuda" and not self.run.has_gpu]
 
+    @cached_property
+    def goal(self) -> Goal:
+        settings = self.run.settings.for_operation(self.operation.name)
+        return goal_for(self.operation, settings.objective)
+
     def inputs(self) -> Path:
         cases = self.run.cases(self.target, self.operation)
         return self._named("inputs", cases, self._problem(), package_digest("stages/inputs.py"))
@@ -105,14 +116,12 @@ class OperationJobs:
         )
 
     def tune(self, name: str) -> Path:
-        settings = self.run.settings.for_operation(self.operation.name)
         return self._named(
             f"tune-{name}",
             self.inputs().name,
             self._implementation(name),
-            (settings.strategy, settings.strategy_options, settings.objective),
-            (settings.sweep_budget, settings.budget_seconds, self._versions("kernel_tuner")),
-            self._executor("search", "stages/tune.py"),
+            (self._search(name), self._versions("kernel_tuner")),
+            self._executor(*SEARCH_CODE, "stages/tune.py"),
         )
 
     def tunes(self) -> list[Path]:
@@ -136,11 +145,17 @@ class OperationJobs:
             "sanitize", self.measure().name, self._versions("compute-sanitizer"), code
         )
 
+    def energy(self) -> Path:
+        return self._named("energy", self.measure().name, package_digest("stages/energy.py"))
+
+    def profile(self) -> Path:
+        return self._named("profile", self.measure().name, package_digest("stages/profile.py"))
+
     def outputs(self, stage: str) -> list[Path]:
         """An operation with nothing to run on this device is only checked."""
         if stage == "check":
             return [self.check()] if self.implementations or self.compiled_only else []
-        if not self.implementations or (stage in OPTIONAL_STAGES and self.target.kind != "gpu"):
+        if not self.implementations or (stage == "sanitize" and self.target.kind != "gpu"):
             return []
         return self.tunes() if stage == "tune" else [getattr(self, stage)()]
 
@@ -171,6 +186,14 @@ class OperationJobs:
             source and source.digest,
             self._versions(each.language),
         )
+
+    @cache  # noqa: B019
+    def _search(self, name: str) -> str:
+        """Taken once, since an observer changes as it works."""
+        operation, cases = self.operation, self.run.cases(self.target, self.operation)
+        settings = self.run.settings.for_operation(operation.name)
+        steering = search_identity(settings, operation, name, self.target.label, cases)
+        return fingerprint(steering, self.goal.identity(operation))
 
     def _executor(self, *more_code: str) -> object:
         settings = self.run.settings
@@ -217,6 +240,8 @@ class Jobs:
             return [path for target in self.run.targets for path in self._scripts(target.label)]
         if stage == "imports":
             return [self.imports()] if self.run.settings.imports else []
+        if stage == "strategies":
+            return [self.strategies()] if stage in self.run.requested else []
         if stage == "environment":
             return [self.environment(target) for target in self.run.targets]
         return [path for jobs in self for path in jobs.outputs(stage)]
@@ -264,6 +289,12 @@ class Jobs:
         )
         return RESULTS / f"verdict-{key[:KEY_LENGTH]}.json"
 
+    def strategies(self) -> Path:
+        """The tables remove this when the sweeps that it replays have changed."""
+        code = package_digest(*SEARCH_CODE, "stages/strategies.py")
+        key = fingerprint(replay_identity(self.run.settings), code)
+        return RESULTS / f"strategies-{key[:KEY_LENGTH]}.json"
+
     def report_marker(self) -> Path:
         earlier = earlier_run_digests(self.run.settings.compare_to)
         key = fingerprint(self.tables_marker().name, earlier, package_digest(*REPORT_CODE))
@@ -276,6 +307,7 @@ def _prose(operation: Operation) -> object:
     sources = (sample_source(operation, each) for each in operation.implementations.values())
     return (
         operation.description,
+        [(each.name, each.formula) for each in operation.metrics.values()],
         [(each.name, each.description) for each in contenders],
         [source and source.digest for source in sources],
     )

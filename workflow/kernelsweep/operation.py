@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from kernelsweep.calling import call, parameters
 from kernelsweep.device import UNITS, Device, Kind
 from kernelsweep.errors import Unavailable, unknown_name
+from kernelsweep.metrics import Metric, checked_observer, declare_metric
 from kernelsweep.plan import Buffer, Plan
 from kernelsweep.records import Config, assignments
 
@@ -136,6 +137,8 @@ class Operation:
     outputs: dict[str, Any] = field(default_factory=dict, init=False)
     implementations: dict[str, Implementation] = field(default_factory=dict, init=False)
     baselines: dict[str, Baseline] = field(default_factory=dict, init=False)
+    metrics: dict[str, Metric] = field(default_factory=dict, init=False)
+    observers: list[Any] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         for group in ("sizes", "smoke_sizes", "full_sizes", "cpu_sizes"):
@@ -269,6 +272,17 @@ class Operation:
             return function
 
         return declare(function) if function else declare
+
+    def metric(
+        self, name: Any = None, formula: Any = None, *, higher_is_better: bool = False
+    ) -> Any:
+        """Add a column: a name with an expression or a function, or a decorated function."""
+        return declare_metric(self.metrics, name, formula, higher_is_better)
+
+    def observer(self, observer: Any) -> Any:
+        """Add the results of one of Kernel Tuner's `BenchmarkObserver`s as columns."""
+        self.observers.append(checked_observer(observer))
+        return observer
 
     def cases(self, suite: str, kind: Kind) -> list[Case]:
         usual = self.cpu_sizes if kind == "cpu" and self.cpu_sizes else self.sizes

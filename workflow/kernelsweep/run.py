@@ -14,7 +14,7 @@ from kernelsweep.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.operation import Case, Operation
 from kernelsweep.overrides import load_overridden, with_true_names
 from kernelsweep.paths import RUNS
-from kernelsweep.search.strategies import STRATEGIES
+from kernelsweep.search.setup import check_search
 from kernelsweep.settings import Settings, choose
 from kernelsweep.targets import Target, resolve_targets
 from kernelsweep.validation import validate
@@ -83,13 +83,13 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
         names = list(
             dict.fromkeys(choose("operation", name, known) for name in settings.operations)
         )
-    strategy = choose("strategy", settings.strategy, STRATEGIES)
-    settings = replace(with_true_names(settings), strategy=strategy)
+    settings = with_true_names(settings)
     choose_compilers(settings)
     run = Run(settings, resolve_targets(settings.devices), names, {}, sorted(requested))
     operations = [run.operation(name) for name in names]
     for operation in operations:
         validate(operation)
+    check_search(settings, operations, run.targets)
     languages = {each.language for op in operations for each in op.implementations.values()}
     languages |= {"cuda", "c"}  # of the probes
     versions = package_versions(*LIBRARIES, *BASELINE_LIBRARIES)

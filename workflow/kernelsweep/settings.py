@@ -26,6 +26,8 @@ class Settings:
     budget: int | None
     budget_seconds: float | None
     objective: list[str]
+    replay_strategies: list[str]
+    replay_seeds: int
     timeout: float
     cores: int | None
     kernels: str | None
@@ -39,6 +41,8 @@ class Settings:
     def for_operation(self, name: str) -> "Settings":
         """With the search settings that `overrides` has for this operation."""
         own = self.overrides.get(name, {})
+        if _folded(own.get("strategy", self.strategy)) != _folded(self.strategy):
+            own = {"strategy_options": {}, **own}  # one strategy's options do not suit another
         return replace(self, **{key: own[key] for key in own if key in self.__dataclass_fields__})
 
     @property

@@ -4,6 +4,7 @@ from pathlib import Path
 RENDER_ONLY = JOBS.only_others_measured() and set() < set(JOBS.run.requested) <= {
     "report",
     "publish",
+    "strategies",
 }
 
 if RENDER_ONLY:
@@ -20,6 +21,7 @@ else:
         input:
             TABLES,
             JOBS.tables_marker(),
+            JOBS.outputs("strategies"),
         output:
             REPORT,
         shell:

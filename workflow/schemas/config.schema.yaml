@@ -39,6 +39,15 @@ properties:
     items: {type: string}
     minItems: 1
     default: [time]
+  replay_strategies:
+    type: array
+    items: {type: string}
+    default: [auto, random_sample, genetic_algorithm, diff_evo, pso, simulated_annealing, greedy_ils]
+  replay_seeds:
+    type: integer
+    minimum: 1
+    maximum: 1000
+    default: 20
   timeout:
     type: number
     exclusiveMinimum: 0

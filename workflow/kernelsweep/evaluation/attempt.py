@@ -71,7 +71,7 @@ class Attempt:
         with self._faults():
             seconds = first_seconds
             if self._candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
-                self._restore()  # the first call may have compiled or allocated something
+                self.restore()  # the first call may have compiled or allocated something
                 seconds = min(seconds, runnable.run())
             runnable.copies = max(1, min(runnable.copies, int(longest_pass / max(seconds, 1e-9))))
             runnable.prepare(1)
@@ -84,7 +84,7 @@ class Attempt:
 
     def sample(self) -> float:
         with self._faults():
-            self._restore()
+            self.restore()
             return self.runnable.replay(self._rounds, self._lead_in)
 
     @property
@@ -102,7 +102,7 @@ class Attempt:
     def close(self) -> None:
         self.runnable.close()
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
         """An in-place kernel would otherwise be timed on its own results."""
         if self.workspace.in_place:
             self.workspace.restore()

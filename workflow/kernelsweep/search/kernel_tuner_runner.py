@@ -1,91 +1,238 @@
-"""Kernel Tuner's strategies and search spaces, with our executor behind its `Runner` interface."""
+"""Kernel Tuner's strategies, with a ledger behind its `Runner` interface."""
 
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import numpy as np
 
-from kernelsweep.records import Config, Trial
+from kernelsweep.catalogue import where_raised
+from kernelsweep.errors import InputError, describe
+from kernelsweep.records import Row
+from kernelsweep.search.foresight import Foresight
+from kernelsweep.search.ledger import CompileAhead, Ledger, Space
+
+if TYPE_CHECKING:
+    from kernelsweep.search.strategies import Search
 
 # Kernel Tuner imports PyTorch where it can, which takes seconds.
 _torch = sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
-from constraint import FunctionConstraint  # noqa: E402
 from kernel_tuner import util  # noqa: E402
 from kernel_tuner.interface import Options, strategy_map  # noqa: E402
 from kernel_tuner.runners.runner import Runner  # noqa: E402
 from kernel_tuner.searchspace import Searchspace  # noqa: E402
+from kernel_tuner.strategies.wrapper import OptAlgWrapper  # noqa: E402
 
 if _torch is None:
     del sys.modules["torch"]
 
-MOST_REVISITS = 2000  # in a row: the population has converged
+MOST_REVISITS = 2000  # in a row, without a new configuration: the search has converged
+MOST_VAIN_STARTS = 3
+HUGE_COST = 1e20
+COMMON_OPTIONS = {"x0", "searchspace_construction_options"}
 
 
-class ExecutorRunner(Runner):
+class _EvaluationFailed(BaseException):
+    """Carries an exception of ours through a strategy, which might swallow or mislabel it."""
+
+
+class _Budget(util.TuningBudget):
+    """Reads the ledger, whose clock a resumed sweep replays."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger.seconds, ledger.budget)
+        self._ledger = ledger
+
+    def get_time_spent(self) -> timedelta:
+        return timedelta(seconds=self._ledger.elapsed)
+
+
+class LedgerRunner(Runner):
     def __init__(
-        self, names: list[str], evaluate: Callable[[Sequence[Config]], Iterator[Trial]], budget: Any
+        self,
+        ledger: Ledger,
+        opening: Sequence[int],
+        foresee: Foresight | None,
+        finite_failures: bool,  # for a model that overflows on the largest float
     ) -> None:
         super().__init__()
-        self._names, self._evaluate, self._budget = names, evaluate, budget
-        self._results: dict[tuple[Any, ...], dict[str, Any]] = {}
-        self._revisits = 0
+        self.dev = SimpleNamespace(max_threads=sys.maxsize)  # the space has its limits already
+        self.budget = _Budget(ledger)
+        self._ledger, self._opening, self._foresee = ledger, opening, foresee
+        self._positions, self._revisits = ledger.space.positions, 0
+        self._finite_failures = finite_failures
 
-    def get_device_info(self) -> dict[str, Any]:
-        return {}
+    def get_device_info(self) -> Any:
+        return self.dev
 
     def get_environment(self, tuning_options: Any) -> dict[str, Any]:
         return {}
 
-    def run(self, parameter_space: Any, tuning_options: Any) -> list[dict[str, Any] | None]:
-        points = [tuple(np.array(v).item() for v in point) for point in parameter_space]
-        fresh = [point for point in dict.fromkeys(points) if point not in self._results]
-        fresh = fresh[: self._budget.get_evaluations_remaining()]
+    def run(self, parameter_space: Iterable[Any], tuning_options: Any) -> list[Row | None]:
+        ledger, points = self._ledger, [tuple(point) for point in parameter_space]
+        allowed = [self._positions[point] for point in points if point in self._positions]
+        fresh = ledger.untried([*self._opening, *allowed])
         self._revisits = 0 if fresh else self._revisits + max(len(points), 1)
-        if self._revisits > MOST_REVISITS:
-            raise util.StopCriterionReached("converged")
-        configs = [dict(zip(self._names, point, strict=True)) for point in fresh]
-        for point, trial in zip(fresh, self._evaluate(configs), strict=True):
-            outcome = {"time": trial.time_us} if trial.ok else {"__error__": util.InvalidConfig()}
-            self._results[point] = {**trial.config, **outcome}
-            self._budget.add_evaluations(1)
-        return [self._results.get(point) for point in points]
+        if self._revisits > MOST_REVISITS or not ledger.room:
+            self._revisits = 0
+            raise util.StopCriterionReached("converged" if ledger.room else "the budget is spent")
+        try:
+            if fresh and len(points) == 1 and self._foresee:
+                self._foresee(fresh)
+            ledger.run(fresh)
+        except Exception as error:
+            raise _EvaluationFailed from error
+        self.budget.num_fevals = len(ledger.trials)
+        return [self._result(point) for point in points]
+
+    def _result(self, point: tuple[Any, ...]) -> Row | None:
+        """None for what the budget left untried."""
+        config = dict(zip(self._ledger.space.parameters, point, strict=True))
+        if point not in self._positions:
+            return config | {"__error__": util.InvalidConfig()}
+        trial = self._ledger.trials.get(self._positions[point])
+        if trial is None:
+            return None
+        values = {each.column: each.value(trial) for each in self._ledger.objectives}
+        if None in values.values() and self._finite_failures:
+            signs = {each.column: -1 if each.maximize else 1 for each in self._ledger.objectives}
+            return config | {column: sign * HUGE_COST for column, sign in signs.items()}
+        if None in values.values():
+            return config | {"__error__": util.RuntimeFailedConfig()}
+        return config | {"time": trial.time_us and trial.time_us / 1e3} | values
+
+
+def option_names(strategy: str) -> set[str]:
+    with _blamed_on(strategy):
+        return {*strategy_map[strategy]._options, *COMMON_OPTIONS}
 
 
 def run_strategy(
-    parameters: dict[str, list[Any]],
-    configs: list[Config],
-    evaluate: Callable[[Sequence[Config]], Iterator[Trial]],
-    strategy: str,
-    budget: int,
-    seed: int,
+    ledger: Ledger, how: "Search", opening: Sequence[int], compile_ahead: CompileAhead | None = None
 ) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    allowed = {tuple(config.values()) for config in configs}
-    restrictions = [FunctionConstraint(lambda *point: point in allowed)]
-    space = Searchspace(parameters, restrictions, sys.maxsize, block_size_names=[])
-    budget = min(budget, len(configs))
-    options = Options(
-        tune_params=parameters,
-        restrictions=restrictions,
-        restrictions_unmodified=restrictions,
-        strategy=strategy,
-        strategy_options=Options(),
-        objective=["time"],
-        objective_higher_is_better=[False],
+    rerun = partial(run_strategy, how=how, opening=opening) if how.is_built_in else None
+    foresee = Foresight(ledger, compile_ahead, rerun) if compile_ahead else None
+    runner = LedgerRunner(ledger, opening, foresee, finite_failures=how.strategy == "skopt")
+    with _blamed_on(how.name):
+        space = _searchspace(ledger.space)
+        if _first_population(how, space) >= space.size:
+            runner.run(random.Random(how.seed).sample(space.list, space.size), None)
+        else:
+            if how.strategy == "diff_evo":
+                import_module("scipy.stats")  # which draws random numbers as it loads
+            with _seeded(how.seed):
+                _run_until_spent(ledger, how, space, runner)
+    ledger.run(opening)
+
+
+def _run_until_spent(
+    ledger: Ledger, how: "Search", space: Searchspace, runner: LedgerRunner
+) -> None:
+    """Many strategies count revisits against their budget, or stop at a local optimum. Unless
+    `maxiter` was set to end them, they start afresh for as long as that finds something new."""
+    strategy = strategy_map[how.strategy] if how.is_built_in else how.strategy
+    tune = strategy.tune if hasattr(strategy, "tune") else OptAlgWrapper(strategy).tune
+    limited = bool(how.most_configs(space.size) or how.most_seconds())
+    restarts = limited and how.is_built_in and "maxiter" not in how.options
+    in_vain = 0
+    while ledger.room and in_vain < MOST_VAIN_STARTS:
+        before = len(ledger.trials)
+        with suppress(util.StopCriterionReached):
+            tune(space, runner, _tuning_options(ledger, how, space, runner.budget, limited))
+        in_vain = in_vain + 1 if len(ledger.trials) == before else 0
+        if not restarts:
+            break
+
+
+def _searchspace(space: Space) -> Searchspace:
+    """In the form of a cache, the allowed configurations are taken as they are, with no solver."""
+    parameters = {name: list(values) for name, values in space.values.items()}
+    listed = {point: dict(zip(parameters, point, strict=True)) for point in space.positions}
+    cache = {"tune_params": parameters, "cache": listed}
+    searchspace = Searchspace(None, None, None, block_size_names=[], from_cache=cache)
+    searchspace.max_threads = sys.maxsize
+    return searchspace
+
+
+def _first_population(how: "Search", space: Searchspace) -> int:
+    """Of the strategies that fail if the space is smaller."""
+    if how.strategy not in ("bayes_opt", "diff_evo", "firefly_algorithm"):
+        return 0
+    usual = {name: value for name, (_, value) in strategy_map[how.strategy]._options.items()}
+    options = {**usual, **how.options}
+    scaled = options.get("popsize_times_dimensions")
+    return options["popsize"] * (len(space.get_true_tunable_params()) if scaled else 1)
+
+
+def _tuning_options(
+    ledger: Ledger, how: "Search", space: Searchspace, budget: _Budget, limited: bool
+) -> Options:
+    own = Options(how.options)
+    if limited:
+        own["max_fevals"] = ledger.budget  # some strategies pace themselves by it
+    if how.strategy == "bayes_opt":
+        # Its usual method, multi-ultrafast, goes by the clock, and so could never be repeated.
+        own.setdefault("method", "multi-fast")
+    return Options(
+        tune_params=space.tune_params,
+        restrictions=[],
+        restrictions_unmodified=[],
+        strategy=how.strategy,
+        strategy_options=own,
+        objective=[each.column for each in ledger.objectives],
+        objective_higher_is_better=[each.maximize for each in ledger.objectives],
         verbose=False,
-        seed=seed,
+        seed=random.getrandbits(32),
         metrics=None,
         cache={},
         cachefile=None,
-        max_fevals=budget,
+        max_fevals=ledger.budget,
         simulation_mode=False,
-        budget=util.TuningBudget(max_fevals=budget),
+        budget=budget,
     )
-    runner = ExecutorRunner(list(parameters), evaluate, options.budget)
-    runner.run([tuple(configs[0].values())], options)
-    with suppress(util.StopCriterionReached):
-        strategy_map[strategy].tune(space, runner, options)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Strategies draw from the two global generators, and SciPy's samplers from fresh ones."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    seeds = np.random.SeedSequence(seed)
+
+    def default_rng(seed: Any = None) -> np.random.Generator:
+        return _fresh_generator(seeds.spawn(1)[0] if seed is None else seed)
+
+    try:
+        with patch.object(np.random, "default_rng", default_rng):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+_fresh_generator = np.random.default_rng
+
+
+@contextmanager
+def _blamed_on(strategy: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            # Optimisers overflow on the huge cost that Kernel Tuner gives a failed configuration.
+            warnings.filterwarnings("ignore", module="kernel_tuner|scipy|sklearn|numpy|pymoo|skopt")
+            yield
+    except _EvaluationFailed as carrier:
+        assert carrier.__cause__
+        raise carrier.__cause__ from None
+    except Exception as error:
+        place = "" if strategy in strategy_map else f"{where_raised(error, Path.cwd())}: "
+        raise InputError(f"strategy {strategy}: {place}{describe(error)}") from error

@@ -1,14 +1,19 @@
-"""Run a strategy over a space, within a budget of distinct configurations."""
+"""Run a strategy over a space, within a budget of distinct configurations or of seconds."""
 
-import random
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from kernelsweep.errors import InputError, unknown_name
+from kernelsweep.objectives import TIME, Objective
 from kernelsweep.records import Config, Trial
-
-# Gives a trial for each configuration, in order. A batch is compiled ahead.
-Evaluate = Callable[[Sequence[Config]], Iterator[Trial]]
+from kernelsweep.search.auto import Experience, run_auto
+from kernelsweep.search.ledger import CompileAhead, Evaluate, Ledger, Space
 
 STRATEGIES = (
     "auto",
@@ -29,26 +34,91 @@ STRATEGIES = (
     "nsga3",
     "ordered_greedy_mls",
     "pso",
+    "pyatf_strategies",
     "random_sample",
     "simulated_annealing",
+    "skopt",
 )
+LIMIT_OPTIONS = ("max_fevals", "time_limit")  # Kernel Tuner's names for the two budgets
+USUAL_FRACTION = 0.1  # of the space, for random_sample without any budget
 
 
 @dataclass(frozen=True)
-class Space:
-    parameters: dict[str, list[Any]]
-    configs: list[Config]  # those that are allowed; the first is the untuned default
+class Search:
+    """How to search. Without a budget, the strategy decides when to end."""
+
+    strategy: Any = "auto"  # a name, or an object that Kernel Tuner would take
+    options: Mapping[str, Any] = field(default_factory=dict)
+    budget: int | None = None
+    seconds: float | None = None
+    objectives: Sequence[Objective] = (TIME,)
+    seed: int = 0
+
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.strategy, str)
+
+    @property
+    def name(self) -> str:
+        own = self.strategy
+        if isinstance(own, ModuleType):
+            return Path(own.__file__ or "").stem
+        return own if self.is_built_in else getattr(own, "__name__", type(own).__name__)
+
+    def most_seconds(self) -> float | None:
+        return min(filter(None, [self.seconds, self.options.get("time_limit")]), default=None)
+
+    def most_configs(self, space_size: int) -> int | None:
+        limits = [self.budget, self.options.get("max_fevals")]
+        if self.strategy == "random_sample":
+            unlimited = not any(limits) and not self.most_seconds()
+            fraction = self.options.get("fraction") or (USUAL_FRACTION if unlimited else 0)
+            limits.append(round(fraction * space_size, 9))
+        return min((math.ceil(limit) for limit in limits if limit), default=None)
 
 
-def search(space: Space, evaluate: Evaluate, strategy: str, budget: int, seed: int) -> None:
-    """The default is always tried, and no configuration twice."""
-    default, *others = space.configs
-    if budget >= len(space.configs) and strategy in ("auto", "brute_force"):
-        list(evaluate(space.configs))
-    elif strategy == "auto" and budget < 16:
-        list(evaluate([default, *random.Random(seed).sample(others, budget - 1)]))
+def search(
+    space: Space,
+    evaluate: Evaluate,
+    how: Search,
+    first: Sequence[Config] = (),
+    compile_ahead: CompileAhead | None = None,
+    experience: Experience | None = None,
+    clock: Callable[[], float] = time.monotonic,
+) -> list[Trial]:
+    """The trials in the order of trying, which begins with `first`. Only `auto` uses
+    `experience`."""
+    check_options(how)
+    budget, seconds = how.most_configs(len(space)), how.most_seconds()
+    ledger = Ledger(space, evaluate, how.objectives, budget, seconds, clock)
+    opening = [space.nearest(config) for config in first]
+    affordable = (budget or how.strategy == "auto") and ledger.budget == len(space) and not seconds
+    if how.strategy == "brute_force" or len(space) < 2 or (affordable and how.is_built_in):
+        ledger.run([*opening, *range(len(space))])
+    elif how.strategy == "auto":
+        run_auto(ledger, opening, experience or Experience(), how.seed)
     else:
         from kernelsweep.search.kernel_tuner_runner import run_strategy
 
-        name = "genetic_algorithm" if strategy == "auto" else strategy
-        run_strategy(space.parameters, space.configs, evaluate, name, budget, seed)
+        run_strategy(ledger, how, opening, compile_ahead)
+    return list(ledger.trials.values())
+
+
+def check_options(how: Search) -> None:
+    """Refuse an unknown strategy or option. Those of a user's own strategy are its business."""
+    for limit in (*LIMIT_OPTIONS, "fraction"):
+        value = how.options.get(limit)
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise InputError(f"strategy_options: {limit} must be a number above 0, not {value!r}")
+    if not how.is_built_in:
+        return
+    if how.strategy not in STRATEGIES:
+        raise InputError(unknown_name("strategy", how.strategy, STRATEGIES))
+    known = set(LIMIT_OPTIONS)
+    if how.strategy != "auto" and set(how.options) - known:
+        from kernelsweep.search.kernel_tuner_runner import option_names
+
+        known |= option_names(how.strategy)
+    for option in how.options:
+        if option not in known:
+            raise InputError(unknown_name(f"option of {how.strategy}", option, known))

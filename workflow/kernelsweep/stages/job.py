@@ -17,6 +17,7 @@ from kernelsweep.jobs import KEY_LENGTH, OperationJobs
 from kernelsweep.journal import Journal
 from kernelsweep.records import FAULTY, Row, Trial, assignments
 from kernelsweep.run import Run
+from kernelsweep.search.choice import search_for
 from kernelsweep.targets import Target
 
 Rows = dict[str, list[Row]]  # by table
@@ -92,6 +93,8 @@ def provenance(run: Run, target: Target) -> Row:
         "device": target.label,
         "suite": run.settings.suite,
         "seed": run.settings.seed,
+        "strategy": run.settings.strategy,
+        "budget": search_for(run.settings).budget,
         "commit": commit or None,
         "measured_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": run.versions,

@@ -2,9 +2,8 @@
 The sweep's own minimum is biased by its luck, and is never published."""
 
 import json
-import subprocess
+from collections import defaultdict
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 
 from kernelsweep.calling import call
@@ -13,13 +12,17 @@ from kernelsweep.evaluation.executor import Entry, Executor
 from kernelsweep.evaluation.final import run_final
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs, sample_source
+from kernelsweep.objectives import pareto_front, ranked
 from kernelsweep.operation import Baseline, Implementation
 from kernelsweep.records import FAULTY, Config, Row, Status, Trial, config_text
+from kernelsweep.stages.assessment import Assessment
+from kernelsweep.stages.findings import identity_of
 from kernelsweep.stages.job import (
     Rows,
     edge_problems,
     executor_for,
     journal_for,
+    provenance,
     read_rows,
     row_of,
     timed_problems,
@@ -27,17 +30,17 @@ from kernelsweep.stages.job import (
 )
 
 FINALISTS = 3
-WITHIN_REACH = 1.1  # of the first finalist's time in the sweep
+WITHIN_REACH = 0.1  # of the first finalist's value in the sweep
 
 
 def measure(jobs: OperationJobs) -> None:
     output = jobs.measure()
-    rows: Rows = {"summary": [], "overturned": [], "checks": [], "provenance": [_provenance(jobs)]}
+    rows: Rows = defaultdict(list, provenance=[provenance(jobs.run, jobs.target)])
     with journal_for(output) as journal:
         with executor_for(jobs.run, jobs.target) as executor:
-            edges = EdgeChecks(jobs, executor)
+            edges, assessment = EdgeChecks(jobs, executor), Assessment(jobs.goal, executor)
             for problem in timed_problems(jobs):
-                work = partial(_measure_size, jobs, executor, edges, problem)
+                work = partial(_measure_size, jobs, executor, edges, assessment, problem)
                 for table, more in journal.remember(problem.case.label, work).items():
                     rows[table] += more
         write_rows(output, rows, uses=jobs.tunes())
@@ -82,13 +85,13 @@ class Field:
     """The configurations of one implementation that can still win at one size."""
 
     def __init__(self, jobs: OperationJobs, implementation: Implementation, size: str) -> None:
-        self.implementation = implementation
+        self.implementation, self.objectives = implementation, jobs.goal.objectives
         output = jobs.tune(implementation.name)
         self.swept = [row for row in read_rows(output, "trials") if row["size"] == size]
         (space,) = (row for row in read_rows(output, "spaces") if row["size"] == size)
         self.space_size = space["space_size"]
         right = [Trial.from_row(row) for row in self.swept if row["status"] == Status.OK]
-        self.ranked = sorted(right, key=lambda trial: trial.time_us or 0)
+        self.ranked = ranked(right, self.objectives)
         self.default = right[0].config if right and right[0].extra["order"] == 0 else None
         self.overturned: list[Trial] = []
 
@@ -99,8 +102,9 @@ class Field:
             self.default = None
 
     def leaders(self) -> list[Entry]:
-        reach = WITHIN_REACH * (self.ranked[0].time_us or 0) if self.ranked else 0
-        near = [trial for trial in self.ranked[:FINALISTS] if (trial.time_us or 0) <= reach]
+        cost = self.objectives[0].cost
+        best = cost(self.ranked[0]) if self.ranked else 0
+        near = [t for t in self.ranked[:FINALISTS] if cost(t) <= best + WITHIN_REACH * abs(best)]
         return [Entry(self.implementation, trial.config) for trial in near]
 
     def finalists(self, edges: EdgeChecks) -> list[Config]:
@@ -114,9 +118,25 @@ class Field:
             for fault in faults:
                 self.overturn(fault)
 
+    def pareto(self) -> list[Row]:
+        """With several objectives, whether each right trial of the sweep is on the front."""
+        if len(self.objectives) == 1:
+            return []
+        front = {config_text(each.config) for each in pareto_front(self.ranked, self.objectives)}
+        right = {config_text(each.config) for each in self.ranked}
+        return [
+            identity_of(row) | {"pareto": row["config"] in front}
+            for row in self.swept
+            if row["config"] in right
+        ]
+
 
 def _measure_size(
-    jobs: OperationJobs, executor: Executor, edges: EdgeChecks, problem: Problem
+    jobs: OperationJobs,
+    executor: Executor,
+    edges: EdgeChecks,
+    assessment: Assessment,
+    problem: Problem,
 ) -> Rows:
     label = problem.case.label
     fields = [Field(jobs, implementation, label) for implementation in jobs.implementations]
@@ -126,9 +146,9 @@ def _measure_size(
             edges.compile_ahead(entry)
     while True:
         finalists = {field.implementation.name: field.finalists(edges) for field in fields}
-        results = _race(executor, problem, fields, finalists, baselines)
+        results = _race(executor, assessment, problem, fields, finalists, baselines)
         winners = {
-            name: min(right, key=lambda trial: trial.time_us or 0)
+            name: ranked(right, jobs.goal.objectives)[0]
             for name, configs in finalists.items()
             if (right := [t for t in results[name] if t.ok and t.config in configs])
         }
@@ -153,11 +173,13 @@ def _measure_size(
         for fault in field.overturned
     ]
     checks, edges.rows = edges.rows, []
-    return {"summary": summary, "overturned": overturned, "checks": checks}
+    pareto = [row for field in fields for row in field.pareto()]
+    return {"summary": summary, "overturned": overturned, "checks": checks, "pareto": pareto}
 
 
 def _race(
     executor: Executor,
+    assessment: Assessment,
     problem: Problem,
     fields: list[Field],
     finalists: dict[str, list[Config]],
@@ -171,7 +193,8 @@ def _race(
     entries += [Entry(baseline, {}) for baseline in baselines]
     results: dict[str, list[Trial]] = {name: [] for name in finalists}
     for entry, trial in zip(entries, run_final(executor, problem, entries), strict=True):
-        results.setdefault(entry.contender.name, []).append(trial)
+        completed = assessment.complete(problem, entry, trial)
+        results.setdefault(entry.contender.name, []).append(completed)
     for field in fields:
         for trial in results[field.implementation.name]:
             if not trial.ok:
@@ -194,6 +217,9 @@ def _kernel_row(
     return row | {
         "kind": "kernel",
         "language": implementation.language,
+        "objective": json.dumps(
+            {o.column: "max" if o.maximize else "min" for o in field.objectives}
+        ),
         "default_config": field.swept[0]["config"],
         "default_time_us": next((t.time_us for t in raced if t.config == field.default), None),
         "space_size": field.space_size,
@@ -214,19 +240,3 @@ def _common(
     except TrialError:
         return row
     return row | {"flops": layout.flops, "bytes": layout.bytes}
-
-
-def _provenance(jobs: OperationJobs) -> Row:
-    command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
-    try:
-        commit = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-    except FileNotFoundError:
-        commit = ""
-    return {
-        "device": jobs.target.label,
-        "suite": jobs.run.settings.suite,
-        "seed": jobs.run.settings.seed,
-        "commit": commit or None,
-        "measured_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": jobs.run.versions,
-    }

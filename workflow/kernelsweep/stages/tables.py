@@ -13,12 +13,13 @@ from kernelsweep.operation import Contender, Operation
 from kernelsweep.paths import RESULTS
 from kernelsweep.records import FAULTY, Row, Status, Trial
 from kernelsweep.scripts.gathering import add_calls
+from kernelsweep.stages.findings import IDENTITY, add_findings
 from kernelsweep.stages.job import Rows, read_output, row_of, write_rows
 from kernelsweep.stages.ranking import add_flag, rank
+from kernelsweep.stages.strategies import discard_stale_replays
 from kernelsweep.stages.verdict import judge
 from kernelsweep.tables import write_table
 
-IDENTITY = ("device", "operation", "size", "implementation", "config")
 OUTCOME = (*IDENTITY, "status", "message", "time_us", "spread", "error", "error_limit")
 
 
@@ -34,6 +35,7 @@ def tables(jobs: Jobs) -> None:
 
     selected = [run.operation(name) for name in run.operation_names]
     _flag_outdated(rows["summary"], selected)
+    add_findings(rows, selected)
     rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)] + [
         {"operation": name, "selected": False}
         for name in operation_names(run.settings.kernels_folder)
@@ -46,6 +48,7 @@ def tables(jobs: Jobs) -> None:
             for row in rows[name]:
                 row.setdefault("origin", "measured")
         write_table(RESULTS / f"{name}.parquet", name, rows[name])
+    discard_stale_replays()
     write_rows(marker, judge(run, rows))
 
 

@@ -1,111 +1,177 @@
 """Sweep one implementation at each size. Every trial is verified, and journalled as it ends."""
 
+import time
 from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 from kernelsweep.errors import TrialError
 from kernelsweep.evaluation.executor import Entry, Executor
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.journal import Journal
-from kernelsweep.operation import Implementation
+from kernelsweep.objectives import TIME
+from kernelsweep.operation import Case, Implementation
 from kernelsweep.progress import Progress
 from kernelsweep.records import Config, Row, Status, Trial, config_text
-from kernelsweep.search.strategies import Space, search
+from kernelsweep.search.auto import Experience
+from kernelsweep.search.choice import search_for
+from kernelsweep.search.head_start import published_winners, size_distance
+from kernelsweep.search.ledger import Space
+from kernelsweep.search.strategies import Search, search
 from kernelsweep.space import configurations
+from kernelsweep.stages.assessment import Assessment
 from kernelsweep.stages.job import executor_for, journal_for, row_of, timed_problems, write_rows
 
-COMPILE_AHEAD = 256  # configurations; bounds the plans and binaries in flight
+COMPILE_STRIDE = 128  # configurations; two strides bound the plans and binaries in flight
+
+Finished = list[tuple[Case, list[Trial]]]
 
 
 def tune(jobs: OperationJobs, name: str) -> None:
     output, implementation = jobs.tune(name), jobs.operation.implementations[name]
-    settings, problems = jobs.run.settings.for_operation(jobs.operation.name), timed_problems(jobs)
-    rows: dict[str, list[Row]] = {"trials": [], "spaces": []}
+    how, problems = _search(jobs), timed_problems(jobs)
+    finished: Finished = []
     with journal_for(output) as journal:
         with executor_for(jobs.run, jobs.target) as executor:
+            assessment = Assessment(jobs.goal, executor)
             spaces = [
-                Space(
-                    implementation.tune,
-                    list(configurations(implementation, executor.values(p, {}))),
-                )
-                for p in problems
+                Space(implementation.tune, list(configurations(implementation, values)))
+                for values in (executor.values(problem, {}) for problem in problems)
             ]
-            total = sum(min(len(space.configs), settings.sweep_budget) for space in spaces)
+            total = sum(min(len(s), how.most_configs(len(s)) or len(s)) for s in spaces)
             progress = Progress(f"{jobs.operation.name} {name}", total)
             for problem, space in zip(problems, spaces, strict=True):
-                sweep = Sweep(executor, problem, implementation, journal, progress)
-                if sweep.can_start(space):
-                    search(
-                        space,
-                        sweep.evaluate,
-                        settings.strategy,
-                        settings.sweep_budget,
-                        settings.seed,
-                    )
-                label = problem.case.label
-                rows["spaces"].append({"size": label, "space_size": len(space.configs)})
-                rows["trials"] += [
-                    row_of(jobs, label, name, trial) | {"order": order}
-                    for order, trial in enumerate(sweep.trials)
-                ]
+                sweep = Sweep(executor, assessment, problem, implementation, journal, progress)
+                experience = _experience(jobs, implementation, problem.case, finished)
+                finished.append((problem.case, sweep.run(space, how, experience)))
             progress.finish()
-        write_rows(output, rows)
+        trials = [
+            row_of(jobs, case.label, name, trial) | {"order": order}
+            for case, own in finished
+            for order, trial in enumerate(own)
+        ]
+        sizes: list[Row] = [
+            {"size": problem.case.label, "space_size": len(space)}
+            for problem, space in zip(problems, spaces, strict=True)
+        ]
+        write_rows(output, {"trials": trials, "spaces": sizes})
+
+
+class _FirstBatch(Exception):
+    pass
+
+
+def first_batch(jobs: OperationJobs, implementation: Implementation, space: Space) -> list[Config]:
+    """What the sweep of the first size, whose space this is, begins with. Needs no device."""
+
+    def stop(configs: Sequence[Config]) -> NoReturn:
+        raise _FirstBatch(configs[: 2 * COMPILE_STRIDE])
+
+    case = jobs.run.cases(jobs.target, jobs.operation)[0]
+    experience = _experience(jobs, implementation, case, [])
+    try:
+        if space.configs:
+            search(space, stop, _search(jobs), space.configs[:1], experience=experience)
+    except _FirstBatch as batch:
+        return list(batch.args[0])
+    return []
+
+
+def _search(jobs: OperationJobs) -> Search:
+    return search_for(jobs.run.settings.for_operation(jobs.operation.name), jobs.goal.objectives)
+
+
+def _experience(
+    jobs: OperationJobs, implementation: Implementation, case: Case, finished: Finished
+) -> Experience:
+    place = jobs.operation.name, implementation.name, jobs.target.label
+    nearest = sorted(finished, key=lambda done: size_distance(done[0].dimensions, case.dimensions))
+    return Experience(published_winners(*place, case.dimensions), [own for _, own in nearest])
 
 
 class Sweep:
-    """The trials of one implementation at one size."""
+    """The trials of one implementation at one size.
+
+    Its clock moves only when a trial ends, and is journalled with the trial. So a resumed sweep
+    sees the very results and times that it saw before, and makes the same choices.
+    """
 
     def __init__(
         self,
         executor: Executor,
+        assessment: Assessment,
         problem: Problem,
         implementation: Implementation,
         journal: Journal,
         progress: Progress,
     ) -> None:
         self._executor, self._problem, self._implementation = executor, problem, implementation
-        self._journal, self._progress = journal, progress
+        self._assessment, self._journal, self._progress = assessment, journal, progress
         self._best_us: float | None = None
-        self.trials: list[Trial] = []
+        self._submitted: set[str] = set()
+        self._stride = COMPILE_STRIDE
+        self._seconds, self._last_ended = 0.0, 0.0
 
-    def can_start(self, space: Space) -> bool:
+    def run(self, space: Space, how: Search, experience: Experience) -> list[Trial]:
+        if obstacle := self._obstacle(space):
+            return [obstacle]
+        if how.most_seconds():  # what is compiled ahead may never be tried
+            self._stride = self._executor.pool.cores
+        self._last_ended, default = time.monotonic(), space.configs[:1]
+        return search(
+            space, self._evaluate, how, default, self._speculate, experience, lambda: self._seconds
+        )
+
+    def _obstacle(self, space: Space) -> Trial | None:
         """What would stop every configuration alike becomes one trial."""
         if not space.configs:
             reason = "the space is empty: `tune` and `where` allow no configuration at this size"
-            self.trials.append(Trial({}, Status.SKIPPED, reason))
-            return False
+            return Trial({}, Status.SKIPPED, reason)
         try:
             self._implementation.require_device(self._executor.device)
             reference_config = self._problem.operation.reference_config(space.configs[0])
             self._executor.layout(self._problem, reference_config)
         except TrialError as fault:
-            self.trials.append(fault.as_trial({}))
-        return not self.trials
+            return fault.as_trial({})
+        return None
 
-    def compile_ahead(self, configs: Sequence[Config]) -> None:
-        fresh = [config for config in configs if self._journal.get(self._key(config)) is None]
-        entries = [Entry(self._implementation, config) for config in fresh]
-        self._executor.compile_ahead(self._problem, entries)
-
-    def evaluate(self, configs: Sequence[Config]) -> Iterator[Trial]:
-        self.compile_ahead(configs[:COMPILE_AHEAD])
+    def _evaluate(self, configs: Sequence[Config]) -> Iterator[Trial]:
         for position, config in enumerate(configs):
+            if position % self._stride == 0:
+                for coming in configs[position : position + 2 * self._stride]:
+                    self._compile_ahead(coming)
             yield self._trial(config)
-            self.compile_ahead(configs[position + COMPILE_AHEAD : position + COMPILE_AHEAD + 1])
+
+    def _speculate(self, guesses: Sequence[Config]) -> None:
+        """Only idle threads take guesses: one that had to queue would delay what is certain."""
+        pool = self._executor.pool
+        for config in guesses:
+            if len(pool.unfinished()) >= pool.cores:
+                break
+            self._compile_ahead(config)
+
+    def _compile_ahead(self, config: Config) -> None:
+        key = self._key(config)
+        if key not in self._submitted and self._journal.get(key) is None:
+            self._submitted.add(key)
+            self._executor.compile_ahead(self._problem, [Entry(self._implementation, config)])
 
     def _trial(self, config: Config) -> Trial:
-        journalled = self._journal.get(self._key(config))
-        if journalled:
-            trial = Trial.from_row(journalled)
-        else:
-            entry = Entry(self._implementation, config)
-            trial = self._executor.trial(self._problem, entry, self._best_us)
-            self._journal.put(self._key(config), trial.to_row())
-        if trial.time_us:
+        key = self._key(config)
+        resumed = self._journal.get(key) is not None
+        row, seconds = self._journal.remember(key, lambda: self._measure(config))
+        trial = Trial.from_row(row)
+        self._seconds, self._last_ended = self._seconds + seconds, time.monotonic()
+        if trial.time_us and self._assessment.goal.objectives == (TIME,):
             self._best_us = min(trial.time_us, self._best_us or trial.time_us)
-        self.trials.append(trial)
-        self._progress.advance(resumed=bool(journalled))
+        self._progress.advance(resumed=resumed)
         return trial
+
+    def _measure(self, config: Config) -> tuple[Row, float]:
+        entry = Entry(self._implementation, config)
+        trial = self._executor.trial(self._problem, entry, self._best_us)
+        row = self._assessment.complete(self._problem, entry, trial).to_row()
+        return row, time.monotonic() - self._last_ended
 
     def _key(self, config: Config) -> str:
         return f"{self._problem.case.label} {config_text(config)}"

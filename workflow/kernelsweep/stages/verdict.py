@@ -7,6 +7,7 @@ from kernelsweep.jobs import Jobs
 from kernelsweep.paths import REPORTS
 from kernelsweep.records import FAULTY, Row, Status
 from kernelsweep.run import Run
+from kernelsweep.stages.findings import finding_lines
 from kernelsweep.stages.job import Rows, read_rows
 
 MOST_FAULT_LINES = 20
@@ -39,6 +40,7 @@ def judge(run: Run, rows: Rows) -> Rows:
     for flag, meaning in DOUBTS.items():
         if doubted := {row["operation"] for row in own("summary") if flag in row.get("flags", "")}:
             lines.append(f"Flagged as {meaning}: {', '.join(sorted(doubted))}.")
+    lines += finding_lines(rows, labels)
     if "sanitize" in run.requested:
         lines.append(_sanitized(own("checks")))
     return {"verdict": [{"faulty": len(faults), "lines": lines + _fault_lines(faults)}]}
