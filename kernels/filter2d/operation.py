@@ -86,7 +86,11 @@ def sliding(
     plan.launch(kernel, out, image, h, w, grid=grid, block=32 * WARPS_ACROSS * WARPS_DOWN)
 
 
-@op.opencl("tiled.cl", tune=dict(BX=[32, 64], BY=[4, 2], TY=[8, 16]))
+@op.opencl(
+    "tiled.cl",
+    tune=dict(BX=[32, 64], BY=[4], TY=[8, 16]),
+    where=lambda BX, device: device.kind == "gpu" or BX == 32,  # PoCL builds slowly
+)
 def opencl(
     plan: Plan, out: Buffer, image: Buffer, weights: Buffer, BX: int, BY: int, TY: int
 ) -> None:

@@ -164,7 +164,9 @@ def split_fp16_tensor(
 
 @op.opencl(
     "tiled.cl",
-    tune=dict(BX=[16], BY=[8, 16], TY=[8, 4], WIDTH=[4, 8]),
+    tune=dict(BX=[16], BY=[16, 8], TY=[8], WIDTH=[8, 4]),
+    # PoCL takes a second for each build.
+    where=lambda BY, device: device.kind == "gpu" or BY == 8,
 )
 def opencl(
     plan: Plan, a: Buffer, b: Buffer, c: Buffer, k: int, BX: int, BY: int, TY: int, WIDTH: int

@@ -32,7 +32,7 @@ multiply(__global float* c, __global const float* a, __global const float* b, in
         fetch(a_tile[0], TILE_M, TILE_K, a, top, done, m, k);
         fetch((__local float*)b_tile, TILE_K, TILE_N, b, done, left, k, n);
         barrier(CLK_LOCAL_MEM_FENCE);
-#pragma unroll
+#pragma unroll 8
         for (int step = 0; step < TILE_K; ++step)
 #pragma unroll
             for (int i = 0; i < TY; ++i) sums[i] += a_tile[y * TY + i][step] * b_tile[step][x];

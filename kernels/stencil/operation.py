@@ -86,7 +86,7 @@ def wide(
     plan.launch(f"diffuse<{width}>", *arguments, grid=grid, block=(BX, BY), shared=1024 * PAD_KIB)
 
 
-@op.opencl("strips.cl", tune=dict(BLOCK=[256, 128], ITEMS=[1, 4, 8]))
+@op.opencl("strips.cl", tune=dict(BLOCK=[256], ITEMS=[1, 4, 8]))
 def opencl(plan: Plan, x: Buffer, y: Buffer, h: int, w: int, BLOCK: int, ITEMS: int) -> None:
     """A strip of one column for each work-item."""
     plan.launch("diffuse", y, x, h, w, grid=images.tiles(h, w, ITEMS, BLOCK), block=BLOCK)

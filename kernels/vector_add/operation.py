@@ -56,7 +56,7 @@ def openmp(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int, THREADS: int) ->
     plan.launch("add", c, a, b, n, THREADS)
 
 
-@op.opencl("wide.cl", tune=dict(BLOCK=[256, 128, 1024], WIDTH=[4, 16]))
+@op.opencl("wide.cl", tune=dict(BLOCK=[256, 1024], WIDTH=[4, 16]))
 def opencl(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int, BLOCK: int, WIDTH: int) -> None:
     """One vector for each work-item."""
     plan.launch("add", c, a, b, n, grid=ceil_div(n, BLOCK * WIDTH), block=BLOCK)

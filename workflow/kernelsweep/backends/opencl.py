@@ -8,7 +8,7 @@ import os
 import pickle
 import tempfile
 import warnings
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +63,11 @@ def open_queue(device: Device) -> Any:
     raise Unavailable(f"no OpenCL runtime for {device.name}; {HOW_TO_GET[device.kind]}")
 
 
-def build_program(queue: Any, program: Program) -> Any:
+@lru_cache(maxsize=32)  # even a hit in PoCL's own cache takes 0.2 s
+def build_program(queue: Any, path: Path) -> Any:
     import pyopencl as cl
 
-    build: Build = pickle.loads(program.path.read_bytes())
+    build: Build = pickle.loads(path.read_bytes())
     source = build.source
     # NVIDIA's cache does not look into headers, so the digest goes into the text.
     text = f'// {source.digest}\n#line 1 "{source.name}"\n{source.text}'

@@ -88,7 +88,7 @@ class OpenClPlan(Runnable):
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
         super().__init__(operands)
         self._queue = open_queue(runtime.device)
-        self._program = build_program(self._queue, program)
+        self._program = build_program(self._queue, program.path)
         regions = runtime.regions_for(plan, self, operands)
         self._mirrors = {name: Mirror(self._queue, region) for name, region in regions.items()}
         self._arguments: list[Any] = []  # a kernel does not keep its arguments alive
