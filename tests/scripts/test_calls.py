@@ -48,10 +48,7 @@ __kernel void twice(__global float *y, __global const float *x, int n) {
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("KERNELSWEEP_OWNER", "")
-    monkeypatch.delenv("KERNELSWEEP_OWNER")  # so that a call's setting ends with the test
+def without_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 

@@ -72,8 +72,7 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 
 @pytest.fixture(autouse=True)
-def sources(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def sources(tmp_path):
     (tmp_path / "host.cu").write_text(HOST_CODE)
     (tmp_path / "kernel.cu").write_text(KERNEL)
 

@@ -15,9 +15,10 @@ from kernelsweep.backends import gcc
 from kernelsweep.backends.build import Build, Entry, Program
 from kernelsweep.backends.native import NativePlan
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
-from kernelsweep.errors import LaunchError, unknown_name
+from kernelsweep.errors import LaunchError, Unavailable, unknown_name
 from kernelsweep.plan import Launch, Plan, Step
 
+TOO_LARGE = -1
 RETURN_TYPES = {"float": ctypes.c_float, "double": ctypes.c_double, "void": None}
 # How Fortran compilers decorate a procedure: gfortran, Intel and Cray, nvfortran or no module.
 FORTRAN_SYMBOLS = (r"__\w+_MOD_{}", r"\w+_mp_{}_", r"{}_", r"\w+_{}_")
@@ -68,6 +69,8 @@ class HostFunction(NativePlan):
         self._runtime.synchronize()
         seconds = time.perf_counter() - begun
         for milliseconds in filter(None, returned):
+            if milliseconds == TOO_LARGE:
+                raise Unavailable("returned -1, which in a script means too many resources")
             if not 0 < milliseconds < math.inf:
                 raise LaunchError(f"returned {milliseconds:g} as its time in milliseconds")
         return sum(filter(None, returned)) / 1e3 / len(copies), seconds / len(copies)

@@ -3,7 +3,6 @@ docs/kernel-tuner-scripts.md lists what differs."""
 
 import inspect
 import random
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -13,16 +12,16 @@ import numpy as np
 
 from kernelsweep.errors import InputError, TrialError, Unavailable
 from kernelsweep.exchange.recording import Recording
-from kernelsweep.machine import Hardware
 from kernelsweep.records import Row
 from kernelsweep.scripts import results, rows, spellings
-from kernelsweep.scripts.bench import MOST_THREADS, choose_hardware, open_bench
-from kernelsweep.scripts.caches import Cache, cache_path
+from kernelsweep.scripts.bench import open_bench
+from kernelsweep.scripts.caches import cache_path
 from kernelsweep.scripts.kernel import Kernel
+from kernelsweep.scripts.measuring import Measuring
 from kernelsweep.scripts.occasion import Occasion
-from kernelsweep.scripts.space import allowed_space, launchable, parameter_values, plain
+from kernelsweep.scripts.space import allowed_space, parameter_values, plain
 from kernelsweep.scripts.stock import OutputObserver, instantiate_observer, util
-from kernelsweep.scripts.sweep import Measuring, Replay, Skipping, Sweep
+from kernelsweep.scripts.sweep import Replay, Request, Skipping, Sweep
 from kernelsweep.scripts.verification import Check
 from kernelsweep.search.strategies import Search, check_options
 
@@ -71,7 +70,7 @@ def tune_kernel(
 ) -> tuple[list[Row], Row]:
     """Check and time the configurations of a kernel. Returns a dict for each that was tried, with
     `time` in milliseconds or else `__error__`, and a dict about the device with `best_config`."""
-    begun, occasion = time.perf_counter(), Occasion.current()
+    begun = time.perf_counter()
     known = inspect.signature(tune_kernel).parameters
     strategy, options = spellings.strategy_and_options(strategy, strategy_options, old, known)
     goals = results.objectives_of(objective, objective_higher_is_better, objectives)
@@ -79,8 +78,6 @@ def tune_kernel(
     check_options(how)
     if not isinstance(iterations, int | np.integer) or iterations < 1:
         raise InputError(f"iterations must be a whole number above 0, not {iterations!r}")
-    if simulation_mode and not cache:
-        raise InputError("simulation_mode needs a cache to replay")
     parameters = parameter_values(tune_params)
     space = allowed_space(parameters, restrictions)
     sample = space.configs[0] if space.configs else {n: v[0] for n, v in parameters.items()}
@@ -88,51 +85,33 @@ def tune_kernel(
         *(kernel_name, kernel_source, problem_size, (grid_div_x, grid_div_y, grid_div_z)),
         *(block_size_names, lang, defines, smem_args, compiler, compiler_options, sample),
     )
-    call = Recording("", kernel_name, rows.extents_of(problem_size), parameters, [])
-    env: Row = {"iterations": int(iterations), "compiler_options": compiler_options}
+    header = Recording("", kernel_name, rows.extents_of(problem_size), parameters, [])
+    request = Request(space, how, metrics, quiet, cache_path(cache) if cache else None, header)
+
+    def measuring(stack: ExitStack) -> Sweep:
+        context = dict(device=device, platform=platform, compiler=compiler, lang=kernel.dialect)
+        watchers = [instantiate_observer(each, context) for each in observers or ()]
+        spellings.refuse_settings(parameters, watchers)
+        spellings.refuse_textures(texmem_args, kernel.cuda_text)
+        of_output = [each for each in watchers if isinstance(each, OutputObserver)]
+        others = [each for each in watchers if each not in of_output]
+        check = Check(answer, atol, verify, of_output)
+        try:
+            bench = open_bench(kernel, arguments, cmem_args, check, device, timeout)
+            return Measuring(request, stack.enter_context(bench), int(iterations), others)
+        except Unavailable as lack:
+            return Skipping(request, lack)
 
     with ExitStack() as stack:
-        sweep: Sweep
-        if simulation_mode:
-            replayed = Cache(cache_path(cache), call, replay=True)
-            sweep = Replay(how, metrics, quiet, replayed)
-            env |= {"device_name": replayed.found.device, "simulation": True}
-            label = Hardware("gpu", replayed.found.device, "").label or "unknown"
-            space = launchable(space, MOST_THREADS, known=replayed.get)
-        else:
-            context = dict(device=device, platform=platform, compiler=compiler, lang=kernel.dialect)
-            watchers = [instantiate_observer(each, context) for each in observers or ()]
-            spellings.refuse_settings(parameters, watchers)
-            spellings.refuse_textures(texmem_args)
-            kernel.refuse_texture_references()
-            of_output = [each for each in watchers if isinstance(each, OutputObserver)]
-            check = Check(answer, atol, verify, of_output)
-            try:
-                hardware = choose_hardware(kernel, arguments, device)
-                seconds = timeout or occasion.timeout
-                bench = open_bench(hardware, kernel, arguments, cmem_args, check, seconds)
-                env |= (bench := stack.enter_context(bench)).environment
-            except Unavailable as lack:
-                print(f"Skipped: {lack}", file=sys.stderr)
-                sweep, label, env["device_name"] = Skipping(how, lack), None, "none"
-            else:
-                call.device, label = env["device_name"], hardware.label
-                label = None if hardware.kind == "gpu" else label
-                if store := cache and Cache(cache_path(cache), call):
-                    stack.callback(store.write)
-                others = [each for each in watchers if each not in of_output]
-                sweep = Measuring(how, metrics, quiet, bench, int(iterations), others, store)
-            space = launchable(space, env.pop("max_threads", MOST_THREADS))
-        if not sweep.quiet:
-            print(f"{'Replaying' if simulation_mode else 'Using'}: {env['device_name']}")
-        sweep.run(space)
-        if occasion.folder:
-            rows.save_call(kernel, space, sweep, label)
+        sweep = Replay(request) if simulation_mode else measuring(stack)
+        sweep.run()
+        if Occasion.current().folder:
+            rows.save_call(kernel, sweep)
 
-    if isinstance(sweep, Replay):
-        env["simulated_time"] = sweep.simulated_ms
     tried, best = results.conclude(sweep.trials, goals, metrics, quiet)
-    return tried, util.get_total_timings(tried, env | best, (time.perf_counter() - begun) * 1e3)
+    env = {"iterations": int(iterations), "compiler_options": compiler_options}
+    env |= sweep.environment | best
+    return tried, util.get_total_timings(tried, env, (time.perf_counter() - begun) * 1e3)
 
 
 def run_kernel(
@@ -166,12 +145,9 @@ def run_kernel(
         *(kernel_name, kernel_source, problem_size, (grid_div_x, grid_div_y, grid_div_z)),
         *(block_size_names, lang, defines, smem_args, compiler, compiler_options, config),
     )
-    spellings.refuse_textures(texmem_args)
-    kernel.refuse_texture_references()
-    seconds = timeout or Occasion.current().timeout
+    spellings.refuse_textures(texmem_args, kernel.cuda_text)
     try:
-        hardware = choose_hardware(kernel, arguments, device)
-        with open_bench(hardware, kernel, arguments, cmem_args, Check(), seconds) as bench:
+        with open_bench(kernel, arguments, cmem_args, Check(), device, timeout) as bench:
             return bench.run_once(config)
     except TrialError as fault:
         raise KernelFailed(kernel_name, rows.size_label(problem_size), fault) from None

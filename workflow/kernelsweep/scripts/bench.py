@@ -31,16 +31,11 @@ from kernelsweep.scripts import workspace
 from kernelsweep.scripts.arguments import Arguments, Operands, name_of
 from kernelsweep.scripts.kernel import Kernel
 from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.space import MOST_THREADS
 from kernelsweep.scripts.verification import Check, as_given, is_on_gpu, like
 
-MOST_THREADS = 1024  # in a block of CUDA; Kernel Tuner holds host code to it too
 
-
-class NoGpu(Unavailable):
-    pass
-
-
-def choose_hardware(kernel: Kernel, arguments: Sequence[Any], device: int) -> Hardware:
+def _choose_hardware(kernel: Kernel, arguments: Sequence[Any], device: int) -> Hardware:
     """In a job, the GPU of the config is the only one that is visible."""
     wanted = needed = kernel.language == "cuda"
     if kernel.language == "host":
@@ -48,7 +43,7 @@ def choose_hardware(kernel: Kernel, arguments: Sequence[Any], device: int) -> Ha
         wanted = needed or "-lOpenCL" in kernel.host_compiler.options
     gpus = visible_gpus() if wanted or kernel.language == "opencl" else []
     if needed and not gpus:
-        raise NoGpu(f"no GPU: {kernel.name} needs an NVIDIA GPU, and this run has none")
+        raise Unavailable(f"no GPU: {kernel.name} needs an NVIDIA GPU, and this run has none")
     position = 0 if Occasion.current().folder else device
     if gpus and position not in range(len(gpus)):
         raise InputError(f"there is no device {device}: {len(gpus)} GPUs are visible, from 0")
@@ -57,23 +52,26 @@ def choose_hardware(kernel: Kernel, arguments: Sequence[Any], device: int) -> Ha
 
 @contextmanager
 def open_bench(
-    hardware: Hardware, kernel: Kernel, given: Any, constants: Any, check: Check, timeout: float
+    kernel: Kernel, given: Any, constants: Any, check: Check, device: int, timeout: float | None
 ) -> Iterator["Bench"]:
+    """Raises `Unavailable` where the kernel needs a GPU and there is none."""
+    occasion, hardware = Occasion.current(), _choose_hardware(kernel, given, device)
+    cores, seconds = allowed_cores(occasion.cores), timeout or occasion.timeout
     os.environ.setdefault(OWNER_VARIABLE, str(os.getpid()))  # the next call finds the worker
     with ExitStack() as files:
         arguments = Arguments(given, constants, check, kernel.language == "host", files)
         arguments.of(kernel.sample)  # mistakes show before the device is waited for
-        with open_executor(hardware, allowed_cores(Occasion.current().cores), timeout) as executor:
-            yield Bench(executor, kernel, arguments, check, timeout)
+        with open_executor(hardware, cores, seconds) as executor:
+            yield Bench(executor, kernel, arguments, check)
 
 
 class Bench(Executor):
     """The executor, with plans from a call instead of a declaration."""
 
     def __init__(
-        self, executor: Executor, kernel: Kernel, arguments: Arguments, check: Check, timeout: float
+        self, executor: Executor, kernel: Kernel, arguments: Arguments, check: Check
     ) -> None:
-        super().__init__(executor.hardware, executor.worker, executor.pool, timeout)
+        super().__init__(executor.hardware, executor.worker, executor.pool, executor.timeout)
         self.kernel, self._arguments, self._check = kernel, arguments, check
         self._prepared: dict[str, tuple[Plan, Build]] = {}
         # CUDA host code works on pinned memory, which is slow to come by and is not cached.
@@ -90,22 +88,15 @@ class Bench(Executor):
     @cached_property
     def environment(self) -> Row:
         """What Kernel Tuner says of the device, and `max_threads`."""
-        device, described = self.device, {"max_threads": MOST_THREADS}
         if self.kernel.language == "opencl":
             return self.worker.call(workspace.describe_opencl)
+        described: Row = {"device_name": self.device.name, "max_threads": MOST_THREADS}
         if self.kernel.language == "host":
-            described |= {"CC Version": self.kernel.host_compiler.version()}  # type: ignore[dict-item]
-        if device.kind == "cpu":
-            return described | {"device_name": device.name}
-        return (
-            described
-            | self.worker.call(workspace.describe_gpu)
-            | {
-                "device_name": device.name,
-                "uuid": self.hardware.uuid.removeprefix("GPU-"),
-                "compute_capability": str(device.capability),
-            }
-        )
+            described["CC Version"] = self.kernel.host_compiler.version()
+        if self.hardware.kind == "gpu":
+            described |= self.worker.call(workspace.describe_gpu)
+            described["uuid"] = self.hardware.uuid.removeprefix("GPU-")
+        return described
 
     def entry(self, config: Config) -> Entry:
         contender = Implementation(
@@ -113,12 +104,12 @@ class Bench(Executor):
         )
         return Entry(contender, config)
 
-    def stamp(self, config: Config) -> list[str] | None:
+    def stamp(self, config: Config) -> list[str]:
         """Digests of what a result depends on: all but the data, the inputs, and the answers."""
         try:
             plan, build = self._prepare(config)
         except TrialError:
-            return None
+            return ["", "", ""]
         check, operands = self._check, self._arguments.of(config)
         verify = fingerprint(getattr(check.verify, "__code__", bool(check.verify)))
         checked = repr(check.atol), verify, operands.answers and operands.watched()
@@ -161,13 +152,13 @@ class Bench(Executor):
     def candidate(self, problem: Problem, entry: Entry) -> Candidate:
         candidate = super().candidate(problem, entry)
         assert candidate.plan and candidate.program
-        *constants, launch = candidate.plan.steps
-        compiled = candidate.program.entries.get(candidate.plan.launches[0].kernel)
+        (launch,) = candidate.plan.launches
+        compiled = candidate.program.entries.get(launch.kernel)
         if self.kernel.language != "cuda" or not compiled:
             return candidate
         # The driver ignores surplus arguments, and scripts share one list between kernels.
-        taken = candidate.plan.launches[0].arguments[: len(compiled.parameters)]
-        return replace(candidate, plan=Plan([*constants, replace(launch, arguments=taken)]))  # type: ignore[call-arg]
+        launch = replace(launch, arguments=launch.arguments[: len(compiled.parameters)])
+        return replace(candidate, plan=Plan([*candidate.plan.steps[:-1], launch]))
 
     def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
         (plan, build), operands = self._prepare(entry.config), self._arguments.of(entry.config)

@@ -21,11 +21,11 @@ def cache_path(cache: Any) -> Path:
     return Path(named if named.endswith((".json", ".json.gz")) else f"{named}.json").absolute()
 
 
-def is_current(trial: Trial, stamp: list[str] | None, timeout: float) -> bool:
+def is_current(trial: Trial, stamp: list[str], timeout: float) -> bool:
     """Whether a trial of ours would come out the same again. Scripts draw new inputs in each run,
     so other data alone changes nothing; another answer to the same inputs does."""
     code, inputs, answers = trial.extra[STAMP]
-    if not stamp or code != stamp[0] or (inputs == stamp[1] and answers != stamp[2]):
+    if code != stamp[0] or (inputs == stamp[1] and answers != stamp[2]):
         return False
     if trial.status == Status.TIMEOUT:
         return trial.message.endswith(f" {timeout:g} s")

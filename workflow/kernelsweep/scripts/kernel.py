@@ -18,7 +18,7 @@ from kernelsweep.files import atomic, digest, read_text
 from kernelsweep.fingerprint import file_digest
 from kernelsweep.plan import Argument, Constant, Plan
 from kernelsweep.records import Config
-from kernelsweep.scripts import compilers, spellings
+from kernelsweep.scripts import compilers
 from kernelsweep.scripts.arguments import Operands
 from kernelsweep.scripts.stock import util
 from kernelsweep.sources import INCLUDE, Source, find, gather
@@ -77,11 +77,9 @@ class Kernel:
         included = gather(names[0], "\n".join(texts), self._folders).headers
         return dict(zip(names, texts, strict=True)) | dict(included)
 
-    def refuse_texture_references(self) -> None:
-        code = re.sub(r"(?s)/\*.*?\*/|#\s*if.*?#\s*endif", "", "\n".join(self._texts(self.sample)))
-        spellings.refuse_textures(
-            self.language == "cuda" and spellings.TEXTURE_REFERENCE.search(code)
-        )
+    @property
+    def cuda_text(self) -> str:
+        return "\n".join(self._texts(self.sample)) if self.language == "cuda" else ""
 
     def threads(self, config: Config) -> tuple[int, int, int]:
         return util.get_thread_block_dimensions(config, self._block_names)
@@ -104,7 +102,9 @@ class Kernel:
         shared = util.get_smem_args(dict(self.smem_args or {}), config).get("size", 0)
         plan.launch(name, *operands.arguments, grid=grid, block=block, shared=int(shared))
         if self.language == "opencl":
-            return plan, Build("opencl", source, flags=tuple(self._options), arch=device.name)
+            # OpenCL splits options at spaces. The headers of such a folder are in `source` anyway.
+            flags = tuple(word for word in self._options if not re.match("-I.* ", word))
+            return plan, Build("opencl", source, flags=flags, arch=device.name)
         flags, templates = compilers.nvrtc_flags(self._options), (name,) * (not name.isidentifier())
         return plan, Build("cuda", source, (), flags, device.arch, templates)
 

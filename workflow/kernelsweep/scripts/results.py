@@ -1,14 +1,13 @@
 """Trials in the form that Kernel Tuner returns and prints."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernelsweep.errors import InputError
 from kernelsweep.exchange.cache import ERROR, entry_of
 from kernelsweep.objectives import Objective, pareto_front, ranked
-from kernelsweep.records import FAULTY, Row, Trial, assignments
+from kernelsweep.records import Row, Trial, assignments
 from kernelsweep.scripts.caches import STAMP
 from kernelsweep.scripts.stock import util
 
@@ -76,11 +75,6 @@ def conclude(
     chosen = [results[id(trial)] for trial in best]
     for result in chosen if several else ():
         result["optimal"] = True
-    if faults := [trial for trial in trials if trial.status in FAULTY]:
-        first = f"{assignments(faults[0].config)}: {faults[0].status}: {faults[0].message}"
-        warnings.warn(
-            f"{len(faults)} of {len(trials)} configurations failed; {first}", stacklevel=3
-        )
     if not quiet and any(trial.ok for trial in best):
         print(f"\nBest for {' and '.join(names)}:")
         for trial, result in zip(best, chosen, strict=True):

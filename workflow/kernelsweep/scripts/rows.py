@@ -16,8 +16,7 @@ from kernelsweep.records import FAULTY, Row, Status, Trial, assignments
 from kernelsweep.scripts.kernel import Kernel
 from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.results import BOOKKEEPING, RESOURCES
-from kernelsweep.scripts.sweep import Measuring, Sweep
-from kernelsweep.search.ledger import Space
+from kernelsweep.scripts.sweep import Replay, Sweep
 
 PREFIX = "script_"  # for a metric that has the name of one of our columns
 FROM_THE_EXECUTOR = {*RESOURCES, "samples", "clock_mhz", "flags", "metric_note"}
@@ -33,14 +32,14 @@ def size_label(problem_size: Any) -> str:
     return "x".join(map(str, _dimensions(problem_size).values())) or "variable"
 
 
-def save_call(kernel: Kernel, space: Space, sweep: Sweep, device: str | None) -> None:
-    """`device` is a label, or None for that of the job."""
-    place = {"device": device, "operation": kernel.name, "size": size_label(kernel.problem_size)}
-    objectives, measured = sweep.how.objectives, isinstance(sweep, Measuring)
-    winner, default = sweep.final() if isinstance(sweep, Measuring) else (None, None)
+def save_call(kernel: Kernel, sweep: Sweep) -> None:
+    size, space = size_label(kernel.problem_size), sweep.space
+    place = {"device": sweep.label, "operation": kernel.name, "size": size}
+    objectives = sweep.request.how.objectives
+    winner, default = sweep.final()
     empty = Trial({}, Status.SKIPPED, "the restrictions allow no configuration")
     trials = sweep.trials or [empty]
-    foreign, front = set(map(id, sweep.foreign)), set(map(id, pareto_front(trials, objectives)))
+    foreign, front = sweep.foreign, set(map(id, pareto_front(trials, objectives)))
 
     def row(trial: Trial) -> Row:
         return _row(trial) | place | {"origin": "imported" if id(trial) in foreign else "measured"}
@@ -48,7 +47,7 @@ def save_call(kernel: Kernel, space: Space, sweep: Sweep, device: str | None) ->
     # Without a result, the first fault stands for them all.
     best = ranked(trials, objectives)[0]
     best = winner or (best if best.ok else max(trials, key=lambda trial: trial.status in FAULTY))
-    language = None if sweep.foreign and not measured else _language(kernel)
+    language = None if isinstance(sweep, Replay) else _language(kernel)
     summary = row(best) | {
         "kind": "kernel",
         "language": language,

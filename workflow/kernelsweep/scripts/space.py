@@ -21,6 +21,7 @@ from kernelsweep.space import MOST_COMBINATIONS
 
 Restriction = Callable[[Any], object]  # of a configuration
 IN_EXPRESSIONS = {"np": np, "math": math, "ceil": math.ceil, "floor": math.floor}
+MOST_THREADS = 1024  # in a block of CUDA; Kernel Tuner holds host code to it too
 RESERVED = ("grid_size_x", "grid_size_y", "grid_size_z", "time")
 
 

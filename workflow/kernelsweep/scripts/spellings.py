@@ -58,6 +58,7 @@ def refuse_settings(names: Iterable[str], observers: Iterable[Any] = ()) -> None
             )
 
 
-def refuse_textures(texmem_args: object) -> None:
-    if texmem_args:
+def refuse_textures(texmem_args: object, cuda_text: str) -> None:
+    unconditional = re.sub(r"(?s)/\*.*?\*/|#\s*if.*?#\s*endif", "", cuda_text)
+    if texmem_args or TEXTURE_REFERENCE.search(unconditional):
         raise InputError(NO_TEXTURES)

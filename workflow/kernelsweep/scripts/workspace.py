@@ -176,6 +176,7 @@ def describe_gpu(session: Session) -> Row:
     runtime = session.runtime.xp.cuda.runtime
     properties = runtime.getDeviceProperties(0).items()
     return {
+        "compute_capability": str(session.runtime.device.capability),
         "cuda_version": runtime.driverGetVersion(),
         "pci_bus_id": runtime.deviceGetPCIBusId(0),
         "device_properties": {name: each for name, each in properties if isinstance(each, int)},

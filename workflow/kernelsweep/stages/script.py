@@ -14,6 +14,7 @@ from kernelsweep.errors import MachineError
 from kernelsweep.evaluation.worker import OWNER_VARIABLE, SENT_FROM_OUTSIDE, THREAD_VARIABLES
 from kernelsweep.files import read_json
 from kernelsweep.jobs import Jobs
+from kernelsweep.machine import this_cpu
 from kernelsweep.records import Row, Status, Trial
 from kernelsweep.scripts import reads
 from kernelsweep.scripts.gathering import CALLS
@@ -98,7 +99,8 @@ def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[
         summary = call["summary"]
         taken[place := (summary["operation"], summary["size"])] += 1
         named = {"implementation": name if taken[place] == 1 else f"{name} ({taken[place]})"}
-        placed = named | {"device": summary["device"] or target.label}
+        is_target = target.kind == "cpu" and summary["device"] == this_cpu().label
+        placed = named | {"device": (not is_target and summary["device"]) or target.label}
         yield {
             "job": target.label,
             "trials": [row | placed for row in call["trials"]],
