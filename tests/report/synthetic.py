@@ -58,6 +58,14 @@ def run(operations, sizes=("1M", "16M"), kernels=("plain", "fast"), label="gpu-a
 def eventful():
     """A win, a tie, a loss, a failure, other devices, and names that look like markup."""
     tables = run(["scale"])
+    _add_energy_and_profile(tables)
+    tables["strategies"] = [
+        dict(device="gpu-a", operation="scale", strategy=strategy, seed=seed, evaluations=step)
+        | dict(fraction_of_optimum=1 - (0.5 + seed / 10) / step**pace)
+        for strategy, pace in (("auto", 1), ("random_sample", 0.5))
+        for seed in range(3)
+        for step in range(1, 21)
+    ]
     times = {"tied": (100.0, 100.5), "lost": (2000.0, 1000.0), MARKUP: (9.0, 27.0)}
     for name, (ours, theirs) in times.items():
         tables["summary"] += [
@@ -80,6 +88,27 @@ def write(folder, tables):
     for name in {"summary", "trials", "checks", "environment", "catalogue", *tables}:
         write_table(folder / f"{name}.parquet", name, tables.get(name, []))
     return folder
+
+
+def _add_energy_and_profile(tables):
+    """Tuned for a metric and time, which pull in opposite directions along BLOCK."""
+    objective = json.dumps({"time_us": "min", "slack/<b>": "max"})
+    for row in tables["summary"]:
+        row.update(energy_mj=row["time_us"] * 0.3, power_w=300.0, idle_power_w=70.0)
+        row.update(sustained_time_us=row["time_us"] * 1.02, objective=objective)
+        row["slack/<b>"] = -512.0
+    for row in tables["trials"]:
+        config = json.loads(row["config"])
+        row["slack/<b>"] = -float(config["BLOCK"])
+        row["pareto"] = (config["UNROLL"], config["IDLE"]) == (1, 0)
+    place = dict(device="gpu-a", origin="measured", operation="scale", implementation="fast")
+    tables["profiles"] = [
+        place | dict(size="1M", message="ncu is not on PATH"),
+        place
+        | dict(size="16M", launch=0, kernel="step<4>", duration_us=80.0, achieved_occupancy=0.7)
+        | dict(memory_throughput=0.91, dram_throughput=0.89, compute_throughput=0.12)
+        | dict(stalls=json.dumps({"long_scoreboard": 0.83, "wait": 0.05})),
+    ]
 
 
 def _outcome(columns):

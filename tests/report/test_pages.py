@@ -45,6 +45,37 @@ def test_an_operations_page_has_its_verdict_and_command(eventful):
     assert command in text_of(eventful / "operations/scale.html")
 
 
+def test_energy_metrics_and_the_profile_are_on_the_operations_page(eventful):
+    text = text_of(eventful / "operations/scale.html")
+    assert "The sweep sought the least time (µs) and the most slack/<b>" in text
+    assert "Metrics Implementation Size slack/<b> plain 1M -512" in text
+    assert "Energy Power Burst time Sustained time plain" in text and "idle power of 70.0 W" in text
+    assert "step<4> 80.0 µs 91% 89% 12% 70% long scoreboard 83% , wait 5%" in text
+    assert "ncu is not on PATH" in text
+
+
+def test_the_pareto_front_is_in_the_sweeps_own_objectives(eventful):
+    assert "fast at 16M 4 configurations" in text_of(eventful / "tuning/scale.html")
+    plot = text_of(eventful / "plots/operations/scale/gpu-a-pareto.svg")
+    assert "slack/<b>: more is better" in plot
+
+
+def test_imports_alone_claim_no_device_and_no_check(tmp_path):
+    imported = result(device="old", origin="imported", error=None)
+    reports = build(tmp_path, dict(summary=[imported], environment=[synthetic.device(kind="cpu")]))
+    text = text_of(reports / "index.html")
+    assert "Imported results." in text and "not verified" in text
+    assert "Model A" not in text and "No GPU ran" not in text and "Nothing failed" not in text
+
+
+def test_the_overview_does_not_hide_a_loss_at_a_smaller_size(tmp_path):
+    library = dict(implementation="library", kind="baseline")
+    rows = [result(bytes=1e6), result(**library, time_us=50)]
+    rows += [result(size="2M", bytes=2e6), result(size="2M", **library, time_us=300)]
+    text = text_of(build(tmp_path, dict(summary=rows)) / "index.html")
+    assert "3.00× library ▼ 0.50×" in text
+
+
 def test_an_implementation_keeps_its_colour(eventful):
     page = (eventful / "operations/scale.html").read_text()
     (colour,) = set(re.findall(r'background:(#\w+)"></i>fast<', page))

@@ -61,7 +61,7 @@ def as_published(table: pd.DataFrame) -> pd.DataFrame:
 
 def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
     """Each row has every declared column, and `source`: its device, with any foreign origin."""
-    blank = dict.fromkeys(TABLES.get(name, ()))
+    blank: Row = dict.fromkeys(TABLES.get(name, ()))
     names = list(table.columns)
     columns = [table[each].astype(object).where(table[each].notna(), None) for each in names]
     rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import seaborn as sns
@@ -71,7 +72,7 @@ def frame(
     bottom: float = 0.52,
 ) -> None:
     """Label the axes and make room. `rows` names the categories on the y axis, from the top."""
-    width, height = axes.figure.bbox.size / axes.figure.dpi
+    width, height = (side / axes.figure.dpi for side in axes.figure.bbox.size)
     left = 0.68
     if rows:
         labels = [shorten(row, LONGEST_LABEL) for row in rows]
@@ -86,9 +87,10 @@ def frame(
     axes.yaxis.set_label_coords(-(left - 0.2) / inner_width, 0.5)
 
 
-def key(label: str, **look: object) -> Line2D:
+def key(label: str, **look: Any) -> Line2D:
     """An entry of a legend."""
-    return Line2D([], [], **{"linestyle": "", "label": shorten(label, LONGEST_LABEL), **look})
+    look.setdefault("linestyle", "")
+    return Line2D([], [], label=shorten(label, LONGEST_LABEL), **look)
 
 
 def log_axis(axis: Axis, values: Iterable[float], suffix: str = "", pad: float = 0.05) -> None:
