@@ -60,6 +60,16 @@ def test_the_pareto_front_is_in_the_sweeps_own_objectives(eventful):
     assert "slack/<b>: more is better" in plot
 
 
+def test_a_script_without_an_answer_is_not_verified_and_is_rerun_as_a_script(tmp_path):
+    declared = dict(operation="scale", implementation="fast", script="my tunes/fast.py")
+    tables = dict(summary=[result(error=None)], trials=[result(error=None)], catalogue=[declared])
+    reports = build(tmp_path, tables | dict(environment=[synthetic.device()]))
+    overview = text_of(reports / "index.html")
+    assert "1 result not verified" in overview and "matched the reference" not in overview
+    command = """'operations=[]' 'scripts=["my tunes/fast.py"]'"""
+    assert command in text_of(reports / "operations/scale.html")
+
+
 def test_imports_alone_claim_no_device_and_no_check(tmp_path):
     imported = result(device="old", origin="imported", error=None)
     reports = build(tmp_path, dict(summary=[imported], environment=[synthetic.device(kind="cpu")]))

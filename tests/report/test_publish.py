@@ -34,7 +34,11 @@ def test_the_archive_names_no_user_host_or_path(tmp_path, monkeypatch):
     assert "…/fast.cu(3): error" in files["index.html"].decode()
     for name, content in files.items():
         is_table = name.endswith(".parquet")
-        text = pd.read_parquet(io.BytesIO(content)).to_csv() if is_table else content.decode(errors="replace")
+        text = (
+            pd.read_parquet(io.BytesIO(content)).to_csv()
+            if is_table
+            else content.decode(errors="replace")
+        )
         for secret in ("mallory", "login7", "node042", "node9", "/opt/", "/home/", str(tmp_path)):
             assert secret not in text, name
 

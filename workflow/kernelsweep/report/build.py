@@ -15,6 +15,7 @@ from kernelsweep.report import figures
 from kernelsweep.report.downloads import write_downloads
 from kernelsweep.report.formats import slug
 from kernelsweep.report.operation_pages import add_operation
+from kernelsweep.report.repeat import Recipe
 from kernelsweep.report.site import ENTRY, Site
 from kernelsweep.report.styles import strategy_styles
 
@@ -69,14 +70,14 @@ def _describe_run(results: Results) -> Row:
     imported = [row for row in results.summary if not is_ours(row)]
     only_imports = bool(imported) and not own  # the machine that read them is beside the point
     devices = [row for row in results.environment if is_ours(row) and not only_imports]
-    ran = {row["operation"] for row in own}
-    left_out = {row["operation"] for row in results.catalogue if row["selected"] is False} - ran
+    recipe = Recipe.of(results)
+    left_out = {row["operation"] for row in results.catalogue if row["selected"] is False}
     return dict(
         devices=devices,
         cpu_only=bool(devices) and all(row["kind"] == "cpu" for row in devices),
         smoke=any(row["suite"] == "smoke" for row in devices),
-        ran=sorted(ran),
-        left_out=[] if only_imports else sorted(left_out),
+        recipe=recipe,
+        left_out=[] if only_imports else sorted(left_out - {*recipe.operations}),
         timed=any(row["time_us"] for row in own),
         names=list(dict.fromkeys(row["name"] for row in devices) or {r["device"]: 0 for r in own}),
         published=list(dict.fromkeys(row["source"] for row in own if row["origin"] == "published")),

@@ -1,6 +1,5 @@
 """How numbers and names read on pages, in plots and in Markdown."""
 
-import json
 import math
 import re
 import shlex
@@ -124,12 +123,6 @@ def macros(config: str | None) -> str:
     """A configuration as compiler options."""
     values = {k: int(v) if isinstance(v, bool) else v for k, v in json_object(config).items()}
     return shlex.join(f"-D{name}={value}" for name, value in values.items())
-
-
-def yaml_list(names: list[str]) -> str:
-    """A list for `--config`."""
-    plain = all(re.fullmatch(r"[A-Za-z][\w-]*", name) for name in names)
-    return f"[{','.join(names)}]" if plain else json.dumps(names)
 
 
 def slug(name: str) -> str:

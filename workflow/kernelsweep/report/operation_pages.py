@@ -12,6 +12,7 @@ from kernelsweep.files import digest
 from kernelsweep.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.formats import slug
+from kernelsweep.report.repeat import Recipe
 from kernelsweep.report.site import Image, Site
 from kernelsweep.report.styles import styles_of
 
@@ -49,6 +50,7 @@ def add_operation(site: Site, name: str, results: Results) -> None:
         failures=correctness.failures(correctness.outcomes(results)),
         devices=[_results_on(site, own, results, styles) for own in by_source.values()],
         listings=_listings(site, results.catalogue),
+        recipe=Recipe.of(results),
         measured_on=[
             row for row in results.environment if is_ours(row) and row["source"] in by_source
         ],

@@ -1,6 +1,5 @@
 """The report's folder: its pages and plots, and the removal of those that an earlier build left."""
 
-import shlex
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -40,10 +39,10 @@ def templates() -> Environment:
     filters = (
         *(formats.anything, formats.capacity, formats.change, formats.duration, formats.energy),
         *(formats.macros, formats.percent, formats.plural, formats.quantity, formats.scientific),
-        *(formats.settings, formats.slug, formats.throughput, formats.times, formats.yaml_list),
+        *(formats.settings, formats.slug, formats.throughput, formats.times),
         *(standings.rate, standings.tuning_gain, standings.tuning_verdict),
         *(correctness.first_line, correctness.share_of_limit),
-        *(results.flags_of, results.json_object, highlight, prose, shlex.quote),
+        *(results.flags_of, results.json_object, highlight, prose),
         *(changes.headline, changes.note, changes.tally, noise.verdict),
         *(formats.heading, formats.significant, sweeps.objectives_of, results.filled_columns),
     )
