@@ -28,6 +28,7 @@ def test_only_correct_kernels_win_and_only_correct_rivals_are_compared_with():
     rows = [
         result(),
         result(implementation="cheat", status="wrong", time_us=1.0),
+        result(implementation="unchecked", error=None, time_us=2.0),
         baseline("library", 150.0),
         baseline("slow", 900.0),
         baseline("unranked", 10.0, rival=False),

@@ -1,11 +1,10 @@
 from pathlib import Path
 
-# The tables came from another machine, and only their report is asked for.
-RENDER_ONLY = JOBS.only_others_measured() and set() < set(JOBS.run.requested) <= {
-    "report",
-    "publish",
-    "strategies",
-}
+READ_ONLY_TARGETS = {"report", "publish", "strategies"}
+# The tables came from another machine, and nothing that is asked for needs a measurement.
+RENDER_ONLY = (
+    JOBS.only_others_measured() and set(JOBS.run.requested or ["all"]) <= READ_ONLY_TARGETS
+)
 
 if RENDER_ONLY:
 

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from statistics import geometric_mean
 from typing import Literal
 
 from kernelsweep.analysis import noise
+from kernelsweep.analysis.correctness import is_unverified
 from kernelsweep.analysis.results import Results, group, is_positive
 from kernelsweep.records import Row
 
@@ -29,7 +31,8 @@ class Contest:
 
     @cached_property
     def winner(self) -> Row | None:
-        return fastest(row for row in self.timed if row["kind"] != "baseline")
+        kernels = [row for row in self.timed if row["kind"] != "baseline"]
+        return fastest(filterfalse(is_unverified, kernels)) or fastest(kernels)
 
     @cached_property
     def baseline(self) -> Row | None:

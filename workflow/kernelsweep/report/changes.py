@@ -30,6 +30,8 @@ def tally(comparison: Comparison) -> str:
         old, new = (", ".join(comparison.devices(side)) or "none" for side in ("old", "new"))
         return f"No row is timed in both runs. Old devices: {old}. New devices: {new}."
     counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
+    if excused := sum(not change.fails for change in comparison.having("slower")):
+        counts += f"; the slower rows include {formats.plural(excused, 'baseline')}"
     if not (noisy := comparison.too_noisy):
         return f"{counts}."
     widest = formats.percent(max(change.margin or 0 for change in noisy))

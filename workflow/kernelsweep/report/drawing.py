@@ -218,6 +218,7 @@ def convergence(axes: Axes, curves: Sequence[Curve], styles: Mapping[str, Style]
     # The first few guesses are poor whatever the strategy, and would flatten the rest.
     floor = min(curve.low[len(curve.low) // 10] for curve in curves)
     axes.set(xlim=(0, None), ylim=(min(floor, 0.95), 1 + (1 - min(floor, 0.95)) * 0.03))
+    axes.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
     frame(axes, "configurations tried", "fraction of the optimum", legend=legend)
 
 
