@@ -135,6 +135,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "language": Column("text", "cuda, opencl, c, fortran, or python for a baseline."),
         "description": Column("text", "Its docstring."),
         "parameters": Column("text", "Each tuning parameter with its values, as JSON."),
+        "script": Column("text", "The Kernel Tuner script that it is a call in, if any."),
         "sources": Column("text", "File names with their text, main file first, as JSON."),
         **_VERSION,
     },

@@ -95,6 +95,7 @@ def _closing_call(ending: Row, calls: list[Row], name: str) -> Row | None:
 def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[Row]:
     """Each call is an implementation with the script's name, numbered where that is taken."""
     taken: Counter[tuple[str, str]] = Counter()
+    whence = {"description": f"A call in {path.name}.", "script": os.path.relpath(path)}
     for call in calls:
         summary = call["summary"]
         taken[place := (summary["operation"], summary["size"])] += 1
@@ -105,7 +106,7 @@ def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[
             "job": target.label,
             "trials": [row | placed for row in call["trials"]],
             "summary": summary | placed,
-            "catalogue": call["catalogue"] | named | {"description": f"A call in {path.name}."},
+            "catalogue": call["catalogue"] | named | whence,
         }
 
 
