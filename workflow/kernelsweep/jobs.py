@@ -52,7 +52,7 @@ REPORT_CODE = ("analysis", "report", "stages/report.py")
 OPTIONAL_STAGES = ("sanitize", "energy", "profile")
 STAGES = (
     *("environment", "inputs", "check", "tune", "measure", "tables", "report", "verdict"),
-    *("imports", "script", "strategies"),
+    *("ahead", "imports", "script", "strategies"),
     *("publish", "published"),
     *OPTIONAL_STAGES,
 )

@@ -7,7 +7,7 @@ rule check:
 rule check_job:
     output:
         "results/{device}/{operation}/check-{key}.json",
-    priority: 1
+    priority: 2
     threads: ALONE
     shell:
         "{STAGE} check --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

@@ -7,6 +7,7 @@ rule inputs:
 rule inputs_job:
     output:
         "results/{device}/{operation}/inputs-{key}.json",
+    priority: 3
     threads: ALONE
     shell:
         "{STAGE} inputs --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

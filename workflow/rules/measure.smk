@@ -9,7 +9,6 @@ rule measure_job:
         lambda wildcards: jobs_of(wildcards).tunes(),
     output:
         "results/{device}/{operation}/measure-{key}.json",
-    priority: 3
     threads: ALONE
     shell:
         "{STAGE} measure --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

@@ -9,7 +9,7 @@ rule tune_job:
         lambda wildcards: jobs_of(wildcards).inputs(),
     output:
         "results/{device}/{operation}/tune-{implementation}-{key}.json",
-    priority: 2
+    priority: 1
     threads: ALONE
     shell:
         "{STAGE} tune --device={wildcards.device:q} --operation={wildcards.operation:q} --implementation={wildcards.implementation:q} --output={output:q}"

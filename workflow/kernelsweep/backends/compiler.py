@@ -3,7 +3,6 @@
 import importlib
 import os
 import pickle
-import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from types import ModuleType
@@ -50,16 +49,13 @@ def compile_cached(build: Build) -> Program:
     return replace(program, path=binary)
 
 
-def _yield_to_trials() -> None:
-    os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
-
-
 class CompilePool:
     """Threads will do: NVRTC releases the interpreter lock and the other compilers are programs."""
 
-    def __init__(self, cores: int) -> None:
+    def __init__(self, cores: int, niceness: int = 8) -> None:
         self.cores = cores
-        self._threads = ThreadPoolExecutor(cores, initializer=_yield_to_trials)
+        # Trials come first. On Linux, each thread has a niceness of its own.
+        self._threads = ThreadPoolExecutor(cores, initializer=os.nice, initargs=(niceness,))
         self._programs: dict[Build, Future[Program]] = {}
 
     def submit(self, build: Build) -> Future[Program]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from kernelsweep.backends.build import Program, build_for
+from kernelsweep.backends.build import Build, Program, build_for
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.catalogue import where_raised
 from kernelsweep.device import Device
@@ -30,6 +30,24 @@ class Entry:
 
     contender: Implementation | Baseline
     config: Config
+
+
+def record_build(
+    operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
+) -> tuple[Plan, Build]:
+    """A plan and what it needs compiled, for whichever `device` is among the values."""
+    implementation, device = entry.contender, values["device"]
+    assert isinstance(implementation, Implementation)
+    implementation.require_device(device)
+    try:
+        plan = implementation.record(values, buffers)
+        source = source_of(operation, implementation, values)
+    except (TrialError, InputError):
+        raise
+    except Exception as error:
+        place = where_raised(error, operation.folder.parent)
+        raise LaunchError(f"no plan: {place}: {describe(error)}") from error
+    return plan, build_for(implementation, source, entry.config, plan, device)
 
 
 class Executor:
@@ -63,19 +81,8 @@ class Executor:
     def submit(
         self, operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
     ) -> tuple[Plan, Future[Program]]:
-        """Record a plan and have it compiled, for whichever `device` is among the values."""
-        implementation, device = entry.contender, values["device"]
-        assert isinstance(implementation, Implementation)
-        implementation.require_device(device)
-        try:
-            plan = implementation.record(values, buffers)
-            source = source_of(operation, implementation, values)
-        except (TrialError, InputError):
-            raise
-        except Exception as error:
-            place = where_raised(error, operation.folder.parent)
-            raise LaunchError(f"no plan: {place}: {describe(error)}") from error
-        return plan, self.pool.submit(build_for(implementation, source, entry.config, plan, device))
+        plan, build = record_build(operation, entry, values, buffers)
+        return plan, self.pool.submit(build)
 
     def compile_ahead(self, problem: Problem, entries: Iterable[Entry]) -> None:
         for entry in entries:

@@ -42,6 +42,12 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def end_with(process: psutil.Process) -> NoReturn:
+    while is_alive(process):
+        time.sleep(0.1)
+    os._exit(1)
+
+
 def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
     while True:
         ended, status = os.waitpid(worker, os.WNOHANG)

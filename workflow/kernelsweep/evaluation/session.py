@@ -10,6 +10,8 @@ from kernelsweep.evaluation.attempt import Attempt
 from kernelsweep.evaluation.reference import expected_for
 from kernelsweep.evaluation.task import Candidate, Layout, Problem
 from kernelsweep.evaluation.workspace import Workspace, array_library, making_arrays
+from kernelsweep.plan import Buffer
+from kernelsweep.problem import operand_buffers
 from kernelsweep.records import Config, Trial, config_text
 
 
@@ -39,7 +41,7 @@ class Session:
     def layout(self, problem: Problem, reference_config: Config) -> Layout:
         return self.workspace(problem, reference_config).layout
 
-    def store(self, problem: Problem) -> None:
+    def store(self, problem: Problem) -> list[Buffer]:
         assert problem.store
         self._workspaces.clear()
         fresh, xp = replace(problem, store=None), array_library(self.runtime, problem)
@@ -47,6 +49,7 @@ class Session:
             inputs = fresh.inputs(xp)
             expected = expected_for(self.runtime, fresh, inputs, xp, {})
         problem.store.save(inputs, expected, self.runtime.to_host)
+        return operand_buffers(problem.case, inputs, expected)
 
     def attempt(self, problem: Problem, candidate: Candidate) -> Attempt:
         return Attempt(self.workspace(problem, candidate.reference_config), candidate)

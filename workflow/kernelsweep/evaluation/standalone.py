@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ import psutil
 from kernelsweep.backends.build import Program
 from kernelsweep.device import Device
 from kernelsweep.evaluation.executor import Entry, Executor
-from kernelsweep.evaluation.server import is_alive
+from kernelsweep.evaluation.server import end_with
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.machine import Hardware
 from kernelsweep.plan import Buffer, Plan
@@ -100,14 +99,6 @@ def _run(calls: list[Call]) -> None:
             cu.cuProfilerStop()
 
 
-def _end_with(job: psutil.Process) -> None:
-    while is_alive(job):
-        time.sleep(0.1)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    threading.Thread(
-        target=_end_with, args=(psutil.Process(int(sys.argv[2])),), daemon=True
-    ).start()
+    threading.Thread(target=end_with, args=(psutil.Process(int(sys.argv[2])),), daemon=True).start()
     _run(pickle.loads(Path(sys.argv[1]).read_bytes()))

@@ -35,12 +35,12 @@ THREAD_VARIABLES = (
 
 
 class Worker:
-    """Hold the device's lock while this is open."""
+    """Hold the device's lock while this is open. A `name` gives a further worker."""
 
-    def __init__(self, hardware: Hardware, cores: int) -> None:
+    def __init__(self, hardware: Hardware, cores: int, name: str = "") -> None:
         self._hardware, self._cores = hardware, cores
         self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
-        self._socket = private_folder() / f"{digest(hardware.uuid)[:8]}.sock"
+        self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
         self._exit_file = self._socket.with_suffix(".exit")
         self._connection: Connection | None = None
         self._greeting: Greeting | None = None

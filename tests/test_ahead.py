@@ -1,0 +1,36 @@
+"""What is compiled ahead of the jobs is what they will ask for."""
+
+from dataclasses import asdict, replace
+
+from kernelsweep.device import COMPILE_TARGETS
+from kernelsweep.jobs import Jobs
+from kernelsweep.run import resolve_run
+from kernelsweep.settings import read_settings
+from kernelsweep.stages.ahead import Compiler
+from kernelsweep.stages.job import write_rows
+from kernelsweep.targets import Target
+
+
+class Pool(set):
+    submit = set.add
+
+
+def test_an_exhaustive_sweep_is_compiled_without_the_device(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    typed = dict(operations="l1_loss", devices="cpu", suite="smoke", budget=10_000)
+    typed["overrides"] = {"l1_loss": {"tune": {"single_launch": dict(BLOCK=[256], LOADS=[4])}}}
+    run = replace(resolve_run(read_settings(typed), []), targets=[Target("h100", "gpu")])
+    jobs, pool = Jobs(run).of("h100", "l1_loss"), Pool()
+    operands = [("a", [2**20], "<f4"), ("b", [2**20], "<f4"), ("loss", [], "<f4")]
+    layouts = [{"size": "2^20", "operands": operands}]
+    write_rows(jobs.inputs(), {"device": [asdict(COMPILE_TARGETS[-1])], "layouts": layouts})
+
+    compiler = Compiler(jobs, pool)
+    compiler.sweeps()
+    fast = [dict(build.defines) for build in pool if build.source.name == "single_launch.cu"]
+    assert {(macros["BLOCK"], macros["LOADS"]) for macros in fast} == {("256", "4")}
+    assert {macros["ACCUMULATOR"] for macros in fast} == {"float", "double"}
+    assert {build.arch for build in pool} == {"sm_90a"}
+
+    compiler.checks()  # the misaligned edge sizes need narrow loads
+    assert any(build.templates == ("sum_terms<1>",) for build in pool)
