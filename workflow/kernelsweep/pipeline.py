@@ -8,6 +8,7 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from kernelsweep import folder_lock
@@ -15,12 +16,14 @@ from kernelsweep.errors import InputError, MachineError
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Jobs
 from kernelsweep.module import offer_to_shell_commands, settings_and_targets
-from kernelsweep.run import resolve_run
+from kernelsweep.run import Run, resolve_run
 from kernelsweep.scripts.outputs import with_script_outputs
 from kernelsweep.unused import warn_of_unused
 
 # A target cannot have wildcards, so each stage has a second rule for its jobs.
 JOB_RULE_SUFFIX = "_job"
+# A cluster job reads the Snakefile again, and must name its files as the head node did.
+RUN_VARIABLE = "KERNELSWEEP_RUN"
 CHATTER = ("job_info", "job_started", "job_finished")
 
 
@@ -36,10 +39,13 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
     chosen = _dag_settings()
     targets = {str(name) for name in (*chosen.targets, *chosen.forcerun)} if chosen else set()
     try:
-        settings, requested = settings_and_targets(workflow, config, targets)
-        jobs = Jobs(with_script_outputs(resolve_run(settings, requested)))
-        for name in jobs.run.operation_names:
-            warn_of_unused(jobs.run.operation(name))
+        if workflow.is_main_process or RUN_VARIABLE not in os.environ:
+            settings, requested = settings_and_targets(workflow, config, targets)
+            jobs = Jobs(with_script_outputs(resolve_run(settings, requested)))
+            for name in jobs.run.operation_names:
+                warn_of_unused(jobs.run.operation(name))
+        else:
+            jobs = Jobs(Run.load(Path(os.environ[RUN_VARIABLE])))
         offer_to_shell_commands(workflow, "STAGE", stage_command(jobs))
         jobs.run.save()
         if workflow.is_main_process and not workflow.output_settings.dryrun:
@@ -48,7 +54,7 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
     except (InputError, MachineError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         os._exit(2)  # Snakemake would add a traceback to any exception
-    os.environ[OWNER_VARIABLE] = str(os.getpid())
+    os.environ.update({OWNER_VARIABLE: str(os.getpid()), RUN_VARIABLE: str(jobs.run.path)})
     return jobs
 
 
@@ -68,7 +74,8 @@ def hush(workflow: Any) -> None:
         return not selecting and getattr(record, "event", None) not in CHATTER
 
     shown = workflow.output_settings
-    if not (shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings):
+    wanted = shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings
+    if not wanted:
         logging.getLogger("snakemake.logging").addFilter(matters)
 
 

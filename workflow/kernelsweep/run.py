@@ -5,6 +5,7 @@ import shutil
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from kernelsweep import catalogue
 from kernelsweep.backends.compiler import toolchain
@@ -84,6 +85,7 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
             dict.fromkeys(choose("operation", name, known) for name in settings.operations)
         )
     settings = with_true_names(settings)
+    settings = replace(settings, cluster=_by_label(settings))
     choose_compilers(settings)
     run = Run(settings, resolve_targets(settings.devices), names, {}, sorted(requested))
     operations = [run.operation(name) for name in names]
@@ -96,6 +98,11 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
     versions |= {language: _compiler_version(language) for language in sorted(languages)}
     versions["compute-sanitizer"] = "present" if shutil.which("compute-sanitizer") else "absent"
     return replace(run, versions=versions)
+
+
+def _by_label(settings: Settings) -> dict[str, dict[str, Any]]:
+    """`cluster` names devices as `devices` does."""
+    return {resolve_targets([name])[0].label: own for name, own in settings.cluster.items()}
 
 
 def choose_compilers(settings: Settings) -> None:

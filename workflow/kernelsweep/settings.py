@@ -36,6 +36,7 @@ class Settings:
     scripts: list[str]
     imports: list[str]
     compare_to: str | None
+    cluster: dict[str, dict[str, Any]]  # resources, by device
     overrides: dict[str, dict[str, Any]]  # by operation
 
     def for_operation(self, name: str) -> "Settings":

@@ -19,13 +19,22 @@ class Target:
     kind: Kind
     driver: str = ""  # unknown if the device is on another node
 
-    def hardware(self) -> Hardware:
-        present = [this_cpu()] if self.kind == "cpu" else visible_gpus()
-        for hardware in present:
-            if hardware.answers_to(self.label):
-                return hardware
-        found = ", ".join(hardware.name for hardware in present) or "no GPU"
+    def present(self) -> list[Hardware]:
+        """The devices of this model on this machine."""
+        return [each for each in self._of_its_kind() if each.answers_to(self.label)]
+
+    def candidates(self) -> list[Hardware]:
+        """The same for a job, which cannot do without one."""
+        if present := self.present():
+            return present
+        found = ", ".join(hardware.name for hardware in self._of_its_kind()) or "no GPU"
         raise MachineError(f"this job is for the device {self.label}, but this machine has {found}")
+
+    def hardware(self) -> Hardware:
+        return self.candidates()[0]
+
+    def _of_its_kind(self) -> list[Hardware]:
+        return [this_cpu()] if self.kind == "cpu" else visible_gpus()
 
 
 def resolve_targets(devices: list[str]) -> list[Target]:
@@ -46,7 +55,8 @@ def _resolve(device: str) -> Target:
     if label == "gpu" and not gpus:
         raise InputError(
             "devices: gpu was asked for, but no NVIDIA GPU is visible. "
-            "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or choose devices=[cpu]"
+            "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or choose devices=[cpu]; "
+            "on a cluster's head node, name the model, as in devices=[h100]"
         )
     hardware = gpus[0] if gpus else this_cpu()
     return Target(hardware.label, hardware.kind, hardware.driver)

@@ -8,6 +8,10 @@ rule check_job:
     output:
         "results/{device}/{operation}/check-{key}.json",
     priority: 2
+    group:
+        BY_OPERATION
     threads: ALONE
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} check --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

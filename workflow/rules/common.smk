@@ -1,5 +1,6 @@
 from kernelsweep import closing, pipeline
 from kernelsweep.jobs import KEY_LENGTH, TABLE_FILES
+from kernelsweep.placement import Placement
 
 JOBS = pipeline.prepare(workflow, config)
 STAGE = pipeline.stage_command(JOBS)
@@ -9,8 +10,9 @@ REPORT = ["reports/index.html", JOBS.report_marker()]
 # Snakemake rebuilds a missing file only if a target names it.
 EVERYTHING = [*JOBS.outputs("inputs"), *JOBS.measurements(), JOBS.tables_marker(), *TABLES, *REPORT]
 
-# A job that times anything runs alone.
-ALONE = workflow.cores or 1
+# For jobs that use a device.
+PLACEMENT = Placement(workflow, JOBS.run)
+ALONE, ON_DEVICE, BY_OPERATION = PLACEMENT.threads, PLACEMENT.resources, PLACEMENT.group
 
 
 wildcard_constraints:

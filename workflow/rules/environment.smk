@@ -9,5 +9,7 @@ rule environment_job:
         "results/{device}/environment-{key}.json",
     priority: 4
     threads: ALONE
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} environment --device={wildcards.device:q} --output={output:q}"

@@ -12,5 +12,7 @@ rule sanitize_job:
         lambda wildcards: jobs_of(wildcards).measure(),
     output:
         "results/{device}/{operation}/sanitize-{key}.json",
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} sanitize --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

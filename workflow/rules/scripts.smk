@@ -10,5 +10,7 @@ rule scripts_job:
     wildcard_constraints:
         script="[^/]+",
     threads: ALONE
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} script --device={wildcards.device:q} --implementation={wildcards.script:q} --output={output:q}"

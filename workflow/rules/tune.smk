@@ -10,6 +10,10 @@ rule tune_job:
     output:
         "results/{device}/{operation}/tune-{implementation}-{key}.json",
     priority: 1
+    group:
+        BY_OPERATION
     threads: ALONE
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} tune --device={wildcards.device:q} --operation={wildcards.operation:q} --implementation={wildcards.implementation:q} --output={output:q}"

@@ -77,6 +77,12 @@ properties:
   compare_to:
     type: [string, "null"]
     default: null
+  cluster:
+    type: object
+    default: {}
+    additionalProperties: # by device
+      type: object
+      additionalProperties: {type: [integer, string]}
   overrides:
     type: object
     default: {}

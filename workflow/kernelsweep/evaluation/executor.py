@@ -1,5 +1,6 @@
 """Compile, check and time from a job: every fault of a kernel comes back as a `Trial`."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -128,13 +129,18 @@ class Executor:
 
 
 @contextmanager
-def open_executor(hardware: Hardware, cores: int, timeout: float) -> Iterator[Executor]:
-    """An executor that has the device to itself."""
-    if hardware.kind == "gpu":
-        require_one_cupy()
+def open_executor(
+    devices: Hardware | list[Hardware], cores: int, timeout: float, shared: bool = False
+) -> Iterator[Executor]:
+    """An executor that has the device, or one of several, to itself. One that times nothing
+    may be `shared`, and then has a worker of its own."""
     with ExitStack() as stack:
-        stack.enter_context(locks.hold(hardware))
-        pool, worker = CompilePool(cores), Worker(hardware, cores)
+        candidates = devices if isinstance(devices, list) else [devices]
+        hardware = stack.enter_context(locks.hold(*candidates, shared=shared))
+        if hardware.kind == "gpu":
+            require_one_cupy()
+        pool = CompilePool(cores)
+        worker = Worker(hardware, cores, name=str(os.getpid()) if shared else "")
         stack.callback(pool.close)
         try:
             yield Executor(hardware, worker, pool, timeout)

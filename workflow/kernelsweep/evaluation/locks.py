@@ -1,14 +1,18 @@
 """One job at a time on a device, across all runs and users of this machine."""
 
 import fcntl
+import itertools
 import os
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kernelsweep.errors import MachineError
 from kernelsweep.machine import Hardware
+
+RETRY_SECONDS = 0.05
 
 
 def lock_folder() -> Path:
@@ -27,20 +31,28 @@ def private_folder() -> Path:
 
 
 @contextmanager
-def hold(hardware: Hardware, shared: bool = False) -> Iterator[None]:
-    """The kernel frees the lock however its holder ends. `shared` is for work that is not timed."""
-    path = lock_folder() / f"kernelsweep-{hardware.uuid}.lock"
-    try:
+def hold(*devices: Hardware, shared: bool = False) -> Iterator[Hardware]:
+    """The first of these devices to be free. The kernel frees its lock however the holder ends.
+    `shared` is for work that is not timed."""
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    for attempt in itertools.count():
+        for device in devices:
+            with _lock_file(device).open("rb") as file:
+                try:
+                    fcntl.flock(file, mode | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield device
+                return
+        if not attempt:
+            print(f"Waiting for another job to finish with {devices[0].name}", file=sys.stderr)
+        time.sleep(RETRY_SECONDS)
+
+
+def _lock_file(device: Hardware) -> Path:
+    path = lock_folder() / f"kernelsweep-{device.uuid}.lock"
+    with suppress(FileExistsError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
         path.chmod(0o444)
-    except FileExistsError:
-        pass
-    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with path.open("rb") as file:
-        try:
-            fcntl.flock(file, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            print(f"Waiting for another job to finish with {hardware.name}", file=sys.stderr)
-            fcntl.flock(file, mode)
-        yield
+    return path

@@ -35,10 +35,11 @@ THREAD_VARIABLES = (
 
 
 class Worker:
-    """Hold the device's lock while this is open. A `name` gives a further worker."""
+    """Hold the device's lock while this is open. A `name` gives a worker of this job
+    alone."""
 
     def __init__(self, hardware: Hardware, cores: int, name: str = "") -> None:
-        self._hardware, self._cores = hardware, cores
+        self._hardware, self._cores, self._name = hardware, cores, name
         self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
         self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
         self._exit_file = self._socket.with_suffix(".exit")
@@ -68,7 +69,7 @@ class Worker:
 
     def close(self) -> None:
         """Leave the worker to the run's next job, if there can be one."""
-        if self._connection and OWNER_VARIABLE in os.environ:
+        if self._connection and OWNER_VARIABLE in os.environ and not self._name:
             with suppress(EOFError, ConnectionError):
                 self._connection.send(GOODBYE)
                 self._connection.recv()
@@ -76,6 +77,8 @@ class Worker:
             self._connection = None
         else:
             self.stop()
+            for file in (self._socket, self._exit_file):
+                file.unlink(missing_ok=True)
 
     def stop(self) -> None:
         if self._greeting and self._connection:

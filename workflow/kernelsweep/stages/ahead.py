@@ -138,7 +138,7 @@ def warm_libraries(pending: list[OperationJobs]) -> None:
                 for baseline in jobs.operation.baselines_on("gpu"):
                     executor.verify(problem, Entry(baseline, {}))
                 write_json(_warm_marker(jobs), None)
-        worker.stop()
+        worker.close()
 
     workers = min(run.cores * 3 // 4, len(cold) // 2)
     with locks.hold(hardware), ThreadPoolExecutor(workers) as threads:

@@ -23,8 +23,10 @@ from kernelsweep.targets import Target
 Rows = dict[str, list[Row]]  # by table
 
 
-def executor_for(run: Run, target: Target) -> AbstractContextManager[Executor]:
-    return open_executor(target.hardware(), run.cores, run.settings.timeout)
+def executor_for(
+    run: Run, target: Target, shared: bool = False
+) -> AbstractContextManager[Executor]:
+    return open_executor(target.candidates(), run.cores, run.settings.timeout, shared)
 
 
 def timed_problems(jobs: OperationJobs) -> list[Problem]:

@@ -63,7 +63,7 @@ def _prepare(
         for case in operation.cases("smoke", "gpu")
     ]
     calls: list[list[standalone.Call]] = []
-    with executor_for(jobs.run, jobs.target) as executor:
+    with executor_for(jobs.run, jobs.target, shared=True) as executor:
         for entry, _ in winners:
             calls.append([])
             admits = operation.implementations[entry.contender.name].admits
