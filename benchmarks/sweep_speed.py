@@ -86,8 +86,8 @@ def main(names: list[str]) -> None:
         for name, problem, (count, seconds, start) in zip(names, problems, own, strict=True):
             stock_count, stock_seconds = stock(problem)
             print(
-                f"{name}: kernelsweep {count} configurations in {seconds:.2f} s (after {start:.2f} s "
-                f"to start), stock {stock_count} in {stock_seconds:.1f} s: "
+                f"{name}: kernelsweep {count} configurations in {seconds:.2f} s "
+                f"(after {start:.2f} s to start), stock {stock_count} in {stock_seconds:.1f} s: "
                 f"{stock_seconds / seconds:.1f}x",
                 flush=True,
             )
