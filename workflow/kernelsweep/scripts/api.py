@@ -4,6 +4,7 @@ docs/kernel-tuner-scripts.md lists what differs."""
 import inspect
 import random
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -108,6 +109,8 @@ def tune_kernel(
         if Occasion.current().folder:
             rows.save_call(kernel, sweep)
 
+    for warning in sweep.warnings:
+        warnings.warn(warning, stacklevel=2)
     tried, best = results.conclude(sweep.trials, goals, metrics, quiet)
     env = {"iterations": int(iterations), "compiler_options": compiler_options}
     env |= sweep.environment | best

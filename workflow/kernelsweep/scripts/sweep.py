@@ -2,7 +2,6 @@
 
 import sys
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -43,6 +42,7 @@ class Sweep(ABC):
         self.request, self.space, self.environment, self.label = request, space, environment, label
         self.trials: list[Trial] = []
         self.foreign: set[int] = set()  # the ids of the trials that another tool measured
+        self.warnings: list[str] = []
         self._evaluating = 0.0
 
     @abstractmethod
@@ -96,7 +96,7 @@ class Sweep(ABC):
         if trials:
             first = f"{assignments(trials[0].config)}: {trials[0].status}: {trials[0].message}"
             count = f"{len(trials)} of {len(self.trials)} configurations {what}"
-            warnings.warn(f"{count}; {first}", stacklevel=4)
+            self.warnings.append(f"{count}; {first}")
 
 
 class Skipping(Sweep):
