@@ -123,6 +123,34 @@ def test_only_editing_what_a_script_read_runs_it_again(ran, monkeypatch):
     assert json.loads((project.folder / "my work/results.json").read_text())[0]["time"] == 6
 
 
+def test_a_killed_script_resumes(project):
+    project.write("cost.h", "#define WEIGHT 1\n")
+    project.write("add.c", ADD)
+    project.write(
+        "killed.py",
+        """
+        import os, signal
+        import numpy as np
+        from kernel_tuner import tune_kernel
+
+        def verify(answer, outputs):
+            print(file=open("verified.log", "a"))
+            if os.path.getsize("verified.log") == 3:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return True
+
+        arguments = [np.zeros(9, "f4"), np.ones(9, "f4"), 9]
+        tune_kernel("add", "add.c", 9, arguments, dict(FAULT=[0], COST=[1, 2, 3]), verify=verify)
+        """,
+    )
+    output = project.run("scripts", scripts="killed.py", operations="[]", status=1)
+    assert "killed from outside" in output
+    project.run("scripts", scripts="killed.py", operations="[]")
+    assert (project.folder / "verified.log").stat().st_size == 4
+    (stored,) = project.folder.glob("results/*/scripts/*")
+    assert len(json.loads(stored.read_text())["rows"]["calls"][0]["trials"]) == 3
+
+
 @pytest.mark.gpu
 def test_a_run_on_a_gpu_takes_host_functions_too(project):
     lay_out(project)

@@ -83,8 +83,17 @@ def tune_kernel(
     space = allowed_space(parameters, restrictions)
     sample = space.configs[0] if space.configs else {n: v[0] for n, v in parameters.items()}
     kernel = Kernel(
-        *(kernel_name, kernel_source, problem_size, (grid_div_x, grid_div_y, grid_div_z)),
-        *(block_size_names, lang, defines, smem_args, compiler, compiler_options, sample),
+        kernel_name,
+        kernel_source,
+        problem_size,
+        (grid_div_x, grid_div_y, grid_div_z),
+        block_size_names,
+        lang,
+        defines,
+        smem_args,
+        compiler,
+        compiler_options,
+        sample,
     )
     header = Recording("", kernel_name, rows.extents_of(problem_size), parameters, [])
     request = Request(space, how, metrics, quiet, cache_path(cache) if cache else None, header)
@@ -145,8 +154,17 @@ def run_kernel(
     arrays stay as they are. A fault of the kernel raises `RuntimeError`."""
     config = {name: plain(value) for name, value in params.items()}
     kernel = Kernel(
-        *(kernel_name, kernel_source, problem_size, (grid_div_x, grid_div_y, grid_div_z)),
-        *(block_size_names, lang, defines, smem_args, compiler, compiler_options, config),
+        kernel_name,
+        kernel_source,
+        problem_size,
+        (grid_div_x, grid_div_y, grid_div_z),
+        block_size_names,
+        lang,
+        defines,
+        smem_args,
+        compiler,
+        compiler_options,
+        config,
     )
     spellings.refuse_textures(texmem_args, kernel.cuda_text)
     try:

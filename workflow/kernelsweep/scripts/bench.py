@@ -181,7 +181,8 @@ class Bench(Executor):
     def _check_and_time(
         self, config: Config, candidate: Candidate, iterations: int, spent: dict[str, float]
     ) -> Trial:
-        operands, observed = self._arguments.of(config), {}
+        operands = self._arguments.of(config)
+        observed: Row = {}
         with _clocked(spent, "verification_time"):
             seconds = self._ask(workspace.first_call, self.problem, candidate)
             first = self._outputs(operands)

@@ -32,7 +32,7 @@ def script_files(patterns: Iterable[str]) -> dict[str, Path]:
     for pattern in patterns:
         named = Path(pattern).expanduser()
         matches = [] if named.exists() else sorted(glob.glob(str(named), recursive=True))  # noqa: PTH207
-        for path in map(Path, matches or [named]):
+        for path in map(Path, matches or [str(named)]):
             if path.is_dir():
                 raise InputError(f"scripts: {path} is a folder; name a script, or {path}/*.py")
             if not path.is_file():

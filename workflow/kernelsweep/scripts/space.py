@@ -65,8 +65,10 @@ def allowed_space(parameters: dict[str, list[Any]], restrictions: Any) -> Space:
     names = list(parameters)
     listed = restrictions if isinstance(restrictions, list | tuple) else [restrictions]
     checks = [(_as_function(each, names), each) for each in listed if each is not None]
-    configs = list(islice(_extend({}, list(parameters.items()), checks), MOST_COMBINATIONS + 1))
-    if len(configs) > MOST_COMBINATIONS:
+    plainly_too_many = not checks and math.prod(map(len, parameters.values())) > MOST_COMBINATIONS
+    allowed = _extend({}, list(parameters.items()), checks)
+    configs = [] if plainly_too_many else list(islice(allowed, MOST_COMBINATIONS + 1))
+    if plainly_too_many or len(configs) > MOST_COMBINATIONS:
         raise InputError(
             f"tune_params and restrictions allow more than {MOST_COMBINATIONS:,} configurations; "
             "list fewer values, or restrict them"
