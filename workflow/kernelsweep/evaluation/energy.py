@@ -99,7 +99,7 @@ class Sustained:
 def sustain(hardware: Hardware, step: Callable[[], float], least_seconds: float) -> Sustained:
     """Repeat the step until the counter has given a steady power."""
     ticks = counter_ticks(_reader(hardware))
-    steps = []
+    steps: list[tuple[float, float, float]] = []  # start, end and what it returned
     with ThreadPoolExecutor(1) as thread:
         now = time.monotonic()
         watching = thread.submit(

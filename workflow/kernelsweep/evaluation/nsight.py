@@ -7,6 +7,7 @@ import math
 import re
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -75,8 +76,9 @@ def read_launches(report: Path) -> list[Row]:
 def _figures(launch: dict[str, str]) -> Row:
     numbers = {name: number for name in launch if (number := _number(launch[name])) is not None}
     states = {match[1]: numbers[name] for name in numbers if (match := WARP_STATE.fullmatch(name))}
-    stalls = sorted((name for name in states if states[name] and name != ISSUING), key=states.get)
-    shares = {name: round(states[name] / sum(states.values()), 4) for name in stalls[::-1]}
+    stalls = Counter({name: cycles for name, cycles in states.items() if name != ISSUING})
+    total = sum(states.values())
+    shares = {name: round(n / total, 4) for name, n in stalls.most_common(MAIN_STALLS) if n}
     return {
         "kernel": launch.get("Kernel Name", "").partition("(")[0],
         **{
@@ -84,7 +86,7 @@ def _figures(launch: dict[str, str]) -> Row:
             for column, (metric, factor) in METRICS.items()
             if metric in numbers
         },
-        "stalls": json.dumps(dict(list(shares.items())[:MAIN_STALLS])),
+        "stalls": json.dumps(shares),
     }
 
 
