@@ -13,5 +13,7 @@ rule energy_job:
     output:
         "results/{device}/{operation}/energy-{key}.json",
     threads: ALONE
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} energy --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

@@ -13,5 +13,7 @@ rule profile_job:
     output:
         "results/{device}/{operation}/profile-{key}.json",
     threads: ALONE
+    resources:
+        **ON_DEVICE,
     shell:
         "{STAGE} profile --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
