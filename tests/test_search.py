@@ -233,6 +233,13 @@ def test_several_objectives_give_a_better_front_than_chance(strategy):
     assert on_front(strategy) > on_front("random_sample")
 
 
+def test_a_strategy_for_one_objective_follows_the_first():
+    def tried(*objectives):
+        return search(SPACE, evaluate, Search("simulated_annealing", {}, 20, None, objectives))
+
+    assert tried(SIZE, TIME) == tried(SIZE) != tried(TIME)
+
+
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5))))
 def test_the_front_holds_exactly_what_nothing_beats(pairs):

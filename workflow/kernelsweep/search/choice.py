@@ -20,7 +20,7 @@ from kernelsweep.search.strategies import LIMIT_OPTIONS, STRATEGIES, Search, che
 from kernelsweep.settings import Settings, choose
 
 WORDS = {"true": True, "false": False, "null": None, "none": None}
-BOUND_TO_THE_SPACE = ("x0", "order")
+BOUND_TO_THE_PROBLEM = ("x0", "order", "ref_dirs_list")
 
 
 def search_for(settings: Settings, objectives: Sequence[Objective] = (TIME,)) -> Search:
@@ -58,7 +58,7 @@ def rehearse(how: Search) -> None:
     """Only Kernel Tuner knows which values an option takes, so try them on a made-up space."""
     check_options(how)
     if how.is_built_in and (how.options or how.strategy in ("skopt", "pyatf_strategies")):
-        unbound = how.options.keys() - {*BOUND_TO_THE_SPACE, *LIMIT_OPTIONS, "fraction"}
+        unbound = how.options.keys() - {*BOUND_TO_THE_PROBLEM, *LIMIT_OPTIONS, "fraction"}
         options = {name: how.options[name] for name in unbound}
         configs = [{"a": a, "b": b} for a in range(24) for b in range(24)]
         search(

@@ -38,6 +38,7 @@ if _torch is None:
 MOST_REVISITS = 2000  # in a row, without a new configuration: the search has converged
 MOST_VAIN_STARTS = 3
 HUGE_COST = 1e20
+MULTI_OBJECTIVE = ("nsga2", "nsga3")
 COMMON_OPTIONS = {"x0", "searchspace_construction_options"}
 
 
@@ -182,14 +183,16 @@ def _tuning_options(
     if how.strategy == "bayes_opt":
         # Its usual method, multi-ultrafast, goes by the clock, and so could never be repeated.
         own.setdefault("method", "multi-fast")
+    single = how.is_built_in and how.strategy not in MULTI_OBJECTIVE
+    objectives = ledger.objectives[:1] if single else ledger.objectives
     return Options(
         tune_params=space.tune_params,
         restrictions=[],
         restrictions_unmodified=[],
         strategy=how.strategy,
         strategy_options=own,
-        objective=[each.column for each in ledger.objectives],
-        objective_higher_is_better=[each.maximize for each in ledger.objectives],
+        objective=[each.column for each in objectives],
+        objective_higher_is_better=[each.maximize for each in objectives],
         verbose=False,
         seed=random.getrandbits(32),
         metrics=None,
