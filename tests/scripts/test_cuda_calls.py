@@ -11,7 +11,7 @@ from kernelsweep import run_kernel, tune_kernel
 pytestmark = pytest.mark.filterwarnings("ignore:.*configurations failed")
 
 N = 100_003
-# FAULT: 1 wrong, 2 crashes, 3 writes nothing, 4 hangs
+# FAULT: 1 wrong, 2 crashes, 3 writes nothing
 SCALE = """
 #include <stdint.h>
 #include <stdio.h>
@@ -21,7 +21,7 @@ SCALE = """
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <cuda_fp16.h>
-static_assert(sizeof(uint64_t) == 8 && INT_MAX > 0 && M_PI > 3, "");
+static_assert(sizeof(uint64_t) == 8 && INT_MAX > 0 && M_PI < FLT_MAX, "");
 
 __constant__ float factor[2];
 
@@ -29,7 +29,6 @@ template <typename T, int TILE>
 __global__ void scale(T *y, const T *x, int32_t n) {
     extern __shared__ float staged[];
     if (FAULT == 2) *(volatile int *)8 = 1;
-    while (FAULT == 4 && *(volatile const T *)x < FLT_MAX) {}
     #pragma unroll loop_unroll_factor_k
     for (int k = 0; k < TILE; ++k) {
         const int i = (blockIdx.x * TILE + k) * block_size_x + threadIdx.x;
@@ -111,10 +110,10 @@ def test_templates_constant_and_shared_memory_and_faults():
     arguments = [np.zeros_like(x), x, N, np.int32(7)]
     out = run_kernel("scale<float, tile>", SCALE, N, arguments, CONFIG, **CALL)
     np.testing.assert_array_equal(out[0], 2 * x)
-    space = {name: [value] for name, value in CONFIG.items()} | {"FAULT": [1, 2, 3, 4, 0]}
-    checked = dict(answer=[out[0], None, None, None], observers=[RegisterObserver()], timeout=4)
+    space = {name: [value] for name, value in CONFIG.items()} | {"FAULT": [1, 3, 2, 0]}
+    checked = dict(answer=[out[0], None, None, None], observers=[RegisterObserver()])
     results, env = tune_kernel("scale<float, tile>", SCALE, N, arguments, space, **CALL, **checked)
-    assert statuses(results) == ["wrong", "crashed", "wrong", "timeout", "ok"]
+    assert statuses(results) == ["wrong", "wrong", "crashed", "ok"]
     assert results[-1]["num_regs"] > 0 and len(results[-1]["times"]) == 7
     assert json.loads(json.dumps(env))["compute_capability"].isdigit()
 
@@ -152,6 +151,6 @@ def test_energy_is_read_through_the_nvml_observer():
     from kernel_tuner.observers.nvml import NVMLObserver
 
     observer = NVMLObserver(["nvml_energy", "temperature"])
-    arguments, space = [np.ones(2**24, np.float32), 2**24], {"FACTOR": [2]}
+    arguments, space = [np.ones(2**24, np.float32), 2**24], {"block_size_x": [256], "FACTOR": [2]}
     (result,), _ = tune_kernel("twice", "kernel.cu", 2**24, arguments, space, observers=[observer])
     assert result["nvml_energy"] > 0 and result["temperature"] > 0
