@@ -94,4 +94,10 @@ def _symbol_of(name: str, symbols: list[str]) -> str:
         for symbol in symbols:
             if re.fullmatch(pattern, symbol):
                 return symbol
-    raise LaunchError(unknown_name("function", name, symbols[:20]))
+    raise LaunchError(unknown_name("function", name, map(_undecorated, symbols[:20])))
+
+
+def _undecorated(symbol: str) -> str:
+    if mangled := re.match(r"_Z(\d+)", symbol):
+        return symbol[mangled.end() :][: int(mangled[1])]
+    return symbol.rpartition("_MOD_")[2]
