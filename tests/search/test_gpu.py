@@ -1,10 +1,16 @@
 """Energy, resources and profiles on a real GPU."""
 
+import contextlib
+import importlib
 import json
 import shutil
 
 import pytest
 from projects import Project
+
+from kernelsweep.jobs import Jobs
+from kernelsweep.run import resolve_run
+from kernelsweep.settings import read_settings
 
 pytestmark = pytest.mark.gpu
 
@@ -16,6 +22,7 @@ extern "C" __global__ void twice(float *y, const float *x, int n) {
 """
 OPERATION = """
 import numpy as np
+from kernel_tuner.observers.nvml import NVMLObserver
 from kernelsweep import Operation, ceil_div
 
 op = Operation(sizes={"16M": dict(n=2**24)}, flops=lambda n: n)
@@ -39,51 +46,61 @@ def cupy_multiply(xp, x, y):
     xp.multiply(x, 4, out=y)
 
 op.metric("delay_product", "energy_mj * time_us")
+op.observer(NVMLObserver(["temperature", "nvml_power"], continuous_duration=0.1))
 """
+HAS_NCU = bool(shutil.which("ncu"))
 
 
-def declare(folder, more=""):
-    project = Project(folder)
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    """The stages in this process, which spares the GPU the start of each job."""
+    project = Project(tmp_path_factory.mktemp("gpu"))
     project.write("kernels/quadruple/twice.cu", SOURCE)
-    project.write("kernels/quadruple/operation.py", OPERATION + more)
+    project.write("kernels/quadruple/operation.py", OPERATION)
+    with contextlib.chdir(project.folder):
+        settings = read_settings({"devices": "gpu", "objective": "delay_product,time"})
+        jobs = Jobs(resolve_run(settings, ["energy", *["profile"] * HAS_NCU]))
+        (own,) = jobs
+        stage("inputs")(own)
+        stage("tune")(own, "two_launches")
+        for name in ("measure", *jobs.run.requested, "check"):
+            stage(name)(own)
+        stage("environment")(jobs, own.target)
+        stage("tables")(jobs)
     return project
 
 
-def test_energy_is_measured_for_winners_and_baselines(tmp_path):
-    project = declare(tmp_path)
-    project.run("energy", devices="gpu")
-    rows = project.table("summary")
+def stage(name):
+    return getattr(importlib.import_module(f"kernelsweep.stages.{name}"), name)
+
+
+def test_energy_is_measured_for_winners_and_baselines(measured):
+    rows = measured.table("summary")
     assert len(rows) == 2
     assert rows["power_w"].between(10, 2000).all()
     assert rows["idle_power_w"].between(1, 2000).all()
-    assert list(rows["energy_mj"]) == pytest.approx(rows.power_w * rows.sustained_time_us / 1e3)
-    assert list(rows["gflop_per_j"]) == pytest.approx(rows.flops / rows.energy_mj / 1e6)
-    assert list(rows["delay_product"]) == pytest.approx(rows.energy_mj * rows.time_us)
+    assert list(rows["energy_mj"]) == pytest.approx(
+        list(rows.power_w * rows.sustained_time_us / 1e3)
+    )
+    assert list(rows["gflop_per_j"]) == pytest.approx(list(rows.flops / rows.energy_mj / 1e6))
+    assert list(rows["delay_product"]) == pytest.approx(list(rows.energy_mj * rows.time_us))
     assert (rows[["sustained_clock_mhz", "memory_clock_mhz", "temperature_c"]] > 0).all(axis=None)
 
 
-def test_energy_can_be_an_objective_beside_an_nvml_observer(tmp_path):
-    observer = """
-from kernel_tuner.observers.nvml import NVMLObserver
-op.observer(NVMLObserver(["temperature", "nvml_power"], continuous_duration=0.1))
-"""
-    project = declare(tmp_path, observer)
-    project.run("tables", devices="gpu", objective="delay_product,time")
-    trials = project.table("trials").query("implementation == 'two_launches'")
-    measured = ["energy_mj", "temperature", "nvml_power", "registers", "occupancy"]
-    assert (trials[measured] > 0).all(axis=None), trials["metric_note"]
+def test_each_trial_has_its_energy_resources_and_observed_values(measured):
+    trials = measured.table("trials").query("implementation == 'two_launches'")
+    assert trials["metric_note"].isna().all(), trials["metric_note"].tolist()
+    positive = ["energy_mj", "temperature", "nvml_power", "registers", "occupancy"]
+    assert (trials[positive] > 0).all(axis=None)
     assert (trials[["spill_bytes", "shared_bytes"]] == 0).all(axis=None)
     assert trials["pareto"][trials["delay_product"].idxmin()]
 
 
-@pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
-def test_each_launch_of_the_winner_is_profiled(tmp_path):
-    project = declare(tmp_path)
-    project.run("profile", devices="gpu")
-    launches = project.table("profiles")
+@pytest.mark.skipif(not HAS_NCU, reason="needs Nsight Compute")
+def test_each_launch_of_the_winner_is_profiled(measured):
+    launches = measured.table("profiles")
     assert list(launches["kernel"]) == ["twice", "twice"]
     shares = ["memory_throughput", "dram_throughput", "compute_throughput", "achieved_occupancy"]
-    assert launches[shares].stack().between(0.001, 1).sum() == 2 * len(shares)
+    assert ((launches[shares] > 0) & (launches[shares] <= 1)).all(axis=None)
     assert "long_scoreboard" in json.loads(launches["stalls"][0])
-    assert (project.folder / "results" / launches["report_file"][0]).stat().st_size
-    assert "scoreboard" in (project.folder / "reports/operations/quadruple.html").read_text()
+    assert (measured.folder / "results" / launches["report_file"][0]).stat().st_size

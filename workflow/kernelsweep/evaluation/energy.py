@@ -17,12 +17,15 @@ from kernelsweep.evaluation.worker import PATIENCE_SECONDS
 from kernelsweep.machine import Hardware, ask_gpu, nvml
 from kernelsweep.records import Row
 
-SETTLE_SECONDS = 0.1  # of load, before the first tick that counts
-WINDOW_SECONDS = 0.19  # two ticks of the usual 100 ms
-LONGEST_SECONDS = 1.5  # of waiting for the power to be steady
-STEADY = 0.02  # between the two halves of the window
+# The counter steps on a steady beat, but a read can stall for 20 ms and see a step late.
+BEAT_SECONDS, MOST_LATENESS = 0.1, 0.03
 LONGEST_TICK_SECONDS = 2.0
 POLL_SECONDS = 5e-4
+
+SETTLE_SECONDS = 0.03  # of load, before the first tick that counts
+WINDOW_SECONDS = 0.19  # two beats
+STEADY = 0.02  # between the power in the two halves of the window
+LONGEST_SECONDS = 1.5  # of waiting for that
 # Long replays, so that the GPU hardly rests between them.
 EFFORT = replace(timing.FINAL["gpu"], sample_seconds=2.5e-3)
 
@@ -32,45 +35,48 @@ class NoReading(Exception):
 
 
 class Tick(NamedTuple):
-    at: float  # seconds
+    """A step of the counter: only at that moment is the energy known."""
+
+    seen_at: float
+    seconds: float  # by the counter's own beat, where it has the usual one
     joules: float
 
 
 def watts(ticks: Sequence[Tick]) -> float:
-    return (ticks[-1].joules - ticks[0].joules) / (ticks[-1].at - ticks[0].at)
+    return (ticks[-1].joules - ticks[0].joules) / (ticks[-1].seconds - ticks[0].seconds)
 
 
 def counter_ticks(read_joules: Callable[[], float]) -> Iterator[Tick]:
-    """The counter moves in steps, so only the moment of a step has a known energy."""
-    last, since = read_joules(), time.monotonic()
+    last = Tick(time.monotonic(), 0.0, read_joules())
     while True:
         time.sleep(POLL_SECONDS)
         joules, now = read_joules(), time.monotonic()
-        if joules < last or now - since > LONGEST_TICK_SECONDS:
+        waited = now - last.seen_at
+        if joules > last.joules:
+            on_beat = BEAT_SECONDS * round(waited / BEAT_SECONDS)
+            passed = on_beat if on_beat and abs(waited - on_beat) <= MOST_LATENESS else waited
+            last = Tick(now, last.seconds + passed, joules)
+            yield last
+        elif joules < last.joules or waited > LONGEST_TICK_SECONDS:
             raise NoReading("NVML's energy counter does not advance")
-        if joules > last:
-            last, since = joules, now
-            yield Tick(now, joules)
 
 
 def steady_window(ticks: Iterator[Tick], begun: float, least_seconds: float) -> list[Tick]:
-    """The first span of ticks, once the load has settled, whose halves agree. Failing that, the
-    later half of a longer run, over which the power limiter's swings even out."""
+    """The first span of ticks, once the load has settled, whose halves agree. Failing that, all
+    of a longer run, over which the power limiter's swings even out."""
     seen: list[Tick] = []
-    for tick in ticks:
-        if tick.at - begun < SETTLE_SECONDS:
-            continue
+    for tick in (each for each in ticks if each.seen_at - begun >= SETTLE_SECONDS):
         seen.append(tick)
-        starts = [at for at, early in enumerate(seen[:-2]) if tick.at - early.at >= least_seconds]
-        if not starts:
+        early = [each for each in seen[:-2] if tick.seconds - each.seconds >= least_seconds]
+        if not early:
             continue
-        window = seen[starts[-1] :]
+        window = seen[len(early) - 1 :]
         middle = len(window) // 2
         if abs(watts(window[: middle + 1]) / watts(window[middle:]) - 1) <= STEADY:
             return window
-        if tick.at - begun >= LONGEST_SECONDS:
+        if tick.seen_at - begun >= LONGEST_SECONDS:
             break
-    return seen[min(len(seen) // 2, starts[-1]) :]
+    return seen
 
 
 def _reader(hardware: Hardware) -> Callable[[], float]:
@@ -109,7 +115,8 @@ def sustain(hardware: Hardware, step: Callable[[], float], least_seconds: float)
             before, seconds, now = now, step(), time.monotonic()
             steps.append((before, now, seconds))
         window, conditions = watching.result()
-    inside = [each for each in steps if each[1] > window[0].at and each[0] < window[-1].at]
+    first, last = window[0].seen_at, window[-1].seen_at
+    inside = [each for each in steps if each[1] > first and each[0] < last]
     step_seconds = statistics.fmean(end - start for start, end, _ in inside)
     call_seconds = statistics.fmean(seconds for _, _, seconds in inside)
     return Sustained(watts(window), step_seconds, call_seconds, conditions)
