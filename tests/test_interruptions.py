@@ -64,8 +64,10 @@ def processes_in(folder):
 
 
 def job_in(folder):
-    jobs = [p for p in processes_in(folder) if "kernelsweep.stages" in p.info["cmdline"]]
-    return jobs[-1]
+    """The fork that does the work."""
+    forks = [p for p in processes_in(folder) if "kernelsweep.stages.forks" in p.info["cmdline"]]
+    (job,) = (fork for fork in forks if fork.parent() in forks)
+    return job
 
 
 def press_ctrl_c(run, folder):

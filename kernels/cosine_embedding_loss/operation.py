@@ -17,6 +17,7 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Pla
 from ..families import launch, losses
 
 EPSILON = 1e-12
+SHARES_PER_SM = 4  # splitting rows further than this only lengthens the collecting
 
 op = Operation(
     sizes={f"{R}x{D}": dict(R=R, D=D) for R, D in [(16, 65536), (4096, 4096), (262144, 256)]},
@@ -84,35 +85,27 @@ def plain(
 
 @op.cuda(
     "single_launch.cu",
-    tune=dict(
-        BLOCK=[512, 256, 1024],
-        LOADS=[2, 1, 4],
-        PASSES=[1, 2, 4],
-        BLOCKS_PER_SM=[4, 1, 2, 8, 16, 32],
-        STREAMING=[0, 1],
-        COLLECTOR=[1, 0],
-    ),
+    tune=losses.SINGLE_LAUNCH_SPACE
+    | dict(BLOCK=[256, 512], LOADS=[4, 2, 1], BLOCKS_PER_SM=[32, 4]),
+    where=losses.keeps_memory_busy,
 )
 def single_launch(
     plan: Plan, a: Buffer, b: Buffer, y: Buffer, loss: Buffer, device: Device, **tuning: Any
 ) -> None:
     """A row gets as many threads as its length can use, from part of a warp to several blocks."""
     (R, D), block = a.shape, tuning["BLOCK"]
-    width = math.gcd(launch.vector_width(4, a, b), D)
-    wanted = ceil_div(D, width * tuning["LOADS"] * tuning["PASSES"])  # threads a row
-    most_blocks = tuning["BLOCKS_PER_SM"] * device.multiprocessors
-    shares = min(ceil_div(wanted, block), most_blocks // R)
+    width = math.gcd(launch.vector_width(tuning["WIDEST_LOAD"], a, b), D)
+    wanted = ceil_div(D, width * tuning["LOADS"])  # threads a row
+    shares = min(ceil_div(wanted, block), SHARES_PER_SM * device.multiprocessors // R)
+    common = loss, a, b, y, R, D, tuning["margin"], scale_of(R, tuning["reduction"])
     if shares > 1:
-        kernel, spread, grid = f"few_rows<{width}>", shares, R * shares + 1
         boxes = plan.state((R * shares, 3), np.uint64)
+        plan.launch(f"few_rows<{width}>", *common, shares, boxes, grid=R * shares + 1, block=block)
     else:
         team = min(1 << (wanted - 1).bit_length(), block)
-        kernel = f"many_rows<{width}, {team}>"
-        spread = min(ceil_div(R, block // team), most_blocks)
-        grid = spread + tuning["COLLECTOR"]
-        boxes = plan.state(grid, np.uint64)
-    numbers = R, D, tuning["margin"], scale_of(R, tuning["reduction"])
-    plan.launch(kernel, loss, a, b, y, *numbers, spread, boxes, grid=grid, block=block)
+        blocks = min(ceil_div(R, block // team), tuning["BLOCKS_PER_SM"] * device.multiprocessors)
+        boxes = plan.state(blocks, np.uint64)
+        plan.launch(f"many_rows<{width}, {team}>", *common, boxes, grid=blocks + 1, block=block)
 
 
 @op.c("openmp.c", tune=losses.OPENMP_SPACE, where=launch.threads_fit)

@@ -29,12 +29,12 @@ __device__ __forceinline__ RowSums over_team(RowSums sums) {
 template <int WIDTH, int TEAM>
 __global__ void __launch_bounds__(BLOCK)
 many_rows(float* loss, const float* a, const float* b, const float* y, long long rows,
-          long long length, float margin, double scale, int readers, Message* boxes) {
+          long long length, float margin, double scale, Message* boxes) {
     constexpr int TEAMS = BLOCK / TEAM;
     const int member = threadIdx.x % TEAM;
-    float total = 0;
-    const long long start = blockIdx.x < readers ? blockIdx.x * TEAMS : rows;
-    for (long long first = start; first < rows; first += readers * TEAMS) {
+    ACCUMULATOR total = 0;
+    const long long start = is_collector() ? rows : blockIdx.x * TEAMS;
+    for (long long first = start; first < rows; first += senders() * TEAMS) {
         const long long row = first + threadIdx.x / TEAM;
         const bool leads = member == 0 && row < rows;
         const float label = leads ? __ldg(y + row) : 0;
@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(BLOCK)
 few_rows(float* loss, const float* a, const float* b, const float* y, long long rows,
          long long length, float margin, double scale, int shares, Message (*boxes)[3]) {
     constexpr long long TILE = BLOCK * LOADS;
-    if (blockIdx.x + 1 < gridDim.x) {
+    if (!is_collector()) {
         const long long start = blockIdx.x / shares * length;
         RowSums sums;
         for_each_pair<WIDTH, LOADS>(a + start, b + start, length,
@@ -69,7 +69,7 @@ few_rows(float* loss, const float* a, const float* b, const float* y, long long 
     }
 
     const int lane = threadIdx.x % WARP;
-    float total = 0;
+    ACCUMULATOR total = 0;
     for (int row = threadIdx.x / WARP; row < rows; row += BLOCK / WARP) {
         const float label = __ldg(y + row);
         RowSums whole;

@@ -14,15 +14,18 @@ from . import launch
 
 PLAIN_SPACE = dict(BLOCK=[256, 128, 512, 1024], BLOCKS=[1024, 256, 4096])
 SINGLE_LAUNCH_SPACE = dict(
-    BLOCK=[512, 256, 1024],
+    BLOCK=[512, 1024],
     WIDEST_LOAD=[4, 2],
-    LOADS=[2, 1, 4],
-    BLOCKS_PER_SM=[4, 1, 2, 8, 16, 32],
+    LOADS=[1, 2],
+    BLOCKS_PER_SM=[32, 128, 4],
     ACCUMULATOR=["float", "double"],
-    STREAMING=[0, 1],
-    COLLECTOR=[1, 0],
 )
 OPENMP_SPACE = dict(THREADS=launch.CPU_THREADS, WIDTH=[16, 4, 8, 32])
+
+
+def keeps_memory_busy(WIDEST_LOAD: int, LOADS: int) -> bool:
+    """With under 16 bytes of each array in flight, a thread waits more than it reads."""
+    return WIDEST_LOAD * LOADS >= 4
 
 
 def plan_plain(
@@ -40,9 +43,8 @@ def plan_single_launch(
     width, block = launch.vector_width(tuning["WIDEST_LOAD"], a, b), tuning["BLOCK"]
     needed = ceil_div(a.size, block * width * tuning["LOADS"])
     blocks = min(needed, tuning["BLOCKS_PER_SM"] * device.multiprocessors)
-    grid = blocks + tuning["COLLECTOR"]
-    arguments = loss, a, b, a.size, scale, blocks, plan.state(grid, np.uint64)
-    plan.launch(f"sum_terms<{width}>", *arguments, grid=grid, block=block)
+    arguments = loss, a, b, a.size, scale, plan.state(blocks, np.uint64)
+    plan.launch(f"sum_terms<{width}>", *arguments, grid=blocks + 1, block=block)
 
 
 @lru_cache(maxsize=1)

@@ -59,11 +59,11 @@ def plain(
     losses.plan_plain(plan, loss, a, b, scale_of(a.size, reduction), BLOCK, BLOCKS)
 
 
-@op.cuda("single_launch.cu", tune=losses.SINGLE_LAUNCH_SPACE)
+@op.cuda("single_launch.cu", tune=losses.SINGLE_LAUNCH_SPACE, where=losses.keeps_memory_busy)
 def single_launch(
     plan: Plan, a: Buffer, b: Buffer, loss: Buffer, reduction: str, **tuning: Any
 ) -> None:
-    """Wide loads, several in flight; the last block collects the sums of the others."""
+    """Wide loads, several in flight; one more block collects the sums of the others."""
     losses.plan_single_launch(plan, loss, a, b, scale_of(a.size, reduction), tuning)
 
 

@@ -4,47 +4,48 @@
 The other names are all that an `operation.py` needs.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from kernelsweep.backends.build import cache_folder
-from kernelsweep.device import Device
-from kernelsweep.errors import Unavailable
-from kernelsweep.operation import Array, Arrays, Generator, OneOf, Operation
-from kernelsweep.paths import SNAKEFILE
-from kernelsweep.plan import Buffer, Plan, TensorMap, ceil_div
-
 if TYPE_CHECKING:
-    from kernelsweep.application.kernel import load
-    from kernelsweep.scripts.api import run_kernel, tune_kernel
+    from kernelsweep.application.kernel import load as load
+    from kernelsweep.backends.build import cache_folder as cache_folder
+    from kernelsweep.device import Device as Device
+    from kernelsweep.errors import Unavailable as Unavailable
+    from kernelsweep.operation import Array as Array
+    from kernelsweep.operation import Arrays as Arrays
+    from kernelsweep.operation import Generator as Generator
+    from kernelsweep.operation import OneOf as OneOf
+    from kernelsweep.operation import Operation as Operation
+    from kernelsweep.paths import SNAKEFILE as SNAKEFILE
+    from kernelsweep.plan import Buffer as Buffer
+    from kernelsweep.plan import Plan as Plan
+    from kernelsweep.plan import TensorMap as TensorMap
+    from kernelsweep.plan import ceil_div as ceil_div
+    from kernelsweep.scripts.api import run_kernel as run_kernel
+    from kernelsweep.scripts.api import tune_kernel as tune_kernel
 
-__all__ = [
-    "SNAKEFILE",
-    "Array",
-    "Arrays",
-    "Buffer",
-    "Device",
-    "Generator",
-    "OneOf",
-    "Operation",
-    "Plan",
-    "TensorMap",
-    "Unavailable",
-    "cache_folder",
-    "ceil_div",
-    "load",
-    "run_kernel",
-    "tune_kernel",
-]
+# Each name is imported when it is first used, since every job starts by importing this package.
+_NAMES = {
+    "application.kernel": ("load",),
+    "backends.build": ("cache_folder",),
+    "device": ("Device",),
+    "errors": ("Unavailable",),
+    "operation": ("Array", "Arrays", "Generator", "OneOf", "Operation"),
+    "paths": ("SNAKEFILE",),
+    "plan": ("Buffer", "Plan", "TensorMap", "ceil_div"),
+    "scripts.api": ("run_kernel", "tune_kernel"),
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    """Every job imports this package, and none needs these."""
-    if name == "load":
-        from kernelsweep.application.kernel import load
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
 
-        return load
-    if name in ("run_kernel", "tune_kernel"):
-        from kernelsweep.scripts import api
 
-        return getattr(api, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

@@ -1,10 +1,8 @@
 """What the Snakefile needs: the run's jobs, and the command that starts one."""
 
-import atexit
 import logging
 import os
 import shlex
-import subprocess
 import sys
 import traceback
 from collections.abc import Mapping
@@ -77,16 +75,6 @@ def hush(workflow: Any) -> None:
     wanted = shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings
     if not wanted:
         logging.getLogger("snakemake.logging").addFilter(matters)
-
-
-def work_ahead(workflow: Any, jobs: Jobs) -> None:
-    """Only for GPUs on this machine: compilers would disturb the timing of a CPU."""
-    sweeps = sum(job.rule.name.endswith("tune_job") for job in workflow.dag.needrun_jobs())
-    on_gpus_here = all(target.driver for target in jobs.run.targets)
-    if on_gpus_here and workflow.local_exec and sweeps > 1 and jobs.run.cores > 2:
-        command = [*shlex.split(stage_command(jobs)), "ahead"]
-        quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        atexit.register(subprocess.Popen(command, **quiet).kill)
 
 
 def stage_command(jobs: Jobs) -> str:

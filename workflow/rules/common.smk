@@ -1,4 +1,4 @@
-from kernelsweep import closing, pipeline
+from kernelsweep import background, closing, pipeline
 from kernelsweep.jobs import KEY_LENGTH, TABLE_FILES
 from kernelsweep.placement import Placement
 

@@ -1,23 +1,6 @@
 #pragma once
 #include "vector.cuh"
 
-template <int WIDTH>
-__device__ __forceinline__ Vector<float, WIDTH> load_once(const float* address) {
-#if STREAMING >= 2
-    if constexpr (WIDTH == 4) {
-        Vector<float, 4> v;
-#if STREAMING == 2
-        asm("ld.global.nc.L1::no_allocate.L2::256B.v4.f32 {%0,%1,%2,%3}, [%4];"
-#else
-        asm("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];"
-#endif
-            : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3]) : "l"(address));
-        return v;
-    }
-#endif
-    return STREAMING ? load_streaming<WIDTH>(address) : load_vector<WIDTH>(address);
-}
-
 // Calls visit(a[i], b[i]) on this thread's share of n elements. At the vectors first, first + step,
 // ... it requests IN_FLIGHT vectors of each array, `gap` apart, before it uses one. The last
 // n % WIDTH elements go to the threads whose `first` is less than that.
@@ -32,8 +15,8 @@ __device__ __forceinline__ void for_each_pair(const float* a, const float* b, lo
         for (int k = 0; k < IN_FLIGHT; ++k) {
             const long long i = start + k * gap;
             if (i >= vectors) continue;
-            x[k] = load_once<WIDTH>(a + i * WIDTH);
-            y[k] = load_once<WIDTH>(b + i * WIDTH);
+            x[k] = load_streaming<WIDTH>(a + i * WIDTH);
+            y[k] = load_streaming<WIDTH>(b + i * WIDTH);
         }
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; ++k) {

@@ -3,15 +3,13 @@
 #include "loss/collect.cuh"
 #include "loss/pairs.cuh"
 
-// The first `readers` blocks take turns at tiles of the arrays. One more may do nothing but collect.
 template <int WIDTH>
 __global__ void __launch_bounds__(BLOCK)
-sum_terms(float* loss, const float* a, const float* b, long long n, double scale, int readers,
-          Message* boxes) {
+sum_terms(float* loss, const float* a, const float* b, long long n, double scale, Message* boxes) {
     constexpr long long TILE = BLOCK * LOADS;
     ACCUMULATOR sum = 0;
-    if (blockIdx.x < readers)
-        for_each_pair<WIDTH, LOADS>(a, b, n, blockIdx.x * TILE + threadIdx.x, BLOCK, readers * TILE,
-                                    [&](float x, float y) { sum += term(x, y); });
+    if (!is_collector())
+        for_each_pair<WIDTH, LOADS>(a, b, n, blockIdx.x * TILE + threadIdx.x, BLOCK,
+                                    senders() * TILE, [&](float x, float y) { sum += term(x, y); });
     collect_loss(loss, sum, scale, boxes);
 }

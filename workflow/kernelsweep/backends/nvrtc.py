@@ -42,6 +42,11 @@ def _include_flags() -> tuple[str, ...]:
     return tuple(f"-I{folder}" for folder in dict.fromkeys(folders) if folder)
 
 
+def preload() -> None:
+    _library()
+    _include_flags()
+
+
 def compile_to(build: Build, path: Path) -> Program:
     nvrtc, source = _library(), build.source
     texts = [text.encode() for _, text in source.headers]

@@ -76,9 +76,7 @@ class Server:
     def _serve_job(self, job: Connection) -> None:
         job.send(self._greeting)
         leaving = threading.Event()
-        threading.Thread(
-            target=_die_with, args=(os.dup(job.fileno()), leaving), daemon=True
-        ).start()
+        threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
         while (request := job.recv()) is not GOODBYE:
             job.send(self._answer(*request))
         leaving.set()
@@ -105,8 +103,8 @@ class Server:
             raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
 
 
-def _die_with(job: int, leaving: threading.Event) -> None:
-    """If the job is killed, its kernel must not stay on the device."""
+def die_with(job: int, leaving: threading.Event) -> None:
+    """If the job at the other end is killed, its work must not stay on the device."""
     hang_up = select.poll()
     hang_up.register(job, select.POLLRDHUP)
     hang_up.poll()

@@ -1,52 +1,10 @@
-"""Run one job. `snakemake -np` prints these commands, for a debugger or a profiler."""
-
-# Not typer: it would add a third to the start of every job.
-import argparse
-import importlib
 import sys
-from pathlib import Path
-from typing import Any
 
-from kernelsweep import closing
-from kernelsweep.errors import InputError, MachineError
-from kernelsweep.jobs import STAGES, Jobs
-from kernelsweep.run import Run
+from kernelsweep.stages import forks
 
+status = forks.delegate(sys.argv[1:])
+if status is None:
+    from kernelsweep.stages.command import main
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m kernelsweep.stages", description=__doc__)
-    parser.add_argument("stage", choices=STAGES)
-    parser.add_argument("--run", type=Path, required=True, help="the settings that Snakemake saved")
-    parser.add_argument("--device")
-    parser.add_argument("--operation")
-    parser.add_argument("--implementation")
-    parser.add_argument("--output", type=Path, help="refuse to write any other file")
-    return parser.parse_args()
-
-
-def run_job(job: argparse.Namespace) -> bool:
-    jobs = Jobs(Run.load(job.run))
-    subject: Any = jobs.of(job.device, job.operation) if job.operation else jobs
-    arguments: list[Any] = [job.implementation] if job.implementation else []
-    if job.device and not job.operation:
-        arguments = [jobs.run.target(job.device), *arguments]
-    if job.output and getattr(subject, job.stage)(*arguments) != job.output:
-        raise InputError("its files have changed since this run began; run again")
-    work = getattr(importlib.import_module(f"kernelsweep.stages.{job.stage}"), job.stage)
-    return work(subject, *arguments) is not False
-
-
-def main() -> int:
-    job = parse()
-    try:
-        return 0 if run_job(job) else 1
-    except (InputError, MachineError, OSError) as error:
-        name = " ".join(filter(None, [job.stage, job.operation, job.implementation]))
-        closing.say(job.run, [f"FAILED job {name}: {error}"])
-        return 1
-    except KeyboardInterrupt:
-        return 130
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    status = main(sys.argv[1:])
+sys.exit(status)
