@@ -12,22 +12,16 @@ from . import products
 Pair = tuple[int, int]
 
 WGMMA_SPACE = dict(
-    BM=[128, 256],
+    BM=[128, 256, 192],
     BN=[128, 256],
     STAGES=[4, 6],
     CLUSTER_M=[1, 2],
     CLUSTER_N=[1],
     HELD=[4],
-    CLUSTER_K=[1],
-    LEAD=[0],
-    EVERY_TILE=[0],
-    BUFFERS=[2],
-    DIRECT=[0],
-    AHEAD=[0],
     PRODUCERS=[1],
-    QUEUED=[1],
-    PERSISTENT=[1],
-    STREAMED=[0],
+    WARM=[0],
+    AHEAD=[0],
+    STREAMED=["none"],
     BAND=[1],
     SPLIT_K=[1],
 )

@@ -13,22 +13,16 @@ from . import ladder, products
 SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096, 8192)}
 SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
 WGMMA_SPACE = dict(
-    BM=[128, 256, 64],
-    BN=[256, 128, 64],
+    BM=[128, 64],
+    BN=[256, 128],
     STAGES=[4, 6, 8],
     CLUSTER_M=[2, 1],
-    CLUSTER_N=[1, 2],
+    CLUSTER_N=[1],
     HELD=[4],
-    CLUSTER_K=[1],
-    LEAD=[0],
-    EVERY_TILE=[0],
-    BUFFERS=[2],
-    DIRECT=[0],
-    AHEAD=[0],
     PRODUCERS=[1],
-    QUEUED=[1],
-    PERSISTENT=[1],
-    STREAMED=[0],
+    WARM=[0],
+    AHEAD=[0],
+    STREAMED=["none", "out"],
     BAND=[8],
     SPLIT_K=[1, 4],
 )

@@ -13,7 +13,7 @@ from . import products
 # Records what prepares the operands. It also receives the operation's arrays and dimensions,
 # `tile_n`, and `load_width`: the most neighbouring elements that one load takes.
 Describe = Callable[..., products.Product]
-Space = Mapping[str, Sequence[int]]
+Space = Mapping[str, Sequence[int | str]]
 
 MMA_SPACE = dict(BM=[128, 256], BN=[128, 256], WARP_N=[64, 32], STAGES=[3, 4], BAND=[8])
 
@@ -78,17 +78,14 @@ def add_wgmma(
     worthwhile: Callable[..., bool] = lambda **_: True,
 ) -> None:
     def fits(device: Device, **values: Any) -> bool:
-        bm, bn = values["BM"], values["BN"]
-        multicasts = values["CLUSTER_M"] * values["CLUSTER_N"] > 1
-        return (
-            bm * bn <= 128 * 256
-            and products.wgmma_shared_bytes(values) <= device.shared_bytes
-            and values["LEAD"] + values["QUEUED"] <= values["STAGES"]
-            and (
-                values["CLUSTER_K"] == 1 or (bm > 64 and not multicasts and values["SPLIT_K"] == 1)
-            )
-            and worthwhile(device=device, **values)
-        )
+        bm, bn, stages = values["BM"], values["BN"], values["STAGES"]
+        deeper = [each for each in space["STAGES"] if each > stages]
+        has_room = [
+            products.wgmma_shared_bytes(bm, bn, each) <= device.shared_bytes
+            for each in (stages, *deeper)
+        ]
+        deepest_ring = has_room[0] and not any(has_room[1:])
+        return bm * bn <= 128 * 256 and deepest_ring and worthwhile(device=device, **values)
 
     @op.cuda(source, tune=space, where=fits, arch="sm_90a")
     def wgmma(plan: Plan, device: Device, **values: Any) -> None:

@@ -1,7 +1,8 @@
 """Launches of the half-precision main loops in include/gemm, for matrices and convolutions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ BK = 64  # the depth of a step
 PACK = 8  # halves in a 16-byte load
 ROW_BYTES = 128
 CHUNK_ROWS = 16
-CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES
+CHUNK_BUFFER_BYTES = 2 * CHUNK_ROWS * ROW_BYTES  # for each consumer warp
 BARRIER_BYTES = 16  # for each stage
 PACK_THREADS = 256
 STEPS_LOST_TO_A_SPLIT = 4  # roughly what it costs to start a piece of work and to store its sums
@@ -146,23 +147,19 @@ def launch_mma(plan: Plan, product: Product, device: Device, config: dict[str, i
 
 
 def consumer_warps(BM: int) -> int:
-    return 4 if BM == 64 else 8
+    return 8 if BM == 256 else BM // 16
 
 
-def wgmma_shared_bytes(config: dict[str, int]) -> int:
-    bm, bn = config["BM"], config["BN"]
-    ring = config["STAGES"] * (stage_bytes(bm, bn) + BARRIER_BYTES)
-    inbox = (config["CLUSTER_K"] - 1) * (bm * bn * 2 + 2 * BARRIER_BYTES)
-    return ring + inbox + consumer_warps(bm) * config["BUFFERS"] * CHUNK_BYTES
+def wgmma_shared_bytes(BM: int, BN: int, STAGES: int) -> int:
+    ring = STAGES * (stage_bytes(BM, BN) + BARRIER_BYTES)
+    return ring + consumer_warps(BM) * CHUNK_BUFFER_BYTES
 
 
-def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str, int]) -> None:
+def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str, Any]) -> None:
     bm, bn, warps = config["BM"], config["BN"], consumer_warps(config["BM"])
     down, across = config["CLUSTER_M"], config["CLUSTER_N"]
     cluster = down * across
     clusters = device.multiprocessors // cluster
-    if config["CLUSTER_K"] > 1:
-        product = replace(product, k=ceil_div(product.k, 2))
     order = schedule(product, (bm * down, bn * across), config["BAND"], clusters, config["SPLIT_K"])
     plan.define(SPLITS=config["SPLIT_K"] > 1)
     partials = arrivals = None
@@ -170,27 +167,29 @@ def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str,
         partials = plan.scratch((order.split_tiles * cluster, order.splits, bm, bn), np.float32)
         arrivals = plan.state((order.split_tiles * cluster, warps), np.uint32)
 
-    if config["CLUSTER_K"] > 1:
-        cluster, clusters = 2, order.pieces
-    elif not config["PERSISTENT"]:
-        clusters = order.pieces
-
     out = product.out
     a_map = _load_map(plan, product.a, bm // across)
     aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
     scatters = product.scatters or not aligned
-    plan.require(not (scatters and config["DIRECT"]), "direct stores need aligned rows")
     # A kernel that scatters ignores the map, but a parameter cannot be left out.
     out_map = a_map if scatters else _tiled_map(plan, out, CHUNK_ROWS)
     plan.launch(
         f"product<{product.problem}>",
         *(a_map, _load_map(plan, product.b, bn // down), out_map),
         *(out if scatters else None, _extents(out)),
-        *(product.fields, order.fields, product.scale, int(product.relu), partials, arrivals),
-        *(config["STREAMED"], out),
+        *(product.fields, order.fields, product.scale, int(product.relu)),
+        struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out"))),
+        *(partials, arrivals),
+        *(
+            product.a.tensor,
+            _extents(product.a.tensor),
+            product.b.tensor,
+            _extents(product.b.tensor),
+        ),
+        config["AHEAD"],
         grid=min(order.pieces, clusters) * cluster,
         block=(warps + 4) * 32,
-        shared=wgmma_shared_bytes(config),
+        shared=wgmma_shared_bytes(bm, bn, config["STAGES"]),
         cluster=cluster if cluster > 1 else None,
         overlap=bool(plan.launches),
     )

@@ -9,6 +9,7 @@
 
 constexpr int CHUNK_ROWS = 16;
 constexpr int CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES;
+constexpr int CHUNK_BUFFERS = 2;
 
 // A lane's share of a chunk, finished and in the output's type.
 template <typename T> struct Chunk;
@@ -62,13 +63,13 @@ struct ChunkWriter {
     const TensorMap& map;
     T* scattered;  // the output, if its rows are unaligned or unevenly spaced; else the map serves
     const Extents& extents;
+    bool streamed;
     unsigned lane;
     unsigned buffer;
-    CachePolicy policy;
-    unsigned sent = 0;
+    unsigned both_buffers = buffer ^ (buffer + CHUNK_BYTES);  // toggles between the two
 
     __device__ unsigned free_buffer() const {
-        if (lane == 0) wait_for_tma_stores<BUFFERS - 1>();
+        if (lane == 0) wait_for_tma_stores<CHUNK_BUFFERS - 1>();
         __syncwarp();
         return buffer;
     }
@@ -77,8 +78,8 @@ struct ChunkWriter {
         fence_for_tma();
         __syncwarp();
         if (scattered) scatter(m, n);
-        else if (lane == 0) tma_store<Problem::ACCUMULATES>(map, problem.out(m, n), buffer, policy);
-        buffer += ++sent % BUFFERS ? CHUNK_BYTES : (1 - BUFFERS) * CHUNK_BYTES;
+        else if (lane == 0) tma_store<Problem::ACCUMULATES>(map, problem.out(m, n), buffer, streamed);
+        buffer ^= both_buffers;
     }
 
     __device__ void scatter(int m, int n) const {
@@ -101,35 +102,6 @@ struct ChunkWriter {
                 if constexpr (Problem::ACCUMULATES) atomicAdd(target + i, unit[i]);
                 else target[i] = unit[i];
             }
-        }
-    }
-};
-
-// Two blocks of a cluster share the k of a tile. A warp hands its sums to the same warp of the
-// other block, through an inbox in that block's shared memory.
-struct Inbox {
-    unsigned address;  // of the lane's first sums
-    Barrier filled;
-
-    template <int COUNT>
-    __device__ void send(const float (&sums)[COUNT], int rank) const {
-        const unsigned target = in_block(address, rank), landed = in_block(filled.address, rank);
-#pragma unroll
-        for (int i = 0; i < COUNT; i += 4)
-            asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
-                         " [%0], {%1, %2, %3, %4}, [%5];"
-                         ::"r"(target + i * WARP * 4), "f"(sums[i]), "f"(sums[i + 1]),
-                         "f"(sums[i + 2]), "f"(sums[i + 3]), "r"(landed) : "memory");
-    }
-
-    template <int COUNT>
-    __device__ void add_to(float (&sums)[COUNT]) const {
-        filled.wait(0);
-        const float4* received = static_cast<float4*>(__cvta_shared_to_generic(address));
-#pragma unroll
-        for (int i = 0; i < COUNT; i += 4) {
-            const float4 part = received[i / 4 * WARP];
-            sums[i] += part.x, sums[i + 1] += part.y, sums[i + 2] += part.z, sums[i + 3] += part.w;
         }
     }
 };

@@ -27,22 +27,6 @@ __device__ __forceinline__ void publish_barriers_to_cluster() {
                  "barrier.cluster.wait.aligned;" ::: "memory");
 }
 
-// The same in two halves, with work between them.
-__device__ __forceinline__ void offer_barriers_to_cluster() {
-    asm volatile("fence.mbarrier_init.release.cluster;"
-                 "barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
-}
-
-__device__ __forceinline__ void await_barriers_of_cluster() {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-}
-
-// The same place in another block of the cluster.
-__device__ __forceinline__ unsigned in_block(unsigned address, int rank) {
-    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
-    return address;
-}
-
 // Orders this thread's writes to shared memory before later reads by the TMA.
 __device__ __forceinline__ void fence_for_tma() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -87,71 +71,63 @@ __device__ __forceinline__ void prefetch(const TensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// What L2 is told about the lines of a transfer. Streamed ones are the first to be evicted.
-struct CachePolicy {
-    unsigned long long bits;
-
-    __device__ explicit CachePolicy(bool streamed = false) {
-        if (streamed) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(bits));
-        else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(bits));
-    }
-};
-
-// Brings a box into L2 only.
-__device__ __forceinline__ void prefetch(const TensorMap& map, Place at) {
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];"
-                 ::"l"(&map), "r"(at.column), "r"(at.row), "r"(at.plane) : "memory");
-}
-
-#define TMA_LOAD(shape, multicast) \
-    "cp.async.bulk.tensor." shape ".mbarrier::complete_tx::bytes" multicast ".L2::cache_hint"
+// The lines of a `streamed` transfer are the first that L2 evicts. Any other must go without a
+// hint: even evict_normal makes loads much slower where several blocks read the same lines.
+#define TMA(instruction, arguments)                                                          \
+    do {                                                                                     \
+        if (streamed)                                                                        \
+            asm volatile("{ .reg .b64 hint; createpolicy.fractional.L2::evict_first.b64 hint;" \
+                         instruction ".L2::cache_hint " arguments ", hint; }"                \
+                         ::OPERANDS : "memory");                                             \
+        else asm volatile(instruction " " arguments ";" ::OPERANDS : "memory");              \
+    } while (false)
+#define LOAD(shape) "cp.async.bulk.tensor." shape ".mbarrier::complete_tx::bytes"
 
 // With MULTICAST, the box lands in, and is counted by, each block whose bit is set in `blocks`.
 template <bool MULTICAST>
 __device__ __forceinline__ void tma_load(unsigned target, const TensorMap& map, Place at,
                                          Barrier landed, unsigned short blocks,
-                                         CachePolicy policy = CachePolicy()) {
+                                         bool streamed = false) {
 #define OPERANDS "r"(target), "l"(&map), "r"(landed.address), "r"(at.column), "r"(at.row), \
-                 "r"(at.plane), "h"(blocks), "l"(policy.bits)
+                 "r"(at.plane), "h"(blocks)
     if constexpr (MULTICAST)
-        asm volatile(TMA_LOAD("3d.shared::cluster.global", ".multicast::cluster")
-                     " [%0], [%1, {%3, %4, %5}], [%2], %6, %7;" ::OPERANDS : "memory");
-    else
-        asm volatile(TMA_LOAD("3d.shared::cluster.global", "")
-                     " [%0], [%1, {%3, %4, %5}], [%2], %7;" ::OPERANDS : "memory");
+        TMA(LOAD("3d.shared::cluster.global") ".multicast::cluster",
+            "[%0], [%1, {%3, %4, %5}], [%2], %6");
+    else TMA(LOAD("3d.shared::cluster.global"), "[%0], [%1, {%3, %4, %5}], [%2]");
 #undef OPERANDS
 }
 
 // The im2col mode: one tap of consecutive windows, across the ends of rows and of images.
 template <bool MULTICAST>
 __device__ __forceinline__ void tma_load(unsigned target, const TensorMap& map, Pixel at,
-                                         Barrier landed, unsigned short blocks, CachePolicy policy) {
+                                         Barrier landed, unsigned short blocks, bool streamed) {
     const unsigned short tap_x = at.tap_x, tap_y = at.tap_y;
 #define OPERANDS "r"(target), "l"(&map), "r"(landed.address), "r"(at.channel), "r"(at.x), \
-                 "r"(at.y), "r"(at.image), "h"(tap_x), "h"(tap_y), "h"(blocks), "l"(policy.bits)
+                 "r"(at.y), "r"(at.image), "h"(tap_x), "h"(tap_y), "h"(blocks)
     if constexpr (MULTICAST)
-        asm volatile(TMA_LOAD("4d.shared::cluster.global.im2col", ".multicast::cluster")
-                     " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8}, %9, %10;" ::OPERANDS : "memory");
+        TMA(LOAD("4d.shared::cluster.global.im2col") ".multicast::cluster",
+            "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8}, %9");
     else
-        asm volatile(TMA_LOAD("4d.shared::cluster.global.im2col", "")
-                     " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8}, %10;" ::OPERANDS : "memory");
+        TMA(LOAD("4d.shared::cluster.global.im2col"),
+            "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8}");
 #undef OPERANDS
 }
 
 // What lies outside the tensor is dropped.
 template <bool ADD>
 __device__ __forceinline__ void tma_store(const TensorMap& map, Place at, unsigned source,
-                                          CachePolicy policy) {
-#define OPERANDS "l"(&map), "r"(source), "r"(at.column), "r"(at.row), "r"(at.plane), "l"(policy.bits)
+                                          bool streamed = false) {
+#define OPERANDS "l"(&map), "r"(source), "r"(at.column), "r"(at.row), "r"(at.plane)
     if constexpr (ADD)
-        asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group"
-                     " [%0, {%2, %3, %4}], [%1];" ::OPERANDS : "memory");
-    else
-        asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
-                     " [%0, {%2, %3, %4}], [%1], %5;" ::OPERANDS : "memory");
+        TMA("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group",
+            "[%0, {%2, %3, %4}], [%1]");
+    else TMA("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group", "[%0, {%2, %3, %4}], [%1]");
 #undef OPERANDS
     asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
+
+#undef LOAD
+#undef TMA
 
 // Until all but this thread's last PENDING stores have read their shared memory.
 template <int PENDING>

@@ -1,5 +1,5 @@
 // The Hopper main loop. Blocks are persistent. One thread, the producer, keeps a ring of stages
-// filled through the TMA; one or two consumer warpgroups multiply them.
+// filled through the TMA; one to three consumer warpgroups multiply them.
 //
 // BM, BN                the tile of a block
 // STAGES                slices of BK in the ring
@@ -7,9 +7,6 @@
 //                       have in common, and multicast it
 // HELD                  chunks of a finished tile that wait in registers and leave during the next
 //                       tile, because L2 cannot take the results of all blocks at once
-// CLUSTER_K             2 lets a pair of blocks share the k of one tile
-// LEAD                  steps by which one consumer ends a tile ahead of the other
-// BUFFERS               chunks that a warp may have on their way out
 // SPLITS                whether some tiles are split along k
 #pragma once
 
@@ -18,19 +15,20 @@
 #include "overlap.cuh"
 
 constexpr int WARPGROUP = 4 * WARP;
-constexpr int CONSUMERS = BM == 64 ? 1 : 2;
+constexpr int CONSUMERS = BM == 256 ? 2 : BM / 64;
 constexpr int CONSUMER_WARPS = 4 * CONSUMERS;
 constexpr int SLABS = BM / 64 / CONSUMERS;  // of 64 rows, for each consumer
+constexpr int LEAD = CONSUMERS == 1 ? 0 : STAGES < 4 ? STAGES - 1 : 3;
 constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
-constexpr int INBOX_BYTES = CLUSTER_K > 1 ? BM * BN / 2 * sizeof(float) : 0;
 constexpr int A_BYTES = BM * ROW_BYTES;
 constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
 
-static_assert(BM == 64 || BM == 128 || BM == 256);
-static_assert(SLABS * BN <= 256, "the sums must fit in registers");
+static_assert(BM == 64 || BM == 128 || BM == 192 || BM == 256);
 static_assert(STAGES <= CONSUMER_WARPS + 4, "a warp makes the barriers of each stage");
-static_assert(LEAD + QUEUED <= STAGES, "or the leader would wait for a stage that the other still holds");
-static_assert(CLUSTER_K == 1 || (CLUSTER_K == 2 && CLUSTER == 1 && CONSUMERS == 2));
+static_assert(SLABS * BN <= 256, "the sums must fit in registers");
+
+// The tensors that L2 need not keep.
+struct Streamed { int a, b, out; };
 
 // Shared memory holds the stages, the chunk buffers, and two barriers for each stage.
 struct Ring {
@@ -41,14 +39,9 @@ struct Ring {
     __device__ unsigned a() const { return base + stage * STAGE_BYTES; }
     __device__ unsigned b() const { return a() + A_BYTES; }
     __device__ unsigned chunk_buffers(int warp) const {
-        return base + STAGES * STAGE_BYTES + warp * BUFFERS * CHUNK_BYTES;
+        return base + STAGES * STAGE_BYTES + warp * CHUNK_BUFFERS * CHUNK_BYTES;
     }
-    __device__ unsigned barriers() const { return chunk_buffers(CONSUMER_WARPS) + INBOX_BYTES; }
-    __device__ Inbox inbox(unsigned warp, unsigned lane) const {
-        return {chunk_buffers(CONSUMER_WARPS) + warp % 4 * INBOX_BYTES / 4 + lane * 16,
-                {barriers() + STAGES * 16 + warp % 4 * 8}};
-    }
-    __device__ Barrier full() const { return {barriers() + stage * 16}; }
+    __device__ Barrier full() const { return {chunk_buffers(CONSUMER_WARPS) + stage * 16}; }
     __device__ Barrier empty() const { return {full().address + 8}; }
     __device__ void advance() {
         if (++stage == STAGES) stage = 0, parity ^= 1;
@@ -61,20 +54,16 @@ __device__ __forceinline__ Work work_of_block(const Schedule& schedule, int piec
     Work work = schedule.work<BM * CLUSTER_M, BN * CLUSTER_N>(piece);
     work.m += block_rank() % CLUSTER_M * BM;
     work.n += block_rank() / CLUSTER_M * BN;
-    if constexpr (CLUSTER_K > 1) work.first_step = rank_in_cluster() * work.steps;
     return work;
 }
 
-__device__ __forceinline__ int first_piece() { return blockIdx.x / (CLUSTER * CLUSTER_K); }
-__device__ __forceinline__ int clusters() { return gridDim.x / (CLUSTER * CLUSTER_K); }
-
-// Bits that name the tensors which L2 need not keep.
-constexpr int STREAMED_A = 1, STREAMED_B = 2, STREAMED_OUT = 4;
+__device__ __forceinline__ int first_piece() { return blockIdx.x / CLUSTER; }
+__device__ __forceinline__ int clusters() { return gridDim.x / CLUSTER; }
 
 // Loads share `part` of PARTS of a tile. `locate` takes offsets along m or n, and along k.
 template <int ROWS, int PARTS, bool ALONG_K, typename Locate>
 __device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, Barrier full,
-                                           int part, unsigned short blocks, CachePolicy policy,
+                                           int part, unsigned short blocks, bool streamed,
                                            Locate locate) {
     constexpr int SHARE = ROWS / PARTS;
     constexpr int BOX = ALONG_K ? SHARE : SHARE % 64 ? SHARE & -SHARE : 64;  // within one slab
@@ -82,37 +71,38 @@ __device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, 
     for (int box = 0; box < SHARE; box += BOX) {
         const unsigned row = part * SHARE + box;
         const auto at = ALONG_K ? locate(row, 0) : locate(row / 64 * 64, row % 64);
-        tma_load<(PARTS > 1)>(tile + row * ROW_BYTES, map, at, full, blocks, policy);
+        tma_load<(PARTS > 1)>(tile + row * ROW_BYTES, map, at, full, blocks, streamed);
     }
 }
 
 template <bool LOADS_A, bool LOADS_B, typename Problem>
 __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const TensorMap& b,
                                         const Problem& problem, const Schedule& schedule,
-                                        int streamed) {
-    const CachePolicy a_policy(streamed & STREAMED_A), b_policy(streamed & STREAMED_B);
+                                        Streamed streamed) {
     const int row = block_rank() % CLUSTER_M, column = block_rank() / CLUSTER_M;
     constexpr int FIRST_COLUMN = (1 << CLUSTER_M) - 1;
     constexpr int FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
     const unsigned short same_a = FIRST_ROW << row, same_b = FIRST_COLUMN << column * CLUSTER_M;
 
-    bool backwards = false;
-    for (int piece = first_piece(); piece < schedule.pieces; piece += clusters()) {
+    // Every other tile runs backwards along k, and so starts on what L2 still holds.
+    int stride = BK;
+    for (int piece = first_piece(); piece < schedule.pieces; piece += clusters(), stride = -stride) {
         const Work work = work_of_block(schedule, piece);
-        const int steps = problem.steps(work), stride = backwards ? -BK : BK;
-        int k = (work.first_step + (backwards ? steps - 1 : 0)) * BK;
+        const int steps = problem.steps(work);
+        int k = (work.first_step + (stride < 0 ? steps - 1 : 0)) * BK;
         wait_for_previous_launch();  // which may prepare the operands
-        backwards = streamed & 8 && !backwards;
 #pragma unroll 1
         for (int step = 0; step < steps; ++step, k += stride) {
             ring.empty().wait(ring.parity ^ 1);  // passes at once on the first lap
             ring.full().arrive_expecting((LOADS_A * BM + LOADS_B * BN) * ROW_BYTES);
-            if constexpr (LOADS_A) load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
-                ring.a(), a, ring.full(), column, same_a, a_policy,
-                [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
-            if constexpr (LOADS_B) load_share<BN, CLUSTER_M, Problem::B_ALONG_K>(
-                ring.b(), b, ring.full(), row, same_b, b_policy,
-                [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
+            if constexpr (LOADS_A)
+                load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
+                    ring.a(), a, ring.full(), column, same_a, streamed.a,
+                    [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
+            if constexpr (LOADS_B)
+                load_share<BN, CLUSTER_M, Problem::B_ALONG_K>(
+                    ring.b(), b, ring.full(), row, same_b, streamed.b,
+                    [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
             ring.advance();
         }
     }
@@ -121,22 +111,33 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
         for (int i = 0; i < STAGES; ++i, ring.advance()) ring.empty().wait(ring.parity ^ 1);
 }
 
-// The blocks that share an operand each ask for a different part of its first AHEAD steps.
+template <int ROWS, bool ALONG_K, typename Locate>
+__device__ __forceinline__ void warm_tile(const half* tensor, const Extents& extents, Locate locate) {
+#pragma unroll
+    for (int i = 0; i < 2 * ROWS; i += CONSUMER_WARPS * WARP) {
+        const int row = (i + threadIdx.x) / 2, part = threadIdx.x % 2 * 32;
+        const auto at = ALONG_K ? locate(row, part) : locate(row / 64 * 64 + part, row % 64);
+        if (row < ROWS && extents.contains(at))
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(extents.address(tensor, at)));
+    }
+}
+
+// While the TMA fetches its descriptors, idle threads call the first steps' operands into L2.
+// Blocks that share an operand each take another step.
 template <typename Problem>
-__device__ __forceinline__ void warm_cache(const TensorMap& a, const TensorMap& b,
-                                           const Problem& problem, const Schedule& schedule) {
+__device__ __forceinline__ void warm_cache(const half* a, const Extents& a_extents, const half* b,
+                                           const Extents& b_extents, const Problem& problem,
+                                           const Schedule& schedule, int ahead) {
     const Work work = work_of_block(schedule, first_piece());
-    const int rows = schedule.last_band * schedule.band_rows.value + schedule.last_band_rows.value;
-    const int steps = min(AHEAD, problem.steps(work));
-    wait_for_previous_launch();
-#pragma unroll 1
-    for (int step = work.n / BN; step < steps; step += schedule.tile_columns)
-        for (int m = 0; m < (Problem::A_ALONG_K ? 1 : BM); m += 64)
-            prefetch(a, problem.a(work, work.m + m, (work.first_step + step) * BK));
-#pragma unroll 1
-    for (int step = work.m / BM; step < steps; step += rows)
-        for (int n = 0; n < (Problem::B_ALONG_K ? 1 : BN); n += 64)
-            prefetch(b, problem.b(work, work.n + n, (work.first_step + step) * BK));
+    const int a_step = unsigned(work.n) / BN, b_step = unsigned(work.m) / BM;
+    if (a_step < ahead)
+        warm_tile<BM, Problem::A_ALONG_K>(a, a_extents, [&](int m, int deeper) {
+            return problem.a(work, work.m + m, (work.first_step + a_step) * BK + deeper);
+        });
+    if (b_step < ahead)
+        warm_tile<BN, Problem::B_ALONG_K>(b, b_extents, [&](int n, int deeper) {
+            return problem.b(work, work.n + n, (work.first_step + b_step) * BK + deeper);
+        });
 }
 
 template <typename Problem>
@@ -162,6 +163,14 @@ __device__ __forceinline__ void release(Barrier empty, unsigned lane) {
     if (lane >= CLUSTER) return;
     if constexpr (CLUSTER > 1) empty.arrive_in_block(lane);
     else empty.arrive();
+}
+
+__device__ __forceinline__ void await_leader() {
+    asm volatile("bar.sync 1, %0;" ::"n"(CONSUMER_WARPS * WARP) : "memory");
+}
+
+__device__ __forceinline__ void let_followers_go() {
+    asm volatile("bar.arrive 1, %0;" ::"n"(CONSUMER_WARPS * WARP) : "memory");
 }
 
 // The chunks of a warp's part of a tile. The first few are held back.
@@ -212,33 +221,31 @@ struct Results {
 template <typename Problem>
 __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Problem> writer,
                                         Finish finish, const Schedule& schedule, float4* partials,
-                                        unsigned* arrivals, typename Problem::Output* direct) {
+                                        unsigned* arrivals) {
     constexpr int SUMS_OF_LANE = SLABS * BN / 2;
     const unsigned lane = writer.lane;
     Results<Problem> results{writer};
     float sums[SUMS_OF_LANE] = {};
-
-    const bool leads = warp / 4 == (CLUSTER_K > 1 ? rank_in_cluster() : 0);
 
     for (int piece = first_piece(); piece < schedule.pieces; piece += clusters()) {
         const Work work = work_of_block(schedule, piece);
         const int steps = writer.problem.steps(work);
         const int spacing = max(1, steps / (results.KEPT + 1));
         int next_send = spacing;
-        const bool staggered = LEAD && CONSUMERS > 1 && steps > STAGES &&
-                               (EVERY_TILE || piece + clusters() >= schedule.pieces);
-        const int yielding_step = staggered && !leads ? steps - LEAD : -1;
+        // No later tile hides the last one's results. So the first consumer has the tensor cores
+        // to itself for its last steps, and its results leave while the others catch up.
+        const bool staggered = LEAD && steps > STAGES && piece + clusters() >= schedule.pieces;
+        const int yielding_step = staggered && warp >= 4 ? steps - LEAD : -1;
 
         // One step's products are always queued behind those of the step before.
-        Barrier in_use, older;
+        Barrier in_use;
 #pragma unroll 1
         for (int step = 0; step < steps; ++step) {
-            if (LEAD && step == yielding_step) asm volatile("bar.sync 1, 256;" ::: "memory");
+            if (LEAD && step == yielding_step) await_leader();
             ring.full().wait(ring.parity);
             multiply_stage<Problem>(sums, ring, warp / 4, step > 0);
-            wgmma_wait<QUEUED>();
-            if (step >= QUEUED) release(QUEUED > 1 ? older : QUEUED ? in_use : ring.empty(), lane);
-            older = in_use;
+            wgmma_wait<1>();
+            if (step > 0) release(in_use, lane);
             in_use = ring.empty();
             ring.advance();
             if (results.KEPT && results.waiting && step + 1 == next_send) {
@@ -246,19 +253,13 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
                 next_send += spacing;
             }
         }
-        if (staggered && leads) asm volatile("bar.arrive 1, 256;" ::: "memory");
+        if (staggered && warp < 4) let_followers_go();
         wgmma_wait<0>();
         pin(sums);
-        if (QUEUED > 1 && steps > 1) release(older, lane);
-        if (QUEUED) release(in_use, lane);
+        release(in_use, lane);
         results.send_all_held();
 
         bool complete = true;
-        if constexpr (CLUSTER_K > 1) {
-            await_barriers_of_cluster();
-            if (leads) return ring.inbox(warp, lane).send(sums, rank_in_cluster() ^ 1);
-            ring.inbox(warp, lane).add_to(sums);
-        }
         if (SPLITS && !Problem::ACCUMULATES && work.split_tile >= 0) {
             const size_t slot = (work.split_tile * CLUSTER + block_rank()) * CONSUMER_WARPS + warp;
             complete = gather_splits(sums, partials + slot * schedule.splits * SUMS_OF_LANE / 4 * WARP,
@@ -266,19 +267,6 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         }
         results.m = work.m + warp / 4 * SLABS * 64 + warp % 4 * CHUNK_ROWS;
         results.n = work.n;
-#if DIRECT
-        if (piece + clusters() >= schedule.pieces && complete) {
-#pragma unroll
-            for (int i = 0; i < SUMS_OF_LANE; i += 2) {
-                const Place at = writer.problem.out(results.m + i / (BN / 2) * 64 + i % 4 * 4 + lane / 4,
-                                                    results.n + i % (BN / 2) / 4 * 8 + lane % 4 * 2);
-                if (writer.extents.contains(at))
-                    store_vector(writer.extents.address(direct, at),
-                                 Vector<typename Problem::Output, 2>{finish(sums[i]), finish(sums[i + 1])});
-            }
-            break;
-        }
-#endif
         results.take(sums, finish, complete);
     }
     results.send_all_held();
@@ -290,8 +278,9 @@ __global__ void __launch_bounds__((CONSUMERS + 1) * WARPGROUP, 1)
 product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
         const __grid_constant__ TensorMap out, typename Problem::Output* scattered,
         const __grid_constant__ Extents out_extents, const __grid_constant__ Problem problem,
-        const __grid_constant__ Schedule schedule, const float* scale, int relu, float4* partials,
-        unsigned* arrivals, int streamed, typename Problem::Output* direct) {
+        const __grid_constant__ Schedule schedule, const float* scale, int relu, Streamed streamed,
+        float4* partials, unsigned* arrivals, const half* a_tensor, const __grid_constant__ Extents a_extents,
+        const half* b_tensor, const __grid_constant__ Extents b_extents, int ahead) {
     extern __shared__ __align__(1024) unsigned char shared[];
     // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
     const Ring ring{__shfl_sync(ALL_LANES, unsigned(__cvta_generic_to_shared(shared)), 0)};
@@ -304,30 +293,25 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
         at.empty().expect_arrivals(CLUSTER * CONSUMER_WARPS);
         fence_for_tma();
     }
-    if (CLUSTER_K > 1 && warp < 4 && elect_one()) {
-        ring.inbox(warp, 0).filled.expect_arrivals(1);
-        ring.inbox(warp, 0).filled.arrive_expecting(INBOX_BYTES / 4);
-    }
-    if constexpr (CLUSTER_K > 1) offer_barriers_to_cluster();
+    if (WARM == 1 && warp < CONSUMER_WARPS) warm_cache(a_tensor, a_extents, b_tensor, b_extents, problem, schedule, ahead);
     if constexpr (CLUSTER > 1) publish_barriers_to_cluster();
     else __syncthreads();
-    allow_next_launch();
 
     if (warp >= CONSUMER_WARPS) {
-        if constexpr (CONSUMERS > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if constexpr (CONSUMERS > 1)
+            asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));
         if (warp == CONSUMER_WARPS && elect_one())
             produce<true, PRODUCERS == 1>(ring, a, b, problem, schedule, streamed);
-        if constexpr (AHEAD > 0)
-            if (warp == CONSUMER_WARPS + 2 && elect_one()) warm_cache(a, b, problem, schedule);
         if (PRODUCERS > 1 && warp == CONSUMER_WARPS + 1 && elect_one())
             produce<false, true>(ring, a, b, problem, schedule, streamed);
-        if constexpr (CLUSTER_K > 1) await_barriers_of_cluster();
     } else {
-        if constexpr (CONSUMERS > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        if (WARM == 2) warm_cache(a_tensor, a_extents, b_tensor, b_extents, problem, schedule, ahead);
+        if constexpr (CONSUMERS > 1)
+            asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));
         if (threadIdx.x == 0) prefetch(out);
-        const ChunkWriter<Problem> writer{problem, out, scattered, out_extents, lane,
-                                          ring.chunk_buffers(warp), CachePolicy(streamed & STREAMED_OUT)};
+        const ChunkWriter<Problem> writer{problem, out, scattered, out_extents, streamed.out != 0,
+                                          lane, ring.chunk_buffers(warp)};
         wait_for_previous_launch();
-        consume(ring, warp, writer, Finish(scale, relu), schedule, partials, arrivals, direct);
+        consume(ring, warp, writer, Finish(scale, relu), schedule, partials, arrivals);
     }
 }
