@@ -118,9 +118,7 @@ __device__ constexpr double POLYNOMIAL[] = {{{polynomial}}};
 
 @op.cuda(
     fused_source,
-    tune=dict(
-        BLOCK=[256, 512], TILE=[2, 1, 4], UNROLL=[4, 2], TABLE_BITS=[8, 6, 4], RESIDENT=[1, 2]
-    ),
+    tune=dict(BLOCK=[256, 512], TILE=[2, 1, 4], UNROLL=[4], TABLE_BITS=[8, 6, 4], RESIDENT=[1, 2]),
 )
 def fused(
     plan: Plan,

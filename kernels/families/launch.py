@@ -20,8 +20,8 @@ def vector_width(widest: int, *buffers: Buffer) -> int:
     return min(widest, *(buffer.alignment // buffer.dtype.itemsize for buffer in buffers))
 
 
-def read_ahead(source: Buffer, grid: tuple[int, ...], kib: int, burst: int = 1) -> np.void:
-    """The `ReadAhead` of read_ahead.cuh, `kib` KiB ahead of the blocks. Negative is off."""
+def read_ahead(source: Buffer, grid: tuple[int, ...], kib: int) -> np.void:
+    """The `ReadAhead` of read_ahead.cuh, `kib` KiB ahead of the blocks. Zero turns it off."""
     share = 128 * ceil_div(source.nbytes, 128 * math.prod(grid))
-    nbytes = source.nbytes // 16 * 16 if kib >= 0 and source.alignment >= 16 else 0
-    return np.void(struct.pack("qiiii", nbytes, share, 1024 * kib // share, burst, 0))
+    nbytes = source.nbytes // 16 * 16 if kib and source.alignment >= 16 else 0
+    return np.void(struct.pack("qii", nbytes, share, 1024 * kib // share))

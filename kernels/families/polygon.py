@@ -12,9 +12,9 @@ SIZES = {"20M": dict(n=2 * 10**7, sides=600)}
 SMOKE_SIZES = {"200k": dict(n=200_000, sides=600)}
 EDGE_SIZES: list[dict[str, object]] = [
     dict(n=1, sides=3),
-    dict(n=70_001, sides=601),
-    dict(n=10_007, sides=1501, outline="tangled"),
-    dict(n=20_003, sides=23, outline="lattice"),
+    dict(n=20_001, sides=601),
+    dict(n=307, sides=1101, outline="tangled"),
+    dict(n=5003, sides=23, outline="lattice"),
     dict(n=1000, sides=5, outline="flat"),
 ]
 EDGE_TOLERANCE = 1e-6

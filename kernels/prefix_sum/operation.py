@@ -54,11 +54,7 @@ def plain(plan: Plan, sums: Buffer, values: Buffer, BLOCK: int) -> None:
 @op.cuda(
     "single_pass.cu",
     tune=dict(
-        BLOCK=[256, 128, 512],
-        LOADS=[8, 12, 16],
-        WINDOWS=[2, 1, 4],
-        STREAMING=[0, 1],
-        AHEAD_KIB=[-1],
+        BLOCK=[128, 256], LOADS=[16, 8], WINDOWS=[2], STREAMING=[1, 0], AHEAD_KIB=[4096, 0, 8192]
     ),
     arch="sm_80",
 )

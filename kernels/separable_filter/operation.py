@@ -11,10 +11,11 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_div
 
 from ..families import images, launch
 
+COLUMN_ITEMS = 8  # rows of output for a thread of the wide column pass
 PASSES = {"row": dict(fh=1, fw=17), "column": dict(fh=17, fw=1), "chain": dict(fh=17, fw=17)}
 
 op = Operation(
@@ -27,7 +28,7 @@ op = Operation(
     },
     cpu_sizes={"chain 1024": dict(h=1024, w=1024, fh=17, fw=17)},
     edge_sizes=[
-        dict(h=1, w=1, fh=17, fw=17),
+        dict(h=1, w=1, fh=4, fw=6),
         dict(h=131, w=260, fh=17, fw=17),
         dict(h=70, w=1030, fh=1, fw=3),
         dict(h=67, w=131, fh=5, fw=1),
@@ -103,13 +104,8 @@ def plain(
 
 @op.cuda(
     "wide.cu",
-    tune=dict(
-        BX=[32], BY=[4, 8], ROW_ITEMS=[1], COLUMN_ITEMS=[8, 4], STAGED=[1, 0], AHEAD_KIB=[2048, -1]
-    ),
-    where=lambda BX, BY, COLUMN_ITEMS, STAGED, fh: (
-        64 <= BX * BY <= 512 and (not STAGED or fused_fits(BX, BY, COLUMN_ITEMS, fh))
-    ),
-    arch="sm_80",
+    tune=dict(BX=[32, 64, 128], BY=[4, 2, 8], ROW_ITEMS=[1, 2], AHEAD_KIB=[1024, 2048, 0]),
+    where=lambda BX, BY: 128 <= BX * BY <= 256,
 )
 def wide(
     plan: Plan,
@@ -120,11 +116,10 @@ def wide(
     BX: int,
     BY: int,
     ROW_ITEMS: int,
-    COLUMN_ITEMS: int,
     AHEAD_KIB: int,
 ) -> None:
     """16-byte loads straight into registers, for four columns of several rows a thread."""
-    plan.define(FH=column.size, FW=row.size)
+    plan.define(FH=column.size, FW=row.size, COLUMN_ITEMS=COLUMN_ITEMS)
     for target, source, weights in passes(plan, out, image, row, column):
         name, items = ("row", ROW_ITEMS) if weights.shape[0] == 1 else ("column", COLUMN_ITEMS)
         h, w = target.shape
@@ -134,16 +129,16 @@ def wide(
         plan.launch(kernel, target, source, weights, h, w, ahead, grid=grid, block=(BX, BY))
 
 
-def fused_fits(BX: int, BY: int, COLUMN_ITEMS: int, fh: int) -> bool:
-    return (BY * COLUMN_ITEMS + fh - 1) * BX * 4 <= images.STATIC_SHARED_FLOATS
+def fused_fits(BX: int, BY: int, ITEMS: int, fh: int, fw: int) -> bool:
+    floats = (BY * ITEMS + fh - 1) * 4 * (BX + ceil_div(fw - 1, 4))
+    return 128 <= BX * BY <= 512 and floats <= images.STATIC_SHARED_FLOATS
 
 
 @op.cuda(
     "fused.cu",
-    tune=dict(
-        BX=[32, 16], BY=[8, 4, 16], ROW_ITEMS=[2, 1, 3], COLUMN_ITEMS=[8, 4], AHEAD_KIB=[2048]
-    ),
+    tune=dict(BX=[16, 32], BY=[8, 16, 4], ITEMS=[8, 4, 2]),
     where=fused_fits,
+    arch="sm_80",
 )
 def fused(
     plan: Plan,
@@ -153,16 +148,14 @@ def fused(
     column: Buffer,
     BX: int,
     BY: int,
-    COLUMN_ITEMS: int,
-    AHEAD_KIB: int,
+    ITEMS: int,
 ) -> None:
-    """Both passes in one launch: the image between them never leaves shared memory."""
+    """One launch on tiles in shared memory, which the image between the passes never leaves."""
     h, w = out.shape
     plan.define(FH=column.size, FW=row.size)
     kernel = f"both_passes<{images.row_width(out, image)}>"
-    grid = images.tiles(h, w, BY * COLUMN_ITEMS, BX * 4)
-    ahead = launch.read_ahead(image, grid, AHEAD_KIB)
-    plan.launch(kernel, out, image, row, column, h, w, ahead, grid=grid, block=(BX, BY))
+    grid = images.tiles(h, w, BY * ITEMS, BX * 4)
+    plan.launch(kernel, out, image, row, column, h, w, grid=grid, block=(BX, BY))
 
 
 @op.c(

@@ -9,6 +9,8 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Pla
 
 from ..families import cublas, images, launch
 
+BLOCK_OVERHEAD = 48  # the values of k that take as long as the start and end of a block
+
 op = Operation(
     sizes={"4096": dict(m=4096, n=4096, k=4096)},
     smoke_sizes={"256": dict(m=256, n=256, k=256)},
@@ -57,8 +59,9 @@ def stage_bytes(BM: int, BN: int, BK: int) -> int:
 
 
 def pipeline_fits(BM: int, BN: int, BK: int, TM: int, TN: int, STAGES: int, device: Device) -> bool:
+    """256 threads, and a main loop of at most 2048 multiply-adds, for the instruction cache."""
     in_shared = STAGES * stage_bytes(BM, BN, BK) <= device.shared_bytes
-    return in_shared and TM * TN <= 128 and BM * BN // (TM * TN) <= 256
+    return in_shared and BM * BN == 256 * TM * TN and 1024 <= BK * TM * TN <= 2048
 
 
 def last_wave(tiles: int, slots: int, steps: int, overhead: int) -> tuple[int, int]:
@@ -73,16 +76,15 @@ def last_wave(tiles: int, slots: int, steps: int, overhead: int) -> tuple[int, i
 @op.cuda(
     "pipelined.cu",
     tune=dict(
-        BM=[128, 256],
-        BN=[128, 256],
-        BK=[16, 8],
-        TM=[8, 16],
-        TN=[8, 16],
+        BM=[128],
+        BN=[256, 128],
+        BK=[8, 16, 32],
+        TM=[8],
+        TN=[16, 8],
         LANES_M=[8, 4],
         STAGES=[3],
         ORDER=[1, 0],
-        COPY_AT=[0],
-        OVERHEAD=[3],
+        COPY_AT=[1],
     ),
     where=pipeline_fits,
     arch="sm_80",
@@ -93,7 +95,6 @@ def pipelined(
     b: Buffer,
     c: Buffer,
     device: Device,
-    OVERHEAD: int,
     BM: int,
     BN: int,
     BK: int,
@@ -105,7 +106,7 @@ def pipelined(
     (m, k), n = a.shape, b.shape[1]
     across, down = images.tiles(m, n, BM, BN)
     slots = device.multiprocessors * 2**15 // (BM * BN)  # the sums fill half of the registers
-    parts, cut = last_wave(across * down, slots, ceil_div(k, BK), OVERHEAD * 16 // BK)
+    parts, cut = last_wave(across * down, slots, ceil_div(k, BK), BLOCK_OVERHEAD // BK)
     whole = across * down - parts
     if parts:
         plan.zero(c[whole // across * BM :])
@@ -137,7 +138,7 @@ def split_operands(plan: Plan, a: Buffer, b: Buffer) -> list[tuple[Buffer, Buffe
 
 @op.cuda(
     "split_fp16.cu",
-    tune=dict(PERIOD=[4, 2, 8], STAGES=[6, 4, 7], CLUSTER=[1, 2]),
+    tune=dict(PERIOD=[4, 2, 8], STAGES=[6], CLUSTER=[2, 1]),
     arch="sm_90a",
     unit="tensor_fp16",
 )

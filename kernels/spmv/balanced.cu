@@ -3,7 +3,6 @@
 // memory, so as much of x as fits is kept there.
 #include "async_copy.cuh"
 #include "mailbox.cuh"
-#include "read_ahead.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 
@@ -161,12 +160,6 @@ multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col
         copy_async<WIDTH>(cache + i, x + i);
     commit_copies();
     load_batch(begin);
-    // Keeps memory busy while the block fills its cache and looks for its rows.
-    const int ahead = min(PREFETCH, end - begin - BATCH) / WIDTH * sizeof(Floats);
-    if (lane == 0) {
-        prefetch_to_l2(col + begin + BATCH, ahead);
-        prefetch_to_l2(val + begin + BATCH, ahead);
-    }
     const int first_row = warp == 0 ? 0 : row_of(begin, ptr, rows);
     const int first_row_begin = ptr[first_row], first_row_end = ptr[first_row + 1];
     RowWindow window(y, ptr, rows, first_row);

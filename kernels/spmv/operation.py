@@ -86,7 +86,7 @@ def plain(
 
 @op.cuda(
     "balanced.cu",
-    tune=dict(BLOCK=[1024, 512], LOADS=[2, 1, 4], CACHE_KIB=[227, 195, 163, 99], PREFETCH=[0, 512]),
+    tune=dict(BLOCK=[1024, 512], LOADS=[2, 1], CACHE_KIB=[227, 195, 163, 99]),
     where=lambda CACHE_KIB, device: device.shared_bytes >= CACHE_KIB * 1024,
     arch="sm_80",
 )

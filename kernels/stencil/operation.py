@@ -54,36 +54,14 @@ def plain(plan: Plan, x: Buffer, y: Buffer, h: int, w: int, BX: int, BY: int) ->
 
 @op.cuda(
     "wide.cu",
-    tune=dict(
-        BX=[32, 128],
-        BY=[4, 8],
-        ITEMS=[1, 2],
-        STREAMING=[0],
-        LOAD=[0],
-        FILL=[0],
-        FETCH_POLICY=[0],
-        AHEAD_KIB=[-1, 2048],
-        BURST=[1],
-        PAD_KIB=[0],
-    ),
-    where=images.block_fits,
+    tune=dict(BX=[64, 32], BY=[8, 4, 16], ITEMS=[2, 1], AHEAD_KIB=[0, 2048]),
 )
-def wide(
-    plan: Plan,
-    x: Buffer,
-    y: Buffer,
-    BX: int,
-    BY: int,
-    ITEMS: int,
-    AHEAD_KIB: int,
-    BURST: int,
-    PAD_KIB: int,
-) -> None:
+def wide(plan: Plan, x: Buffer, y: Buffer, BX: int, BY: int, ITEMS: int, AHEAD_KIB: int) -> None:
     """16-byte accesses, and rows in registers that serve as each other's neighbours."""
     (h, w), width = x.shape, images.row_width(x, y)
     grid = images.tiles(max(h - 2, 1), w, BY * ITEMS, BX * width)
-    arguments = (y, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB, BURST))
-    plan.launch(f"diffuse<{width}>", *arguments, grid=grid, block=(BX, BY), shared=1024 * PAD_KIB)
+    arguments = (y, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB))
+    plan.launch(f"diffuse<{width}>", *arguments, grid=grid, block=(BX, BY))
 
 
 @op.opencl("strips.cl", tune=dict(BLOCK=[256], ITEMS=[1, 4, 8]))

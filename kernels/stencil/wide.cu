@@ -3,19 +3,6 @@
 #include "read_ahead.cuh"
 
 template <int WIDTH>
-__device__ __forceinline__ Vector<float, WIDTH> load_cells(const float* address) {
-    if constexpr (WIDTH < 4 || LOAD == 0) return load_vector<WIDTH>(address);
-    else {
-        Vector<float, 4> v;
-#define OUT : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3]) : "l"(address)
-        if (LOAD == 1) asm("{ .reg .b64 p; createpolicy.fractional.L2::evict_first.b64 p; ld.global.nc.L2::cache_hint.v4.f32 {%0,%1,%2,%3}, [%4], p; }" OUT);
-        if (LOAD == 2) asm("ld.global.nc.L2::256B.v4.f32 {%0,%1,%2,%3}, [%4];" OUT);
-        if (LOAD == 3) asm("{ .reg .b64 p; createpolicy.fractional.L2::evict_unchanged.b64 p; ld.global.nc.L2::cache_hint.v4.f32 {%0,%1,%2,%3}, [%4], p; }" OUT);
-        return v;
-    }
-}
-
-template <int WIDTH>
 __global__ void __launch_bounds__(BX * BY)
 diffuse(float* __restrict__ y, const float* __restrict__ x, int h, int w, ReadAhead ahead) {
     ahead.fetch(x);
@@ -28,13 +15,12 @@ diffuse(float* __restrict__ y, const float* __restrict__ x, int h, int w, ReadAh
     float west[ITEMS], east[ITEMS];
 #pragma unroll
     for (int j = 0; j < ITEMS + 2; ++j)
-        cells[j] = load_cells<WIDTH>(row_of(x, min(top + j - 1, h - 1), w) + left);
+        cells[j] = load_vector<WIDTH>(row_of(x, min(top + j - 1, h - 1), w) + left);
 #pragma unroll
     for (int j = 0; j < ITEMS; ++j) {
         const float* own = row_of(x, min(top + j, h - 1), w) + left;
         west[j] = __ldg(first ? own : own - 1);
         east[j] = __ldg(last ? own : own + WIDTH);
-        if (FILL && (first || last)) asm volatile("prefetch.global.L2 [%0];" ::"l"(y + (own - x)));
     }
 
 #pragma unroll
@@ -48,10 +34,7 @@ diffuse(float* __restrict__ y, const float* __restrict__ x, int h, int w, ReadAh
         }
         float* target = row_of(y, top + j, w) + left;
         const bool inside = top + j < h - 1;
-        if (inside && !first && !last) {
-            if (STREAMING) store_streaming(target, means);
-            else store_vector(target, means);
-        }
+        if (inside && !first && !last) store_vector(target, means);
 #pragma unroll
         for (int i = 0; i < WIDTH; ++i)
             if (inside && (first || last) && 0 < left + i && left + i < w - 1) target[i] = means[i];

@@ -56,12 +56,21 @@ def tiled(plan: Plan, x: Buffer, out: Buffer, h: int, w: int, BX: int, BY: int, 
     plan.launch("transpose", out, x, h, w, grid=grid, block=(BX, BY))
 
 
+def wide_fits(BLOCK: int, TILE_H: int, TILE_W: int, WRITE_ORDER: int, AHEAD_KIB: int) -> bool:
+    squares = TILE_H * TILE_W // 16
+    return BLOCK <= squares <= min(2 * BLOCK, 512) and not (WRITE_ORDER and AHEAD_KIB)
+
+
 @op.cuda(
     "wide.cu",
     tune=dict(
-        BLOCK=[256, 128], TILE_H=[64], TILE_W=[64, 128], WRITE_ORDER=[0, 1], AHEAD_KIB=[-1, 2048]
+        BLOCK=[256, 128, 512],
+        TILE_H=[64, 128],
+        TILE_W=[64, 32, 128],
+        WRITE_ORDER=[1, 0],
+        AHEAD_KIB=[0, 2048],
     ),
-    where=lambda BLOCK, TILE_H, TILE_W: 16 * BLOCK <= TILE_H * TILE_W <= min(32 * BLOCK, 8192),
+    where=wide_fits,
 )
 def wide(
     plan: Plan,
@@ -73,53 +82,29 @@ def wide(
     WRITE_ORDER: int,
     AHEAD_KIB: int,
 ) -> None:
-    """16-byte accesses throughout, and blocks in the order of the output."""
+    """16-byte accesses throughout, with blocks in the order of the input or of the output."""
     h, w = x.shape
     grid = images.tiles(w, h, TILE_W, TILE_H) if WRITE_ORDER else images.tiles(h, w, TILE_H, TILE_W)
     arguments = (out, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB))
     plan.launch(f"transpose<{images.row_width(x, out)}>", *arguments, grid=grid, block=BLOCK)
 
 
-def skewed_fits(
-    BLOCK: int, TILE_H: int, TILE_W: int, ALIGN: int, WRITE_ORDER: int, AHEAD_KIB: int
-) -> bool:
-    floats = (TILE_H + ALIGN) * (TILE_W + 1)
-    whole = (TILE_H + ALIGN) % (BLOCK // 32) == 0
-    return (
-        whole
-        and floats <= min(images.STATIC_SHARED_FLOATS, 48 * BLOCK)
-        and (not WRITE_ORDER or AHEAD_KIB < 0)
-    )
+def skewed_fits(BLOCK: int, TILE_H: int, TILE_W: int, ALIGN: int) -> bool:
+    return (TILE_H + ALIGN) % (BLOCK // 32) == 0 and 8 * BLOCK <= TILE_H * TILE_W <= 32 * BLOCK
 
 
 @op.cuda(
     "skewed.cu",
-    tune=dict(
-        BLOCK=[256],
-        TILE_H=[64, 128],
-        TILE_W=[64, 32],
-        ALIGN=[8, 16],
-        WRITE_ORDER=[0, 1],
-        AHEAD_KIB=[-1, 2048],
-    ),
+    tune=dict(BLOCK=[256, 512], TILE_H=[64, 128], TILE_W=[64, 32], ALIGN=[16, 8]),
     where=skewed_fits,
 )
 def skewed(
-    plan: Plan,
-    x: Buffer,
-    out: Buffer,
-    BLOCK: int,
-    TILE_H: int,
-    TILE_W: int,
-    ALIGN: int,
-    WRITE_ORDER: int,
-    AHEAD_KIB: int,
+    plan: Plan, x: Buffer, out: Buffer, BLOCK: int, TILE_H: int, TILE_W: int, ALIGN: int
 ) -> None:
     """Tiles with ragged ends, so that writes are aligned even where the rows are not."""
     h, w = x.shape
-    grid = images.tiles(h + ALIGN - 1, w, TILE_H, TILE_W)
-    arguments = (out, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB))
-    plan.launch("transpose", *arguments, grid=grid[::-1] if WRITE_ORDER else grid, block=BLOCK)
+    grid = images.tiles(w, h + ALIGN - 1, TILE_W, TILE_H)
+    plan.launch("transpose", out, x, h, w, grid=grid, block=BLOCK)
 
 
 @op.c(

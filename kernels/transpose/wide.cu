@@ -15,7 +15,7 @@ transpose(float* __restrict__ out, const float* __restrict__ x, int h, int w, Re
     const auto turned = [&](int j, int run) -> Run& {
         return tile[j][run ^ (j / WIDTH % (32 / WIDTH))];
     };
-    // Consecutive blocks go down the input, and so write along the output's rows.
+    // With WRITE_ORDER, consecutive blocks go down the input, and so write along the output's rows.
     const int top = (WRITE_ORDER ? blockIdx.x : blockIdx.y) * TILE_H;
     const int left = (WRITE_ORDER ? blockIdx.y : blockIdx.x) * TILE_W;
     ahead.fetch(x);

@@ -47,12 +47,16 @@ class Mirror:
             )
         self._memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
 
+    def place(self, buffer: Buffer, copy: int) -> tuple[cl.Buffer, int]:
+        """The memory, and the byte of it at which the buffer starts."""
+        return self._memory, self._region.start(copy) - buffer.skew + buffer.offset
+
     def part(self, buffer: Buffer, copy: int) -> cl.Buffer:
         alignment = self._queue.device.mem_base_addr_align // 8
         if buffer.offset % alignment:
             raise Unavailable(f"OpenCL can slice {buffer.name} only every {alignment} bytes")
-        start = self._region.start(copy) - buffer.skew + buffer.offset
-        return self._memory.get_sub_region(start, max(buffer.nbytes, 1))
+        memory, start = self.place(buffer, copy)
+        return memory.get_sub_region(start, max(buffer.nbytes, 1))
 
     def push(self) -> None:
         for start, original, on_host in self._pieces():
@@ -137,8 +141,8 @@ class OpenClPlan(Runnable):
         except cl.Error as error:
             raise Crashed(f"the OpenCL device failed: {error}") from error
 
-    def _part(self, buffer: Buffer, copy: int) -> cl.Buffer:
-        return self._mirrors[buffer.name].part(buffer, copy)
+    def _place(self, buffer: Buffer, copy: int) -> tuple[cl.Buffer, int]:
+        return self._mirrors[buffer.name].place(buffer, copy)
 
     def _prepare(self, step: Step, copy: int) -> Enqueue:
         match step:
@@ -146,12 +150,15 @@ class OpenClPlan(Runnable):
                 items = tuple(map(operator.mul, step.grid, step.block))
                 kernel = self._kernel(step, copy)
                 return partial(cl.enqueue_nd_range_kernel, self._queue, kernel, items, step.block)
+            # NVIDIA's runtime is not safe with sub-buffers in these two.
             case Zero(target):
-                zeros = self._part(target, copy), np.zeros(1, np.uint8), 0, target.nbytes
-                return partial(cl.enqueue_fill_buffer, self._queue, *zeros)
+                (memory, start), zero = self._place(target, copy), np.zeros(1, np.uint8)
+                arguments = memory, zero, start, target.nbytes
+                return partial(cl.enqueue_fill_buffer, self._queue, *arguments)
             case Copy(target, source):
-                ends = self._part(target, copy), self._part(source, copy)
-                return partial(cl.enqueue_copy, self._queue, *ends, byte_count=target.nbytes)
+                (to, start), (origin, first) = self._place(target, copy), self._place(source, copy)
+                span = dict(dst_offset=start, src_offset=first, byte_count=target.nbytes)
+                return partial(cl.enqueue_copy, self._queue, to, origin, **span)
         raise LaunchError("clusters, cooperative launches and plan.constant exist only in CUDA")
 
     def _kernel(self, launch: Launch, copy: int) -> cl.Kernel:
@@ -194,7 +201,7 @@ class OpenClPlan(Runnable):
             case cl.LocalMemory() if space == SPACE.LOCAL:
                 return argument
             case Buffer() | None if space in (SPACE.GLOBAL, SPACE.CONSTANT):
-                return argument and self._part(argument, copy)
+                return argument and self._mirrors[argument.name].part(argument, copy)
             case int() | float() | np.generic() if space == SPACE.PRIVATE:
                 return _number(argument, declared)
         raise TypeError(f"a {type(argument).__name__} does not fit")
