@@ -130,7 +130,11 @@ def plain(plan: Plan, beam: Buffer, BLOCK: int, **arrays: Buffer) -> None:
     launch_beam(plan, beam, arrays, BLOCK)
 
 
-@op.cuda("two_units.cu", tune=dict(BLOCK=[128, 64, 256], TEAM=[4, 8], BY_POLYNOMIAL=[1, 2, 3]))
+@op.cuda(
+    "two_units.cu",
+    tune=dict(BLOCK=[64, 128, 256], TEAM=[8, 4], BY_POLYNOMIAL=[2, 1, 3]),
+    where=lambda TEAM, BY_POLYNOMIAL: 2 * BY_POLYNOMIAL < TEAM,
+)
 def two_units(plan: Plan, beam: Buffer, BLOCK: int, **arrays: Buffer) -> None:
     """Most sines come from the special function unit, the rest from polynomials alongside it."""
     launch_beam(plan, beam, arrays, BLOCK)

@@ -1,7 +1,7 @@
 #include "sky.cuh"
 
 constexpr int THREADS = ROWS * SPLIT;
-constexpr int IN_FLIGHT = TERMS;
+constexpr int IN_FLIGHT = 10;  // terms whose gains a thread loads together
 constexpr int BATCH = 256;  // sources in shared memory
 
 // |sin(h) / h|. The hardware's sine has an absolute error, so small angles take the series.

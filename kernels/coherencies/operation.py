@@ -129,9 +129,7 @@ def plain(
     plan.launch("predict", *arguments(arrays), n_channels, n_stations, grid=grid, block=BLOCK)
 
 
-@op.cuda(
-    "channels.cu", tune=dict(CHANNELS=[5, 2, 10], ROWS=[32, 64], SPLIT=[4, 2, 6, 8], TERMS=[10])
-)
+@op.cuda("channels.cu", tune=dict(CHANNELS=[5, 10], ROWS=[64, 96], SPLIT=[2, 3, 5]))
 def channels(
     plan: Plan,
     n_channels: int,

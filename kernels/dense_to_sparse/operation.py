@@ -46,7 +46,7 @@ def plain(
     plan.launch("compress", rows, columns, table, ends, n, window, grid=blocks, block=BLOCK)
 
 
-@op.cuda("scatter.cu", tune=dict(BLOCK=[256, 128, 512], LOADS=[2, 1], STRIPES=[32, 8]))
+@op.cuda("scatter.cu", tune=dict(BLOCK=[256, 512], LOADS=[1, 2], STRIPES=[128, 8], TOGETHER=[4, 2]))
 def scatter(
     plan: Plan,
     rows: Buffer,
@@ -59,13 +59,15 @@ def scatter(
     STRIPES: int,
 ) -> None:
     """One streaming read hands each link to both of its hits; the segments are then sorted."""
-    partners, taken = plan.scratch(columns.size, np.int32), plan.state(n, np.uint32)
+    partners, taken = plan.scratch(columns.size, np.int32), plan.state(n, np.int32)
     blocks = STRIPES * ceil_div(table.size, 16 * LOADS * BLOCK * STRIPES)
     plan.launch(
         "scatter", rows, partners, taken, table, ends, n, table.size, grid=blocks, block=BLOCK
     )
     blocks = max(ceil_div(columns.size, BLOCK), 1)
-    plan.launch("order", columns, rows, partners, ends, columns.size, grid=blocks, block=BLOCK)
+    plan.launch(
+        "order", columns, taken, rows, partners, ends, columns.size, grid=blocks, block=BLOCK
+    )
 
 
 @op.baseline(on="gpu", capture=False)

@@ -27,11 +27,12 @@ SIZES: dict[str, Any] = dict(
         dict(nodes=1, elements=1, edges=1, levels=4, real="float32"),
         dict(nodes=53, elements=101, edges=157, levels=47, real="float32"),
         dict(nodes=53, elements=101, edges=157, levels=48, real="float32"),
-        dict(nodes=53, elements=101, edges=157, levels=48, real="float64"),
+        dict(nodes=53, elements=101, edges=157, levels=108, real="float64"),
         dict(nodes=19, elements=31, edges=43, levels=301, real="float64"),
     ],
 )
 PLAIN_SPACE = dict(BLOCK=range(32, 1025, 32), ITEMS=[1, 2, 4], INDEX=["int", "unsigned"])
+SLICE_BYTES = [384, 128]  # under a node; 128 is a line of the cache
 
 
 def real_type(real: str) -> str:
@@ -79,38 +80,40 @@ def launch_by_column(
     plan.launch(name, columns, *arguments, levels, grid=count, block=block)
 
 
-def launch_by_vector(
+def _define_slices(plan: Plan, columns: Buffer, slice_bytes: int) -> tuple[int, int]:
+    """Sets the macros of ocean_slices.cuh. Returns the runs in a slice and the number of slices."""
+    count, levels = columns.shape[:2]
+    plan.require(columns.size < 2**31, "indices have 32 bits")
+    run = math.gcd(levels, 16 * count * levels // columns.nbytes)
+    together = min(slice_bytes // columns.dtype.itemsize, levels)
+    plan.define(REAL=C_TYPES[columns.dtype.name], LEVELS=levels, RUN=run, SLICE=together)
+    return together // run, ceil_div(levels, together)
+
+
+def launch_by_run(
+    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int, slice_bytes: int
+) -> None:
+    """A thread for each 16 bytes of `columns`, or for fewer if their length demands it.
+
+    The grid covers `slice_bytes` under every node before it goes deeper.
+    """
+    count, (runs, slices) = columns.shape[0], _define_slices(plan, columns, slice_bytes)
+    grid = ceil_div(count * runs, block), slices
+    plan.launch(kernel, columns, *arguments, count, grid=grid, block=block)
+
+
+def launch_staged(
     plan: Plan,
     kernel: str,
     columns: Buffer,
     *arguments: Buffer,
     block: int,
-    vectors: int,
-    slice_bytes: int = 0,
-    packing: int = 0,
+    group: int,
+    slice_bytes: int,
 ) -> None:
-    """A thread for `vectors` runs of 16 bytes of `columns`, or less if their length demands it.
-
-    The grid covers `slice_bytes` of every node's column, or all of it, before it goes deeper.
-    """
+    """A warp for each slice of `group` columns."""
     count, levels = columns.shape[:2]
-    plan.require(columns.size < 2**31, "indices have 32 bits")
-    width = math.gcd(levels, 16 * count * levels // columns.nbytes)
-    together = min(slice_bytes // columns.dtype.itemsize or levels, levels)
-    plan.define(REAL=C_TYPES[columns.dtype.name], LEVELS=levels, RUN=width, SLICE=together)
-    grid = ceil_div(count * together // width, block * vectors), ceil_div(levels, together)
-    plan.define(PACKING=packing)
-    if not packing:
-        plan.launch(kernel, columns, *arguments, count, 0, grid=grid, block=block)
-        return
-    first, second, *rest = arguments
-    nodes = first.shape[0]
-    packed = plan.scratch(nodes * 2 * together, first.dtype)
-    wide = 1 if levels * first.dtype.itemsize % 16 else 16 // first.dtype.itemsize
-    for part in range(grid[1]):
-        blocks = ceil_div(nodes * together // wide, 256)
-        plan.launch(
-            "pack", packed, first, second, nodes, part, grid=blocks, block=256, overlap=part > 0
-        )
-        sources = packed, packed[together:], *rest
-        plan.launch(kernel, columns, *sources, count, part, grid=grid[0], block=block, overlap=True)
+    plan.require(levels * columns.dtype.itemsize % 32 == 0, "columns must be multiples of 32 bytes")
+    _, slices = _define_slices(plan, columns, slice_bytes)
+    grid = ceil_div(count, block // 32 * group), slices
+    plan.launch(kernel, columns, *arguments, count, grid=grid, block=block)

@@ -7,6 +7,7 @@ Step a2 of the flux-corrected transport in FESOM2, as ported by ESiWACE (fesom2-
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 from types import ModuleType
 
 import numpy as np
@@ -55,56 +56,32 @@ def reference(
     return dict(bounds=xp.where(ocean.layers(xp, counts, levels)[..., None], extremes, bounds))
 
 
+OPERANDS = itemgetter("bounds", "upper", "lower", "corners", "counts")
+
+
 @op.cuda(
     "plain.cu", tune=dict(ocean.PLAIN_SPACE, STORE_WIDTH=[1, 2]), where=ocean.block_fits_column
 )
-def plain(
-    plan: Plan,
-    bounds: Buffer,
-    upper: Buffer,
-    lower: Buffer,
-    corners: Buffer,
-    counts: Buffer,
-    BLOCK: int,
-) -> None:
+def plain(plan: Plan, BLOCK: int, **arrays: Buffer) -> None:
     """A block for each triangle."""
-    ocean.launch_by_column(plan, "extremes", bounds, upper, lower, corners, counts, block=BLOCK)
+    ocean.launch_by_column(plan, "extremes", *OPERANDS(arrays), block=BLOCK)
+
+
+@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
+def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+    """16 bytes of output a thread, a slice of levels at a time, whose nodes the cache can hold."""
+    ocean.launch_by_run(plan, "extremes", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
 @op.cuda(
-    "flat.cu",
-    tune=dict(
-        BLOCK=[256, 128],
-        VECTORS=[1, 2],
-        SLICE_BYTES=[128, 0, 64],
-        MERGE=[32],
-        STREAMING=[1],
-        GATHERING=[0],
-        PACKING=[0],
-    ),
+    "staged.cu",
+    tune=dict(BLOCK=[128, 64], GROUP=[4, 2], SLICE_BYTES=ocean.SLICE_BYTES),
+    arch="sm_90",
 )
-def flat(
-    plan: Plan,
-    bounds: Buffer,
-    upper: Buffer,
-    lower: Buffer,
-    corners: Buffer,
-    counts: Buffer,
-    BLOCK: int,
-    VECTORS: int,
-    SLICE_BYTES: int,
-    PACKING: int,
-) -> None:
-    """A vector of levels a thread; streaming stores leave the cache to the gathered nodes."""
-    arrays = bounds, upper, lower, corners, counts
-    ocean.launch_by_vector(
-        plan,
-        "extremes",
-        *arrays,
-        block=BLOCK,
-        vectors=VECTORS,
-        slice_bytes=SLICE_BYTES,
-        packing=PACKING,
+def staged(plan: Plan, BLOCK: int, GROUP: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+    """The copy engine fetches the very sectors that hold layers, which halves the excess read."""
+    ocean.launch_staged(
+        plan, "extremes", *OPERANDS(arrays), block=BLOCK, group=GROUP, slice_bytes=SLICE_BYTES
     )
 
 

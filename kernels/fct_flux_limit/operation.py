@@ -9,6 +9,7 @@ Step b3 (horizontal) of the flux-corrected transport in FESOM2, as ported by ESi
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 from types import ModuleType
 
 import numpy as np
@@ -57,56 +58,30 @@ def reference(
     return dict(flux=xp.where(layers, flux * xp.minimum(factor, 1.0), flux))
 
 
+OPERANDS = itemgetter("flux", "plus", "minus", "ends", "sides", "counts")
+
+
 @op.cuda("plain.cu", tune=ocean.PLAIN_SPACE, where=ocean.block_fits_column)
-def plain(
-    plan: Plan,
-    flux: Buffer,
-    plus: Buffer,
-    minus: Buffer,
-    ends: Buffer,
-    sides: Buffer,
-    counts: Buffer,
-    BLOCK: int,
-) -> None:
+def plain(plan: Plan, BLOCK: int, **arrays: Buffer) -> None:
     """A block for each edge."""
-    ocean.launch_by_column(plan, "limit", flux, plus, minus, ends, sides, counts, block=BLOCK)
+    ocean.launch_by_column(plan, "limit", *OPERANDS(arrays), block=BLOCK)
+
+
+@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
+def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+    """16 bytes of fluxes a thread, a slice of levels at a time, whose nodes the cache can hold."""
+    ocean.launch_by_run(plan, "limit", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
 @op.cuda(
-    "flat.cu",
-    tune=dict(
-        BLOCK=[256, 128],
-        VECTORS=[1, 2],
-        SLICE_BYTES=[128, 0, 64],
-        MERGE=[32],
-        STREAMING=[1],
-        GATHERING=[0],
-        PACKING=[0],
-    ),
+    "staged.cu",
+    tune=dict(BLOCK=[128, 64], GROUP=[4, 2], SLICE_BYTES=ocean.SLICE_BYTES),
+    arch="sm_90",
 )
-def flat(
-    plan: Plan,
-    flux: Buffer,
-    plus: Buffer,
-    minus: Buffer,
-    ends: Buffer,
-    sides: Buffer,
-    counts: Buffer,
-    BLOCK: int,
-    VECTORS: int,
-    SLICE_BYTES: int,
-    PACKING: int,
-) -> None:
-    """16 bytes of levels a thread; streaming fluxes leave the cache to the gathered nodes."""
-    arrays = flux, plus, minus, ends, sides, counts
-    ocean.launch_by_vector(
-        plan,
-        "limit",
-        *arrays,
-        block=BLOCK,
-        vectors=VECTORS,
-        slice_bytes=SLICE_BYTES,
-        packing=PACKING,
+def staged(plan: Plan, BLOCK: int, GROUP: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+    """The copy engine fetches the very sectors that hold layers, which halves the excess read."""
+    ocean.launch_staged(
+        plan, "limit", *OPERANDS(arrays), block=BLOCK, group=GROUP, slice_bytes=SLICE_BYTES
     )
 
 

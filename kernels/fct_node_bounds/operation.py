@@ -6,6 +6,7 @@ Step a1 of the flux-corrected transport in FESOM2, as ported by ESiWACE (fesom2-
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 from types import ModuleType
 
 import numpy as np
@@ -42,36 +43,31 @@ def reference(
     )
 
 
+OPERANDS = itemgetter("upper", "lower", "low_order", "tracer", "counts")
+
+
 @op.cuda("plain.cu", tune=ocean.PLAIN_SPACE, where=ocean.block_fits_column)
-def plain(
-    plan: Plan,
-    upper: Buffer,
-    lower: Buffer,
-    low_order: Buffer,
-    tracer: Buffer,
-    counts: Buffer,
-    BLOCK: int,
-) -> None:
+def plain(plan: Plan, BLOCK: int, **arrays: Buffer) -> None:
     """A block for each node."""
-    ocean.launch_by_column(plan, "bounds", upper, lower, low_order, tracer, counts, block=BLOCK)
+    ocean.launch_by_column(plan, "bounds", *OPERANDS(arrays), block=BLOCK)
+
+
+@op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
+def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+    """16 bytes of levels a thread, so that a warp spans several nodes. Writes whole sectors."""
+    ocean.launch_by_run(plan, "bounds", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
 @op.cuda(
-    "flat.cu", tune=dict(BLOCK=[256, 128], VECTORS=[2, 1], MERGE=[32], STREAMING=[0], STORING=[0])
+    "staged.cu",
+    tune=dict(BLOCK=[128, 64], GROUP=[8, 4], SLICE_BYTES=ocean.SLICE_BYTES),
+    arch="sm_90",
 )
-def flat(
-    plan: Plan,
-    upper: Buffer,
-    lower: Buffer,
-    low_order: Buffer,
-    tracer: Buffer,
-    counts: Buffer,
-    BLOCK: int,
-    VECTORS: int,
-) -> None:
-    """16 bytes of levels at a time, so that a warp spans several nodes."""
-    arrays = upper, lower, low_order, tracer, counts
-    ocean.launch_by_vector(plan, "bounds", *arrays, block=BLOCK, vectors=VECTORS)
+def staged(plan: Plan, BLOCK: int, GROUP: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+    """The copy engine fetches the very sectors that hold layers, which halves the excess read."""
+    ocean.launch_staged(
+        plan, "bounds", *OPERANDS(arrays), block=BLOCK, group=GROUP, slice_bytes=SLICE_BYTES
+    )
 
 
 def bounded(

@@ -21,8 +21,13 @@ add_earlier(int* degrees, const unsigned char* __restrict__ table, long long n, 
 #pragma unroll
         for (int word = 0; word < PACKED / 4; ++word) sums[word] += entries[row][word];
 
-    for_each_nonzero(sums, [&](int position, int links) {
-        const long long i = column + position + 1;
-        if (i > 0 && i < n) atomicAdd(degrees + i, links);
-    });
+#pragma unroll
+    for (int word = 0; word < PACKED / 4; ++word) {
+        for (unsigned left = sums[word]; left != 0;) {
+            const int byte = (__ffs(left) - 1) / 8;
+            const long long i = column + 4 * word + byte + 1;
+            if (i > 0 && i < n) atomicAdd(degrees + i, left >> 8 * byte & 0xff);
+            left &= ~(0xffu << 8 * byte);
+        }
+    }
 }

@@ -26,16 +26,3 @@ __device__ __forceinline__ void load_entries(Packed (&entries)[COUNT], const uns
             if (ragged + byte < size) entries[k][byte / 4] |= table[ragged + byte] << byte % 4 * 8;
     }
 }
-
-// visit(position, value) for each byte that is not 0.
-template <typename Visit>
-__device__ __forceinline__ void for_each_nonzero(const Packed& entries, Visit visit) {
-#pragma unroll
-    for (int word = 0; word < PACKED / 4; ++word) {
-        for (unsigned left = entries[word]; left != 0;) {
-            const int byte = (__ffs(left) - 1) / 8;
-            visit(4 * word + byte, left >> 8 * byte & 0xff);
-            left &= ~(0xffu << 8 * byte);
-        }
-    }
-}

@@ -29,18 +29,19 @@ op = Operation(
 )
 
 
+def on_host(array: Array) -> Array:
+    """For steps that NumPy finishes before CuPy would have compiled them."""
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
 @op.inputs
 def inputs(rng: Generator, xp: ModuleType, n: int, window: int, spacing: float) -> Arrays:
     slabs = hits.tested_slabs(xp, xp.asarray(hits.draw(rng, n, spacing)), window)
-    graph = hits.graph_of(xp, slabs, n)
+    graph = {name: on_host(array) for name, array in hits.graph_of(xp, slabs, n).items()}
     # As if earlier steps had removed some links and lowered some degrees.
-    removed = xp.asarray(rng.random(graph["columns"].size, np.float32) < 0.2)
-    lowered = xp.asarray(rng.random(n, np.float32) < 0.1)
-    return dict(
-        columns=xp.where(removed, np.int32(REMOVED), graph["columns"]),
-        ends=graph["ends"],
-        degrees=xp.where(lowered, graph["degrees"] // 2, graph["degrees"]),
-    )
+    graph["columns"][rng.random(graph["columns"].size, np.float32) < 0.2] = REMOVED
+    graph["degrees"][rng.random(n, np.float32) < 0.1] //= 2
+    return {name: graph[name] for name in ("columns", "ends", "degrees")}
 
 
 def links_left(xp: ModuleType, columns: Array, ends: Array) -> Array:
@@ -63,8 +64,8 @@ def summarise(xp: ModuleType, degrees: Array, run: int) -> Arrays:
 
 @op.reference(degrees=np.int32, counts=np.int32, minima=np.int32)
 def reference(xp: ModuleType, columns: Array, ends: Array, degrees: Array, BLOCK: int) -> Arrays:
-    xp.minimum(degrees, links_left(xp, columns, ends), out=degrees)
-    return summarise(xp, degrees, BLOCK)
+    left = on_host(links_left(xp, columns, ends))
+    return summarise(np, np.minimum(on_host(degrees), left), BLOCK)
 
 
 @op.cuda("plain.cu", tune=dict(BLOCK=BLOCKS))
@@ -100,7 +101,8 @@ def ballots(
 @op.baseline(on="gpu")
 def cupy_scan(xp: ModuleType, columns: Array, ends: Array, degrees: Array, BLOCK: int) -> Arrays:
     """Differences of a prefix sum, then reductions over the runs."""
-    return reference(xp, columns, ends, degrees, BLOCK)
+    xp.minimum(degrees, links_left(xp, columns, ends), out=degrees)
+    return summarise(xp, degrees, BLOCK)
 
 
 @op.baseline(on="gpu")

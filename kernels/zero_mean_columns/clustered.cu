@@ -1,34 +1,58 @@
+#include "barrier.cuh"
 #include "resident_line.cuh"
 
+// Writes to the same place in another block of the cluster, whose barrier counts the bytes.
+__device__ __forceinline__ void send(float value, float* target, Barrier arrived, int rank) {
+    asm volatile("{ .reg .b32 target, arrived;"
+                 "mapa.shared::cluster.u32 target, %1, %3; mapa.shared::cluster.u32 arrived, %2, %3;"
+                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [target], %0, [arrived]; }"
+                 ::"f"(value), "r"(shared_address(target)), "r"(arrived.address), "r"(rank) : "memory");
+}
+
 // The BLOCKS of a cluster share the rows of one strip and parity. Each sends its sums to all.
-template <int WIDTH, int KEPT>
-__global__ void __launch_bounds__(BLOCK) zero_mean(float* x, int h, long long w) {
+// A thread's SHARE rows are neighbours and W is known, so one address serves all its accesses.
+template <int WIDTH, int KEPT, int SHARE, long long W>
+__global__ void __launch_bounds__(BLOCK) zero_mean(float* x, int h) {
     constexpr int ACROSS = COLUMNS / WIDTH, DOWN = BLOCK / ACROSS;  // threads
-    constexpr int STEP = 2 * DOWN * BLOCKS;                         // rows
     __shared__ Vector<float, WIDTH> of_thread[DOWN][ACROSS], of_block[BLOCKS][ACROSS];
+    __shared__ unsigned long long barrier;
+    const Barrier arrived{shared_address(&barrier)};
+    if (threadIdx.x == 0) {
+        arrived.expect_arrivals(1);
+        arrived.arrive_expecting(sizeof(of_block));
+    }
     __cluster_barrier_arrive_relaxed();
 
     const int across = threadIdx.x % ACROSS, down = threadIdx.x / ACROSS;
-    const int rank = blockIdx.x % BLOCKS, parity = blockIdx.y;
-    const int i = 2 * (rank * DOWN + down) + parity;
+    const int rank = blockIdx.x % BLOCKS, parity = blockIdx.y, rows = positions_below(h, parity, 2);
+    const int first = (rank * DOWN + down) * SHARE;
     const int j = blockIdx.x / BLOCKS * COLUMNS + across * WIDTH;
-    ResidentLine<WIDTH, KEPT> line{x + i * w + j, STEP * w, j < w ? positions_below(h, i, STEP) : 0};
+    ResidentLine<WIDTH, KEPT> line{x + (2 * first + parity) * W + j, 2 * W,
+                                   j < W ? min(rows - first, SHARE) : 0};
     of_thread[down][across] = line.load_and_sum();
+
+    if (AHEAD > 0) {
+        constexpr int STRIPS = (W + COLUMNS - 1) / COLUMNS, LINES = (COLUMNS + 31) / 32;
+        const int later = parity * STRIPS + blockIdx.x / BLOCKS + AHEAD / COLUMNS;
+        for (int k = threadIdx.x; k < DOWN * SHARE * LINES; k += BLOCK) {
+            const int row = 2 * (rank * DOWN * SHARE + k / LINES) + later / STRIPS;
+            const int column = later % STRIPS * COLUMNS + k % LINES * 32 + 31;
+            if (later < 2 * STRIPS && row < h && column < W)
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(x + row * W + column));
+        }
+    }
     __syncthreads();
 
-    __cluster_barrier_wait();  // a block's shared memory exists only once it has started
+    __cluster_barrier_wait();  // until every block has started and made its barrier
     if (const int column = threadIdx.x; column < COLUMNS) {
         float sum = 0;
 #pragma unroll 8
         for (int k = 0; k < DOWN; ++k) sum += of_thread[k][column / WIDTH][column % WIDTH];
-        const float shift = -sum / positions_below(h, parity, 2);
-        float* const own = &of_block[rank][column / WIDTH][column % WIDTH];
 #pragma unroll
         for (int peer = 0; peer < BLOCKS; ++peer)
-            *static_cast<float*>(__cluster_map_shared_rank(own, peer)) = shift;
+            send(-sum / rows, &of_block[rank][column / WIDTH][column % WIDTH], arrived, peer);
     }
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
+    arrived.wait(0);
 
     Vector<float, WIDTH> shifts = {};
 #pragma unroll

@@ -49,15 +49,17 @@ def resident(plan: Plan, x: Buffer, h: int, w: int, COLUMNS: int, BLOCK: int) ->
 
 @op.cuda(
     "clustered.cu",
-    tune=dict(COLUMNS=[64, 32], BLOCK=[512, 256, 1024], BLOCKS=[8, 4]),
+    tune=dict(COLUMNS=[32, 64], BLOCK=[256, 512], BLOCKS=[8, 4], AHEAD=[0]),
     arch="sm_90",
 )
 def clustered(plan: Plan, x: Buffer, h: int, w: int, COLUMNS: int, BLOCK: int, BLOCKS: int) -> None:
     """A cluster of blocks keeps a wider strip, so fewer memory sectors are split between strips."""
     width = images.row_width(x)
-    kept = sensor.vectors_in_registers(ceil_div(h, 2), BLOCKS * BLOCK * width // COLUMNS, width)
+    rows, threads = ceil_div(h, 2), BLOCKS * BLOCK * width // COLUMNS
+    kept, share = sensor.vectors_in_registers(rows, threads, width), ceil_div(rows, threads)
     grid = BLOCKS * ceil_div(w, COLUMNS), 2
-    plan.launch(f"zero_mean<{width}, {kept}>", x, h, w, grid=grid, block=BLOCK, cluster=BLOCKS)
+    kernel = f"zero_mean<{width}, {kept}, {share}, {w}>"
+    plan.launch(kernel, x, h, grid=grid, block=BLOCK, cluster=BLOCKS)
 
 
 @op.baseline(on="gpu")
