@@ -96,7 +96,7 @@ def microseconds(
 ) -> list[float]:
     """The median over interleaved batches, each of which cycles through a contender's calls."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _, (name, own) in itertools.product(range(16), calls.items()):
+    for _, (name, own) in itertools.product(range(10), calls.items()):
         batch, results = list(itertools.islice(itertools.cycle(own), count)), [None] * 3
         torch.cuda.synchronize()
         begun = time.perf_counter()
@@ -116,6 +116,9 @@ def overhead() -> Iterator[str]:
         "gemm_fp16": lambda: [*(randn(1024, 1024).half() for _ in range(2)), randn(1)],
         "scaled_matmul": lambda: [randn(1024, 1024) for _ in range(2)],
     }
+    x = randn(8)
+    (add,) = microseconds({"add": [partial(torch.add, x, x)]}, 100, wait=False)
+    yield f"{'torch.add, to compare':20} {add:.1f}"
     for name, make in makers.items():
         kernel, copies = kernelsweep.load(name), [make() for _ in range(4)]
         calls: dict[str, Any] = {
@@ -132,25 +135,41 @@ def overhead() -> Iterator[str]:
 
 
 def losses() -> Iterator[str]:
-    """Microseconds for forward plus backward at 2^24 elements, from Python, with no graph."""
+    """Microseconds for forward plus backward at 2^24 elements: ours, PyTorch eager, the ratio."""
 
     def step(module: nn.Module, inputs: list[Tensor]) -> None:
         for each in inputs:
             each.grad = None
         module(*inputs).backward()
 
+    def captured(call: Callable[[], object]) -> Callable[[], None]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin()
+            call()
+            graph.capture_end()
+        return graph.replay
+
+    def compared(calls: dict[str, Any]) -> str:
+        mine, eager = microseconds(calls, 20, wait=True)
+        return f"{mine:4.0f} {eager:4.0f} {eager / mine:.2f}x"
+
+    yield f"{'':30}{'in a CUDA graph':20}{'from Python':20}the same, backward on the calling thread"
     for name, reduction in LOSSES.items():
         copies = [loss_inputs(name, 4096, 4096) for _ in range(4)]  # 512 MB, so no cache helps
-        for count, wanted in ((1, "the first input's gradient"), (2, "both gradients")):
+        for count in (1, 2):
             for inputs in copies:
                 inputs[count - 1].requires_grad_()
-            calls: dict[str, Any] = {
+            calls = {
                 module.__name__: [partial(step, loss, inputs) for inputs in copies]
                 for module in (ours, nn)
                 for loss in [getattr(module, name)(reduction=reduction)]
             }
-            mine, eager = microseconds(calls, 20, wait=True)
-            yield f"{name:20} {mine:.0f}, eager {eager:.0f}: {eager / mine:.2f}x with {wanted}"
+            threaded = compared(calls)
+            with torch.autograd.set_multithreading_enabled(False):
+                direct = compared(calls)
+            graphs = compared({key: [*map(captured, own)] for key, own in calls.items()})
+            yield f"{name:20}{count} grad    {graphs:20}{threaded:20}{direct}"
 
 
 if __name__ == "__main__":
@@ -163,4 +182,5 @@ if __name__ == "__main__":
     torch.backends.cudnn.allow_tf32 = False
     print(torch.cuda.get_device_name())
     for part in chosen:
-        print(f"\n{parts[part].__doc__}", *parts[part](), sep="\n", flush=True)
+        for line in itertools.chain(["", parts[part].__doc__], parts[part]()):
+            print(line, flush=True)

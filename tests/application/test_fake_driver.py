@@ -24,7 +24,8 @@ DECLARATION = """
 
     @op.cuda("seen.cu")
     def plain(plan, x, y, n):
-        plan.zero(y[1:])
+        if n % 2:
+            plan.zero(y[1:])
         scratch, state = plan.scratch(n, np.float32), plan.state(1, np.int32)
         plan.launch("seen", y, x[2:], scratch, state, plan.tensor_map(x, (1, 8)), n)
 """
@@ -40,11 +41,13 @@ class Array:
     def __init__(self, shape, dtype=np.float32):
         self.shape, self.dtype, self.strides = shape, np.dtype(dtype), ()
         self.data = SimpleNamespace(ptr=next(self.addresses), device_id=0)
-        self.flags = SimpleNamespace(c_contiguous=True)
+        self.flags, self._c_contiguous = SimpleNamespace(c_contiguous=True), True
 
 
 class Driver:
-    """Each call succeeds. A tensor map is its address and nothing else."""
+    """Each call succeeds. A tensor map is its address, plus a bias if it is to be opaque."""
+
+    map_bias = 0
 
     def __init__(self):
         self.stream, self.capture, self.launches, self.zeroed, self.freed = 0, None, [], [], []
@@ -56,11 +59,9 @@ class Driver:
         self.launches.append(SimpleNamespace(stream=int(config.hStream), **values))
 
     def cuTensorMapEncodeTiled(self, dtype, rank, address, *others):
-        self.cuTensorMapReplaceAddress(descriptor := cu.CUtensorMap(), address)
+        descriptor = cu.CUtensorMap()
+        ctypes.c_uint64.from_address(descriptor.getPtr()).value = address + self.map_bias
         return descriptor
-
-    def cuTensorMapReplaceAddress(self, descriptor, address):
-        ctypes.c_uint64.from_address(descriptor.getPtr()).value = address
 
     def cuMemsetD8Async(self, address, *others):
         self.zeroed.append(address)
@@ -103,12 +104,15 @@ def kernel(project, driver):
     kernel._calls.clear()  # while the driver is still the fake one
 
 
-def test_each_call_passes_its_own_addresses(kernel, driver):
-    for x in [Array((100, 8)) for _ in range(3)]:
+@pytest.mark.parametrize(("n", "bias"), [(100, 0), (101, 0), (101, 1)])
+def test_each_call_passes_its_own_addresses(kernel, driver, n, bias):
+    driver.map_bias = bias
+    for x in [Array((n, 8)) for _ in range(3)]:
         y, start = kernel(x), x.data.ptr
         launch = driver.launches[-1]
-        assert (launch.y, launch.x, launch.map, launch.n) == (y.data.ptr, start + 64, start, 100)
-        assert (y.shape, driver.zeroed[-1]) == ((100, 8), y.data.ptr + 32)
+        assert (launch.y, launch.x, launch.n) == (y.data.ptr, start + 64, n)
+        assert (launch.map, y.shape) == (start + bias, (n, 8))
+        assert (y.data.ptr + 32 in driver.zeroed) == n % 2
 
 
 @pytest.mark.parametrize("n", [100, 2**19])

@@ -2,21 +2,19 @@
 
 import itertools
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from kernelsweep.application.probes import is_whole
 from kernelsweep.device import Device
 from kernelsweep.operation import Dimensions, Implementation, Operation
 from kernelsweep.paths import RESULTS, SHIPPED
 from kernelsweep.records import FAULTY, Config, Row, Status
+from kernelsweep.saved import PUBLISHED, SUMMARY
+from kernelsweep.search.head_start import size_distance
 from kernelsweep.space import configurations
 
-PUBLISHED = RESULTS / "published"
-SUMMARY = "summary.parquet"
 LAST_RESORTS = 256  # configurations to try, where `plan.require` rules out every default
 
 Origin = Literal["measured", "published", "default"]
@@ -59,7 +57,9 @@ class Standings:
             return all(config.get(name, value) == value for name, value in pins.items())
 
         for origin, rows in self._rows.items():
-            for row in _nearest_winners(rows, allowed if origin == "measured" else trusted, values):
+            for row in _nearest_winners(
+                rows, allowed if origin == "measured" else trusted, dimensions
+            ):
                 config, implementation = json.loads(row["config"]), allowed[row["implementation"]]
                 # The declaration may have changed since.
                 is_current = config.keys() == implementation.tune.keys()
@@ -93,16 +93,6 @@ def _nearest_winners(
         place = sum(
             each["size"] == row["size"] and each["time_us"] < row["time_us"] for each in right
         )
-        return place, _distance(json.loads(row["dimensions"]), dimensions)
+        return place, size_distance(json.loads(row["dimensions"]), dimensions)
 
     return sorted(right, key=order)
-
-
-def _distance(measured: Dimensions, wanted: Dimensions) -> float:
-    """In doublings of the counts. Any other difference counts as one."""
-    return sum(
-        abs(math.log2((abs(value) + 1) / (abs(wanted[name]) + 1)))
-        if is_whole(value) and is_whole(wanted.get(name))
-        else value != wanted.get(name)
-        for name, value in measured.items()
-    )

@@ -12,8 +12,14 @@ from kernelsweep import catalogue
 from kernelsweep.application import ArgumentError
 from kernelsweep.application.building import Candidate
 from kernelsweep.application.call import Call
-from kernelsweep.application.choosing import SUMMARY, Choice, Standings
-from kernelsweep.application.libraries import BY_TYPE, array_module, describe_array, library_of
+from kernelsweep.application.choosing import Choice, Standings
+from kernelsweep.application.libraries import (
+    BY_TYPE,
+    array_module,
+    describe_array,
+    identify_mixed,
+    library_of,
+)
 from kernelsweep.application.matching import Match, Matcher, Shapes
 from kernelsweep.application.placing import Site, site_of
 from kernelsweep.application.probes import output_buffers
@@ -22,9 +28,12 @@ from kernelsweep.errors import InputError, LaunchError, Unavailable
 from kernelsweep.operation import Array, Arrays, Dimensions, Operation
 from kernelsweep.paths import CONFIG, RESULTS, SHIPPED
 from kernelsweep.plan import ALIGNMENT
+from kernelsweep.saved import SUMMARY
 from kernelsweep.settings import choose, read_settings
 
 MOST_CALLS = 256  # kinds of call that stay ready; each holds a loaded module
+# What looking up a call raises if it is new, or if its arguments cannot be used.
+UNFAMILIAR = (LookupError, TypeError, RuntimeError)
 
 
 def load(name: str, project: str | os.PathLike[str] = ".") -> "Kernel":
@@ -82,13 +91,25 @@ class Kernel:
         try:
             given, addresses, key = self._identify(arrays, named)
             call = self._calls[key]
-        except (KeyError, TypeError, RuntimeError):  # new, or not an array that can be used
+        except UNFAMILIAR:
             call = None
         if call is None:
             with self._preparing:
                 call, named = self._prepare(arrays, named)
             given, addresses, _ = self._identify(arrays, named)
-        return call(given, addresses)
+        return call.run(given, addresses)
+
+    def run_as(
+        self, shapes: tuple[Sequence[int], ...], arrays: Sequence[Array], named: Arrays
+    ) -> None:
+        """For kernelsweep.torch: a call with all operands passed, each as if viewed in another
+        shape. The views themselves would take longer than the launch."""
+        _, addresses, key = self._identify(arrays, named)
+        if (call := self._calls.get((shapes, key))) is None:
+            views = [array.view(shape) for array, shape in zip(arrays, shapes, strict=True)]
+            with self._preparing:
+                call = self._calls[shapes, key] = self._prepare(views, named)[0]
+        call.runner.run(addresses)
 
     def choice(self, /, *arrays: Array, **named: Any) -> Choice:
         """What a call with these arguments runs, and where that choice comes from."""
@@ -99,19 +120,20 @@ class Kernel:
         self, arrays: Sequence[Array], named: dict[str, Any]
     ) -> tuple[Sequence[Array], list[int], Hashable]:
         """The arrays, their addresses, and all else that tells one kind of call from another."""
-        key: list[Hashable] = []
+        keywords: tuple[Hashable, ...] = ()
         for name, value in named.items():
             if name in self._dimensions:
-                key.append((name, value))
+                keywords += name, value
             elif value is not None:
-                key.append(name)
+                keywords += (name,)
                 arrays = (*arrays, value)
-        addresses = []
-        for array in arrays:
-            library = BY_TYPE[type(array)]
-            addresses.append(address := library.address(array))
-            key += library.traits(array), gcd(address, ALIGNMENT)
-        return arrays, addresses, tuple(key)
+        try:
+            addresses, traits = BY_TYPE[type(arrays[0])].identify(arrays)
+        except (KeyError, AttributeError, TypeError):
+            addresses, traits = identify_mixed(arrays)
+        if gcd(ALIGNMENT, *addresses) < ALIGNMENT:
+            traits = traits, *(gcd(ALIGNMENT, address) for address in addresses)
+        return arrays, addresses, (keywords, traits)
 
     def _prepare(self, positional: Sequence[Array], named: dict[str, Any]) -> tuple[Call, Arrays]:
         """Also returns `named`, with any outputs that had to be made for this very data."""
@@ -157,10 +179,11 @@ class Kernel:
         if not all(isinstance(value, Hashable) for value in keywords.values()):
             key = repr(key)  # a list among the dimensions
         if key not in self._calls:
-            self._calls[key] = call = self._first_valid(site, match, arrays, keywords)
-            while len(self._calls) > MOST_CALLS and not call.runner.is_capturing:
-                del self._calls[next(iter(self._calls))]
-        return self._calls[key]
+            self._calls[key] = self._first_valid(site, match, arrays, keywords)
+        call = self._calls[key] = self._calls.pop(key)  # now the latest
+        while len(self._calls) > MOST_CALLS and not call.runner.is_capturing:
+            del self._calls[next(iter(self._calls))]
+        return call
 
     def _first_valid(self, site: Site, match: Match, arrays: Arrays, keywords: Dimensions) -> Call:
         operation, device = self._operation, site.device

@@ -3,8 +3,9 @@
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from kernelsweep.plan import ALIGNMENT, Buffer
 HOST = -1  # in place of the number of a GPU
 HOST_ALIGNMENT = 64
 
+Identity = tuple[list[int], Hashable]
+
 
 class Facts(NamedTuple):
     dtype: np.dtype[Any]
@@ -27,15 +30,17 @@ class Facts(NamedTuple):
 
 
 class Library(ABC):
+    """`address` and `identify` run on every call, so their loops stay within compiled code."""
+
+    address: Callable[[Array], int]
+
     def __init__(self, module: ModuleType) -> None:
         self.module = module
 
     @abstractmethod
-    def address(self, array: Array) -> int: ...
-
-    @abstractmethod
-    def traits(self, array: Array) -> Hashable:
-        """Quickly: equal for two arrays only if their shapes and `facts` are as good as equal."""
+    def identify(self, arrays: Sequence[Array]) -> Identity:
+        """The addresses, and a key that changes with any shape or `facts` that matter.
+        Raises if an array is of another library."""
 
     @abstractmethod
     def facts(self, array: Array) -> Facts: ...
@@ -62,11 +67,11 @@ class GpuLibrary(Library):
 
 
 class NumPy(Library):
-    def address(self, array: Array) -> int:
-        return array.ctypes.data
+    address = attrgetter("ctypes.data")
+    _traits = attrgetter("shape", "dtype", "flags.c_contiguous", "flags.writeable")
 
-    def traits(self, array: Array) -> Hashable:
-        return array.shape, array.dtype, array.flags.c_contiguous, array.flags.writeable
+    def identify(self, arrays: Sequence[Array]) -> Identity:
+        return [*map(self.address, arrays)], ("numpy", *map(self._traits, arrays))
 
     def facts(self, array: Array) -> Facts:
         flags = array.flags
@@ -86,12 +91,11 @@ class NumPy(Library):
 
 class CuPy(GpuLibrary):
     keeps_graph_memory = False
+    address = attrgetter("data.ptr")
+    _traits = attrgetter("shape", "dtype", "_c_contiguous", "data.device_id")
 
-    def address(self, array: Array) -> int:
-        return array.data.ptr
-
-    def traits(self, array: Array) -> Hashable:
-        return array.shape, array.dtype, array.flags.c_contiguous, array.data.device_id, "cupy"
+    def identify(self, arrays: Sequence[Array]) -> Identity:
+        return [*map(self.address, arrays)], ("cupy", *map(self._traits, arrays))
 
     def facts(self, array: Array) -> Facts:
         return Facts(array.dtype, array.data.device_id, array.flags.c_contiguous, array.strides)
@@ -125,13 +129,20 @@ class CuPy(GpuLibrary):
 
 class PyTorch(GpuLibrary):
     keeps_graph_memory = True
+    _traits = attrgetter("shape", "dtype", "device")
 
-    def address(self, array: Array) -> int:
-        return array.data_ptr()
+    def __init__(self, module: ModuleType) -> None:
+        super().__init__(module)
+        tensor = module.Tensor
+        self.address, self._is_conjugated = tensor.data_ptr, tensor.is_conj
+        self._is_contiguous = tensor.is_contiguous
 
-    def traits(self, array: Array) -> Hashable:
-        is_plain = array.is_contiguous() and not array.is_conj()
-        return array.shape, array.dtype, is_plain, array.device
+    def identify(self, arrays: Sequence[Array]) -> Identity:
+        return [*map(self.address, arrays)], (
+            *map(self._traits, arrays),
+            *map(self._is_contiguous, arrays),
+            *map(self._is_conjugated, arrays),
+        )
 
     def facts(self, array: Array) -> Facts:
         name, device = str(array.dtype).removeprefix("torch."), array.device
@@ -145,10 +156,23 @@ class PyTorch(GpuLibrary):
         return Facts(np.dtype(name), place, array.is_contiguous(), array.stride())
 
     def allocator(self, buffer: Buffer, place: int, pinned: bool = False) -> Callable[[], Array]:
-        torch = self.module
-        device = torch.device("cpu" if pinned or place == HOST else place)
-        empty = partial(torch.empty, buffer.shape, dtype=getattr(torch, buffer.dtype.name))
-        return partial(empty, device=device, **({"pin_memory": True} if pinned else {}))
+        torch, shape = self.module, buffer.shape
+        dtype = getattr(torch, buffer.dtype.name)
+        if pinned or place == HOST:
+            return partial(torch.empty, shape, dtype=dtype, device="cpu", pin_memory=pinned)
+        # What `torch.compile` allocates with: it skips the dispatcher, but has no device argument.
+        empty_here, current_gpu = (
+            torch._C._dynamo.guards._empty_strided_cuda,
+            torch._C._cuda_getDevice,
+        )
+        strides = torch.empty(shape, device="meta").stride()
+
+        def empty() -> Array:
+            if current_gpu() == place:
+                return empty_here(shape, strides, dtype)
+            return torch.empty(shape, dtype=dtype, device=place)
+
+        return empty
 
     def for_reference(self, array: Array) -> Array:
         return array_module(self.facts(array).place).from_dlpack(array.detach())
@@ -176,6 +200,15 @@ def library_of(array: object) -> Library:
         if (module := sys.modules.get(name)) and isinstance(array, getattr(module, array_type)):
             return BY_TYPE.setdefault(type(array), adapter(module))
     raise ArgumentError(f"must be an array of CuPy, PyTorch or NumPy, not {type(array).__name__}")
+
+
+def address_of(array: Array) -> int:
+    return library_of(array).address(array)
+
+
+def identify_mixed(arrays: Sequence[Array]) -> Identity:
+    keys = tuple(library_of(array).identify([array])[1] for array in arrays)
+    return [*map(address_of, arrays)], keys
 
 
 def array_module(place: int) -> ModuleType:

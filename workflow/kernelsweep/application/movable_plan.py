@@ -2,20 +2,24 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from kernelsweep.backends.build import Program
-from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan
+from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, launch_config
 from kernelsweep.backends.descriptors import create_texture, encode_tensor_map
 from kernelsweep.backends.driver import check
 from kernelsweep.device import Device
 from kernelsweep.plan import Argument, Buffer, Constant, Launch, Plan, Step, TensorMap, Texture
 
-MAP_BYTES = 128  # and its alignment
+MAP_BYTES = 128
+SUCCESS = cu.CUresult.CUDA_SUCCESS
+
+# Where an argument is kept, which of a call's addresses it follows, and at what offset.
+Slot = tuple[ctypes.c_uint64, int, int]
 
 
 class MovablePlan(LoadedPlan):
@@ -24,19 +28,56 @@ class MovablePlan(LoadedPlan):
     def __init__(self, program: Program, plan: Plan, device: Device, names: Sequence[str]) -> None:
         super().__init__(program, plan, device)
         self._names, self._addresses = list(names), [0] * len(names)
-        arguments = [each for launch in plan.launches for each in launch.arguments]
-        self._pointers = (ctypes.c_uint64 * sum(isinstance(a, Buffer) for a in arguments))()
-        self._places: list[tuple[int, int]] = []  # of each pointer: which address, and the offset
-        self._descriptors: list[tuple[int, int, Callable[[int], None]]] = []
-        self._enqueue = self.bind({})
+        self._pointers: list[Slot] = []
+        self._descriptors: list[tuple[Slot, TensorMap | Texture]] = []
+        self._textures: dict[tuple[Texture, int], Any] = {}
+        self._steps: list[Callable[[], Any]] = []
+        self._arguments: list[object] = []  # the driver is only given their addresses
 
-    def __call__(self, addresses: list[int], stream: int) -> None:
+    def attach(self, stream: int) -> None:
+        """Bind to the one stream on which this plan will run."""
+        if self._side_streams or self._plan.launches != self._plan.steps:
+            self._steps = [partial(self.bind({}), stream)]
+            return
+        for launch in self._plan.launches:  # the usual case, with no Python between us and CUDA
+            function, numbers = self._launches[id(launch)]
+            pairs = zip(numbers, launch.arguments, strict=True)
+            encoded = [number or self._encode(each) for number, each in pairs]
+            self._arguments.append(arguments := (ctypes.c_char_p * len(encoded))(*encoded))
+            config = launch_config(launch)
+            config.hStream = stream
+            start = ctypes.addressof(arguments)
+            self._steps.append(partial(cu.cuLaunchKernelEx, config, function, start, 0))
+
+    def enqueue(self, addresses: list[int]) -> None:
         """`addresses` are those of the `names`, in their order."""
         self._addresses = addresses
-        self._pointers[:] = [addresses[index] + offset for index, offset in self._places]
-        for index, offset, move in self._descriptors:
-            move(addresses[index] + offset)
-        self._enqueue(stream)
+        for word, index, offset in self._pointers:
+            word.value = addresses[index] + offset
+        if self._descriptors:
+            self._make_descriptors()
+        for step in self._steps:
+            if (returned := step()) and returned[0] != SUCCESS:
+                check(returned, "launching")
+
+    def _make_descriptors(self) -> None:
+        for slot, argument in list(self._descriptors):
+            word, index, offset = slot
+            target = self._addresses[index] + offset
+            if isinstance(argument, Texture):
+                word.value = int(self._texture(argument, target))
+                continue
+            ctypes.memmove(ctypes.addressof(word), encode_tensor_map(argument, target), MAP_BYTES)
+            if word.value == target:  # a map that starts with its address moves like a pointer
+                self._descriptors.remove((slot, argument))
+                self._pointers.append(slot)
+
+    def _texture(self, texture: Texture, target: int) -> Any:
+        """A texture object cannot be moved, and earlier launches may still need theirs."""
+        if (texture, target) not in self._textures:
+            self._textures[texture, target] = made = create_texture(texture, target)
+            self._owned.callback(cu.cuTexObjectDestroy, made)
+        return self._textures[texture, target]
 
     def _bind_step(self, step: Step, addresses: Addresses) -> Enqueue:
         bind = super()._bind_step
@@ -46,49 +87,14 @@ class MovablePlan(LoadedPlan):
             step = replace(step, once=False)  # each call brings its own
         return lambda on: bind(step, dict(zip(self._names, self._addresses, strict=True)))(on)
 
-    def _encode(self, argument: Argument, at: Callable[[Buffer], int]) -> Any:
+    def _encode(self, argument: Argument, at: object = None) -> Any:
         """In place of the argument's bytes, the address at which they will be."""
+        assert isinstance(argument, Buffer | TensorMap | Texture)
+        buffer = argument if isinstance(argument, Buffer) else argument.buffer
+        word = ctypes.c_uint64.from_buffer(bytearray(MAP_BYTES))
+        slot = word, self._names.index(buffer.name), buffer.offset
         if isinstance(argument, Buffer):
-            self._places.append(self._place(argument))
-            return ctypes.addressof(self._pointers) + 8 * (len(self._places) - 1)
-        assert isinstance(argument, TensorMap | Texture)
-        slot = (
-            _MapSlot(argument)
-            if isinstance(argument, TensorMap)
-            else _TextureSlot(argument, self._owned)
-        )
-        self._descriptors.append((*self._place(argument.buffer), slot.move))
-        return slot.address
-
-    def _place(self, buffer: Buffer) -> tuple[int, int]:
-        return self._names.index(buffer.name), buffer.offset
-
-
-class _MapSlot:
-    def __init__(self, tensor: TensorMap) -> None:
-        self._tensor, self._memory = tensor, ctypes.create_string_buffer(2 * MAP_BYTES)
-        start = ctypes.addressof(self._memory)
-        self.address = start + -start % MAP_BYTES
-        self._descriptor, self._target = cu.CUtensorMap(_ptr=self.address), 0
-
-    def move(self, target: int) -> None:
-        if not self._target:
-            ctypes.memmove(self.address, encode_tensor_map(self._tensor, target), MAP_BYTES)
-        elif target != self._target:
-            check(cu.cuTensorMapReplaceAddress(self._descriptor, target))
-        self._target = target
-
-
-class _TextureSlot:
-    """A texture object cannot be moved, and earlier launches may still need theirs."""
-
-    def __init__(self, texture: Texture, owned: ExitStack) -> None:
-        self._texture, self._owned, self._handle = texture, owned, ctypes.c_uint64()
-        self._by_target: dict[int, Any] = {}
-        self.address = ctypes.addressof(self._handle)
-
-    def move(self, target: int) -> None:
-        if target not in self._by_target:
-            self._by_target[target] = create_texture(self._texture, target)
-            self._owned.callback(cu.cuTexObjectDestroy, self._by_target[target])
-        self._handle.value = int(self._by_target[target])
+            self._pointers.append(slot)
+        else:
+            self._descriptors.append((slot, argument))
+        return ctypes.addressof(word)

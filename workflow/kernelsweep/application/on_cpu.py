@@ -38,7 +38,7 @@ class CpuRunner:
         self._plan, self._program = candidate.build(self._buffers)
         self._kept_loaded = None if is_opencl else ctypes.CDLL(str(self._program.path))
 
-    def __call__(self, addresses: list[int]) -> None:
+    def run(self, addresses: list[int]) -> None:
         operands = {}
         for buffer, address in zip(self._buffers, addresses, strict=True):
             if buffer.name in self._copied:

@@ -60,7 +60,7 @@ class Lane:
     def __init__(self, plan: MovablePlan) -> None:
         self.plan, self.lock = plan, threading.Lock()
         self.addresses: list[int] = []
-        self._memory = 0
+        self._memory, self.lacks_scratch = 0, False
 
     def allocate(self, buffers: list[Buffer], stream: Any) -> None:
         *offsets, nbytes = _offsets(buffers)
@@ -84,11 +84,11 @@ class GpuRunner:
         self._context, self._find_stream = int(self._gpu.context), library.stream_finder(place)
         scratch = self._plan.scratch_buffers
         self._names = [each.name for each in buffers + self._plan.state_buffers + scratch]
-        self._on_host = {
-            position: each.name
+        self._on_host = [
+            (position, each.name)
             for position, each in enumerate(buffers)
             if each.name in candidate.operation.on_host and each.size
-        }
+        ]
         *self._scratch_offsets, self._scratch_bytes = _offsets(scratch)
         whole = Buffer("scratch", (self._scratch_bytes,), np.dtype(np.uint8))
         self._new_scratch = library.allocator(whole, place)
@@ -102,23 +102,23 @@ class GpuRunner:
         with self._gpu.setting_up():
             return _capture_of(self._find_stream()) is not None
 
-    def __call__(self, addresses: list[int]) -> None:
+    def run(self, addresses: list[int]) -> None:
         if int(cu.cuCtxGetCurrent()[1] or 0) != self._context:
             return self._call_in_context(addresses)
         stream = self._find_stream()
         capture = _capture_of(stream) if stream else None
         key = stream, capture, stream == PER_THREAD_STREAM and threading.get_ident()
-        lane = self._lanes.get(key) or self._new_lane(key, capture is not None)
-        for position, name in self._on_host.items():
+        lane = self._lanes.get(key) or self._new_lane(key, stream, capture is not None)
+        for position, name in self._on_host:
             _require_pinned(name, addresses[position])
         addresses += lane.addresses
-        if len(addresses) < len(self._names):
+        if lane.lacks_scratch:
             # Freed on return, but the allocator hands it only to later work on this stream.
             scratch = self._new_scratch()
             start = self._library.address(scratch)
             addresses += [start + offset for offset in self._scratch_offsets]
         with lane.lock:
-            lane.plan(addresses, stream)
+            lane.plan.enqueue(addresses)
         if self._on_host and capture is None:
             check(cu.cuStreamSynchronize(stream))  # the host reads and frees without asking
 
@@ -126,25 +126,25 @@ class GpuRunner:
         """For tensors on another GPU than the current one, and for new threads."""
         check(cu.cuCtxPushCurrent(self._gpu.context))
         try:
-            self(addresses)
+            self.run(addresses)
         finally:
             cu.cuCtxPopCurrent()
 
     def _load(self) -> Lane:
         return Lane(MovablePlan(self._program, self._plan, self._gpu.description, self._names))
 
-    def _new_lane(self, key: Hashable, for_graph: bool) -> Lane:
+    def _new_lane(self, key: Hashable, stream: int, for_graph: bool) -> Lane:
         """A graph gets a lane of its own: it may be replayed on any stream."""
-        kept = self._plan.state_buffers
         graph_loses_it = for_graph and not self._library.keeps_graph_memory
-        if self._scratch_bytes <= LARGEST_KEPT_SCRATCH or graph_loses_it:
-            kept = kept + self._plan.scratch_buffers
         with self._gpu.setting_up():
             try:
                 lane = self._unused.pop()
             except IndexError:
                 lane = self._load()
-            lane.allocate(kept, self._gpu.handle)
+            lane.lacks_scratch = self._scratch_bytes > LARGEST_KEPT_SCRATCH and not graph_loses_it
+            scratch = [] if lane.lacks_scratch else self._plan.scratch_buffers
+            lane.allocate(self._plan.state_buffers + scratch, self._gpu.handle)
+        lane.plan.attach(stream)
         if for_graph:
             _in_graphs.append(lane)
         return self._lanes.setdefault(key, lane)

@@ -27,7 +27,7 @@ class Runner(Protocol):
     @property
     def is_capturing(self) -> bool: ...
 
-    def __call__(self, addresses: list[int]) -> None: ...
+    def run(self, addresses: list[int]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Site:
         from kernelsweep.application.on_gpu import gpu
 
         return gpu(self.place).description
+
+    @property
+    def is_one_library(self) -> bool:
+        return self.place != HOST and not self.operation.on_host
 
     def ladders(self) -> list[list[Implementation]]:
         """OpenCL works on copies, so it comes last, and cannot reach a GPU's arrays at all."""

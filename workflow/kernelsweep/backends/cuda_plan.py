@@ -158,14 +158,19 @@ class LoadedPlan:
         return at(argument).to_bytes(8, "little")
 
 
-def launcher(function: Any, launch: Launch, encoded: list[bytes]) -> Enqueue:
-    arguments = (ctypes.c_char_p * len(encoded))(*encoded)  # keeps the bytes alive
+def launch_config(launch: Launch) -> Any:
     config = cu.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
     config.sharedMemBytes = launch.shared
     if attributes := _launch_attributes(launch):
         config.attrs, config.numAttrs = attributes, len(attributes)
+    return config
+
+
+def launcher(function: Any, launch: Launch, encoded: list[bytes]) -> Enqueue:
+    arguments = (ctypes.c_char_p * len(encoded))(*encoded)  # keeps the bytes alive
+    config = launch_config(launch)
     doing = f"launching {launch.kernel} with grid {launch.grid} and block {launch.block}"
 
     def enqueue(stream: Any) -> None:

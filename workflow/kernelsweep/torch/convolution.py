@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from kernelsweep.application import ArgumentError
 from kernelsweep.torch.functions import (
     FLOATS,
-    apply,
+    Function,
     kernel,
     require_dtypes,
     require_first_order,
@@ -38,7 +38,7 @@ def _widen(half: Tensor, step: Tensor, bias: Tensor | None, like: tuple[Any, Any
     return torch.addcmul(bias.view(-1, 1, 1), values, step, out=out)
 
 
-class _Convolution(torch.autograd.Function):
+class _Convolution(Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -139,7 +139,7 @@ class Conv2d(nn.Conv2d):
                 f"kernel {self.kernel_size} is larger than the padded input {tuple(input.shape)}"
             )
         options = dict(stride=self.stride[0], padding=padding), self.relu, self.dynamic_scaling
-        output = apply(_Convolution, images, self.weight, self.bias, *options)
+        output = _Convolution.run(images, self.weight, self.bias, *options)
         return output if input.dim() == 4 else output.squeeze(0)
 
     def extra_repr(self) -> str:

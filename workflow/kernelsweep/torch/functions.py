@@ -14,11 +14,16 @@ FLOATS = (torch.float32, torch.float16)
 kernel = cache(load)
 
 
-def apply(function: type[torch.autograd.Function], *arguments: Any) -> Tensor:
-    """`torch.compile` cannot trace a launch, so its graph breaks here."""
-    if torch.compiler.is_compiling():
-        return torch.compiler.disable(function.apply)(*arguments)
-    return function.apply(*arguments)
+class Function(torch.autograd.Function):
+    @classmethod
+    def run(cls, *arguments: Any) -> Tensor:
+        if torch.compiler.is_compiling():  # it cannot trace a launch, so its graph breaks here
+            return torch.compiler.disable(cls.apply)(*arguments)
+        if torch._C._are_functorch_transforms_active():
+            raise ArgumentError("kernelsweep.torch does not support the transforms of torch.func")
+        # All that `apply` itself adds is for those transforms, and takes as long as a launch.
+        base: Any = super(torch.autograd.Function, cls)
+        return base.apply(*arguments)
 
 
 def unsupported(module: object, what: str) -> ArgumentError:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from kernelsweep.application import ArgumentError
 from kernelsweep.torch.functions import (
     FLOATS,
-    apply,
+    Function,
     kernel,
     require_dtypes,
     require_first_order,
@@ -37,7 +37,7 @@ def _with_bias(
     return a, a_step, b, b_step
 
 
-class _Linear(torch.autograd.Function):
+class _Linear(Function):
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, scaling: bool
@@ -99,7 +99,7 @@ class Linear(nn.Linear):
                 f"the input has shape {tuple(input.shape)}, not (..., {self.in_features})"
             )
         x = input.reshape(-1, self.in_features)
-        y = apply(_Linear, x, self.weight, self.bias, self.relu, self.dynamic_scaling)
+        y = _Linear.run(x, self.weight, self.bias, self.relu, self.dynamic_scaling)
         return y.to(input.dtype).view(*input.shape[:-1], self.out_features)
 
     def extra_repr(self) -> str:

@@ -1,12 +1,13 @@
 """The losses, with PyTorch's signatures."""
 
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from kernelsweep.torch.functions import (
-    apply,
+    Function,
     kernel,
     require_dtypes,
     require_first_order,
@@ -15,38 +16,35 @@ from kernelsweep.torch.functions import (
 
 FLOAT32 = (torch.float32,)
 
+Shapes = tuple[tuple[int, ...], ...]
 
-class _Loss(torch.autograd.Function):
-    """Runs the operation `name` forward and `name`_grad backward, on a and b viewed as `shape`."""
+
+class _Loss(Function):
+    """Runs the operation `name` forward and `name`_grad backward, with contiguous inputs that
+    count as having `shapes`."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        a: Tensor,
-        b: Tensor,
-        name: str,
-        shape: tuple[int, ...],
-        options: dict[str, Any],
-        *labels: Tensor,
-    ) -> Tensor:
-        ctx.save_for_backward(a, b, *labels)
-        ctx.call = name, shape, options
-        return kernel(name)(_as(a, shape), _as(b, shape), *labels, **options)
+    def forward(ctx: Any, call: tuple[str, Shapes, dict[str, Any]], *inputs: Tensor) -> Tensor:
+        name, shapes, options = ctx.call = call
+        ctx.save_for_backward(*inputs)
+        loss = inputs[0].new_empty(())
+        kernel(name).run_as((*shapes, ()), (*inputs, loss), options)
+        return loss
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        (name, shape, options), (a, b, *labels) = ctx.call, ctx.saved_tensors
-        both = ctx.needs_input_grad[1]
-        da, db = kernel(name + "_grad")(
-            _as(a, shape), _as(b, shape), *labels, g, both=both, **options
-        )
-        return _as(da, a.shape), _as(db, b.shape) if both else None, *[None] * (3 + len(labels))
+        (name, shapes, options), inputs = ctx.call, ctx.saved_tensors
+        shape, both, da = shapes[0], ctx.needs_input_grad[2], torch.empty_like(inputs[0])
+        db = torch.empty_like(da) if both else _nothing(da.device)
+        shapes = *shapes, (), shape, shape if both else (0, *shape[1:])
+        kernel(name + "_grad").run_as(shapes, (*inputs, g, da, db), {**options, "both": both})
+        return (None, da, db if both else None, None)[: 1 + len(inputs)]
 
 
-def _as(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    tensor = tensor.contiguous()
-    return tensor if tensor.shape == shape else tensor.view(shape)
+@cache
+def _nothing(device: torch.device) -> Tensor:
+    return torch.empty(0, dtype=torch.float32, device=device)
 
 
 def _require_reduction(module: Any, *supported: str) -> None:
@@ -61,7 +59,7 @@ def _operands(module: nn.Module, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         a, b = torch.broadcast_tensors(a, b)
     if not a.numel():
         raise unsupported(module, "empty tensors")
-    return a, b
+    return a.contiguous(), b.contiguous()
 
 
 class L1Loss(nn.L1Loss):
@@ -75,7 +73,8 @@ class L1Loss(nn.L1Loss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         a, b = _operands(self, input, target)
-        return apply(_Loss, a, b, "l1_loss", (a.numel(),), {"reduction": self.reduction})
+        shape = (a.numel(),)
+        return _Loss.run(("l1_loss", (shape, shape), {"reduction": self.reduction}), a, b)
 
 
 class KLDivLoss(nn.KLDivLoss):
@@ -101,7 +100,7 @@ class KLDivLoss(nn.KLDivLoss):
         a, b = _operands(self, input, target)
         rows = input.shape[0] if input.dim() else 1  # PyTorch's batch is that of the input alone
         shape = rows, a.numel() // rows
-        return apply(_Loss, a, b, "kl_div_loss", shape, {"reduction": self.reduction})
+        return _Loss.run(("kl_div_loss", (shape, shape), {"reduction": self.reduction}), a, b)
 
 
 class CosineEmbeddingLoss(nn.CosineEmbeddingLoss):
@@ -124,10 +123,12 @@ class CosineEmbeddingLoss(nn.CosineEmbeddingLoss):
                 self, f"the shapes {shapes}; it takes (N, D), (N, D), (N) or D, D, ()"
             )
         a, b = _operands(self, input1, input2)
-        labels = target.detach().to(torch.float32)
+        labels = target.detach().float()
         if labels.shape != a.shape[:-1]:
             rows = torch.broadcast_shapes(labels.shape, a.shape[:-1])
-            a, b, labels = a.expand(*rows, -1), b.expand(*rows, -1), labels.expand(rows)
+            a, b = _operands(self, a.expand(*rows, -1), b)
+            labels = labels.expand(rows)
         shape = labels.numel(), a.shape[-1]
         options = {"margin": self.margin, "reduction": self.reduction}
-        return apply(_Loss, a, b, "cosine_embedding_loss", shape, options, _as(labels, shape[:1]))
+        call = "cosine_embedding_loss", (shape, shape, shape[:1]), options
+        return _Loss.run(call, a, b, labels.contiguous())
