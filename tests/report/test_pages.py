@@ -84,6 +84,7 @@ def test_the_overview_does_not_hide_a_loss_at_a_smaller_size(tmp_path):
     rows += [result(size="2M", bytes=2e6), result(size="2M", **library, time_us=300)]
     text = text_of(build(tmp_path, dict(summary=rows)) / "index.html")
     assert "3.00× library ▼ 0.50×" in text
+    assert "A baseline is faster at 1M" in text_of(tmp_path / "reports/operations/scale.html")
 
 
 def test_an_implementation_keeps_its_colour(eventful):

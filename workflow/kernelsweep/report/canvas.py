@@ -25,6 +25,7 @@ from kernelsweep.report.styles import INK, MUTED, RULE
 LETTER = 0.07  # inches: a generous width for one letter of a label
 LONGEST_LABEL = 30
 
+_STEPS_BY_SPAN = {2000: (1,), 100: (1, 3), 12: (1, 2, 5), 0: (1, 1.5, 2, 3, 5, 7)}
 _STYLE = {
     **sns.axes_style("whitegrid"),
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -110,7 +111,7 @@ def _round_ticks(low: float, high: float) -> list[float]:
     if high / low < 4:
         ticks = list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
     else:
-        steps = (1,) if high / low > 500 else (1, 2, 5) if high / low > 12 else (1, 1.5, 2, 3, 5, 7)
+        steps = next(steps for span, steps in _STEPS_BY_SPAN.items() if high / low > span)
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         ticks = [step * 10.0**power for power in powers for step in steps]
     return [tick for tick in ticks if low <= tick <= high]

@@ -73,7 +73,7 @@ def roofline(
     )
     ridges = [ceiling / bandwidth for ceiling in ceilings.values()]
     log_axis(axes.xaxis, [*x, min(ridges) / 4, max(ridges) * 8], pad=0.06)
-    log_axis(axes.yaxis, [*y, min(ceilings.values()) / scale, 1.3 * max(ceilings.values()) / scale])
+    log_axis(axes.yaxis, [*y, min(ceilings.values()) / scale, 1.6 * max(ceilings.values()) / scale])
     left, right = axes.get_xlim()
     legend = [key(f"memory {formats.quantity(bandwidth, 'B/s')}", color=MUTED, linestyle="-")]
     for (unit, ceiling), ridge in zip(ceilings.items(), ridges, strict=True):
@@ -240,7 +240,7 @@ def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
     taken = [Bbox([dot - 0.03, dot + 0.03]) for dot in dots]
     for name, point, (x, y) in zip(names, points, dots, strict=True):
         text = formats.shorten(name, 24)
-        length = 0.8 * LETTER * len(text)
+        length = 0.1 + 0.8 * LETTER * len(text)
         for side, rise in ((1, -0.03), (-1, 0.03), (1, -0.11), (-1, 0.11)):
             start = x + 0.07 if side > 0 else x - 0.07 - length
             box = Bbox.from_bounds(start, y + rise - 0.055, length, 0.11)
