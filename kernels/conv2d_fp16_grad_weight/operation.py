@@ -19,7 +19,7 @@ op = convolution.operation(
     "identity",
     limit=lambda **dimensions: ladder.sum_limit(convolution.shape_of(dimensions).windows),
 )
-WGMMA_SPACE = dict(
+WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 256],
     BN=[128, 192, 256],
     STAGES=[4, 6],
@@ -28,6 +28,7 @@ WGMMA_SPACE = dict(
     HELD=[0],
     PRODUCERS=[1],
     WARM=[0],
+    EARLY=[0],
     AHEAD=[0],
     STREAMED=["none"],
     BAND=[8],

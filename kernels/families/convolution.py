@@ -11,7 +11,7 @@ from . import products
 
 Pair = tuple[int, int]
 
-WGMMA_SPACE = dict(
+WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 256, 192],
     BN=[128, 256],
     STAGES=[4, 6],
@@ -20,6 +20,7 @@ WGMMA_SPACE = dict(
     HELD=[4],
     PRODUCERS=[1],
     WARM=[0],
+    EARLY=[0],
     AHEAD=[0],
     STREAMED=["none"],
     BAND=[1],

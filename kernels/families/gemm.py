@@ -12,7 +12,7 @@ from . import ladder, products
 
 SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096, 8192)}
 SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
-WGMMA_SPACE = dict(
+WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 64],
     BN=[256, 128],
     STAGES=[4, 6, 8],
@@ -21,6 +21,7 @@ WGMMA_SPACE = dict(
     HELD=[4],
     PRODUCERS=[1],
     WARM=[0],
+    EARLY=[0],
     AHEAD=[0],
     STREAMED=["none", "out"],
     BAND=[8],

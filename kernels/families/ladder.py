@@ -13,7 +13,7 @@ from . import products
 # Records what prepares the operands. It also receives the operation's arrays and dimensions,
 # `tile_n`, and `load_width`: the most neighbouring elements that one load takes.
 Describe = Callable[..., products.Product]
-Space = Mapping[str, Sequence[int | str]]
+Space = Mapping[str, Sequence[Any]]
 
 MMA_SPACE = dict(BM=[128, 256], BN=[128, 256], WARP_N=[64, 32], STAGES=[3, 4], BAND=[8])
 

@@ -191,7 +191,7 @@ def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str,
         block=(warps + 4) * 32,
         shared=wgmma_shared_bytes(bm, bn, config["STAGES"]),
         cluster=cluster if cluster > 1 else None,
-        overlap=bool(plan.launches),
+        overlap=bool(plan.launches or config["EARLY"]),
     )
 
 

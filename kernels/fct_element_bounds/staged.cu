@@ -15,7 +15,7 @@ extremes(REAL* bounds, const REAL* upper, const REAL* lower, const int* __restri
         const int nodes[] = {own[0], own[1], own[2]};
         const int layers = loaded_with(counts[top.column] - 1, nodes[0], nodes[1], nodes[2]);
         stage.layers = layers;
-        const Fetch& fetch_kept = [&](Pairs& target, int level) {
+        const auto fetch_kept = [&](Pairs& target, int level) {
             if (in_slice(level))
                 fetch(&target, bounds + 2 * Place{top.column, level & -RUN}.index(), 2 * RUN);
         };

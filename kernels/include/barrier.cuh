@@ -5,16 +5,30 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
     return __cvta_generic_to_shared(pointer);
 }
 
+constexpr long long LONGEST_WAIT_CYCLES = 1LL << 32;  // about two seconds
+
+// Orders this thread's calls of `expect_arrivals` before what other blocks and copies then do.
+__device__ __forceinline__ void fence_new_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
 struct Barrier {
     unsigned address;
 
     __device__ void expect_arrivals(int count) const {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     __device__ void arrive_expecting(int bytes) const {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                      ::"r"(address), "r"(bytes) : "memory");
+    }
+    __device__ void arrive() const {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+    }
+    __device__ void arrive_in_block(int rank) const {
+        asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+                     "mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
+                     ::"r"(address), "r"(rank) : "memory");
     }
     __device__ bool has_passed(unsigned parity) const {
         unsigned passed;
@@ -23,10 +37,12 @@ struct Barrier {
                      : "=r"(passed) : "r"(address), "r"(parity) : "memory");
         return passed;
     }
+    // Traps rather than hang the GPU. A breakpoint is the same instruction as __trap(), which
+    // would make ptxas ignore the registers that setmaxnreg grants.
     __device__ void wait(unsigned parity) const {
-        constexpr long long LONGEST_WAIT_CYCLES = 1LL << 32;  // about two seconds
+        if (has_passed(parity)) return;
         const long long start = clock64();
         while (!has_passed(parity))
-            if (clock64() - start > LONGEST_WAIT_CYCLES) __trap();
+            if (clock64() - start > LONGEST_WAIT_CYCLES) __brkpt();
     }
 };

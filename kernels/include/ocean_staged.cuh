@@ -42,7 +42,7 @@ __device__ __forceinline__ void for_each_staged_run(int columns, Request request
     const int first = (blockIdx.x * WARPS + warp) * GROUP, count = min(columns - first, GROUP);
     if (count <= 0) return;
     const Barrier landed{shared_address(barriers + warp)};
-    if (lane == 0) landed.expect_arrivals(count);
+    if (lane == 0) landed.expect_arrivals(count), fence_new_barriers();
     __syncwarp();
 
     if (lane < count) {

@@ -149,7 +149,6 @@ def split_fp16_tensor(
     (m, n), tile = c.shape, 128
     (rows, largest_a), (columns, largest_b) = split_operands(plan, a, b)
     clusters = ceil_div(m, tile * CLUSTER) * ceil_div(n, tile)
-    plan.define(EVICT=0)
     plan.launch(
         f"multiply<{min(images.row_width(c), 2)}>",
         c,

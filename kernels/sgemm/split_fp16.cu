@@ -98,7 +98,7 @@ multiply(float* __restrict__ c, const __grid_constant__ TensorMap a,
          const __grid_constant__ TensorMap b, const unsigned* __restrict__ largest_a,
          const unsigned* __restrict__ largest_b, int m, int n, int slices) {
     extern __shared__ __align__(1024) unsigned char shared[];
-    Slot slot{static_cast<unsigned>(__cvta_generic_to_shared(shared))};
+    Slot slot{shared_address(shared)};
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
     if (threadIdx.x < STAGES) {
         const Slot own{slot.base, static_cast<int>(threadIdx.x)};

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(BLOCK) zero_mean(float* x, int h) {
     const Barrier arrived{shared_address(&barrier)};
     if (threadIdx.x == 0) {
         arrived.expect_arrivals(1);
+        fence_new_barriers();
         arrived.arrive_expecting(sizeof(of_block));
     }
     __cluster_barrier_arrive_relaxed();

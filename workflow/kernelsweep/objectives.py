@@ -18,8 +18,9 @@ class Objective:
     def value(self, trial: Trial) -> float | None:
         """None if the trial failed, or has no finite number in this column."""
         value = trial.extra.get(self.column, getattr(trial, self.column, None))
-        usable = trial.ok and isinstance(value, Real) and math.isfinite(value)
-        return float(value) if usable else None
+        if trial.ok and isinstance(value, Real) and math.isfinite(value):
+            return float(value)
+        return None
 
     def cost(self, trial: Trial) -> float:
         """Lower is better, and a trial without a value is worst."""

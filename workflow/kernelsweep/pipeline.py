@@ -29,7 +29,8 @@ def _dag_settings() -> Any:
     """What the command line asks for. Snakemake tells the workflow only once it has read the
     Snakefile, but the object that is having it read already knows."""
     callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
-    return next((each.dag_settings for each in callers if type(each).__name__ == "DAGApi"), None)
+    readers = (each for each in callers if type(each).__name__ == "DAGApi")
+    return getattr(next(readers, None), "dag_settings", None)
 
 
 def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:

@@ -1,11 +1,10 @@
-// Hopper's barriers, clusters and tensor memory accelerator (TMA). Addresses are of shared memory.
+// Hopper's clusters and tensor memory accelerator (TMA). Addresses are of shared memory.
 #pragma once
 
+#include "barrier.cuh"
 #include "gemm/tensor.cuh"
 
 struct alignas(64) TensorMap { unsigned char opaque[128]; };
-
-constexpr long long LONGEST_WAIT_CYCLES = 1LL << 32;  // about two seconds
 
 __device__ __forceinline__ bool elect_one() {
     unsigned elected;
@@ -22,8 +21,8 @@ __device__ __forceinline__ int rank_in_cluster() {
 
 // After this, every block of the cluster may use the barriers that any of them has made.
 __device__ __forceinline__ void publish_barriers_to_cluster() {
-    asm volatile("fence.mbarrier_init.release.cluster;"
-                 "barrier.cluster.arrive.relaxed.aligned;"
+    fence_new_barriers();
+    asm volatile("barrier.cluster.arrive.relaxed.aligned;"
                  "barrier.cluster.wait.aligned;" ::: "memory");
 }
 
@@ -31,41 +30,6 @@ __device__ __forceinline__ void publish_barriers_to_cluster() {
 __device__ __forceinline__ void fence_for_tma() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
-
-struct Barrier {
-    unsigned address;
-
-    __device__ void expect_arrivals(int count) const {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
-    }
-    __device__ void arrive_expecting(int bytes) const {
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                     ::"r"(address), "r"(bytes) : "memory");
-    }
-    __device__ void arrive() const {
-        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-    }
-    __device__ void arrive_in_block(int rank) const {
-        asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-                     "mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
-                     ::"r"(address), "r"(rank) : "memory");
-    }
-    __device__ bool has_passed(unsigned parity) const {
-        unsigned passed;
-        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
-                     "selp.u32 %0, 1, 0, p; }"
-                     : "=r"(passed) : "r"(address), "r"(parity) : "memory");
-        return passed;
-    }
-    // Traps rather than hang the GPU. A breakpoint is the same instruction as __trap(), which
-    // would make ptxas ignore the registers that setmaxnreg grants.
-    __device__ void wait(unsigned parity) const {
-        if (has_passed(parity)) return;
-        const long long start = clock64();
-        while (!has_passed(parity))
-            if (clock64() - start > LONGEST_WAIT_CYCLES) __brkpt();
-    }
-};
 
 __device__ __forceinline__ void prefetch(const TensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");

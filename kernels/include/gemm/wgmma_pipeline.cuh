@@ -253,6 +253,7 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
                 next_send += spacing;
             }
         }
+        if (EARLY == 3 && piece + clusters() >= schedule.pieces) allow_next_launch();
         if (staggered && warp < 4) let_followers_go();
         wgmma_wait<0>();
         pin(sums);
@@ -283,9 +284,10 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
         const half* b_tensor, const __grid_constant__ Extents b_extents, int ahead) {
     extern __shared__ __align__(1024) unsigned char shared[];
     // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
-    const Ring ring{__shfl_sync(ALL_LANES, unsigned(__cvta_generic_to_shared(shared)), 0)};
+    const Ring ring{__shfl_sync(ALL_LANES, shared_address(shared), 0)};
     const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
 
+    if (EARLY == 2) allow_next_launch();
     if (warp == CONSUMER_WARPS && lane == 0) prefetch(a), prefetch(b);
     if (warp < STAGES && elect_one()) {  // the lanes of one warp would take turns
         const Ring at{ring.base, int(warp)};

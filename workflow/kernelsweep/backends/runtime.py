@@ -50,6 +50,10 @@ class Runnable(ABC):
         """Call on every copy in turn, `rounds` times over. Returns the seconds of one call.
         With `lead_in`, an untimed pass comes first."""
 
+    def run_behind_writer(self) -> None:
+        """`run`, right behind work that is still writing the buffers."""
+        self.run()
+
     def prepare(self, rounds: int) -> None:  # noqa: B027
         """Get ready for `replay`. This may call, and so change the outputs."""
 

@@ -53,9 +53,11 @@ class Attempt:
         return seconds
 
     def check_second_call(self) -> None:
-        with self._faults("on the second call: "):
+        plan = self._candidate.plan
+        early = ", behind a kernel that it has to wait for" if plan and plan.starts_early else ""
+        with self._faults(f"on the second call{early}: "):
             self.workspace.reset(self.runnable, SECOND_POISON)
-            self.runnable.run()
+            self.runnable.run_behind_writer()
             self._judge(1)
 
     def check_replay(self) -> None:

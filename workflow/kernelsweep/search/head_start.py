@@ -20,11 +20,12 @@ WINNER_COLUMNS = ("device", "operation", "implementation", "dimensions", "config
 
 def size_distance(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
     """Each dimension counts with the logarithm of its ratio, or with 1 if that has none."""
-    pairs = [(first.get(name), second.get(name)) for name in sorted({*first, *second})]
-    return sum(
-        abs(math.log2(a / b)) if all(isinstance(n, Real) and n > 0 for n in (a, b)) else a != b
-        for a, b in pairs
-    )
+    return sum(_apart(first.get(name), second.get(name)) for name in sorted({*first, *second}))
+
+
+def _apart(a: Any, b: Any) -> float:
+    are_sizes = all(isinstance(each, Real) and float(each) > 0 for each in (a, b))
+    return abs(math.log2(a / b)) if are_sizes else float(a != b)
 
 
 def published_winners(
