@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from contextlib import ExitStack
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
@@ -31,6 +32,8 @@ QUICK_POLLING = [
 def on_slurm(project, *config):
     if not shutil.which("slurmctld") or subprocess.run([*NAMESPACES, "true"]).returncode:
         pytest.skip("needs slurmctld, slurmd and munge, and root")
+    if not find_spec("snakemake_executor_plugin_slurm"):
+        pytest.skip("needs the extra slurm")
     state = project.folder / "slurm"
     cluster = [*NAMESPACES, ROOT / "tests/slurm_on_loopback.sh", state]
     run = [*COMMAND, "run", "--profile", ROOT / "profiles/slurm", *QUICK_POLLING]

@@ -100,10 +100,12 @@ class OperationJobs:
         settings = self.run.settings.for_operation(self.operation.name)
         return goal_for(self.operation, settings.objective)
 
+    @cache
     def inputs(self) -> Path:
         cases = self.run.cases(self.target, self.operation)
         return self._named("inputs", cases, self._problem(), package_digest("stages/inputs.py"))
 
+    @cache
     def check(self) -> Path:
         operation = self.operation
         return self._named(
@@ -115,6 +117,7 @@ class OperationJobs:
             self._executor("stages/check.py"),
         )
 
+    @cache
     def tune(self, name: str) -> Path:
         return self._named(
             f"tune-{name}",
@@ -127,11 +130,12 @@ class OperationJobs:
     def tunes(self) -> list[Path]:
         return [self.tune(each.name) for each in self.implementations]
 
+    @cache
     def measure(self) -> Path:
         operation = self.operation
         return self._named(
             "measure",
-            [path.name for path in self.tunes()],
+            ([path.name for path in self.tunes()], self.run.settings.finalists),
             (operation.edge_cases(), operation.flops, operation.bytes, operation.unit),
             operation.baselines_on(self.target.kind),
             [each.unit for each in self.implementations],
@@ -165,7 +169,7 @@ class OperationJobs:
     def _versions(self, *names: str) -> list[str | None]:
         return [self.run.versions.get(name) for name in names]
 
-    @cache  # noqa: B019 (these live as long as the process)
+    @cache
     def _problem(self) -> str:
         operation = self.operation
         return fingerprint(
@@ -176,7 +180,7 @@ class OperationJobs:
             package_digest(*PROBLEM_CODE),
         )
 
-    @cache  # noqa: B019
+    @cache
     def _implementation(self, name: str) -> str:
         each = self.operation.implementations[name]
         source = sample_source(self.operation, each)
@@ -187,7 +191,7 @@ class OperationJobs:
             self._versions(each.language),
         )
 
-    @cache  # noqa: B019
+    @cache
     def _search(self, name: str) -> str:
         """Taken once, since an observer changes as it works."""
         operation, cases = self.operation, self.run.cases(self.target, self.operation)

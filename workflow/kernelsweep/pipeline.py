@@ -1,5 +1,6 @@
 """What the Snakefile needs: the run's jobs, and the command that starts one."""
 
+import gc
 import logging
 import os
 import shlex
@@ -35,6 +36,7 @@ def _dag_settings() -> Any:
 
 def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
     """Ends the process with one message if the config or a declaration has a mistake."""
+    gc.freeze()  # or each collection would walk all that Snakemake has imported
     chosen = _dag_settings()
     targets = {str(name) for name in (*chosen.targets, *chosen.forcerun)} if chosen else set()
     try:

@@ -13,6 +13,7 @@ from kernelsweep.paths import CONFIG, SHIPPED
 
 SCHEMA = SHIPPED / "workflow/schemas/config.schema.yaml"
 BUDGETS = {"smoke": 4, "default": 40, "full": 400}
+FINALISTS = {"smoke": 1, "default": 3, "full": 3}
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Settings:
     @property
     def sweep_budget(self) -> int:
         return self.budget or BUDGETS[self.suite]
+
+    @property
+    def finalists(self) -> int:
+        return FINALISTS[self.suite]
 
     @property
     def kernels_folder(self) -> Path:

@@ -29,7 +29,6 @@ from kernelsweep.stages.job import (
     write_rows,
 )
 
-FINALISTS = 3
 WITHIN_REACH = 0.1  # of the first finalist's value in the sweep
 
 
@@ -86,7 +85,7 @@ class Field:
 
     def __init__(self, jobs: OperationJobs, implementation: Implementation, size: str) -> None:
         self.implementation, self.objectives = implementation, jobs.goal.objectives
-        output = jobs.tune(implementation.name)
+        self._most, output = jobs.run.settings.finalists, jobs.tune(implementation.name)
         self.swept = [row for row in read_rows(output, "trials") if row["size"] == size]
         (space,) = (row for row in read_rows(output, "spaces") if row["size"] == size)
         self.space_size = space["space_size"]
@@ -104,7 +103,7 @@ class Field:
     def leaders(self) -> list[Entry]:
         cost = self.objectives[0].cost
         best = cost(self.ranked[0]) if self.ranked else 0
-        near = [t for t in self.ranked[:FINALISTS] if cost(t) <= best + WITHIN_REACH * abs(best)]
+        near = [t for t in self.ranked[: self._most] if cost(t) <= best + WITHIN_REACH * abs(best)]
         return [Entry(self.implementation, trial.config) for trial in near]
 
     def finalists(self, edges: EdgeChecks) -> list[Config]:

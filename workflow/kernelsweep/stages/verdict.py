@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from kernelsweep import closing
 from kernelsweep.jobs import Jobs
-from kernelsweep.paths import REPORTS
+from kernelsweep.paths import REPORTS, RESULTS
 from kernelsweep.records import FAULTY, Row, Status
 from kernelsweep.run import Run
 from kernelsweep.stages.findings import finding_lines
@@ -47,7 +47,9 @@ def judge(run: Run, rows: Rows) -> Rows:
 
 
 def verdict(jobs: Jobs) -> bool:
-    (judged,) = read_rows(jobs.tables_marker(), "verdict")
+    # The tables keep a single marker, and working out its name means reading every declaration.
+    markers = list(RESULTS.glob("verdict-*.json"))
+    (judged,) = read_rows(markers[0] if len(markers) == 1 else jobs.tables_marker(), "verdict")
     closing.say(jobs.run.path, [*judged["lines"], f"Report: {(REPORTS / 'index.html').absolute()}"])
     return not judged["faulty"]
 
