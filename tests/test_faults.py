@@ -129,13 +129,3 @@ def test_in_place_kernels_are_timed_on_valid_data(run):
 
 def test_atomic_accumulation_is_right_only_from_zero(run):
     assert list(run.rows("trials", "histogram", "atomic").status) == ["ok", "wrong"]
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("waits", "status"), [("before_reading", 0), ("before_writing", 1), ("never", 1)]
-)
-def test_a_launch_that_starts_early_has_to_wait_for_the_caller(project, waits, status):
-    project.write("config/config.yaml", f"kernels: {ROOT / 'tests/faulty_kernels'}")
-    said = project.command("try", "hasty", f"WAITS={waits}", "--edges", status=status)
-    assert ("behind a kernel that it has to wait for" in said) == bool(status)

@@ -14,22 +14,26 @@ SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096
 SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 64],
-    BN=[256, 128],
+    BN=[256, 128, 64],
     STAGES=[4, 6, 8],
     CLUSTER_M=[2, 1],
     CLUSTER_N=[1],
     HELD=[4],
-    PRODUCERS=[1],
-    WARM=[0],
-    EARLY=[0],
-    AHEAD=[0],
-    STREAMED=["none", "out"],
+    STREAMED=["none", "out", "b"],
     BAND=[8],
     SPLIT_K=[1, 4],
 )
 # Sums of 32 products are rounded to 11 bits at every term: about 7e-4 of the typical result.
 # The worst of millions lies six deviations out, and ReLU shrinks the typical result by root 2.
 HALF_SUM_LIMIT = 1e-2
+
+
+def worthwhile(BM: int, BN: int, STREAMED: str, SPLIT_K: int, m: int, **_: Any) -> bool:
+    """B is read once only if a single cluster covers all rows. Small tiles are there to fill the
+    GPU without a split."""
+    area = BM * BN
+    streams_well = STREAMED != "b" or m <= 2 * BM
+    return streams_well and area >= 64 * 128 and (SPLIT_K == 1 or area > 64 * 128)
 
 
 def flops(m: int, n: int, k: int) -> int:
@@ -106,4 +110,4 @@ def add_ladder(op: Operation, describe: ladder.Describe) -> None:
         products.launch_tiles(plan, described, order, threads=bm // values["TM"] * bn // 8)
 
     ladder.add_mma(op, "gemm/matrix_mma.cu", describe)
-    ladder.add_wgmma(op, "gemm/matrix_wgmma.cu", describe, WGMMA_SPACE)
+    ladder.add_wgmma(op, "gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile)

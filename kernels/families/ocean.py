@@ -80,16 +80,6 @@ def launch_by_column(
     plan.launch(name, columns, *arguments, levels, grid=count, block=block)
 
 
-def _define_slices(plan: Plan, columns: Buffer, slice_bytes: int) -> tuple[int, int]:
-    """Sets the macros of ocean_slices.cuh. Returns the runs in a slice and the number of slices."""
-    count, levels = columns.shape[:2]
-    plan.require(columns.size < 2**31, "indices have 32 bits")
-    run = math.gcd(levels, 16 * count * levels // columns.nbytes)
-    together = min(slice_bytes // columns.dtype.itemsize, levels)
-    plan.define(REAL=C_TYPES[columns.dtype.name], LEVELS=levels, RUN=run, SLICE=together)
-    return together // run, ceil_div(levels, together)
-
-
 def launch_by_run(
     plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int, slice_bytes: int
 ) -> None:
@@ -97,23 +87,10 @@ def launch_by_run(
 
     The grid covers `slice_bytes` under every node before it goes deeper.
     """
-    count, (runs, slices) = columns.shape[0], _define_slices(plan, columns, slice_bytes)
-    grid = ceil_div(count * runs, block), slices
-    plan.launch(kernel, columns, *arguments, count, grid=grid, block=block)
-
-
-def launch_staged(
-    plan: Plan,
-    kernel: str,
-    columns: Buffer,
-    *arguments: Buffer,
-    block: int,
-    group: int,
-    slice_bytes: int,
-) -> None:
-    """A warp for each slice of `group` columns."""
     count, levels = columns.shape[:2]
-    plan.require(levels * columns.dtype.itemsize % 32 == 0, "columns must be multiples of 32 bytes")
-    _, slices = _define_slices(plan, columns, slice_bytes)
-    grid = ceil_div(count, block // 32 * group), slices
+    plan.require(columns.size < 2**31, "indices have 32 bits")
+    run = math.gcd(levels, 16 * count * levels // columns.nbytes)
+    together = min(slice_bytes // columns.dtype.itemsize, levels)
+    plan.define(REAL=C_TYPES[columns.dtype.name], LEVELS=levels, RUN=run, SLICE=together)
+    grid = ceil_div(count * together // run, block), ceil_div(levels, together)
     plan.launch(kernel, columns, *arguments, count, grid=grid, block=block)

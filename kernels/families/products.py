@@ -180,18 +180,11 @@ def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str,
         *(product.fields, order.fields, product.scale, int(product.relu)),
         struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out"))),
         *(partials, arrivals),
-        *(
-            product.a.tensor,
-            _extents(product.a.tensor),
-            product.b.tensor,
-            _extents(product.b.tensor),
-        ),
-        config["AHEAD"],
         grid=min(order.pieces, clusters) * cluster,
         block=(warps + 4) * 32,
         shared=wgmma_shared_bytes(bm, bn, config["STAGES"]),
         cluster=cluster if cluster > 1 else None,
-        overlap=bool(plan.launches or config["EARLY"]),
+        overlap=bool(plan.launches),
     )
 
 

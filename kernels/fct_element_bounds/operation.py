@@ -73,18 +73,6 @@ def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
     ocean.launch_by_run(plan, "extremes", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
-@op.cuda(
-    "staged.cu",
-    tune=dict(BLOCK=[128, 64], GROUP=[4, 2], SLICE_BYTES=ocean.SLICE_BYTES),
-    arch="sm_90",
-)
-def staged(plan: Plan, BLOCK: int, GROUP: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
-    """The copy engine fetches the very sectors that hold layers, which halves the excess read."""
-    ocean.launch_staged(
-        plan, "extremes", *OPERANDS(arrays), block=BLOCK, group=GROUP, slice_bytes=SLICE_BYTES
-    )
-
-
 def update_bounds(
     xp: ModuleType,
     is_layer: Array,

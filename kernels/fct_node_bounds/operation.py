@@ -58,18 +58,6 @@ def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
     ocean.launch_by_run(plan, "bounds", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
-@op.cuda(
-    "staged.cu",
-    tune=dict(BLOCK=[128, 64], GROUP=[8, 4], SLICE_BYTES=ocean.SLICE_BYTES),
-    arch="sm_90",
-)
-def staged(plan: Plan, BLOCK: int, GROUP: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
-    """The copy engine fetches the very sectors that hold layers, which halves the excess read."""
-    ocean.launch_staged(
-        plan, "bounds", *OPERANDS(arrays), block=BLOCK, group=GROUP, slice_bytes=SLICE_BYTES
-    )
-
-
 def bounded(
     xp: ModuleType, level: Array, count: Array, a: Array, b: Array, upper: Array, lower: Array
 ) -> None:

@@ -13,10 +13,10 @@ constexpr int SECTOR = 32 / sizeof(REAL);
 struct Place {
     int column, level;
 
-    static __device__ Place of_run(unsigned run) {
+    static __device__ Place of_thread() {
+        const unsigned run = blockIdx.x * blockDim.x + threadIdx.x;
         return {int(run / RUNS), int(blockIdx.y * SLICE + run % RUNS * RUN)};
     }
-    static __device__ Place of_thread() { return of_run(blockIdx.x * blockDim.x + threadIdx.x); }
 
     __device__ bool exists(int columns) const {
         return column < columns && (LEVELS % SLICE == 0 || level < LEVELS);
@@ -25,11 +25,8 @@ struct Place {
     __device__ bool sector_holds_any_of(int layers) const { return (level & -SECTOR) < layers; }
 
     // The same levels of another column, given by its 1-based number.
-    __device__ const REAL* in(const REAL* field, int number) const {
-        return field + static_cast<long long>(number - 1) * LEVELS + level;
-    }
     __device__ Run gather(const REAL* field, int number) const {
-        return load_vector<RUN>(in(field, number));
+        return load_vector<RUN>(field + static_cast<long long>(number - 1) * LEVELS + level);
     }
 };
 

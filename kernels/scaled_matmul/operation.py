@@ -88,7 +88,7 @@ def half_copy(plan: Plan, matrix: Buffer) -> tuple[Buffer, np.generic]:
 
 
 ladder.add_mma(op, "mma.cu", describe)
-ladder.add_wgmma(op, "wgmma.cu", describe, gemm.WGMMA_SPACE)
+ladder.add_wgmma(op, "wgmma.cu", describe, gemm.WGMMA_SPACE, gemm.worthwhile)
 
 
 @op.baseline(on="gpu", finish=gemm.apply_activation, unit="fp32")

@@ -31,17 +31,6 @@ __global__ void __launch_bounds__(BLOCK) zero_mean(float* x, int h) {
     ResidentLine<WIDTH, KEPT> line{x + (2 * first + parity) * W + j, 2 * W,
                                    j < W ? min(rows - first, SHARE) : 0};
     of_thread[down][across] = line.load_and_sum();
-
-    if (AHEAD > 0) {
-        constexpr int STRIPS = (W + COLUMNS - 1) / COLUMNS, LINES = (COLUMNS + 31) / 32;
-        const int later = parity * STRIPS + blockIdx.x / BLOCKS + AHEAD / COLUMNS;
-        for (int k = threadIdx.x; k < DOWN * SHARE * LINES; k += BLOCK) {
-            const int row = 2 * (rank * DOWN * SHARE + k / LINES) + later / STRIPS;
-            const int column = later % STRIPS * COLUMNS + k % LINES * 32 + 31;
-            if (later < 2 * STRIPS && row < h && column < W)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(x + row * W + column));
-        }
-    }
     __syncthreads();
 
     __cluster_barrier_wait();  // until every block has started and made its barrier

@@ -49,7 +49,7 @@ def resident(plan: Plan, x: Buffer, h: int, w: int, COLUMNS: int, BLOCK: int) ->
 
 @op.cuda(
     "clustered.cu",
-    tune=dict(COLUMNS=[32, 64], BLOCK=[256, 512], BLOCKS=[8, 4], AHEAD=[0]),
+    tune=dict(COLUMNS=[32, 64], BLOCK=[256, 512], BLOCKS=[8, 4]),
     arch="sm_90",
 )
 def clustered(plan: Plan, x: Buffer, h: int, w: int, COLUMNS: int, BLOCK: int, BLOCKS: int) -> None:

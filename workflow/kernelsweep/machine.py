@@ -85,18 +85,25 @@ def nvml() -> Any:
     return pynvml
 
 
-def visible_gpus() -> list[Hardware]:
-    """In the order of CUDA_VISIBLE_DEVICES, whose numbers are taken as those of nvidia-smi."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    library = None if visible == "" else nvml()
-    if library is None:
+def all_gpus() -> list[Hardware]:
+    if (library := nvml()) is None:
         return []
     handles = map(library.nvmlDeviceGetHandleByIndex, range(library.nvmlDeviceGetCount()))
     driver = library.nvmlSystemGetDriverVersion()
-    gpus = [
+    return [
         Hardware("gpu", library.nvmlDeviceGetName(each), library.nvmlDeviceGetUUID(each), driver)
         for each in handles
     ]
+
+
+# Filled in a process that was told by its parent: starting NVML takes as long as a short job.
+known_gpus: list[Hardware] = []
+
+
+def visible_gpus() -> list[Hardware]:
+    """In the order of CUDA_VISIBLE_DEVICES, whose numbers are taken as those of nvidia-smi."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = [] if visible == "" else list(known_gpus or all_gpus())
     if visible is None:
         return gpus
     chosen = []
@@ -131,6 +138,7 @@ def package_versions(*names: str) -> dict[str, str]:
     return versions
 
 
+@cache
 def require_one_cupy() -> None:
     found = list(package_versions(*CUPY_PACKAGES))
     if not found:

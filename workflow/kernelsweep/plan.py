@@ -145,11 +145,6 @@ class Plan:
     def launches(self) -> list[Launch]:
         return [step for step in self.steps if isinstance(step, Launch)]
 
-    @property
-    def starts_early(self) -> bool:
-        first = next((step for step in self.steps if step.stream == 0), None)
-        return isinstance(first, Launch) and first.overlap
-
     def require(self, condition: object, reason: str) -> None:
         """Skip this configuration, at this size, unless the condition holds."""
         if not condition:
@@ -183,8 +178,7 @@ class Plan:
         """Launch a kernel, or call a C or Fortran function.
 
         `grid` counts blocks and `shared` bytes. With `overlap` the kernel may start before the
-        launch ahead of it has ended, which for a plan's first is the caller's. It must wait for
-        that with `griddepcontrol.wait` before it reads or writes any buffer.
+        launch ahead of it has ended, and must wait for that with `griddepcontrol.wait`.
         """
         for position, argument in enumerate(arguments, start=1):
             if not isinstance(argument, Argument):
@@ -193,8 +187,9 @@ class Plan:
                     f"argument {position} of {kernel} is a {kind}, not a buffer or number"
                 )
         earlier = [step for step in self.steps if step.stream == stream]
-        if overlap and not (isinstance(earlier[-1], Launch) if earlier else stream == 0):
-            raise ValueError(f"{kernel} can only overlap a launch just before it on its stream")
+        if overlap and not (earlier and isinstance(earlier[-1], Launch)):
+            # Overlapping the previous call would hide latency that the baselines pay.
+            raise ValueError(f"{kernel} can only overlap a launch just before it in this plan")
         clusters = None if cluster is None else _triple("cluster", cluster)
         extents = _triple("grid", grid), _triple("block", block)
         self.steps.append(

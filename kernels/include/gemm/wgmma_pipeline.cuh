@@ -75,7 +75,7 @@ __device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, 
     }
 }
 
-template <bool LOADS_A, bool LOADS_B, typename Problem>
+template <typename Problem>
 __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const TensorMap& b,
                                         const Problem& problem, const Schedule& schedule,
                                         Streamed streamed) {
@@ -94,50 +94,19 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
 #pragma unroll 1
         for (int step = 0; step < steps; ++step, k += stride) {
             ring.empty().wait(ring.parity ^ 1);  // passes at once on the first lap
-            ring.full().arrive_expecting((LOADS_A * BM + LOADS_B * BN) * ROW_BYTES);
-            if constexpr (LOADS_A)
-                load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
-                    ring.a(), a, ring.full(), column, same_a, streamed.a,
-                    [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
-            if constexpr (LOADS_B)
-                load_share<BN, CLUSTER_M, Problem::B_ALONG_K>(
-                    ring.b(), b, ring.full(), row, same_b, streamed.b,
-                    [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
+            ring.full().arrive_expecting(STAGE_BYTES);
+            load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
+                ring.a(), a, ring.full(), column, same_a, streamed.a,
+                [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
+            load_share<BN, CLUSTER_M, Problem::B_ALONG_K>(
+                ring.b(), b, ring.full(), row, same_b, streamed.b,
+                [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
             ring.advance();
         }
     }
     // The block must outlive the last arrivals from its neighbours.
     if constexpr (CLUSTER > 1)
         for (int i = 0; i < STAGES; ++i, ring.advance()) ring.empty().wait(ring.parity ^ 1);
-}
-
-template <int ROWS, bool ALONG_K, typename Locate>
-__device__ __forceinline__ void warm_tile(const half* tensor, const Extents& extents, Locate locate) {
-#pragma unroll
-    for (int i = 0; i < 2 * ROWS; i += CONSUMER_WARPS * WARP) {
-        const int row = (i + threadIdx.x) / 2, part = threadIdx.x % 2 * 32;
-        const auto at = ALONG_K ? locate(row, part) : locate(row / 64 * 64 + part, row % 64);
-        if (row < ROWS && extents.contains(at))
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(extents.address(tensor, at)));
-    }
-}
-
-// While the TMA fetches its descriptors, idle threads call the first steps' operands into L2.
-// Blocks that share an operand each take another step.
-template <typename Problem>
-__device__ __forceinline__ void warm_cache(const half* a, const Extents& a_extents, const half* b,
-                                           const Extents& b_extents, const Problem& problem,
-                                           const Schedule& schedule, int ahead) {
-    const Work work = work_of_block(schedule, first_piece());
-    const int a_step = unsigned(work.n) / BN, b_step = unsigned(work.m) / BM;
-    if (a_step < ahead)
-        warm_tile<BM, Problem::A_ALONG_K>(a, a_extents, [&](int m, int deeper) {
-            return problem.a(work, work.m + m, (work.first_step + a_step) * BK + deeper);
-        });
-    if (b_step < ahead)
-        warm_tile<BN, Problem::B_ALONG_K>(b, b_extents, [&](int n, int deeper) {
-            return problem.b(work, work.n + n, (work.first_step + b_step) * BK + deeper);
-        });
 }
 
 template <typename Problem>
@@ -253,7 +222,6 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
                 next_send += spacing;
             }
         }
-        if (EARLY == 3 && piece + clusters() >= schedule.pieces) allow_next_launch();
         if (staggered && warp < 4) let_followers_go();
         wgmma_wait<0>();
         pin(sums);
@@ -280,34 +248,27 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
         const __grid_constant__ TensorMap out, typename Problem::Output* scattered,
         const __grid_constant__ Extents out_extents, const __grid_constant__ Problem problem,
         const __grid_constant__ Schedule schedule, const float* scale, int relu, Streamed streamed,
-        float4* partials, unsigned* arrivals, const half* a_tensor, const __grid_constant__ Extents a_extents,
-        const half* b_tensor, const __grid_constant__ Extents b_extents, int ahead) {
+        float4* partials, unsigned* arrivals) {
     extern __shared__ __align__(1024) unsigned char shared[];
     // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
     const Ring ring{__shfl_sync(ALL_LANES, shared_address(shared), 0)};
     const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
 
-    if (EARLY == 2) allow_next_launch();
     if (warp == CONSUMER_WARPS && lane == 0) prefetch(a), prefetch(b);
     if (warp < STAGES && elect_one()) {  // the lanes of one warp would take turns
         const Ring at{ring.base, int(warp)};
-        at.full().expect_arrivals(PRODUCERS);
+        at.full().expect_arrivals(1);
         at.empty().expect_arrivals(CLUSTER * CONSUMER_WARPS);
         fence_for_tma();
     }
-    if (WARM == 1 && warp < CONSUMER_WARPS) warm_cache(a_tensor, a_extents, b_tensor, b_extents, problem, schedule, ahead);
     if constexpr (CLUSTER > 1) publish_barriers_to_cluster();
     else __syncthreads();
 
     if (warp >= CONSUMER_WARPS) {
         if constexpr (CONSUMERS > 1)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));
-        if (warp == CONSUMER_WARPS && elect_one())
-            produce<true, PRODUCERS == 1>(ring, a, b, problem, schedule, streamed);
-        if (PRODUCERS > 1 && warp == CONSUMER_WARPS + 1 && elect_one())
-            produce<false, true>(ring, a, b, problem, schedule, streamed);
+        if (warp == CONSUMER_WARPS && elect_one()) produce(ring, a, b, problem, schedule, streamed);
     } else {
-        if (WARM == 2) warm_cache(a_tensor, a_extents, b_tensor, b_extents, problem, schedule, ahead);
         if constexpr (CONSUMERS > 1)
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));
         if (threadIdx.x == 0) prefetch(out);

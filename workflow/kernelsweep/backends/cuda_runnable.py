@@ -57,7 +57,6 @@ class CudaPlan(StreamRunnable):
         self, runtime: "GpuRuntime", program: Program, plan: Plan, operands: Operands
     ) -> None:
         super().__init__(runtime.stream, operands)
-        self._runtime, self._starts_early = runtime, plan.starts_early
         self._regions = runtime.regions_for(plan, self, operands)
         self._loaded = LoadedPlan(program, plan, runtime.device)
         self._calls: dict[int, Enqueue] = {}
@@ -72,13 +71,6 @@ class CudaPlan(StreamRunnable):
     def run(self) -> float:
         self._bound(0)
         return super().run()
-
-    def run_behind_writer(self) -> None:
-        enqueue = self._bound(0)
-        if self._starts_early:
-            self._runtime.garble_for_a_while(list(self._regions.values()))
-        enqueue(self.stream.handle)
-        self.stream.synchronize()
 
     def prepare(self, rounds: int) -> None:
         for copy in range(self.copies):

@@ -25,8 +25,6 @@ from kernelsweep.sources import Source
 BLOCK = 256
 TYPE_CODES = {"u": 0x00, "b": 0x00, "i": 0x10, "f": 0x20}  # `Type` in inspect.cu
 MOST_ANSWERS = 64
-GARBLED_CYCLES = 2_000_000  # a millisecond, far longer than the host takes to launch
-GARBLING_THREADS = 32 * BLOCK  # few, so that the next launch has room
 
 
 def start(cores: int) -> Runtime:
@@ -88,14 +86,6 @@ class GpuRuntime(Runtime):
             self.synchronize()
         else:
             self._spread(region, 0, array.data.ptr, 0)
-
-    def garble_for_a_while(self, regions: list[Region]) -> None:
-        """The next launch on the stream may start at once, but finds the first copies as they
-        were only if it waits."""
-        spans = np.array([(each.address(0), each.buffer.nbytes) for each in regions], np.uint64)
-        self._spans = self.xp.asarray(spans)  # outlives the launches
-        for delay in (0, GARBLED_CYCLES):
-            self._launch("invert", GARBLING_THREADS, 1, self._spans.data.ptr, len(spans), delay)
 
     def seal(self, region: Region) -> object:
         words = region.raw.size // 16

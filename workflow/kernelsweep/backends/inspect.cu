@@ -62,18 +62,6 @@ extern "C" __global__ void spread(u64* found, unsigned char* first, long long st
         target[i] = source ? source[i] : byte;
 }
 
-struct Span { unsigned char* bytes; long long count; };
-
-// Lets the next launch start, idles, and only then inverts every bit.
-extern "C" __global__ void invert(u64* found, const Span* spans, int count, long long idle_cycles) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-    for (const long long start = clock64(); clock64() - start < idle_cycles;) {}
-    for (const Span* span = spans; span < spans + count; ++span)
-        for (long long i = first_index(); i < span->count; i += index_step()) span->bytes[i] ^= 0xff;
-}
-
 // Mixed with its position, so that moving a value changes the sum too.
 __device__ u64 mix(u64 value, u64 position) {
     value = (value + position * 0x9e3779b97f4a7c15ull) * 0xbf58476d1ce4e5b9ull;

@@ -2,7 +2,8 @@
 region, guards and rotation copies included, and the usual checks see what is copied back."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -46,6 +47,7 @@ class Mirror:
                 f"{region.buffer.name} needs {nbytes:,} bytes; an OpenCL buffer can have {most:,}"
             )
         self._memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
+        self._pristine: cl.Buffer | None = None
 
     def place(self, buffer: Buffer, copy: int) -> tuple[cl.Buffer, int]:
         """The memory, and the byte of it at which the buffer starts."""
@@ -63,6 +65,15 @@ class Mirror:
             if on_host is not original:
                 original.get(out=on_host)
             cl.enqueue_copy(self._queue, self._memory, on_host, dst_offset=start)
+
+    def restore(self) -> None:
+        """Only the first time through the host, which takes far longer than a sample."""
+        if self._pristine:
+            cl.enqueue_copy(self._queue, self._memory, self._pristine)
+            return
+        self.push()
+        self._pristine = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, self._memory.size)
+        cl.enqueue_copy(self._queue, self._pristine, self._memory)
 
     def collect(self) -> None:
         for start, original, on_host in self._pieces():
@@ -86,12 +97,21 @@ def _staging(queue: cl.CommandQueue) -> Array:
     return cl.enqueue_map_buffer(queue, pinned, access, 0, (STAGING_BYTES,), np.dtype("u1"))[0]
 
 
+@contextmanager
+def _allocating() -> Iterator[None]:
+    """Buffers are allocated on first use."""
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise MemoryError(str(error)) from error
+
+
 class OpenClPlan(Runnable):
     """All streams of the plan share one queue."""
 
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
         super().__init__(operands)
-        self._queue = open_queue(runtime.device)
+        self._runtime, self._queue = runtime, open_queue(runtime.device)
         self._program = build_program(self._queue, program.path)
         regions = runtime.regions_for(plan, self, operands)
         self._mirrors = {name: Mirror(self._queue, region) for name, region in regions.items()}
@@ -101,11 +121,16 @@ class OpenClPlan(Runnable):
         ]
 
     def push(self) -> None:
-        try:
+        with _allocating():
             for mirror in self._mirrors.values():
                 mirror.push()
-        except cl.MemoryError as error:  # buffers are allocated on first use
-            raise MemoryError(str(error)) from error
+
+    def restore(self, names: Sequence[str]) -> None:
+        self._runtime.synchronize()  # or CUDA's work would share the GPU with the next sample
+        with _allocating():
+            for name in names:
+                self._mirrors[name].restore()
+            self._queue.finish()
 
     def collect(self) -> None:
         for mirror in self._mirrors.values():

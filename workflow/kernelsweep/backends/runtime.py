@@ -2,7 +2,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
@@ -50,15 +50,14 @@ class Runnable(ABC):
         """Call on every copy in turn, `rounds` times over. Returns the seconds of one call.
         With `lead_in`, an untimed pass comes first."""
 
-    def run_behind_writer(self) -> None:
-        """`run`, right behind work that is still writing the buffers."""
-        self.run()
-
     def prepare(self, rounds: int) -> None:  # noqa: B027
         """Get ready for `replay`. This may call, and so change the outputs."""
 
     def push(self) -> None:  # noqa: B027
         """The regions have been rewritten. For a runnable that works on a mirror of them."""
+
+    def restore(self, names: Sequence[str]) -> None:  # noqa: B027
+        """These regions hold their first contents again, as on each call of this."""
 
     def collect(self) -> None:  # noqa: B027
         """The regions are about to be checked: results that lie elsewhere go there now."""

@@ -53,11 +53,9 @@ class Attempt:
         return seconds
 
     def check_second_call(self) -> None:
-        plan = self._candidate.plan
-        early = ", behind a kernel that it has to wait for" if plan and plan.starts_early else ""
-        with self._faults(f"on the second call{early}: "):
+        with self._faults("on the second call: "):
             self.workspace.reset(self.runnable, SECOND_POISON)
-            self.runnable.run_behind_writer()
+            self.runnable.run()
             self._judge(1)
 
     def check_replay(self) -> None:
@@ -108,7 +106,7 @@ class Attempt:
         """An in-place kernel would otherwise be timed on its own results."""
         if self.workspace.in_place:
             self.workspace.restore()
-            self.runnable.push()
+            self.runnable.restore(self.workspace.in_place)
 
     def _judge(self, copies: int) -> None:
         judged = self.workspace.check(self.runnable, self._candidate.limits, copies)

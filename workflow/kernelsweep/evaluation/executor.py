@@ -130,17 +130,16 @@ class Executor:
 
 @contextmanager
 def open_executor(
-    devices: Hardware | list[Hardware], cores: int, timeout: float, shared: bool = False
+    devices: Hardware | list[Hardware], cores: int, timeout: float, use: locks.Use = locks.Use.TIMED
 ) -> Iterator[Executor]:
-    """An executor that has the device, or one of several, to itself. One that times nothing
-    may be `shared`, and then has a worker of its own."""
+    """An executor on the device, or on one of several."""
     with ExitStack() as stack:
         candidates = devices if isinstance(devices, list) else [devices]
-        hardware = stack.enter_context(locks.hold(*candidates, shared=shared))
+        hardware = stack.enter_context(locks.hold(*candidates, use=use))
         if hardware.kind == "gpu":
             require_one_cupy()
         pool = CompilePool(cores)
-        worker = Worker(hardware, cores, name=str(os.getpid()) if shared else "")
+        worker = Worker(hardware, cores, name=str(os.getpid()) if use is locks.Use.ASIDE else "")
         stack.callback(pool.close)
         try:
             yield Executor(hardware, worker, pool, timeout)

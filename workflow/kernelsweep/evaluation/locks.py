@@ -1,4 +1,4 @@
-"""One job at a time on a device, across all runs and users of this machine."""
+"""One timed job at a time on a device, across all runs and users of this machine."""
 
 import fcntl
 import itertools
@@ -6,7 +6,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum
 from pathlib import Path
 
 from kernelsweep.errors import MachineError
@@ -30,16 +31,25 @@ def private_folder() -> Path:
     return folder
 
 
+class Use(Enum):
+    """The modes of a device's two locks: that of its shared worker, and that of its quiet."""
+
+    TIMED = fcntl.LOCK_EX, fcntl.LOCK_EX
+    UNTIMED = fcntl.LOCK_EX, fcntl.LOCK_SH
+    ASIDE = None, fcntl.LOCK_SH  # untimed, with a worker of its own
+
+
 @contextmanager
-def hold(*devices: Hardware, shared: bool = False) -> Iterator[Hardware]:
-    """The first of these devices to be free. The kernel frees its lock however the holder ends.
-    `shared` is for work that is not timed."""
-    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
+    """The first of these devices to be free. The kernel frees its locks however the holder ends."""
     for attempt in itertools.count():
         for device in devices:
-            with _lock_file(device).open("rb") as file:
+            with ExitStack() as held:
                 try:
-                    fcntl.flock(file, mode | fcntl.LOCK_NB)
+                    for name, mode in zip(("worker", "quiet"), use.value, strict=True):
+                        if mode:
+                            file = held.enter_context(_lock_file(device, name).open("rb"))
+                            fcntl.flock(file, mode | fcntl.LOCK_NB)
                 except BlockingIOError:
                     continue
                 yield device
@@ -49,8 +59,8 @@ def hold(*devices: Hardware, shared: bool = False) -> Iterator[Hardware]:
         time.sleep(RETRY_SECONDS)
 
 
-def _lock_file(device: Hardware) -> Path:
-    path = lock_folder() / f"kernelsweep-{device.uuid}.lock"
+def _lock_file(device: Hardware, name: str) -> Path:
+    path = lock_folder() / f"kernelsweep-{device.uuid}-{name}.lock"
     with suppress(FileExistsError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)

@@ -1,4 +1,4 @@
-"""Beside a run on a GPU, fill the compile caches for jobs that are still to come.
+"""Beside a run, fill the compile caches for jobs that are still to come.
 
 Jobs take turns on the device, and each would wait for its compiler while most cores stand idle.
 Nothing depends on this: what fails here is met again, and reported, by the job itself.
@@ -8,48 +8,82 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
-from kernelsweep.backends.build import cache_folder
-from kernelsweep.backends.compiler import CompilePool
+from kernelsweep.backends.build import Build
+from kernelsweep.backends.compiler import CompilePool, compile_cached
+from kernelsweep.errors import TrialError
 from kernelsweep.evaluation import locks
-from kernelsweep.evaluation.executor import Entry, Executor, record_build
+from kernelsweep.evaluation.executor import Entry, record_build
 from kernelsweep.evaluation.server import end_with
 from kernelsweep.evaluation.task import Problem
-from kernelsweep.evaluation.worker import OWNER_VARIABLE, Worker
-from kernelsweep.files import write_json
-from kernelsweep.fingerprint import fingerprint
+from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Jobs, OperationJobs
 from kernelsweep.operation import Case
 from kernelsweep.plan import Buffer
 from kernelsweep.problem import operand_buffers
 from kernelsweep.search.ledger import Space
 from kernelsweep.space import configurations, default_config
+from kernelsweep.stages.check import compile_only_work
 from kernelsweep.stages.inputs import recorded_layouts
 from kernelsweep.stages.job import edge_problems
 from kernelsweep.stages.measure import Field
 from kernelsweep.stages.tune import first_batch
+from kernelsweep.stages.warming import warm_libraries
 
 SPARE_CORES = 2  # for the job that is timing, and its worker
 BEHIND_THE_JOBS = 19  # niceness
-FEWEST_TO_WARM = 8  # operations; fewer do not repay starting more processes
 POLL_SECONDS = 0.2
-
-Layouts = list[tuple[Case, list[Buffer]]]
 
 
 def ahead(jobs: Jobs) -> None:
     owner = psutil.Process(int(os.environ.pop(OWNER_VARIABLE, os.getppid())))
     threading.Thread(target=end_with, args=(owner,), daemon=True).start()
+    # The environment is timed and comes first, so it would have to wait for all of this.
+    while not any(path.exists() for path in jobs.outputs("environment") + jobs.outputs("inputs")):
+        time.sleep(POLL_SECONDS)
+    (_beside_gpu if jobs.run.has_gpu else _beside_cpu)(jobs)
+
+
+def _beside_cpu(jobs: Jobs) -> None:
+    """Only what the checks compile: nothing may run while a CPU is timed."""
+    os.nice(BEHIND_THE_JOBS)
+    with locks.hold(jobs.run.targets[0].hardware(), use=locks.Use.ASIDE):
+        for each in jobs:
+            with suppress(Exception):
+                for build in _builds_of_check(each):
+                    compile_cached(build)
+
+
+def _builds_of_check(jobs: OperationJobs) -> Iterator[Build]:
+    """Until the check itself is done."""
+    problems, pairs = compile_only_work(jobs)
+    for problem in problems:
+        buffers = None
+        for implementation, device in pairs:
+            values = {**problem.case.dimensions, "device": device}
+            config = default_config(implementation, values)
+            if config is not None and not jobs.check().exists():
+                entry, buffers = Entry(implementation, config), buffers or _buffers(problem)
+                with suppress(TrialError):
+                    yield record_build(jobs.operation, entry, values | config, buffers)[1]
+
+
+def _buffers(problem: Problem) -> list[Buffer]:
+    inputs = problem.inputs(np)
+    return operand_buffers(problem.case, inputs, problem.expected(inputs, np, {}))
+
+
+def _beside_gpu(jobs: Jobs) -> None:
     pending = [each for each in jobs if each.implementations and not each.measure().exists()]
-    warm_libraries(pending)
+    warming = threading.Thread(target=warm_libraries, args=(pending,))
+    warming.start()
     pool = CompilePool(max(jobs.run.cores - SPARE_CORES, 1), BEHIND_THE_JOBS)
     compilers = {}
     for each in _as_they_appear(pending, lambda each: [each.inputs()]):
@@ -61,6 +95,7 @@ def ahead(jobs: Jobs) -> None:
         with suppress(Exception):
             compilers[each].finalists()
     wait(pool.unfinished())
+    warming.join()
 
 
 def _as_they_appear(
@@ -81,11 +116,7 @@ class Compiler:
         self._jobs, self._pool = jobs, pool
         self._device, self._sizes = recorded_layouts(jobs)
         self._implementations = [each for each in jobs.implementations if each.language == "cuda"]
-        self._edges: Layouts = []
-        for problem in edge_problems(jobs):
-            inputs = problem.inputs(np)
-            expected = problem.expected(inputs, np, {})
-            self._edges.append((problem.case, operand_buffers(problem.case, inputs, expected)))
+        self._edges = [(each.case, _buffers(each)) for each in edge_problems(jobs)]
 
     def checks(self) -> None:
         for implementation in self._implementations:
@@ -118,34 +149,3 @@ class Compiler:
         with suppress(Exception):
             values = self._values(case) | entry.config
             self._pool.submit(record_build(self._jobs.operation, entry, values, buffers)[1])
-
-
-def warm_libraries(pending: list[OperationJobs]) -> None:
-    """CuPy and PyTorch compile a kernel when it is first called, and keep it on disk. Call the
-    references and baselines at the smoke size in several processes, while nothing is timed."""
-    cold = [jobs for jobs in pending if not _warm_marker(jobs).exists()]
-    if len(cold) < FEWEST_TO_WARM:
-        return
-    run, hardware, queue = cold[0].run, cold[0].target.hardware(), iter(cold)
-
-    def work(number: int) -> None:
-        worker = Worker(hardware, cores=1, name=f"warming {number}")
-        executor = Executor(hardware, worker, CompilePool(1), run.settings.timeout)
-        for jobs in queue:
-            with suppress(Exception):
-                case = replace(jobs.operation.cases("smoke", "gpu")[0], small=False)
-                problem = Problem(jobs.operation.folder, case, run.settings.seed, timed=False)
-                for baseline in jobs.operation.baselines_on("gpu"):
-                    executor.verify(problem, Entry(baseline, {}))
-                write_json(_warm_marker(jobs), None)
-        worker.close()
-
-    workers = min(run.cores * 3 // 4, len(cold) // 2)
-    with locks.hold(hardware), ThreadPoolExecutor(workers) as threads:
-        list(threads.map(work, range(workers)))
-
-
-def _warm_marker(jobs: OperationJobs) -> Path:
-    operation = jobs.operation
-    called = operation.make_inputs, operation.make_reference, operation.baselines_on("gpu")
-    return cache_folder() / "warm" / fingerprint(called, jobs.target, jobs.run.versions)

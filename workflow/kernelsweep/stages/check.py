@@ -10,6 +10,7 @@ from kernelsweep.backends.signature import encode_numbers
 from kernelsweep.device import COMPILE_TARGETS, Device
 from kernelsweep.errors import TrialError
 from kernelsweep.evaluation.executor import Entry, Executor
+from kernelsweep.evaluation.locks import Use
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.operation import Implementation
@@ -22,7 +23,7 @@ from kernelsweep.stages.job import edge_problems, executor_for, journal_for, row
 def check(jobs: OperationJobs) -> None:
     output, problems = jobs.check(), edge_problems(jobs)
     with journal_for(output) as journal:
-        with executor_for(jobs.run, jobs.target) as executor:
+        with executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor:
             runs = [
                 (problem, Entry(each, config))
                 for problem in problems
@@ -35,7 +36,7 @@ def check(jobs: OperationJobs) -> None:
                 journal.remember(str(number), partial(_verify, jobs, executor, problem, entry))
                 for number, (problem, entry) in enumerate(runs)
             ]
-            rows += _compile_only(jobs, executor, problems)
+            rows += _compile_only(jobs, executor)
         write_rows(output, {"checks": rows})
 
 
@@ -50,16 +51,22 @@ def _smallest(jobs: OperationJobs) -> Problem:
     return Problem(jobs.operation.folder, case, jobs.run.settings.seed, timed=False)
 
 
-def _compile_only(jobs: OperationJobs, executor: Executor, problems: list[Problem]) -> list[Row]:
-    """A row for each implementation and architecture. The smoke suite takes one build of each."""
-    quick = jobs.run.settings.suite == "smoke"
-    problems = (problems[-1:] if quick else problems) or [_smallest(jobs)]
-    pairs = [
+def compile_only_work(
+    jobs: OperationJobs,
+) -> tuple[list[Problem], list[tuple[Implementation, Device]]]:
+    """The smoke suite takes one build of each implementation."""
+    quick, problems = jobs.run.settings.suite == "smoke", edge_problems(jobs)
+    return (problems[-1:] if quick else problems) or [_smallest(jobs)], [
         (implementation, device)
         for implementation in jobs.compiled_only
         for devices in [[each for each in COMPILE_TARGETS if each.supports(implementation.arch)]]
         for device in (devices[-1:] if quick else devices)
     ]
+
+
+def _compile_only(jobs: OperationJobs, executor: Executor) -> list[Row]:
+    """A row for each implementation and architecture."""
+    problems, pairs = compile_only_work(jobs)
     for implementation, device in pairs:
         for problem in problems:
             with suppress(TrialError):

@@ -33,8 +33,8 @@ def delegate(arguments: list[str]) -> int | None:
     sys.exit("The job was killed; was memory short?")
 
 
-def serve(listener: socket.socket, owner: int) -> None:
-    _preload()
+def serve(listener: socket.socket, owner: int, gpus: str) -> None:
+    _preload(gpus)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the forks
     while os.getppid() == owner:
         if select.select([listener], [], [], 0.2)[0]:
@@ -45,17 +45,22 @@ def serve(listener: socket.socket, owner: int) -> None:
                     return
 
 
-def _preload() -> None:
+def _preload(gpus: str) -> None:
     import importlib
+    import json
     from contextlib import suppress
 
+    from kernelsweep import machine
     from kernelsweep.backends import nvrtc
-    from kernelsweep.errors import Unavailable
+    from kernelsweep.errors import MachineError, Unavailable
 
     for name in ("command", *PRELOADED_STAGES):
         importlib.import_module(f"kernelsweep.stages.{name}")
     with suppress(Unavailable):
         nvrtc.preload()
+    machine.known_gpus += [machine.Hardware(*fields) for fields in json.loads(gpus)]
+    with suppress(MachineError):  # the job meets it again
+        machine.require_one_cupy()
 
 
 def _be_the_job(link: socket.socket) -> None:
@@ -87,4 +92,4 @@ def _be_the_job(link: socket.socket) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), sys.argv[3])

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelsweep.device import Device
 from kernelsweep.errors import TrialError
+from kernelsweep.evaluation.locks import Use
 from kernelsweep.evaluation.session import Session
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.operation import Case
@@ -16,7 +17,7 @@ from kernelsweep.stages.job import executor_for, read_rows, timed_problems, writ
 
 def inputs(jobs: OperationJobs) -> None:
     layouts = []
-    with executor_for(jobs.run, jobs.target) as executor:
+    with executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor:
         for problem in timed_problems(jobs):
             # With nothing stored the sweep meets the same fault, and makes rows of it.
             with suppress(TrialError):

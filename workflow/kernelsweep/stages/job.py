@@ -10,6 +10,7 @@ from pathlib import Path
 from kernelsweep.columns import FORMAT_VERSION
 from kernelsweep.errors import InputError
 from kernelsweep.evaluation.executor import Executor, open_executor
+from kernelsweep.evaluation.locks import Use
 from kernelsweep.evaluation.store import Store
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.files import read_json, write_json
@@ -24,9 +25,9 @@ Rows = dict[str, list[Row]]  # by table
 
 
 def executor_for(
-    run: Run, target: Target, shared: bool = False
+    run: Run, target: Target, use: Use = Use.TIMED
 ) -> AbstractContextManager[Executor]:
-    return open_executor(target.candidates(), run.cores, run.settings.timeout, shared)
+    return open_executor(target.candidates(), run.cores, run.settings.timeout, use)
 
 
 def timed_problems(jobs: OperationJobs) -> list[Problem]:

@@ -27,7 +27,7 @@ def sanitize(jobs: OperationJobs) -> None:
     winners = _winners(jobs)
     if shutil.which("compute-sanitizer"):
         hardware, calls = _prepare(jobs, winners)
-        with locks.hold(hardware, shared=True), ThreadPoolExecutor(len(TOOLS)) as threads:
+        with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(len(TOOLS)) as threads:
             timeout = SLOWDOWN * jobs.run.settings.timeout
             trials = list(threads.map(lambda tool: _run_all(tool, calls, hardware, timeout), TOOLS))
     else:
@@ -63,7 +63,7 @@ def _prepare(
         for case in operation.cases("smoke", "gpu")
     ]
     calls: list[list[standalone.Call]] = []
-    with executor_for(jobs.run, jobs.target, shared=True) as executor:
+    with executor_for(jobs.run, jobs.target, use=locks.Use.ASIDE) as executor:
         for entry, _ in winners:
             calls.append([])
             admits = operation.implementations[entry.contender.name].admits
