@@ -82,13 +82,18 @@ def main(names: list[str]) -> None:
         for problem in problems:
             empty_caches(folder, problem.folder.name)
             own.append(ours(problem))
-        empty_caches(folder, "stock")
-        for name, problem, (count, seconds, start) in zip(names, problems, own, strict=True):
-            stock_count, stock_seconds = stock(problem)
+            count, seconds, start = own[-1]
             print(
-                f"{name}: kernelsweep {count} configurations in {seconds:.2f} s "
-                f"(after {start:.2f} s to start), stock {stock_count} in {stock_seconds:.1f} s: "
-                f"{stock_seconds / seconds:.1f}x",
+                f"{problem.folder.name}: kernelsweep {count} configurations in {seconds:.2f} s, "
+                f"after {start:.2f} s to start",
+                flush=True,
+            )
+        empty_caches(folder, "stock")
+        for problem, (_, own_seconds, _) in zip(problems, own, strict=True):
+            count, seconds = stock(problem)
+            print(
+                f"{problem.folder.name}: stock {count} configurations in {seconds:.1f} s, "
+                f"{seconds / own_seconds:.1f} times as long",
                 flush=True,
             )
 

@@ -334,3 +334,11 @@ def test_cuda_without_a_gpu_is_skipped():
 def test_refusals_name_the_reason(space, options, words):
     with pytest.raises(InputError, match=words):
         tune(space, **options)
+
+
+def test_a_call_from_within_a_call_is_refused_and_does_not_wait_for_itself():
+    def verify(answer, outputs):
+        return tune({"FAULT": [0]})
+
+    (result,), _ = tune({"FAULT": [0]}, verify=verify)
+    assert "in use by the call that this one is made from" in result["kernelsweep_message"]

@@ -26,7 +26,10 @@ def reference(image: Array, weights: Array, side: int) -> Arrays:
 @op.cuda(
     "kernel.cu",
     tune=dict(
-        block_size_x=[16, 32], block_size_y=[2, 4, 8, 16], tile_size_x=[1, 2], tile_size_y=[1, 2, 4]
+        block_size_x=[16, 32, 64],
+        block_size_y=[2, 4, 8, 16],
+        tile_size_x=[1, 2],
+        tile_size_y=[1, 2],
     ),
 )
 def kernel(plan: Plan, out: Buffer, image: Buffer, weights: Buffer, **sizes: int) -> None:

@@ -4,16 +4,19 @@ import fcntl
 import itertools
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 
-from kernelsweep.errors import MachineError
+from kernelsweep.errors import InputError, MachineError
 from kernelsweep.machine import Hardware
 
 RETRY_SECONDS = 0.05
+
+_this_thread = threading.local()  # which would wait for ever for a lock of its own
 
 
 def lock_folder() -> Path:
@@ -42,6 +45,12 @@ class Use(Enum):
 @contextmanager
 def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
     """The first of these devices to be free. The kernel frees its locks however the holder ends."""
+    held_here = vars(_this_thread).setdefault("held", set())
+    if held_here.issuperset(devices):
+        raise InputError(
+            f"{devices[0].name} is in use by the call that this one is made from; "
+            "run a kernel before tune_kernel, not from its verify, metrics or observers"
+        )
     for attempt in itertools.count():
         for device in devices:
             with ExitStack() as held:
@@ -52,6 +61,8 @@ def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
                             fcntl.flock(file, mode | fcntl.LOCK_NB)
                 except BlockingIOError:
                     continue
+                held_here.add(device)
+                held.callback(held_here.discard, device)
                 yield device
                 return
         if not attempt:

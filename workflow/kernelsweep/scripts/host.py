@@ -8,6 +8,7 @@ import runpy
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +83,8 @@ def main(script: Path) -> None:
     occasion = Occasion.current()
     serve_kernel_tuner()
     sys.argv, sys.dont_write_bytecode = [str(script)], True
+    with suppress(ImportError):
+        importlib.import_module("cuda")  # before a script called cuda.py can stand in its way
     sys.path.insert(0, str(script.parent))
     random.seed(occasion.seed)
     np.random.seed(occasion.seed % 2**32)
