@@ -9,6 +9,10 @@ rule all:
     default_target: True
     input:
         EVERYTHING,
+    log:
+        "results/all.log",
     localrule: True
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} verdict"
+        "{params.stage} --log={log:q} verdict"

@@ -1,9 +1,10 @@
 """The main job on shipped operations, and the contract of its tables."""
 
 import json
+import re
 
 import pytest
-from projects import Project
+from projects import ROOT, Project
 
 LOSSES = ["l1_loss", "kl_div_loss", "cosine_embedding_loss"]
 TRIAL_COLUMNS = {"device", "operation", "size", "implementation", "config", "status", "time_us"}
@@ -52,3 +53,14 @@ def test_a_rerun_changes_nothing(run):
     written = table.stat().st_mtime_ns
     assert "Report: " in run[0].run(**SETTINGS)
     assert table.stat().st_mtime_ns == written
+
+
+def test_snakemake_advises_nothing_but_conda(project):
+    advice = re.findall(r"^ +\* (.*):$", project.run("--lint", status=None), re.MULTILINE)
+    assert set(advice) == {"Specify a conda environment or container for each rule."}
+
+
+def test_declarations_import_only_public_names():
+    declarations = (ROOT / "kernels").rglob("*.py")
+    private = re.compile(r"^\s*(from|import) kernelsweep\.", re.MULTILINE)
+    assert [path for path in declarations if private.search(path.read_text())] == []

@@ -20,13 +20,14 @@ def clock(monkeypatch):
     return clock
 
 
-def window_under(clock, watts_in_step, period=0.1, stalls=False):
+def window_under(clock, watts_in_step, period=0.1, stalls=False, is_limited=lambda watts: False):
     def read_joules():
         steps = int(clock.now / period)
         clock.sleep(0.02 if stalls and steps % 3 == 0 else 0.001)
         return sum(period * watts_in_step(step) for step in range(steps))
 
-    return energy.steady_window(energy.counter_ticks(read_joules), clock.now, energy.WINDOW_SECONDS)
+    ticks = energy.counter_ticks(read_joules)
+    return energy.steady_window(ticks, clock.now, energy.WINDOW_SECONDS, is_limited)
 
 
 def test_a_steady_load_takes_two_ticks_however_late_they_are_seen(clock):
@@ -51,6 +52,23 @@ def test_swinging_power_is_averaged(clock):
     window = window_under(clock, lambda step: 600 + 100 * (step % 2))
     assert len(window) > 10
     assert energy.watts(window) == pytest.approx(650, rel=0.01)
+
+
+@pytest.mark.parametrize(("first_watts", "reasons"), [(770, 0), (527, energy.POWER_CAP)])
+def test_the_power_limiters_first_swing_is_not_taken_for_steady(
+    clock, monkeypatch, first_watts, reasons
+):
+    nvml = SimpleNamespace(
+        nvmlDeviceGetEnforcedPowerLimit=lambda gpu: 700_000,
+        nvmlDeviceGetCurrentClocksEventReasons=lambda gpu: reasons,
+    )
+    monkeypatch.setattr(energy, "ask_gpu", lambda hardware, question: question(nvml, None))
+    window = window_under(
+        clock,
+        lambda step: first_watts if step < 5 else 680 + 20 * (step % 2),
+        is_limited=lambda watts: energy._is_limited(GPU, watts),
+    )
+    assert energy.watts(window) == pytest.approx(690)
 
 
 def test_a_counter_that_stands_still_gives_a_reason_and_not_zero(clock):

@@ -23,9 +23,3 @@ def settings_and_targets(
     # Once a module is given a config, config/config.yaml is the other workflow's.
     settings = read_settings(config, Path(os.devnull) if module.skip_configfile else CONFIG)
     return settings, sorted(stage for stage in STAGES if module.modify_rulename(stage) in targets)
-
-
-def offer_to_shell_commands(workflow: Any, name: str, value: str) -> None:
-    """Snakemake fills in a module's commands from the variables of the main Snakefile."""
-    if workflow.modifier_stack[0].globals.setdefault(name, value) != value:
-        raise InputError(f"the kernelsweep module needs the variable {name}; rename yours")

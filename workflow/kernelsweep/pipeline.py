@@ -14,7 +14,7 @@ from kernelsweep import folder_lock
 from kernelsweep.errors import InputError, MachineError
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Jobs
-from kernelsweep.module import offer_to_shell_commands, settings_and_targets
+from kernelsweep.module import settings_and_targets
 from kernelsweep.run import Run, resolve_run
 from kernelsweep.scripts.outputs import with_script_outputs
 from kernelsweep.unused import warn_of_unused
@@ -47,7 +47,6 @@ def prepare(workflow: Any, config: Mapping[str, Any]) -> Jobs:
                 warn_of_unused(jobs.run.operation(name))
         else:
             jobs = Jobs(Run.load(Path(os.environ[RUN_VARIABLE])))
-        offer_to_shell_commands(workflow, "STAGE", stage_command(jobs))
         jobs.run.save()
         if workflow.is_main_process and not workflow.output_settings.dryrun:
             folder_lock.hold_until_exit()

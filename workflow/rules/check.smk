@@ -7,11 +7,15 @@ rule check:
 rule check_job:
     output:
         "results/{device}/{operation}/check-{key}.json",
+    log:
+        "results/{device}/{operation}/check-{key}.log",
     priority: 2
     group:
         BY_OPERATION
     threads: ALONE
     resources:
         **ON_DEVICE,
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} check --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} check --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

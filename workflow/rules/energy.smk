@@ -2,9 +2,13 @@ rule energy:
     """Measure the energy of the winners and baselines, and add it to the report."""
     input:
         EVERYTHING,
+    log:
+        "results/energy.log",
     localrule: True
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} verdict"
+        "{params.stage} --log={log:q} verdict"
 
 
 rule energy_job:
@@ -12,8 +16,12 @@ rule energy_job:
         lambda wildcards: jobs_of(wildcards).measure(),
     output:
         "results/{device}/{operation}/energy-{key}.json",
+    log:
+        "results/{device}/{operation}/energy-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} energy --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} energy --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

@@ -7,6 +7,10 @@ rule imports:
 rule imports_job:
     output:
         "results/imports-{key}.json",
+    log:
+        "results/imports-{key}.log",
     priority: 5
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} imports --output={output:q}"
+        "{params.stage} --log={log:q} imports --output={output:q}"

@@ -7,11 +7,15 @@ rule inputs:
 rule inputs_job:
     output:
         "results/{device}/{operation}/inputs-{key}.json",
+    log:
+        "results/{device}/{operation}/inputs-{key}.log",
     priority: 3
     group:
         BY_OPERATION
     threads: ALONE
     resources:
         **ON_DEVICE,
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} inputs --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} inputs --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

@@ -9,10 +9,14 @@ rule measure_job:
         lambda wildcards: jobs_of(wildcards).tunes(),
     output:
         "results/{device}/{operation}/measure-{key}.json",
+    log:
+        "results/{device}/{operation}/measure-{key}.log",
     group:
         BY_OPERATION
     threads: ALONE
     resources:
         **ON_DEVICE,
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} measure --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} measure --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

@@ -2,9 +2,13 @@ rule profile:
     """Run the winners under Nsight Compute, and add its figures to the report."""
     input:
         EVERYTHING,
+    log:
+        "results/profile.log",
     localrule: True
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} verdict"
+        "{params.stage} --log={log:q} verdict"
 
 
 rule profile_job:
@@ -12,8 +16,12 @@ rule profile_job:
         lambda wildcards: jobs_of(wildcards).measure(),
     output:
         "results/{device}/{operation}/profile-{key}.json",
+    log:
+        "results/{device}/{operation}/profile-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} profile --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} profile --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

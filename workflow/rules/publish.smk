@@ -2,13 +2,21 @@ rule publish:
     """Pack the report for a static host, without user names, host names or paths."""
     input:
         [] if RENDER_ONLY else REPORT,
+    log:
+        "results/publish.log",
     localrule: True
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} publish"
+        "{params.stage} --log={log:q} publish"
 
 
 rule published:
+    log:
+        "results/published.log",
     """Render the results in results/published/, and measure nothing."""
     localrule: True
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} published"
+        "{params.stage} --log={log:q} published"

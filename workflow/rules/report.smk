@@ -1,5 +1,3 @@
-from pathlib import Path
-
 READ_ONLY_TARGETS = {"report", "publish", "strategies"}
 # The tables came from another machine, and nothing that is asked for needs a measurement.
 RENDER_ONLY = (
@@ -10,8 +8,12 @@ if RENDER_ONLY:
 
     rule report:
         """Render tables that came from another machine, and measure nothing."""
+        log:
+            "results/report.log",
+        params:
+            stage=stage_command,
         shell:
-            "{STAGE} report"
+            "{params.stage} --log={log:q} report"
 
 else:
 
@@ -23,21 +25,9 @@ else:
             JOBS.outputs("strategies"),
         output:
             REPORT,
+        log:
+            "results/report.log",
+        params:
+            stage=stage_command,
         shell:
-            "{STAGE} report"
-
-
-def for_snakemake_report(wildcards):
-    """Marked as inputs: were they outputs, Snakemake would delete them before each build."""
-    categories = {
-        "Overview": ("reports/plots/overview", "{name}.svg"),
-        "Operations": ("reports/plots/operations", "{name}.svg"),
-        "Strategies": ("reports/plots/strategies", "{name}.svg"),
-        "Tables": ("reports/data", "{name}.csv"),
-    }
-    for category, (folder, pattern) in categories.items():
-        if Path(folder).is_dir():
-            yield report(folder, patterns=[pattern], category=category, labels={"name": "{name}"})
-
-
-EVERYTHING.append(for_snakemake_report)
+            "{params.stage} --log={log:q} report"

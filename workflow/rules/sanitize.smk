@@ -2,9 +2,13 @@ rule sanitize:
     """Run the winners under compute-sanitizer, and report its findings."""
     input:
         EVERYTHING,
+    log:
+        "results/sanitize.log",
     localrule: True
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} verdict"
+        "{params.stage} --log={log:q} verdict"
 
 
 rule sanitize_job:
@@ -12,7 +16,11 @@ rule sanitize_job:
         lambda wildcards: jobs_of(wildcards).measure(),
     output:
         "results/{device}/{operation}/sanitize-{key}.json",
+    log:
+        "results/{device}/{operation}/sanitize-{key}.log",
     resources:
         **ON_DEVICE,
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} sanitize --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} sanitize --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"

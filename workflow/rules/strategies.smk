@@ -2,8 +2,12 @@ if RENDER_ONLY:
 
     rule strategies:
         """Replay the sweeps of tables that came from another machine, and measure nothing."""
+        log:
+            "results/strategies.log",
+        params:
+            stage=stage_command,
         shell:
-            "{STAGE} strategies && {STAGE} report"
+            "{params.stage} --log={log:q} strategies && {params.stage} --log={log:q} report"
 
 else:
 
@@ -13,9 +17,13 @@ else:
             JOBS.outputs("strategies"),
             "results/strategies.parquet",
             EVERYTHING,
+        log:
+            "results/strategies.log",
         localrule: True
+        params:
+            stage=stage_command,
         shell:
-            "{STAGE} verdict"
+            "{params.stage} --log={log:q} verdict"
 
     rule strategies_job:
         input:
@@ -24,5 +32,9 @@ else:
         output:
             JOBS.strategies(),
             "results/strategies.parquet",
+        log:
+            "results/strategies.log",
+        params:
+            stage=stage_command,
         shell:
-            "{STAGE} strategies"
+            "{params.stage} --log={log:q} strategies"

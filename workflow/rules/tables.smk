@@ -5,5 +5,9 @@ rule tables:
     output:
         TABLES,
         JOBS.tables_marker(),
+    log:
+        "results/tables.log",
+    params:
+        stage=stage_command,
     shell:
-        "{STAGE} tables"
+        "{params.stage} --log={log:q} tables"

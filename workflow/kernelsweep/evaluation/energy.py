@@ -1,11 +1,13 @@
 """Energy from NVML's counter, tick to tick, while calls run back to back. Nothing is ever set."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from kernelsweep import timing
@@ -26,6 +28,10 @@ SETTLE_SECONDS = 0.03  # of load, before the first tick that counts
 WINDOW_SECONDS = 0.19  # two beats
 STEADY = 0.02  # between the power in the two halves of the window
 LONGEST_SECONDS = 1.5  # of waiting for that
+# The power limiter overshoots at first, and then swings, in steps that look steady for two beats.
+NEAR_LIMIT = 0.9
+LIMITER_SETTLE_SECONDS, LIMITED_WINDOW_SECONDS = 0.5, 0.99
+POWER_CAP = 0x04  # among NVML's clock event reasons
 # Long replays, so that the GPU hardly rests between them.
 EFFORT = replace(timing.FINAL["gpu"], sample_seconds=2.5e-3)
 
@@ -61,12 +67,20 @@ def counter_ticks(read_joules: Callable[[], float]) -> Iterator[Tick]:
             raise NoReading("NVML's energy counter does not advance")
 
 
-def steady_window(ticks: Iterator[Tick], begun: float, least_seconds: float) -> list[Tick]:
-    """The first span of ticks, once the load has settled, whose halves agree. Failing that, all
-    of a longer run, over which the power limiter's swings even out."""
+def steady_window(
+    ticks: Iterator[Tick],
+    begun: float,
+    least_seconds: float,
+    is_limited: Callable[[float], bool] = lambda watts: False,
+) -> list[Tick]:
+    """The first span of ticks, once the load has settled, whose halves agree. Failing that, or if
+    a step's power `is_limited`, a longer one, over which the swings even out."""
     seen: list[Tick] = []
     for tick in (each for each in ticks if each.seen_at - begun >= SETTLE_SECONDS):
         seen.append(tick)
+        if len(seen) > 1 and is_limited(watts(seen[-2:])):
+            seconds = max(least_seconds, LIMITED_WINDOW_SECONDS)
+            return _span(itertools.chain(seen, ticks), begun + LIMITER_SETTLE_SECONDS, seconds)
         early = [each for each in seen[:-2] if tick.seconds - each.seconds >= least_seconds]
         if not early:
             continue
@@ -77,6 +91,20 @@ def steady_window(ticks: Iterator[Tick], begun: float, least_seconds: float) -> 
         if tick.seen_at - begun >= LONGEST_SECONDS:
             break
     return seen
+
+
+def _span(ticks: Iterator[Tick], not_before: float, least_seconds: float) -> list[Tick]:
+    span = [next(each for each in ticks if each.seen_at >= not_before)]
+    while span[-1].seconds - span[0].seconds < least_seconds:
+        span.append(next(ticks))
+    return span
+
+
+def _is_limited(hardware: Hardware, watts: float) -> bool:
+    milliwatts = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetEnforcedPowerLimit(gpu))
+    reasons = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu))
+    near_limit = bool(milliwatts) and watts >= NEAR_LIMIT * milliwatts / 1e3
+    return near_limit or bool((reasons or 0) & POWER_CAP)
 
 
 def _reader(hardware: Hardware) -> Callable[[], float]:
@@ -106,11 +134,14 @@ def sustain(hardware: Hardware, step: Callable[[], float], least_seconds: float)
     """Repeat the step until the counter has given a steady power."""
     ticks = counter_ticks(_reader(hardware))
     steps: list[tuple[float, float, float]] = []  # start, end and what it returned
+
+    def watch(begun: float) -> tuple[list[Tick], Row]:
+        window = steady_window(ticks, begun, least_seconds, partial(_is_limited, hardware))
+        return window, _conditions(hardware)
+
     with ThreadPoolExecutor(1) as thread:
         now = time.monotonic()
-        watching = thread.submit(
-            lambda begun: (steady_window(ticks, begun, least_seconds), _conditions(hardware)), now
-        )
+        watching = thread.submit(watch, now)
         while not (steps and watching.done()):
             before, seconds, now = now, step(), time.monotonic()
             steps.append((before, now, seconds))

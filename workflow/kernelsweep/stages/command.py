@@ -2,6 +2,9 @@
 
 import argparse
 import importlib
+import time
+import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--operation")
     parser.add_argument("--implementation")
     parser.add_argument("--output", type=Path, help="refuse to write any other file")
+    parser.add_argument("--log", type=Path, help="add how the job ended to this file")
     return parser.parse_args(arguments)
 
 
@@ -35,12 +39,27 @@ def run_job(job: argparse.Namespace) -> bool:
 
 
 def main(arguments: list[str]) -> int:
-    job = parse(arguments)
+    job, begun = parse(arguments), time.monotonic()
+    name = " ".join(filter(None, [job.stage, job.operation, job.implementation]))
+    ending = "interrupted"
     try:
-        return 0 if run_job(job) else 1
+        succeeded = run_job(job)
+        ending = "done" if succeeded else "a trial was faulty"
+        return 0 if succeeded else 1
     except (InputError, MachineError, OSError) as error:
-        name = " ".join(filter(None, [job.stage, job.operation, job.implementation]))
+        ending = f"failed: {error}"
         closing.say(job.run, [f"FAILED job {name}: {error}"])
         return 1
     except KeyboardInterrupt:
         return 130
+    except Exception:
+        ending = traceback.format_exc()
+        raise
+    finally:
+        _log(job.log, f"{name}, after {time.monotonic() - begun:.2f} s: {ending}")
+
+
+def _log(file: Path | None, line: str) -> None:
+    if file:
+        with suppress(OSError), file.open("a", encoding="utf-8") as log:  # the disk may be full
+            print(line, file=log)
