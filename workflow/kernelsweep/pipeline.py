@@ -5,6 +5,7 @@ import logging
 import os
 import shlex
 import sys
+import threading
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -77,6 +78,13 @@ def hush(workflow: Any) -> None:
     wanted = shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings
     if not wanted:
         logging.getLogger("snakemake.logging").addFilter(matters)
+
+
+def end_promptly() -> None:
+    """The scheduler leaves a timer behind, and Python would wait up to a second for it."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer) and "scheduler" in str(thread.function.__module__):
+            thread.cancel()
 
 
 def stage_command(jobs: Jobs) -> str:
