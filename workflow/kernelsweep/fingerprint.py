@@ -43,7 +43,12 @@ def fingerprint(*values: object) -> str:
 
 def mentions(function: object, word: str) -> bool:
     """Whether the function, or a helper of it, has this name or string anywhere in its code."""
-    return f"'{word}'" in repr(_describe(function, set()))
+    return f"'{word}'" in _text_of(function)
+
+
+@functools.lru_cache(maxsize=1)  # one function is asked about several words in a row
+def _text_of(function: object) -> str:
+    return repr(_describe(function, set()))
 
 
 def _is_users(value: object) -> bool:

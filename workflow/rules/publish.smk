@@ -12,9 +12,9 @@ rule publish:
 
 
 rule published:
+    """Render the results in results/published/, and measure nothing."""
     log:
         "results/published.log",
-    """Render the results in results/published/, and measure nothing."""
     localrule: True
     params:
         stage=stage_command,

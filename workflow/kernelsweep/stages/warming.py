@@ -44,7 +44,7 @@ def warm_libraries(pending: list[OperationJobs]) -> None:
 
 
 def _takes_long(jobs: OperationJobs) -> bool:
-    return mentions(jobs.operation.baselines_on("gpu"), "compile")
+    return any(mentions(each.function, "compile") for each in jobs.operation.baselines_on("gpu"))
 
 
 def _marker(jobs: OperationJobs) -> Path:
