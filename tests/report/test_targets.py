@@ -83,7 +83,7 @@ def test_published_results_are_rendered_from_two_tables_and_labelled(project):
             shutil.copy(project.folder / "whole" / f"{name}.parquet", folder)
 
     assert "reports/published/index.html" in project.run("published")
-    assert [path.name for path in (project.folder / "results").iterdir()] == ["published"]
+    assert {path.stem for path in (project.folder / "results").iterdir()} == {"published"}
     site = project.folder / "reports/published"
     assert all("Published results." in page.read_text() for page in site.rglob("*.html"))
     assert "gpu-b (published)" in (site / "devices.html").read_text()

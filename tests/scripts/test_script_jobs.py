@@ -147,7 +147,7 @@ def test_a_killed_script_resumes(project):
     assert "killed from outside" in output
     project.run("scripts", scripts="killed.py", operations="[]")
     assert (project.folder / "verified.log").stat().st_size == 4
-    (stored,) = project.folder.glob("results/*/scripts/*")
+    (stored,) = (p for p in project.folder.glob("results/*/scripts/*") if p.suffix != ".log")
     assert len(json.loads(stored.read_text())["rows"]["calls"][0]["trials"]) == 3
 
 
