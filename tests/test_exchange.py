@@ -116,7 +116,7 @@ def test_a_cache_cut_anywhere_keeps_its_whole_entries(saved):
         ('{"ConfigurationSpace": {}}', "T1 search space"),
         ('{"cache": []}', "does not map"),
         ("[" * 100_000, "nested too deeply"),
-        (gzip.compress(b"{}" * 99)[:-9], "cut off or damaged"),
+        (gzip.compress(b"{}" * 99, mtime=0)[:-9], "cut off or damaged"),
         (b"PK\x03\x04", "zip archive"),
         (cache_text({"time": 7}, {"time": 1}).replace("7", "7 7"), "line 21.*not valid JSON"),
         (cache_text(), "no results"),
