@@ -259,3 +259,14 @@ def test_auto_nears_the_optimum_of_a_recorded_convolution():
     reached = [sweep.replay(Search(seed=seed))[217] for seed in range(20)]
     assert np.mean(reached) >= 0.98
     assert min(reached) >= 0.9
+
+
+@pytest.mark.parametrize("strategy", INSTALLED)
+def test_configurations_without_neighbours(strategy):
+    diagonal = space_of(lambda config: config["A"] == config["B"], A=range(30), B=range(30))
+
+    def by_position(configs):
+        return (Trial(config, Status.OK, time_us=1.0 + config["A"] % 7) for config in configs)
+
+    trials = search(diagonal, by_position, Search(strategy, budget=10))
+    assert 1 < len({trial.config["A"] for trial in trials}) == len(trials) <= 10

@@ -154,12 +154,18 @@ def _run_until_spent(
             break
 
 
+class _Searchspace(Searchspace):
+    def get_random_neighbor(self, *arguments: Any, **options: Any) -> Any:
+        """`where` can leave a configuration without neighbours, which strategies do not expect."""
+        return super().get_random_neighbor(*arguments, **options) or self.get_random_sample(1)[0]
+
+
 def _searchspace(space: Space) -> Searchspace:
     """In the form of a cache, the allowed configurations are taken as they are, with no solver."""
     parameters = {name: list(values) for name, values in space.values.items()}
     listed = {point: dict(zip(parameters, point, strict=True)) for point in space.positions}
     cache = {"tune_params": parameters, "cache": listed}
-    searchspace = Searchspace(None, None, None, block_size_names=[], from_cache=cache)
+    searchspace = _Searchspace(None, None, None, block_size_names=[], from_cache=cache)
     searchspace.max_threads = sys.maxsize
     return searchspace
 
