@@ -38,6 +38,12 @@ def test_foreign_rows_are_labelled_wherever_they_appear(eventful):
     assert "not verified" in text_of(eventful / "operations/tied.html")
 
 
+def test_no_ratio_sets_one_device_against_another(tmp_path):
+    rows = [result(), result(device="cpu-b", time_us=7000.0)]
+    text = text_of(build(tmp_path, dict(summary=rows)) / "devices.html")
+    assert "7.00 ms" in text and "×" not in text
+
+
 def test_an_operations_page_has_its_verdict_and_command(eventful):
     assert "2.00× slower than library" in text_of(eventful / "operations/lost.html")
     assert "ties with library" in text_of(eventful / "operations/tied.html")

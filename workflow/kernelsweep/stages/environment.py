@@ -17,6 +17,7 @@ from kernelsweep.stages.job import executor_for, write_rows
 from kernelsweep.targets import Target
 
 SAMPLES = 7
+SAMPLES_OF_HOST_MEMORY = 30  # enough to outlast the other processes that start with a run
 CALLS_A_SAMPLE = {"gpu": 3, "cpu": 1}
 PLAIN_BYTE = 0x3C  # an ordinary number in every floating type; zeros could flatter
 
@@ -52,7 +53,9 @@ def _rate(session: Session, program: Program, probe: Probe) -> float:
         for region in runnable.scratch:
             runtime.fill(region, PLAIN_BYTE)
         calls = CALLS_A_SAMPLE[runtime.device.kind]
-        return probe.work / min(runnable.replay(calls, lead_in=True) for _ in range(SAMPLES))
+        is_host_memory = runtime.device.kind == "cpu" and probe.ceiling == "bandwidth"
+        samples = range(SAMPLES_OF_HOST_MEMORY if is_host_memory else SAMPLES)
+        return probe.work / min(runnable.replay(calls, lead_in=True) for _ in samples)
 
 
 def _details(hardware: Hardware) -> Row:
