@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from kernelsweep.machine import Hardware, ask_gpu
 
 # NVML's clock event reasons: power cap, hardware slowdown, two thermal ones and the power brake.
-THROTTLING = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+POWER_CAP = 0x04
+THROTTLING = POWER_CAP | 0x08 | 0x20 | 0x40 | 0x80
 THROTTLED_SHARE = 0.25  # with fewer throttled readings than this, the median is unaffected
 
 

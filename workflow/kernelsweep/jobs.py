@@ -17,7 +17,7 @@ from kernelsweep.machine import CUPY_PACKAGES
 from kernelsweep.operation import Implementation, Operation
 from kernelsweep.paths import REPORTS, RESULTS
 from kernelsweep.run import BASELINE_LIBRARIES, Run
-from kernelsweep.saved import earlier_run_digests
+from kernelsweep.saved import SUMMARY, earlier_run_digests
 from kernelsweep.search.goal import Goal, goal_for
 from kernelsweep.search.setup import replay_identity, search_identity
 from kernelsweep.sources import Source, source_of
@@ -280,7 +280,7 @@ class Jobs:
     def only_others_measured(self) -> bool:
         """As on a laptop that was given the results of a GPU node."""
         own = any((RESULTS / target.label).exists() for target in self.run.targets)
-        return not own and (RESULTS / "summary.parquet").exists()
+        return not own and (RESULTS / SUMMARY).exists()
 
     def tables_marker(self) -> Path:
         operations = map(self.run.operation, self.run.operation_names)

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kernelsweep import timing
-from kernelsweep.conditions import Conditions
+from kernelsweep.conditions import POWER_CAP, Conditions
 from kernelsweep.evaluation.executor import Entry, Executor
 from kernelsweep.evaluation.session import Session
 from kernelsweep.evaluation.task import Candidate, Problem
@@ -31,7 +31,6 @@ LONGEST_SECONDS = 1.5  # of waiting for that
 # The power limiter overshoots at first, and then swings, in steps that look steady for two beats.
 NEAR_LIMIT = 0.9
 LIMITER_SETTLE_SECONDS, LIMITED_WINDOW_SECONDS = 0.5, 0.99
-POWER_CAP = 0x04  # among NVML's clock event reasons
 # Long replays, so that the GPU hardly rests between them.
 EFFORT = replace(timing.FINAL["gpu"], sample_seconds=2.5e-3)
 
@@ -71,7 +70,7 @@ def steady_window(
     ticks: Iterator[Tick],
     begun: float,
     least_seconds: float,
-    is_limited: Callable[[float], bool] = lambda watts: False,
+    is_limited: Callable[[float], bool],
 ) -> list[Tick]:
     """The first span of ticks, once the load has settled, whose halves agree. Failing that, or if
     a step's power `is_limited`, a longer one, over which the swings even out."""

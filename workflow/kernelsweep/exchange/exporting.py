@@ -19,6 +19,7 @@ from kernelsweep.exchange.t4 import known_correct, write_t4
 from kernelsweep.exchange.winners import winners_of, write_header, write_winners
 from kernelsweep.files import digest
 from kernelsweep.records import Config, Row, Status, Trial
+from kernelsweep.saved import SUMMARY
 from kernelsweep.settings import choose
 
 FORMATS = ("cache", "t4", "json", "header")
@@ -31,7 +32,7 @@ def export_results(
     results: Path, folder: Path, typed: list[str], formats: Collection[str]
 ) -> Iterator[str]:
     """Yields a line for each file."""
-    if not (results / "summary.parquet").exists():
+    if not (results / SUMMARY).exists():
         raise InputError(
             f"there are no tables in {results}/ to export; run `kernelsweep run` first"
         )

@@ -43,7 +43,7 @@ def templates() -> Environment:
         *(standings.rate, standings.tuning_gain, standings.tuning_verdict),
         *(correctness.first_line, correctness.share_of_limit),
         *(results.flags_of, results.json_object, highlight, prose),
-        *(changes.headline, changes.note, changes.tally, noise.verdict),
+        *(changes.headline, changes.note, changes.tally),
         *(formats.heading, formats.significant, sweeps.objectives_of, results.filled_columns),
     )
     environment.filters.update({each.__name__: each for each in filters}, number=formats.count)

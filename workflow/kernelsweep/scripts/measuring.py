@@ -17,8 +17,7 @@ from kernelsweep.scripts.caches import STAMP, Cache, is_current
 from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.space import launchable
 from kernelsweep.scripts.sweep import COMPILE_AHEAD, Request, Sweep
-
-FINALISTS = 3
+from kernelsweep.settings import FINALISTS
 
 _calls = itertools.count()  # a script may repeat a call on purpose
 
@@ -77,7 +76,7 @@ class Measuring(Sweep):
         """Where every finalist fails, the next ones get their turn."""
         objectives, first = self.request.how.objectives, self.trials[:1]
         while right := [trial for trial in self.trials if trial.ok]:
-            leaders = ranked(right, objectives)[:FINALISTS]
+            leaders = ranked(right, objectives)[: FINALISTS["default"]]  # a script has no suite
             configs = [trial.config for trial in leaders]
             raced = self._race(leaders + [t for t in first if t.ok and t.config not in configs])
             if winners := ranked([trial for trial in raced if trial.config in configs], objectives):
