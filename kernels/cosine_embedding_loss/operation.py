@@ -87,7 +87,7 @@ def plain(
     "single_launch.cu",
     tune=losses.SINGLE_LAUNCH_SPACE
     | dict(BLOCK=[256, 512], LOADS=[4, 2, 1], BLOCKS_PER_SM=[32, 4]),
-    where=losses.keeps_memory_busy,
+    where=losses.worthwhile,
 )
 def single_launch(
     plan: Plan, a: Buffer, b: Buffer, y: Buffer, loss: Buffer, device: Device, **tuning: Any

@@ -52,7 +52,8 @@ many_rows(float* loss, const float* a, const float* b, const float* y, long long
 template <int WIDTH>
 __global__ void __launch_bounds__(BLOCK)
 few_rows(float* loss, const float* a, const float* b, const float* y, long long rows,
-         long long length, float margin, double scale, int shares, Message (*boxes)[3]) {
+         long long length, float margin, double scale, int shares, Message* boxes) {
+    constexpr int PARTS = 3;  // of `RowSums`, each with a box
     constexpr long long TILE = BLOCK * LOADS;
     if (!is_collector()) {
         const long long start = blockIdx.x / shares * length;
@@ -60,33 +61,26 @@ few_rows(float* loss, const float* a, const float* b, const float* y, long long 
         for_each_pair<WIDTH, LOADS>(a + start, b + start, length,
                                     blockIdx.x % shares * TILE + threadIdx.x, BLOCK, shares * TILE,
                                     [&](float x, float z) { sums.add(x, z); });
-        sums = over_team<BLOCK>(sums);
-        const float parts[] = {sums.ab, sums.aa, sums.bb};
-#pragma unroll
-        for (int part = 0; part < 3; ++part)
-            if (threadIdx.x == 0) post_sum(boxes[blockIdx.x] + part, parts[part]);
+        const float part = block_sums_once<BLOCK>({sums.ab, sums.aa, sums.bb});
+        if (threadIdx.x < PARTS) post_sum(boxes + blockIdx.x * PARTS + threadIdx.x, part);
         return;
     }
 
     const int lane = threadIdx.x % WARP;
     ACCUMULATOR total = 0;
+#pragma unroll 1
     for (int row = threadIdx.x / WARP; row < rows; row += BLOCK / WARP) {
         const float label = __ldg(y + row);
         RowSums whole;
+#pragma unroll 1
         for (int share = lane; share < shares; share += WARP) {
-            Message* box = boxes[row * shares + share];
-            Message seen[3];
-            // Polled together, they cost one trip. Should that take long, `take_sum` goes on waiting.
-            for (int polls = 0; polls < 1024; ++polls) {
-                for (int part = 0; part < 3; ++part) seen[part] = peek(box + part);
-                if (seen[0].tag & seen[1].tag & seen[2].tag) break;
-            }
-            whole = whole + RowSums{take_sum(box, seen[0]), take_sum(box + 1, seen[1]),
-                                    take_sum(box + 2, seen[2])};
+            float parts[PARTS];
+            take_sums(parts, boxes + (row * shares + share) * PARTS, 0, 1, PARTS);
+            whole = whole + RowSums{parts[0], parts[1], parts[2]};
         }
         whole = whole.over_lanes<WARP>();
         if (lane == 0) total += whole.loss(label, margin);
     }
-    total = block_sum(total);
-    if (threadIdx.x == 0) *loss = static_cast<float>(total * scale);
+    total = block_sums_once<BLOCK>({total});
+    if (threadIdx.x == 0) *loss = total * static_cast<ACCUMULATOR>(scale);
 }

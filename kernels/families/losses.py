@@ -14,18 +14,23 @@ from . import launch
 
 PLAIN_SPACE = dict(BLOCK=[256, 128, 512, 1024], BLOCKS=[1024, 256, 4096])
 SINGLE_LAUNCH_SPACE = dict(
-    BLOCK=[512, 1024],
+    BLOCK=[512, 1024, 256],
     WIDEST_LOAD=[4, 2],
-    LOADS=[1, 2],
+    LOADS=[1, 2, 8],
     BLOCKS_PER_SM=[32, 128, 4],
     ACCUMULATOR=["float", "double"],
 )
 OPENMP_SPACE = dict(THREADS=launch.CPU_THREADS, WIDTH=[16, 4, 8, 32])
 
 
-def keeps_memory_busy(WIDEST_LOAD: int, LOADS: int) -> bool:
-    """With under 16 bytes of each array in flight, a thread waits more than it reads."""
-    return WIDEST_LOAD * LOADS >= 4
+def worthwhile(
+    BLOCK: int, WIDEST_LOAD: int, LOADS: int, BLOCKS_PER_SM: int, ACCUMULATOR: str
+) -> bool:
+    """With under 16 bytes of each array in flight, a thread waits more than it reads. Small tiles
+    make many sums to collect, and large ones lack registers. Only few blocks make long sums."""
+    long_sums = BLOCKS_PER_SM <= 4
+    tile_suits = WIDEST_LOAD * LOADS >= 4 and 512 <= BLOCK * LOADS <= 2048
+    return tile_suits and (ACCUMULATOR == "float" or long_sums)
 
 
 def plan_plain(

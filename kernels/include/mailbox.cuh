@@ -4,6 +4,8 @@
 // Wait only for blocks of a lower index: those have started, whatever else the GPU is running.
 #pragma once
 
+constexpr int MOST_POLLS = 1 << 24;  // several seconds
+
 struct alignas(8) Message {
     unsigned tag;
     unsigned payload;
@@ -23,7 +25,6 @@ __device__ __forceinline__ Message peek(const Message* box) {
 // Polls until the tag is `first_tag` or one of the `tags - 1` after it. `seen` is an earlier peek.
 __device__ __forceinline__ Message await(const Message* box, Message seen, unsigned first_tag,
                                          unsigned tags) {
-    constexpr int MOST_POLLS = 1 << 24;  // several seconds
     for (int polls = 0; seen.tag - first_tag >= tags; seen = peek(box))
         if (++polls == MOST_POLLS) __trap();
     return seen;

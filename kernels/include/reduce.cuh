@@ -47,6 +47,26 @@ __device__ __forceinline__ T block_sum(T value) {
     return block_reduce(value, Sum{}, T(0));
 }
 
+// Thread i gets the block's sum of values[i]. Quicker than `block_sum`, but a block may call it only
+// once, and must be THREADS in one dimension.
+template <int THREADS, typename T, int COUNT>
+__device__ __forceinline__ T block_sums_once(const T (&values)[COUNT]) {
+    constexpr int WARPS = THREADS / WARP;
+    __shared__ __align__(16) T of_warp[COUNT][WARPS];
+    T sums[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) sums[i] = warp_sum(values[i]);
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i)
+        if (threadIdx.x % WARP == 0) of_warp[i][threadIdx.x / WARP] = sums[i];
+    __syncthreads();
+    if (threadIdx.x >= COUNT) return 0;
+    T chains[4] = {};  // a few wide loads and short chains take less time than five shuffles
+#pragma unroll
+    for (int warp = 0; warp < WARPS; ++warp) chains[warp % 4] += of_warp[threadIdx.x][warp];
+    return (chains[0] + chains[1]) + (chains[2] + chains[3]);
+}
+
 // The sum of values that other blocks wrote, read past this multiprocessor's stale L1.
 template <typename T>
 __device__ __forceinline__ T block_sum_of(const T* values, long long count) {

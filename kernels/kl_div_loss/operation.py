@@ -71,7 +71,7 @@ def plain(
     losses.plan_plain(plan, loss, log_q, p, scale_of(p, reduction), BLOCK, BLOCKS)
 
 
-@op.cuda("single_launch.cu", tune=losses.SINGLE_LAUNCH_SPACE, where=losses.keeps_memory_busy)
+@op.cuda("single_launch.cu", tune=losses.SINGLE_LAUNCH_SPACE, where=losses.worthwhile)
 def single_launch(
     plan: Plan, log_q: Buffer, p: Buffer, loss: Buffer, reduction: str, **tuning: Any
 ) -> None:

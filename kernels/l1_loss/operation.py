@@ -59,7 +59,7 @@ def plain(
     losses.plan_plain(plan, loss, a, b, scale_of(a.size, reduction), BLOCK, BLOCKS)
 
 
-@op.cuda("single_launch.cu", tune=losses.SINGLE_LAUNCH_SPACE, where=losses.keeps_memory_busy)
+@op.cuda("single_launch.cu", tune=losses.SINGLE_LAUNCH_SPACE, where=losses.worthwhile)
 def single_launch(
     plan: Plan, a: Buffer, b: Buffer, loss: Buffer, reduction: str, **tuning: Any
 ) -> None:

@@ -9,6 +9,8 @@ __device__ __forceinline__ void for_each_pair(const float* a, const float* b, lo
                                               long long first, int gap, long long step,
                                               Visit visit) {
     const long long vectors = n / WIDTH;
+    // Unrolled, the loop would begin with a 64-bit division.
+#pragma unroll 1
     for (long long start = first; start < vectors; start += step) {
         Vector<float, WIDTH> x[IN_FLIGHT], y[IN_FLIGHT];
 #pragma unroll
