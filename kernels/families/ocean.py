@@ -32,7 +32,7 @@ SIZES: dict[str, Any] = dict(
     ],
 )
 PLAIN_SPACE = dict(BLOCK=range(32, 1025, 32), ITEMS=[1, 2, 4], INDEX=["int", "unsigned"])
-SLICE_BYTES = [384, 128]  # under a node; 128 is a line of the cache
+SLICE_BYTES = [384, 128, 64]  # under a node; 128 is a line of the cache, and 64 a burst of memory
 
 
 def real_type(real: str) -> str:

@@ -32,7 +32,7 @@ __global__ void extremes(REAL* __restrict__ bounds, const REAL* __restrict__ upp
 
     Pairs pairs = {};
     if (is_kept(place.level, layers) || is_kept(place.level + RUN - 1, layers))
-        pairs = *reinterpret_cast<Pairs*>(bounds + 2 * place.index());
+        pairs = load_streaming<2 * RUN>(bounds + 2 * place.index());
     Run high[3] = {}, low[3] = {};
     if (place.level < layers) {
 #pragma unroll

@@ -54,7 +54,8 @@ def plain(plan: Plan, x: Buffer, y: Buffer, h: int, w: int, BX: int, BY: int) ->
 
 @op.cuda(
     "wide.cu",
-    tune=dict(BX=[64, 32], BY=[8, 4, 16], ITEMS=[2, 1], AHEAD_KIB=[0, 2048]),
+    tune=dict(BX=[64, 256], BY=[4, 8], ITEMS=[1, 2], AHEAD_KIB=[3072, 1024, 0]),
+    where=images.block_fits,
 )
 def wide(plan: Plan, x: Buffer, y: Buffer, BX: int, BY: int, ITEMS: int, AHEAD_KIB: int) -> None:
     """16-byte accesses, and rows in registers that serve as each other's neighbours."""

@@ -90,21 +90,35 @@ def wide(
 
 
 def skewed_fits(BLOCK: int, TILE_H: int, TILE_W: int, ALIGN: int) -> bool:
-    return (TILE_H + ALIGN) % (BLOCK // 32) == 0 and 8 * BLOCK <= TILE_H * TILE_W <= 32 * BLOCK
+    return (TILE_H + ALIGN) % (BLOCK // 32) == 0 and 4 * BLOCK <= TILE_H * TILE_W <= 8 * BLOCK
 
 
 @op.cuda(
     "skewed.cu",
-    tune=dict(BLOCK=[256, 512], TILE_H=[64, 128], TILE_W=[64, 32], ALIGN=[16, 8]),
+    tune=dict(
+        BLOCK=[512, 256],
+        TILE_H=[64, 96, 32],
+        TILE_W=[32, 64],
+        ALIGN=[16, 8],
+        AHEAD_KIB=[3072, 2048, 0],
+    ),
     where=skewed_fits,
 )
 def skewed(
-    plan: Plan, x: Buffer, out: Buffer, BLOCK: int, TILE_H: int, TILE_W: int, ALIGN: int
+    plan: Plan,
+    x: Buffer,
+    out: Buffer,
+    BLOCK: int,
+    TILE_H: int,
+    TILE_W: int,
+    ALIGN: int,
+    AHEAD_KIB: int,
 ) -> None:
     """Tiles with ragged ends, so that writes are aligned even where the rows are not."""
     h, w = x.shape
-    grid = images.tiles(w, h + ALIGN - 1, TILE_W, TILE_H)
-    plan.launch("transpose", out, x, h, w, grid=grid, block=BLOCK)
+    grid = images.tiles(h + ALIGN - 1, w, TILE_H, TILE_W)
+    ahead = launch.read_ahead(x, grid, AHEAD_KIB)
+    plan.launch("transpose", out, x, h, w, ahead, grid=grid, block=BLOCK)
 
 
 @op.c(

@@ -1,15 +1,17 @@
 // For rows of any length. Each output row's part of a tile starts a little early, at a multiple of
 // ALIGN floats in memory, so that no two blocks write to one sector.
 #include "image_rows.cuh"
+#include "read_ahead.cuh"
 
 constexpr int WARPS = BLOCK / 32, ROWS = TILE_H + ALIGN;
 static_assert(ROWS % WARPS == 0 && TILE_W % WARPS == 0 && TILE_H % 32 == 0 && TILE_W % 32 == 0);
 
 __global__ void __launch_bounds__(BLOCK)
-transpose(float* __restrict__ out, const float* __restrict__ x, int h, int w) {
+transpose(float* __restrict__ out, const float* __restrict__ x, int h, int w, ReadAhead ahead) {
     __shared__ float tile[ROWS][TILE_W + 1];  // an odd pitch spreads a column over the banks
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    const int top = blockIdx.x * TILE_H - ALIGN, left = blockIdx.y * TILE_W;
+    const int top = blockIdx.y * TILE_H - ALIGN, left = blockIdx.x * TILE_W;
+    ahead.fetch(x);
 
     // Past an edge the nearest element is read again, and is never stored.
     float values[ROWS / WARPS][TILE_W / 32];
