@@ -39,11 +39,13 @@ def describe(
 ) -> products.Product:
     shape = convolution.shape_of(values)
     span = products.round_up(shape.channels, load_width)
-    windows, fields = convolution.windows_over_x(products.packed(plan, x), shape, span, True)
+    x = products.packed(plan, x)
+    windows, fields = convolution.windows_over_x(x, shape, span, True)
+    pointwise = (shape.taps, shape.stride, shape.padding) == (1, 1, 0)
     return products.Product(
-        problem="Forward",
-        fields=products.struct(*fields),
-        a=windows,
+        problem="Pointwise" if pointwise else "Forward",
+        fields=np.void(1) if pointwise else products.struct(*fields),
+        a=products.Operand(products.one_plane(x), along_k=True) if pointwise else windows,
         b=products.Operand(convolution.by_tap(products.packed(plan, w)), along_k=True),
         out=products.one_plane(y),
         m=shape.windows,

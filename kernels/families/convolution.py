@@ -14,10 +14,10 @@ Pair = tuple[int, int]
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 256, 192],
     BN=[128, 256],
-    STAGES=[4, 6],
+    STAGES=[4, 5, 6],
     CLUSTER_M=[1, 2],
     CLUSTER_N=[1],
-    HELD=[4],
+    HELD=[4, 0],
     STREAMED=["none"],
     BAND=[1],
     SPLIT_K=[1],
@@ -114,6 +114,7 @@ def operation(activation: str, limit: Callable[..., float] | None = None) -> Ope
         smoke_sizes={"small": size(8, 28, 64, 64, 3, 1, 1)},
         edge_sizes=[
             size(1, 1, 1, 1, 1, 1, 0, **identity),
+            size(3, (7, 11), 137, 72, 1, 1, 0, **relu),
             size(2, 31, 3, 10, 7, 2, 3, **relu),
             size(3, (13, 20), 72, 136, (3, 2), 1, 1, **identity),
             size(2, (17, 9), 136, 40, (2, 5), 3, 2, **relu),  # no tap reaches some rows

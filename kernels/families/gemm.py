@@ -15,12 +15,12 @@ SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 64],
     BN=[256, 128, 64],
-    STAGES=[4, 6, 8],
+    STAGES=[4, 5, 6, 8],
     CLUSTER_M=[2, 1],
     CLUSTER_N=[1],
-    HELD=[4],
+    HELD=[4, 0],
     STREAMED=["none", "out", "b"],
-    BAND=[8],
+    BAND=[8, 1],
     SPLIT_K=[1, 4],
 )
 # Sums of 32 products are rounded to 11 bits at every term: about 7e-4 of the typical result.
@@ -28,12 +28,16 @@ WGMMA_SPACE: dict[str, list[Any]] = dict(
 HALF_SUM_LIMIT = 1e-2
 
 
-def worthwhile(BM: int, BN: int, STREAMED: str, SPLIT_K: int, m: int, **_: Any) -> bool:
-    """B is read once only if a single cluster covers all rows. Small tiles are there to fill the
-    GPU without a split."""
+def worthwhile(
+    BM: int, BN: int, HELD: int, STREAMED: str, BAND: int, SPLIT_K: int, m: int, **_: Any
+) -> bool:
+    """B is read once only if a single cluster covers all rows. A block with one tile has no later
+    one to hold results for, and none to share L2 with; small tiles are there to fill the GPU so."""
     area = BM * BN
     streams_well = STREAMED != "b" or m <= 2 * BM
-    return streams_well and area >= 64 * 128 and (SPLIT_K == 1 or area > 64 * 128)
+    for_one_tile = HELD == 0 and BAND == 1 and SPLIT_K == 1 and STREAMED != "out"
+    for_many = HELD > 0 and BAND > 1 and area > 64 * 128
+    return streams_well and area >= 64 * 128 and (for_one_tile or for_many)
 
 
 def flops(m: int, n: int, k: int) -> int:

@@ -1,6 +1,7 @@
 """The tensor-core rungs, numerics and inputs that all half-precision products share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -78,13 +79,11 @@ def add_wgmma(
     worthwhile: Callable[..., bool] = lambda **_: True,
 ) -> None:
     def fits(device: Device, **values: Any) -> bool:
+        """A ring is worth trying if any deeper one would cost a chunk buffer."""
         bm, bn, stages = values["BM"], values["BN"], values["STAGES"]
-        deeper = [each for each in space["STAGES"] if each > stages]
-        has_room = [
-            products.wgmma_shared_bytes(bm, bn, each) <= device.shared_bytes
-            for each in (stages, *deeper)
-        ]
-        deepest_ring = has_room[0] and not any(has_room[1:])
+        buffers = partial(products.chunk_buffers, bm, bn, device=device)
+        with_deeper = max((buffers(each) for each in space["STAGES"] if each > stages), default=0)
+        deepest_ring = buffers(stages) > with_deeper
         return bm * bn <= 128 * 256 and deepest_ring and worthwhile(device=device, **values)
 
     @op.cuda(source, tune=space, where=fits, arch="sm_90a")

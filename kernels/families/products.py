@@ -12,7 +12,8 @@ BK = 64  # the depth of a step
 PACK = 8  # halves in a 16-byte load
 ROW_BYTES = 128
 CHUNK_ROWS = 16
-CHUNK_BUFFER_BYTES = 2 * CHUNK_ROWS * ROW_BYTES  # for each consumer warp
+CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES
+MOST_CHUNK_BUFFERS = 2  # for each consumer warp
 BARRIER_BYTES = 16  # for each stage
 PACK_THREADS = 256
 STEPS_LOST_TO_A_SPLIT = 4  # roughly what it costs to start a piece of work and to store its sums
@@ -150,9 +151,14 @@ def consumer_warps(BM: int) -> int:
     return 8 if BM == 256 else BM // 16
 
 
-def wgmma_shared_bytes(BM: int, BN: int, STAGES: int) -> int:
-    ring = STAGES * (stage_bytes(BM, BN) + BARRIER_BYTES)
-    return ring + consumer_warps(BM) * CHUNK_BUFFER_BYTES
+def ring_bytes(BM: int, BN: int, STAGES: int) -> int:
+    return STAGES * (stage_bytes(BM, BN) + BARRIER_BYTES)
+
+
+def chunk_buffers(BM: int, BN: int, STAGES: int, device: Device) -> int:
+    """How many each consumer warp can have in the shared memory that the ring leaves."""
+    room = max(device.shared_bytes - ring_bytes(BM, BN, STAGES), 0)
+    return min(room // (consumer_warps(BM) * CHUNK_BYTES), MOST_CHUNK_BUFFERS)
 
 
 def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str, Any]) -> None:
@@ -161,7 +167,8 @@ def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str,
     cluster = down * across
     clusters = device.multiprocessors // cluster
     order = schedule(product, (bm * down, bn * across), config["BAND"], clusters, config["SPLIT_K"])
-    plan.define(SPLITS=config["SPLIT_K"] > 1)
+    buffers = chunk_buffers(bm, bn, config["STAGES"], device)
+    plan.define(SPLITS=config["SPLIT_K"] > 1, CHUNK_BUFFERS=buffers)
     partials = arrivals = None
     if order.split_tiles and not product.accumulates:
         partials = plan.scratch((order.split_tiles * cluster, order.splits, bm, bn), np.float32)
@@ -182,7 +189,7 @@ def launch_wgmma(plan: Plan, product: Product, device: Device, config: dict[str,
         *(partials, arrivals),
         grid=min(order.pieces, clusters) * cluster,
         block=(warps + 4) * 32,
-        shared=wgmma_shared_bytes(bm, bn, config["STAGES"]),
+        shared=ring_bytes(bm, bn, config["STAGES"]) + warps * buffers * CHUNK_BYTES,
         cluster=cluster if cluster > 1 else None,
         overlap=bool(plan.launches),
     )

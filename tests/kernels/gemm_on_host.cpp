@@ -54,6 +54,7 @@ extern "C" auto* runner(const char* problem) {
     if (!strcmp(problem, "Matrix<1, 1>")) return run<Matrix<1, 1>>;
     if (!strcmp(problem, "Matrix<0, 0>")) return run<Matrix<0, 0>>;
     if (!strcmp(problem, "Forward")) return run<Forward>;
+    if (!strcmp(problem, "Pointwise")) return run<Pointwise>;
     if (!strcmp(problem, "InputGradient")) return run<InputGradient>;
     return run<WeightGradient>;
 }

@@ -176,9 +176,23 @@ def test_the_tma_walks_the_windows_that_the_kernel_counts(name):
     for case in operation.edge_cases():
         config = configurations(implementation, case)[0]
         plan, *_ = recorded(operation, implementation, case, config)
+        if "Pointwise" in plan.launches[-1].kernel:
+            continue
         a_map, b_map, _, _, _, fields, *_ = plan.launches[-1].arguments
         images = a_map if a_map.corners else b_map
         axes = zip(images.shape[1:3], *images.corners, images.steps[1:3], strict=True)
         walked = [len(range(lower, side + upper, step)) for side, lower, upper, step in axes]
         down, across = np.frombuffer(fields.tobytes(), np.int32)[[0, 3]]
         assert walked == [down, across]
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_every_ring_leaves_room_for_its_chunk_buffers(name):
+    operation = load(name)
+    implementation, case = operation.implementations["wgmma"], operation.edge_cases()[0]
+    plans = [
+        recorded(operation, implementation, case, config)[0]
+        for config in configurations(implementation, case)
+    ]
+    assert {plan.defines["CHUNK_BUFFERS"] for plan in plans} == {1, 2}
+    assert max(plan.launches[-1].shared for plan in plans) <= HOPPER.shared_bytes

@@ -45,6 +45,17 @@ struct Forward {
     __device__ int steps(const Work& work) const { return work.steps; }
 };
 
+// The same where each pixel is a window. The TMA fetches plain rows sooner than windows.
+struct Pointwise {
+    using Output = half;
+    static constexpr bool A_ALONG_K = true, B_ALONG_K = true, ACCUMULATES = false;
+
+    __device__ Place a(const Work&, int m, int k) const { return {m, 0, k}; }
+    __device__ Place b(const Work&, int n, int k) const { return {n, 0, k}; }
+    __device__ Place out(int m, int n) const { return {m, 0, n}; }
+    __device__ int steps(const Work& work) const { return work.steps; }
+};
+
 // dw[filter, entry] += the sum over windows of g[window, filter] x[window, entry].
 struct WeightGradient {
     using Output = float;

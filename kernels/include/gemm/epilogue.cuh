@@ -1,5 +1,5 @@
 // How a consumer warp gets its sums out: in chunks of 16 rows of 128 bytes, through its own
-// buffers in shared memory, so that warps never wait for each other.
+// CHUNK_BUFFERS in shared memory, so that warps never wait for each other.
 #pragma once
 
 #include "gemm/hopper.cuh"
@@ -9,7 +9,7 @@
 
 constexpr int CHUNK_ROWS = 16;
 constexpr int CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES;
-constexpr int CHUNK_BUFFERS = 2;
+static_assert(CHUNK_BUFFERS == 1 || CHUNK_BUFFERS == 2);
 
 // A lane's share of a chunk, finished and in the output's type.
 template <typename T> struct Chunk;
@@ -79,7 +79,7 @@ struct ChunkWriter {
         __syncwarp();
         if (scattered) scatter(m, n);
         else if (lane == 0) tma_store<Problem::ACCUMULATES>(map, problem.out(m, n), buffer, streamed);
-        buffer ^= both_buffers;
+        if (CHUNK_BUFFERS == 2) buffer ^= both_buffers;
     }
 
     __device__ void scatter(int m, int n) const {

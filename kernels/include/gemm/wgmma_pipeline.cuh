@@ -7,6 +7,7 @@
 //                       have in common, and multicast it
 // HELD                  chunks of a finished tile that wait in registers and leave during the next
 //                       tile, because L2 cannot take the results of all blocks at once
+// CHUNK_BUFFERS         for each consumer warp: two, or one where that makes room for a stage
 // SPLITS                whether some tiles are split along k
 #pragma once
 
@@ -18,7 +19,6 @@ constexpr int WARPGROUP = 4 * WARP;
 constexpr int CONSUMERS = BM == 256 ? 2 : BM / 64;
 constexpr int CONSUMER_WARPS = 4 * CONSUMERS;
 constexpr int SLABS = BM / 64 / CONSUMERS;  // of 64 rows, for each consumer
-constexpr int LEAD = CONSUMERS == 1 ? 0 : STAGES < 4 ? STAGES - 1 : 3;
 constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
 constexpr int A_BYTES = BM * ROW_BYTES;
 constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
@@ -192,6 +192,8 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
                                         Finish finish, const Schedule& schedule, float4* partials,
                                         unsigned* arrivals) {
     constexpr int SUMS_OF_LANE = SLABS * BN / 2;
+    constexpr int STEPS_TO_LEAVE = sizeof(typename Problem::Output) == sizeof(half) ? 1 : 3;
+    constexpr int LEAD = CONSUMERS == 1 ? 0 : STEPS_TO_LEAVE < STAGES ? STEPS_TO_LEAVE : STAGES - 1;
     const unsigned lane = writer.lane;
     Results<Problem> results{writer};
     float sums[SUMS_OF_LANE] = {};
