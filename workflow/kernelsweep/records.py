@@ -1,6 +1,7 @@
 """What a trial leaves behind."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -59,3 +60,13 @@ def config_text(config: Mapping[str, Any]) -> str:
 def assignments(values: Mapping[str, Any]) -> str:
     """`n=4, m=2`: how dimensions and configurations read in messages and labels."""
     return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def finite_number(value: Any) -> float | None:
+    """The finite number that a value from another tool's file stands for, if any."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        return float(value) if math.isfinite(float(value)) else None
+    except (ValueError, OverflowError):
+        return None

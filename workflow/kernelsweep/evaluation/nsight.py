@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 import re
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ from kernelsweep.backends.build import shorten
 from kernelsweep.errors import MachineError
 from kernelsweep.evaluation import standalone
 from kernelsweep.machine import Hardware
-from kernelsweep.records import Row
+from kernelsweep.records import Row, finite_number
 
 SECTIONS = (
     *("SpeedOfLight", "WarpStateStats", "SchedulerStats", "LaunchStats", "Occupancy"),
@@ -74,7 +73,8 @@ def read_launches(report: Path) -> list[Row]:
 
 
 def _figures(launch: dict[str, str]) -> Row:
-    numbers = {name: number for name in launch if (number := _number(launch[name])) is not None}
+    read = {name: finite_number(str(text).replace(",", "")) for name, text in launch.items()}
+    numbers = {name: number for name, number in read.items() if number is not None}
     states = {match[1]: numbers[name] for name in numbers if (match := WARP_STATE.fullmatch(name))}
     stalls = Counter({name: cycles for name, cycles in states.items() if name != ISSUING})
     total = sum(states.values())
@@ -88,14 +88,6 @@ def _figures(launch: dict[str, str]) -> Row:
         },
         "stalls": json.dumps(shares),
     }
-
-
-def _number(text: str | None) -> float | None:
-    try:
-        number = float((text or "").replace(",", ""))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _errors(output: str) -> str:

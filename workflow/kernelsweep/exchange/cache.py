@@ -11,7 +11,7 @@ from typing import Any
 from kernelsweep.errors import InputError
 from kernelsweep.exchange.recording import Recording, as_json, values_seen
 from kernelsweep.files import atomic
-from kernelsweep.records import Config, Row, Status, Trial
+from kernelsweep.records import Config, Row, Status, Trial, finite_number
 
 FAILURES = {
     "InvalidConfig": Status.SKIPPED,
@@ -32,16 +32,6 @@ _COLON = re.compile(r"\s*:?\s*")
 _CUT_TOKEN = re.compile(r"[\w.+\\-]*\Z")
 
 
-def number(value: Any) -> float | None:
-    """The finite number that a value of a file stands for, if any."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        return None
-    try:
-        return float(value) if math.isfinite(float(value)) else None
-    except (ValueError, OverflowError):
-        return None
-
-
 def trial_of(entry: Mapping[str, Any], names: Sequence[str]) -> Trial:
     """Keys that are neither parameters nor the outcome stay in `extra`."""
     config = {name: entry[name] for name in names}
@@ -50,9 +40,9 @@ def trial_of(entry: Mapping[str, Any], names: Sequence[str]) -> Trial:
     marks = {key: v for key, v in rest.items() if isinstance(v, str) and v in FAILURES}
     taken = {"time", "__error__", STATUS, MESSAGE, ERROR, *marks}
     extra = {key: value for key, value in rest.items() if key not in taken}
-    trial = Trial(config, Status.OK, error=number(rest.get(ERROR)), extra=extra)
+    trial = Trial(config, Status.OK, error=finite_number(rest.get(ERROR)), extra=extra)
     samples = _samples(rest.get("times"))
-    time = number(rest.get("time", statistics.fmean(samples) if samples else None))
+    time = finite_number(rest.get("time", statistics.fmean(samples) if samples else None))
     if rest.get(STATUS) in tuple(Status) and rest[STATUS] != Status.OK:
         trial.status, trial.message = Status(rest[STATUS]), str(rest.get(MESSAGE, ""))
     elif marks:
@@ -170,7 +160,7 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 
 def _samples(times: Any) -> list[float]:
-    numbers = map(number, times if isinstance(times, list) else ())
+    numbers = map(finite_number, times if isinstance(times, list) else ())
     return [each for each in numbers if each is not None and 0 < each < FAILED_TIME]
 
 

@@ -11,13 +11,12 @@ from typing import Any
 
 from kernelsweep.columns import TABLES
 from kernelsweep.errors import InputError
-from kernelsweep.exchange.cache import number
 from kernelsweep.exchange.reading import about, read_recording, require_readable
 from kernelsweep.exchange.recording import Recording
 from kernelsweep.files import digest
 from kernelsweep.fingerprint import file_digest, package_digest
 from kernelsweep.machine import Hardware
-from kernelsweep.records import Row, Status, Trial
+from kernelsweep.records import Row, Status, Trial, finite_number
 
 UNKNOWN = "unknown"
 PREFIX = "imported_"  # for a key of the file that has the name of one of our columns
@@ -79,7 +78,7 @@ def _place(path: Path, recording: Recording, taken: set[str]) -> Row:
 def _extents(recording: Recording) -> list[Any]:
     size = recording.problem_size
     listed = [] if size in (None, "callable") else size if isinstance(size, list) else [size]
-    return [each if number(each) is None else int(float(each)) for each in listed]
+    return [each if finite_number(each) is None else int(float(each)) for each in listed]
 
 
 def _trial_rows(recording: Recording, place: Row) -> list[Row]:
@@ -102,7 +101,7 @@ def _columns(trial: Trial) -> Row:
         for key, value in trial.extra.items()
     }
     for key, factor in MILLIJOULES.items():
-        if trial.ok and (energy := number(trial.extra.get(key))):
+        if trial.ok and (energy := finite_number(trial.extra.get(key))):
             return columns | {"energy_mj": energy * factor}
     return columns
 

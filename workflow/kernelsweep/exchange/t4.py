@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.exchange.cache import FAILED_TIME, MESSAGE, STATUS, entry_of, number, trial_of
+from kernelsweep.exchange.cache import FAILED_TIME, MESSAGE, STATUS, entry_of, trial_of
 from kernelsweep.exchange.recording import Recording, as_json, values_seen
 from kernelsweep.files import atomic
-from kernelsweep.records import Row, Status, Trial
+from kernelsweep.records import Row, Status, Trial, finite_number
 
 INVALIDITY = {
     Status.OK: "correct",
@@ -76,7 +76,7 @@ def write_t4(path: Path, recording: Recording) -> None:
 def known_correct(trial: Trial) -> bool:
     """Compared with an answer: here, or according to the file that it was imported from."""
     claim = trial.extra.get("correctness", trial.extra.get("verification_time"))
-    return trial.ok and (trial.error is not None or bool(number(claim)))
+    return trial.ok and (trial.error is not None or bool(finite_number(claim)))
 
 
 def _trial(result: Any, unit: str) -> Trial:
@@ -145,7 +145,7 @@ def _in_milliseconds(value: Any, unit: object) -> Any:
         raise InputError(unknown_name("time unit", unit, MILLISECONDS))
 
     def scaled(each: Any) -> Any:
-        amount = number(each)
+        amount = finite_number(each)
         return each if amount is None or amount >= FAILED_TIME else amount * factor
 
     return [scaled(each) for each in value] if isinstance(value, list) else scaled(value)
