@@ -165,3 +165,5 @@ TABLES: dict[str, dict[str, Column]] = {
         **_VERSION,
     },
 }
+# Names that a metric, or a key of another tool, cannot have as it stands.
+OWN_COLUMNS = {*TABLES["trials"], *TABLES["summary"]}

@@ -1,9 +1,11 @@
-"""NumPy's random generator, with large draws spread over the cores."""
+"""Random generators: NumPy's, with large draws spread over the cores, and the global ones."""
 
 import math
 import os
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -35,3 +37,14 @@ class ThreadedGenerator(np.random.Generator):
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
             list(threads.map(fill, range(0, count, CHUNK)))
         return values.reshape(size)
+
+
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """For work that seeds them: they belong to the caller."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

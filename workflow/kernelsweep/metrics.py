@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from kernelsweep.calling import call, parameters, takes_everything
-from kernelsweep.columns import TABLES
+from kernelsweep.columns import OWN_COLUMNS
 from kernelsweep.errors import describe
 from kernelsweep.records import Row
 
-COLUMNS = {*TABLES["trials"], *TABLES["summary"]}
-RESERVED_NAMES = {*COLUMNS, "time", "energy", "source"}
+RESERVED_NAMES = {*OWN_COLUMNS, "time", "energy", "source"}
 NO_CLOCK_CHANGES = "kernelsweep never changes a GPU's clocks; leave out use_locked_clocks"
 EXPRESSION_NAMES = {
     **{name: getattr(math, name) for name in ("ceil", "exp", "floor", "log", "log2", "sqrt", "pi")},

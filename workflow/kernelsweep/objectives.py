@@ -1,5 +1,6 @@
 """What a sweep optimises, and which trials are best by it."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ class Objective:
 
 
 TIME, ENERGY = Objective("time_us"), Objective("energy_mj")
+
+
+def objectives_text(objectives: Sequence[Objective]) -> str:
+    """For the column `objective`."""
+    return json.dumps({each.column: "max" if each.maximize else "min" for each in objectives})
 
 
 def ranked(trials: Sequence[Trial], objectives: Sequence[Objective]) -> list[Trial]:

@@ -1,8 +1,6 @@
 """Find out what each dimension does to the operands, by making them at small sizes."""
 
-import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from kernelsweep import problem
 from kernelsweep.calling import call, parameters, takes_everything
+from kernelsweep.draws import global_generators_kept
 from kernelsweep.errors import InputError, describe
 from kernelsweep.operation import Array, Arrays, Case, Dimensions, Operation
 from kernelsweep.plan import Buffer, ceil_div
@@ -106,7 +105,7 @@ class Probes:
         return False
 
     def input_shapes(self, dimensions: Dimensions) -> dict[str, tuple[int, ...]]:
-        with _random_state_kept():
+        with global_generators_kept():
             inputs = problem.make_inputs(self.operation, Case("", dimensions), 0, np)
         return {name: array.shape for name, array in inputs.items()}
 
@@ -140,7 +139,7 @@ class Probes:
         if key not in self._layouts:
             case, (seed, change) = Case("", dimensions), DRAWS[draw]
             try:
-                with _random_state_kept(), np.errstate(all="ignore"):
+                with global_generators_kept(), np.errstate(all="ignore"):
                     inputs = problem.make_inputs(self.operation, case, seed, np)
                     inputs = {name: change(array) for name, array in inputs.items()}
                     outputs = output_buffers(self.operation, dimensions, inputs, np)
@@ -170,14 +169,3 @@ def output_buffers(
 
 def is_whole(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
-
-@contextmanager
-def _random_state_kept() -> Iterator[None]:
-    """Making inputs seeds the global generators, which belong to the application."""
-    states = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])

@@ -1,6 +1,7 @@
 """What goes into a compiler and what comes out."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,6 +89,12 @@ def lay_out(build: Build, root: Path) -> Path:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
     return folder / main
+
+
+def demangled(symbol: str) -> str | None:
+    """The function's own name, if the symbol is a mangled C++ one."""
+    mangled = re.match(r"_Z(\d+)", symbol)
+    return symbol[mangled.end() :][: int(mangled[1])] if mangled else None
 
 
 def shorten(log: str) -> str:

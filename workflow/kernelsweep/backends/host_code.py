@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from kernelsweep.backends import gcc
-from kernelsweep.backends.build import Build, Entry, Program
+from kernelsweep.backends.build import Build, Entry, Program, demangled
 from kernelsweep.backends.native import NativePlan
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
 from kernelsweep.errors import LaunchError, Unavailable, unknown_name
@@ -98,6 +98,4 @@ def _symbol_of(name: str, symbols: list[str]) -> str:
 
 
 def _undecorated(symbol: str) -> str:
-    if mangled := re.match(r"_Z(\d+)", symbol):
-        return symbol[mangled.end() :][: int(mangled[1])]
-    return symbol.rpartition("_MOD_")[2]
+    return demangled(symbol) or symbol.rpartition("_MOD_")[2]

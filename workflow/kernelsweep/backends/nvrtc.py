@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.backends.build import Build, Entry, Parameter, Program, shorten
+from kernelsweep.backends.build import Build, Entry, Parameter, Program, demangled, shorten
 from kernelsweep.errors import CompileError, Unavailable
 
 INSTALL_HINT = "install kernelsweep with the extra cuda12 or cuda13"
@@ -90,6 +90,6 @@ def _entries(ptx: str) -> dict[str, Entry]:
             for kind, bits, count in PARAMETER.findall(declaration)
         )
         entries[symbol] = Entry(symbol, parameters)
-        if mangled := re.match(r"_Z(\d+)", symbol):
-            entries[symbol[mangled.end() :][: int(mangled[1])]] = entries[symbol]
+        if name := demangled(symbol):
+            entries[name] = entries[symbol]
     return entries

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.columns import TABLES
+from kernelsweep.columns import OWN_COLUMNS
 from kernelsweep.errors import InputError
 from kernelsweep.exchange.reading import about, read_recording, require_readable
 from kernelsweep.exchange.recording import Recording
@@ -22,7 +22,6 @@ UNKNOWN = "unknown"
 PREFIX = "imported_"  # for a key of the file that has the name of one of our columns
 MOST_EXTRA_COLUMNS = 200
 MILLIJOULES = {"energy_mj": 1, "nvml_energy": 1000, "ps_energy": 1000}
-OWN_COLUMNS = {*TABLES["trials"], *TABLES["summary"]}
 
 
 def import_files(patterns: Iterable[str]) -> list[Path]:
@@ -41,7 +40,9 @@ def import_files(patterns: Iterable[str]) -> list[Path]:
 @cache
 def imports_key(*patterns: str) -> str:
     contents = [(path.name, file_digest(path)) for path in import_files(patterns)]
-    return digest(contents, package_digest("exchange", "columns.py", "stages/imports.py"))
+    return digest(
+        contents, package_digest("exchange", "columns.py", "records.py", "stages/imports.py")
+    )
 
 
 def imported_rows(files: Iterable[Path]) -> dict[str, list[Row]]:

@@ -21,7 +21,10 @@ from kernelsweep.scripts.reads import changes
 
 FOLDER = "scripts"
 READS = "reads"  # the table, in an output, of the files that the script read
-CODE = ("scripts", "search", "exchange/cache.py", "stages/script.py")
+CODE = (
+    *("scripts", "search", "exchange/cache.py", "stages/script.py"),
+    *("columns.py", "objectives.py", "records.py"),
+)
 COMPILERS = ("g++", "gfortran", "nvcc", "nvc++", "nvfortran", "ftn", "ifort", "ifx", "clang++")
 LIBRARIES = ("numpy", "kernel_tuner", "pyopencl", "pocl-binary-distribution", *CUPY_PACKAGES)
 

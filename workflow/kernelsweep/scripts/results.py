@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from kernelsweep.columns import RESOURCE_COLUMNS
 from kernelsweep.errors import InputError
 from kernelsweep.exchange.cache import ERROR, entry_of
 from kernelsweep.objectives import Objective, pareto_front, ranked
@@ -12,7 +13,6 @@ from kernelsweep.scripts.caches import STAMP
 from kernelsweep.scripts.stock import util
 
 UNITS = {"time": "ms"}
-RESOURCES = ("registers", "spill_bytes", "shared_bytes", "occupancy")
 ACCOUNTS = ("compile_time", "verification_time", "benchmark_time")
 BOOKKEEPING = (*ACCOUNTS, "strategy_time", "framework_time", "timestamp", "times", STAMP)
 
@@ -43,7 +43,7 @@ def objectives_of(objective: Any, higher_is_better: Any, objectives: Any) -> lis
 
 
 def result_of(trial: Trial) -> Row:
-    hidden = {*RESOURCES, STAMP, ERROR} - trial.config.keys()
+    hidden = {*RESOURCE_COLUMNS, STAMP, ERROR} - trial.config.keys()
     entry = {key: value for key, value in entry_of(trial).items() if key not in hidden}
     if "__error__" in entry:
         return Failure(entry, __error__=getattr(util, entry["__error__"])())

@@ -6,21 +6,20 @@ import time
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from kernelsweep.columns import TABLES
+from kernelsweep.columns import OWN_COLUMNS, RESOURCE_COLUMNS
 from kernelsweep.exchange.recording import as_json
 from kernelsweep.files import atomic
-from kernelsweep.objectives import pareto_front, ranked
+from kernelsweep.objectives import objectives_text, pareto_front, ranked
 from kernelsweep.records import FAULTY, Row, Status, Trial, assignments
 from kernelsweep.scripts.kernel import Kernel
 from kernelsweep.scripts.occasion import Occasion
-from kernelsweep.scripts.results import BOOKKEEPING, RESOURCES
+from kernelsweep.scripts.results import BOOKKEEPING
+from kernelsweep.scripts.space import plain
 from kernelsweep.scripts.sweep import Replay, Sweep
 
 PREFIX = "script_"  # for a metric that has the name of one of our columns
-FROM_THE_EXECUTOR = {*RESOURCES, "samples", "clock_mhz", "flags", "metric_note"}
-TAKEN = {*TABLES["trials"], *TABLES["summary"]} - FROM_THE_EXECUTOR
+FROM_THE_EXECUTOR = {*RESOURCE_COLUMNS, "samples", "clock_mhz", "flags", "metric_note"}
+TAKEN = OWN_COLUMNS - FROM_THE_EXECUTOR
 
 
 def extents_of(problem_size: Any) -> Any:
@@ -55,7 +54,7 @@ def save_call(kernel: Kernel, sweep: Sweep) -> None:
         "default_config": _row(trials[0])["config"],
         "default_time_us": default and default.time_us,
         "space_size": len(space),
-        "objective": json.dumps({o.column: "max" if o.maximize else "min" for o in objectives}),
+        "objective": objectives_text(objectives),
     }
     catalogue = {
         "operation": kernel.name,
@@ -91,7 +90,7 @@ def _row(trial: Trial) -> Row:
 
 
 def _cell(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
+    value = plain(value)
     return value if isinstance(value, int | float | str | None) else as_json(value)
 
 

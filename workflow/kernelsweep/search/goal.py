@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.columns import ENERGY_COLUMNS, RESOURCE_COLUMNS
+from kernelsweep.columns import ENERGY_COLUMNS, OWN_COLUMNS, RESOURCE_COLUMNS
 from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.metrics import COLUMNS, Metric, needed_for
+from kernelsweep.metrics import Metric, needed_for
 from kernelsweep.objectives import ENERGY, TIME, Objective
 from kernelsweep.operation import Operation
 from kernelsweep.settings import choose
@@ -54,9 +54,9 @@ def check_metrics(operation: Operation, goal: Goal) -> None:
         if metric.name in known:
             raise InputError(f"{place} has the name of a dimension or a tuning parameter")
         for name in (name for name in metric.required if name not in known):
-            if name not in COLUMNS and not operation.observers:
-                raise InputError(f"{place}: {unknown_name('field', name, known | COLUMNS)}")
-            if metric in goal.metrics and name in COLUMNS - MEASURED - {"flops", "bytes"}:
+            if name not in OWN_COLUMNS and not operation.observers:
+                raise InputError(f"{place}: {unknown_name('field', name, known | OWN_COLUMNS)}")
+            if metric in goal.metrics and name in OWN_COLUMNS - MEASURED - {"flops", "bytes"}:
                 raise InputError(f"{place} cannot be an objective: {name} is not known in a sweep")
         known.add(metric.name)
 

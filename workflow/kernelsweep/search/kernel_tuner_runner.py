@@ -16,6 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from kernelsweep.catalogue import where_raised
+from kernelsweep.draws import global_generators_kept
 from kernelsweep.errors import InputError, describe
 from kernelsweep.records import Row
 from kernelsweep.search.foresight import Foresight
@@ -213,20 +214,15 @@ def _tuning_options(
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Strategies draw from the two global generators, and SciPy's samplers from fresh ones."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
     seeds = np.random.SeedSequence(seed)
 
     def default_rng(seed: Any = None) -> np.random.Generator:
         return _fresh_generator(seeds.spawn(1)[0] if seed is None else seed)
 
-    try:
-        with patch.object(np.random, "default_rng", default_rng):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+    with global_generators_kept(), patch.object(np.random, "default_rng", default_rng):
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        yield
 
 
 _fresh_generator = np.random.default_rng

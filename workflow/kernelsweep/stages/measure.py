@@ -12,7 +12,7 @@ from kernelsweep.evaluation.executor import Entry, Executor
 from kernelsweep.evaluation.final import run_final
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs, sample_source
-from kernelsweep.objectives import pareto_front, ranked
+from kernelsweep.objectives import objectives_text, pareto_front, ranked
 from kernelsweep.operation import Baseline, Implementation
 from kernelsweep.records import FAULTY, Config, Row, Status, Trial, config_text
 from kernelsweep.stages.assessment import Assessment
@@ -216,9 +216,7 @@ def _kernel_row(
     return row | {
         "kind": "kernel",
         "language": implementation.language,
-        "objective": json.dumps(
-            {o.column: "max" if o.maximize else "min" for o in field.objectives}
-        ),
+        "objective": objectives_text(field.objectives),
         "default_config": field.swept[0]["config"],
         "default_time_us": next((t.time_us for t in raced if t.config == field.default), None),
         "space_size": field.space_size,
