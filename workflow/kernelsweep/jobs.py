@@ -38,10 +38,10 @@ PROBLEM_CODE = (
 )
 EXECUTOR_CODE = (
     *PROBLEM_CODE,
-    *("backends", "evaluation", "conditions.py", "error_measure.py", "operation.py"),
+    *("backends", "evaluation", "tuning", "conditions.py", "error_measure.py", "operation.py"),
     *("plan.py", "sources.py", "space.py", "timing.py"),
 )
-SEARCH_CODE = ("search", "objectives.py", "metrics.py", "stages/assessment.py")
+SEARCH_CODE = ("search", "objectives.py", "metrics.py")
 TABLES_CODE = (
     *("columns.py", "tables.py", "metrics.py"),
     *("stages/tables.py", "stages/ranking.py", "stages/findings.py"),

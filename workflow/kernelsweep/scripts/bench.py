@@ -17,7 +17,6 @@ from kernelsweep import timing
 from kernelsweep.backends.build import Build, Program
 from kernelsweep.errors import InputError, LaunchError, TrialError, Unavailable, describe
 from kernelsweep.evaluation.executor import Entry, Executor, open_executor
-from kernelsweep.evaluation.final import run_final
 from kernelsweep.evaluation.session import Session
 from kernelsweep.evaluation.task import Candidate, Problem
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
@@ -33,6 +32,7 @@ from kernelsweep.scripts.kernel import Kernel
 from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.space import MOST_THREADS
 from kernelsweep.scripts.verification import Check, as_given, is_on_gpu, like
+from kernelsweep.tuning.turns import time_in_turns
 
 
 def _choose_hardware(kernel: Kernel, arguments: Sequence[Any], device: int) -> Hardware:
@@ -133,7 +133,7 @@ class Bench(Executor):
 
     def final(self, trials: Sequence[Trial]) -> list[Trial]:
         """Time these again, in turns."""
-        raced = run_final(self, self.problem, [self.entry(trial.config) for trial in trials])
+        raced = time_in_turns(self, self.problem, [self.entry(trial.config) for trial in trials])
         for new, old in zip(raced, trials, strict=True):
             if new.ok:
                 new.error = new.error if self._on_device(old.config) else old.error

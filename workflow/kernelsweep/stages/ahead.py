@@ -33,9 +33,9 @@ from kernelsweep.space import configurations, default_config
 from kernelsweep.stages.check import compile_only_work
 from kernelsweep.stages.inputs import recorded_layouts
 from kernelsweep.stages.job import edge_problems
-from kernelsweep.stages.measure import Field
-from kernelsweep.stages.tune import first_batch
+from kernelsweep.stages.tune import opening, read_sweep
 from kernelsweep.stages.warming import warm_libraries
+from kernelsweep.tuning.final import Field
 
 SPARE_CORES = 2  # for the job that is timing, and its worker
 BEHIND_THE_JOBS = 19  # niceness
@@ -131,13 +131,18 @@ class Compiler:
             for case, buffers in self._sizes:
                 configs = list(configurations(implementation, self._values(case)))
                 space = Space(implementation.tune, configs)
-                for config in first_batch(self._jobs, implementation, space):
+                for config in opening(self._jobs, implementation, space):
                     self._submit(Entry(implementation, config), case, buffers)
 
     def finalists(self) -> None:
+        jobs = self._jobs
         for implementation in self._implementations:
             for size, _ in self._sizes:
-                for entry in Field(self._jobs, implementation, size.label).leaders():
+                swept = read_sweep(jobs, implementation.name, size.label)
+                field = Field(
+                    implementation, swept, jobs.goal.objectives, jobs.run.settings.finalists
+                )
+                for entry in field.leaders():
                     for case, buffers in self._edges:
                         if implementation.admits(self._values(case) | entry.config):
                             self._submit(entry, case, buffers)

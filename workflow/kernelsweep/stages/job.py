@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,10 +16,11 @@ from kernelsweep.evaluation.task import Problem
 from kernelsweep.files import read_json, write_json
 from kernelsweep.jobs import KEY_LENGTH, OperationJobs
 from kernelsweep.journal import Journal
-from kernelsweep.records import FAULTY, Row, Trial, assignments
+from kernelsweep.records import Row, Trial
 from kernelsweep.run import Run
 from kernelsweep.search.choice import search_for
 from kernelsweep.targets import Target
+from kernelsweep.tuning.outcomes import Outcome, ParetoMark
 
 Rows = dict[str, list[Row]]  # by table
 
@@ -44,11 +45,11 @@ def edge_problems(jobs: OperationJobs) -> list[Problem]:
 
 
 def row_of(jobs: OperationJobs, size: str, implementation: str, trial: Trial) -> Row:
-    place = {"device": jobs.target.label, "operation": jobs.operation.name, "size": size}
-    row = {**trial.to_row(), **place, "implementation": implementation}
-    if trial.status in FAULTY and trial.config:
-        row["message"] = f"{assignments(trial.config)}: {trial.message}"
-    return row
+    return rows_of(jobs, [Outcome(jobs.operation.name, size, implementation, trial)])[0]
+
+
+def rows_of(jobs: OperationJobs, records: Iterable[Outcome | ParetoMark]) -> list[Row]:
+    return [record.to_row() | {"device": jobs.target.label} for record in records]
 
 
 @contextmanager

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kernelsweep.backends.signature import encode_numbers
 from kernelsweep.catalogue import operation_names
-from kernelsweep.device import COMPILE_TARGETS, Kind
-from kernelsweep.errors import InputError, TrialError
+from kernelsweep.device import COMPILE_TARGETS, Device, Kind
+from kernelsweep.errors import InputError
 from kernelsweep.evaluation.executor import Entry, Executor, open_executor
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.exchange.reading import about
@@ -19,6 +18,7 @@ from kernelsweep.run import choose_compilers
 from kernelsweep.settings import Settings, choose
 from kernelsweep.space import default_config
 from kernelsweep.targets import resolve_targets
+from kernelsweep.tuning.checks import EdgeChecks, compile_only
 from kernelsweep.typed import declared_dimensions, dimension_like, value_like
 from kernelsweep.unused import warn_of_unused
 from kernelsweep.validation import validate
@@ -60,7 +60,7 @@ def tryout(settings: Settings, request: Request) -> bool:
         print(f"{operation.name} {contender.name} {assignments(entry.config)}".strip())
         print(f"size {case.label} on {executor.device.name}", flush=True)
         if not runs_here:
-            return _compile_only(executor, problem, entry, values | entry.config)
+            return _compile_only(executor, problem, entry, values["device"])
         trial = executor.trial(problem, entry)
         print(_outcome(executor, problem, trial), flush=True)
         right_at_edges = not request.edges or _check_edges(executor, problem, entry)
@@ -131,20 +131,13 @@ def _config(contender: Contender, fixed: Config, values: Mapping[str, Any]) -> C
     return config
 
 
-def _compile_only(
-    executor: Executor, problem: Problem, entry: Entry, values: dict[str, Any]
-) -> bool:
-    operation = problem.operation
-    try:
-        buffers = executor.layout(problem, operation.reference_config(entry.config)).buffers
-        plan, compiling = executor.submit(operation, entry, values, buffers)
-        for launch in plan.launches:
-            encode_numbers(compiling.result(), launch)
-    except TrialError as fault:
-        print(f"{fault.status}: {fault}")
-        return fault.status not in FAULTY
-    print(f"skipped: compiled for {values['device'].arch}, but not run without a GPU")
-    return True
+def _compile_only(executor: Executor, problem: Problem, entry: Entry, device: Device) -> bool:
+    trial = compile_only(executor, problem, entry, device)
+    if trial.ok:
+        print(f"skipped: compiled for {device.arch}, but not run without a GPU")
+    else:
+        print(f"{trial.status}: {trial.message}")
+    return trial.status not in FAULTY
 
 
 def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
@@ -163,17 +156,8 @@ def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
 
 
 def _check_edges(executor: Executor, timed: Problem, entry: Entry) -> bool:
-    contender = entry.contender
-    problems = [
-        problem
-        for case in timed.operation.edge_cases()
-        for problem in [replace(timed, case=case, timed=False)]
-        if isinstance(contender, Baseline)
-        or contender.admits(executor.values(problem, entry.config))
-    ]
-    for problem in problems:
-        executor.compile_ahead(problem, [entry])
-    trials = {problem.case.label: executor.verify(problem, entry) for problem in problems}
+    problems = [replace(timed, case=case, timed=False) for case in timed.operation.edge_cases()]
+    trials = {each.size: each.trial for each in EdgeChecks(executor, problems).run(entry)}
     for label, trial in trials.items():
         if not trial.ok:
             print(f"{trial.status} at the edge size {label}: {trial.message}")

@@ -15,7 +15,7 @@ from kernelsweep.search.goal import MEASURED, Goal
 
 class Assessment:
     def __init__(self, goal: Goal, executor: Executor) -> None:
-        self.goal, self._executor = goal, executor
+        self.goal, self.executor = goal, executor
         self._observers = Observers(goal.observers, executor)
         self._meter = EnergyMeter(executor) if goal.needs_energy else None
         if self._meter and self._meter.obstacle:
@@ -39,7 +39,7 @@ class Assessment:
         return replace(trial, extra=extra)
 
     def _metrics(self, problem: Problem, trial: Trial) -> Row:
-        layout = self._executor.layout(problem, problem.operation.reference_config(trial.config))
+        layout = self.executor.layout(problem, problem.operation.reference_config(trial.config))
         work = {"flops": layout.flops, "bytes": layout.bytes}
         fields = {**trial.to_row(), **work, **problem.case.dimensions, **trial.config}
         return apply_metrics(self.goal.metrics, fields)

@@ -1,4 +1,4 @@
-"""The final: finalists and baselines timed in turns, so that drift and heat touch all alike."""
+"""Time several entries in turns, so that drift and heat touch all alike."""
 
 import random
 import time
@@ -23,19 +23,19 @@ class _WorkerLost(Exception):
     """An entry took the worker with it, and with it all the others."""
 
 
-def run_final(executor: Executor, problem: Problem, entries: Sequence[Entry]) -> list[Trial]:
+def time_in_turns(executor: Executor, problem: Problem, entries: Sequence[Entry]) -> list[Trial]:
     """A trial for each entry, with `samples`, `clock_mhz` and `flags` among its extra columns."""
     executor.compile_ahead(problem, entries)
     faults: dict[int, Trial] = {}
     while True:
         try:
-            results = _Final(executor, problem, entries, faults).run()
+            results = _Turns(executor, problem, entries, faults).run()
         except _WorkerLost:
             continue
         return [faults.get(number) or results[number] for number in range(len(entries))]
 
 
-class _Final:
+class _Turns:
     def __init__(
         self,
         executor: Executor,

@@ -1,0 +1,168 @@
+"""Sweep one implementation at one size. Every trial is verified, and journalled as it ends."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+from kernelsweep.errors import TrialError
+from kernelsweep.evaluation.executor import Entry
+from kernelsweep.evaluation.task import Problem
+from kernelsweep.journal import Journal
+from kernelsweep.objectives import TIME
+from kernelsweep.operation import Implementation
+from kernelsweep.records import Config, Row, Status, Trial, config_text
+from kernelsweep.search.auto import Experience
+from kernelsweep.search.ledger import Space
+from kernelsweep.search.strategies import Search, search
+from kernelsweep.space import configurations
+from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.outcomes import SweepOutcome, trial_in
+
+COMPILE_STRIDE = 128  # configurations; two strides bound the plans and binaries in flight
+
+OnTrial = Callable[[bool], object]  # told of each trial whether it came from the journal
+
+
+@dataclass(frozen=True)
+class Swept:
+    """The trials of one implementation at one size, in the order of trying: the default first."""
+
+    trials: list[Trial]
+    space_size: int
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Row], space_size: int) -> "Swept":
+        """`rows` are those of `outcomes`, in their order."""
+        return cls([trial_in(row) for row in rows], space_size)
+
+    def outcomes(self, operation: str, size: str, implementation: str) -> list[SweepOutcome]:
+        return [
+            SweepOutcome(operation, size, implementation, trial, order)
+            for order, trial in enumerate(self.trials)
+        ]
+
+
+def space_of(implementation: Implementation, values: dict[str, Any]) -> Space:
+    """What is allowed for the dimensions and the device among `values`."""
+    return Space(implementation.tune, list(configurations(implementation, values)))
+
+
+class _FirstBatch(Exception):
+    pass
+
+
+def first_batch(space: Space, how: Search, experience: Experience) -> list[Config]:
+    """What a sweep begins with. Needs no device."""
+
+    def stop(configs: Sequence[Config]) -> NoReturn:
+        raise _FirstBatch(configs[: 2 * COMPILE_STRIDE])
+
+    try:
+        if space.configs:
+            search(space, stop, how, space.configs[:1], experience=experience)
+    except _FirstBatch as batch:
+        return list(batch.args[0])
+    return []
+
+
+class Sweeper:
+    """The trials of one implementation at one size.
+
+    Its clock moves only when a trial ends, and is journalled with the trial. So a resumed sweep
+    sees the very results and times that it saw before, and makes the same choices.
+    """
+
+    def __init__(
+        self,
+        assessment: Assessment,
+        problem: Problem,
+        implementation: Implementation,
+        journal: Journal,
+    ) -> None:
+        self._assessment, self._executor = assessment, assessment.executor
+        self._problem, self._implementation = problem, implementation
+        self._journal = journal
+        self._on_trial: OnTrial | None = None
+        self._best_us: float | None = None
+        self._submitted: set[str] = set()
+        self._stride = COMPILE_STRIDE
+        self._seconds, self._last_ended = 0.0, 0.0
+
+    @cached_property
+    def space(self) -> Space:
+        return space_of(self._implementation, self._executor.values(self._problem, {}))
+
+    def most_trials(self, how: Search) -> int:
+        size = len(self.space)
+        return min(size, how.most_configs(size) or size)
+
+    def run(
+        self, how: Search, experience: Experience | None = None, on_trial: OnTrial | None = None
+    ) -> Swept:
+        space, self._on_trial = self.space, on_trial
+        if obstacle := self._obstacle(space):
+            return Swept([obstacle], len(space))
+        if how.most_seconds():  # what is compiled ahead may never be tried
+            self._stride = self._executor.pool.cores
+        self._last_ended, default = time.monotonic(), space.configs[:1]
+        trials = search(
+            space, self._evaluate, how, default, self._speculate, experience, lambda: self._seconds
+        )
+        return Swept(trials, len(space))
+
+    def _obstacle(self, space: Space) -> Trial | None:
+        """What would stop every configuration alike becomes one trial."""
+        if not space.configs:
+            reason = "the space is empty: `tune` and `where` allow no configuration at this size"
+            return Trial({}, Status.SKIPPED, reason)
+        try:
+            self._implementation.require_device(self._executor.device)
+            reference_config = self._problem.operation.reference_config(space.configs[0])
+            self._executor.layout(self._problem, reference_config)
+        except TrialError as fault:
+            return fault.as_trial({})
+        return None
+
+    def _evaluate(self, configs: Sequence[Config]) -> Iterator[Trial]:
+        for position, config in enumerate(configs):
+            if position % self._stride == 0:
+                for coming in configs[position : position + 2 * self._stride]:
+                    self._compile_ahead(coming)
+            yield self._trial(config)
+
+    def _speculate(self, guesses: Sequence[Config]) -> None:
+        """Only idle threads take guesses: one that had to queue would delay what is certain."""
+        pool = self._executor.pool
+        for config in guesses:
+            if len(pool.unfinished()) >= pool.cores:
+                break
+            self._compile_ahead(config)
+
+    def _compile_ahead(self, config: Config) -> None:
+        key = self._key(config)
+        if key not in self._submitted and self._journal.get(key) is None:
+            self._submitted.add(key)
+            self._executor.compile_ahead(self._problem, [Entry(self._implementation, config)])
+
+    def _trial(self, config: Config) -> Trial:
+        key = self._key(config)
+        resumed = self._journal.get(key) is not None
+        row, seconds = self._journal.remember(key, lambda: self._measure(config))
+        trial = Trial.from_row(row)
+        self._seconds, self._last_ended = self._seconds + seconds, time.monotonic()
+        if trial.time_us and self._assessment.goal.objectives == (TIME,):
+            self._best_us = min(trial.time_us, self._best_us or trial.time_us)
+        if self._on_trial:
+            self._on_trial(resumed)
+        return trial
+
+    def _measure(self, config: Config) -> tuple[Row, float]:
+        entry = Entry(self._implementation, config)
+        trial = self._executor.trial(self._problem, entry, self._best_us)
+        row = self._assessment.complete(self._problem, entry, trial).to_row()
+        return row, time.monotonic() - self._last_ended
+
+    def _key(self, config: Config) -> str:
+        return f"{self._problem.case.label} {config_text(config)}"
