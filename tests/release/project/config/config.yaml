@@ -1,0 +1,4 @@
+suite: default
+devices: [cpu]
+scripts: [tune_twice.py]
+imports: [old/blur.json]
