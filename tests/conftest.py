@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from projects import Project
+from stored import Scaling
 
 from kernelsweep import machine
 
@@ -27,3 +28,15 @@ def private_locks(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def scaled(tmp_path_factory):
+    project = Scaling(tmp_path_factory.mktemp("scaled")).lay_out()
+    project.run("tables")
+    return project
+
+
+@pytest.fixture
+def measured_copy(scaled, tmp_path):
+    return scaled.copy_to(tmp_path / "copy")

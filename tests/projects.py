@@ -29,6 +29,7 @@ class Project:
             [*COMMAND, *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -7,7 +7,7 @@ from kernelsweep.jobs import Jobs
 from kernelsweep.run import resolve_run
 from kernelsweep.settings import read_settings
 from kernelsweep.stages.ahead import Compiler
-from kernelsweep.stages.job import write_rows
+from kernelsweep.stages.job import working
 from kernelsweep.targets import Target
 
 
@@ -19,11 +19,13 @@ def test_an_exhaustive_sweep_is_compiled_without_the_device(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     typed = dict(operations="l1_loss", devices="cpu", suite="smoke", budget=10_000)
     typed["overrides"] = {"l1_loss": {"tune": {"single_launch": dict(BLOCK=[256], LOADS=[4])}}}
-    run = replace(resolve_run(read_settings(typed), []), targets=[Target("h100", "gpu")])
+    run = replace(resolve_run(read_settings(typed)), targets=[Target("h100", "gpu")])
     jobs, pool = Jobs(run).of("h100", "l1_loss"), Pool()
     operands = [("a", [2**20], "<f4"), ("b", [2**20], "<f4"), ("loss", [], "<f4")]
-    layouts = [{"size": "2^20", "operands": operands}]
-    write_rows(jobs.inputs(), {"device": [asdict(COMPILE_TARGETS[-1])], "layouts": layouts})
+    with working(run, jobs.inputs()) as work:
+        work.store(
+            0, {"device": [asdict(COMPILE_TARGETS[-1])], "layouts": [{"operands": operands}]}
+        )
 
     compiler = Compiler(jobs, pool)
     compiler.sweeps()

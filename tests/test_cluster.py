@@ -93,7 +93,7 @@ def four_gpus(monkeypatch, tmp_path):
 def test_each_job_gets_a_visible_gpu_of_its_own(four_gpus, monkeypatch, visible, given):
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    run = resolve_run(read_settings({"operations": "[]"}), [])
+    run = resolve_run(read_settings({"operations": "[]"}))
     (target,) = run.targets
     with ExitStack() as jobs:
         held = [jobs.enter_context(locks.hold(*target.candidates())) for _ in given]

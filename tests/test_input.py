@@ -34,7 +34,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def settings(**typed):
-    return resolve_run(read_settings({"devices": "cpu", "operations": "[]"} | typed), [])
+    return resolve_run(read_settings({"devices": "cpu", "operations": "[]"} | typed))
 
 
 @pytest.mark.parametrize(

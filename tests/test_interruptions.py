@@ -84,7 +84,7 @@ def kill_snakemake_alone(run, folder):
 
 def fill_the_disk(run, folder):
     """Half of the next line fits in the journal."""
-    (journal,) = folder.rglob("*.journal")
+    (journal,) = folder.rglob("journal")
     room = journal.stat().st_size + 60
     resource.prlimit(job_in(folder).pid, resource.RLIMIT_FSIZE, (room, room))
     (folder / "hold").unlink()
@@ -108,7 +108,7 @@ def test_the_next_run_repeats_only_the_trial_in_flight(project, interrupt):
     hold.unlink(missing_ok=True)
     assert f"({HELD_AT} resumed)" in project.run("tune", timeout=300, strategy="brute_force")
     assert numbers(log) == [*range(HELD_AT + 1), *range(HELD_AT, CONFIGS)]
-    assert not list(project.folder.rglob("*.journal"))
+    assert not list(project.folder.rglob("journal"))
 
 
 def test_sweeps_on_one_device_never_overlap(tmp_path):

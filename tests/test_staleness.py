@@ -1,166 +1,129 @@
-"""Edit something, and exactly the jobs that used it rerun."""
+"""Edit something, and the jobs that used it rerun."""
 
-import re
+import os
 import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
-from projects import ROOT, Project
+from stored import OPERATION
 
 from kernelsweep.jobs import Jobs
 from kernelsweep.run import resolve_run
 from kernelsweep.settings import read_settings
 from kernelsweep.targets import Target
 
-DECLARATION = '''
-    """Scales a vector."""
-
-    import numpy as np
-    from kernelsweep import Operation
-
-    op = Operation(sizes={"one": dict(n=2**18)}, edge_sizes=[dict(n=3)])
-
-    @op.inputs
-    def inputs(rng, n):
-        return dict(x=rng.random(n, np.float32))
-
-    @op.reference(y=np.float32)
-    def reference(x):
-        return dict(y=2 * x)
-
-    @op.c("first.c", tune=dict(UNROLL=[1, 2]), limit=1e-6)
-    def first(plan, y, x, n):
-        plan.launch("twice", y, x, n)  # a comment
-
-    @op.c("second.c")
-    def second(plan, y, x, n):
-        plan.launch("twice", y, x, n)
-
-    @op.baseline
-    def library(x, y):
-        np.add(x, x, out=y)
-'''
-KERNEL = (
-    "void twice(float* y, float* x, long n) { for (long i = 0; i < n; ++i) y[i] = 2 * x[i]; }\n"
-)
-
-OPERATION, PACKAGE = "kernels/scale/operation.py", "workflow/kernelsweep"
-OUTPUTS = {"tables", "report"}
-FIRST = {"check", "tune first", "measure", *OUTPUTS}
-BOTH = {*FIRST, "tune second"}
+FIRST = {"check", "tune first", "measure", "tables"}
+ALL = {*FIRST, "inputs", "tune second"}
+METRIC = 'op.metric("rate", "n / time_us")\n@op.baseline'
 EDITS = {
     "nothing": (OPERATION, "Scales", "Scales", set()),
-    "comment": (OPERATION, "# a comment", "# another\n", set()),
-    "docstring": (OPERATION, "Scales", "Doubles", OUTPUTS),
+    "comment": (OPERATION, "# a comment", "# another\n", {"tables"}),
+    "docstring": (OPERATION, "Scales", "Doubles", {"tables"}),
+    "metric": (OPERATION, "@op.baseline", METRIC, {"tables"}),
+    "comment in a module": ("kernels/late.py", "1", "1  # one", {"tables"}),
     "source": ("kernels/scale/first.c", "2 * x[i]", "x[i] * 2", FIRST),
     "header": ("kernels/include/inner.h", "1", "2", FIRST),
-    "space": (OPERATION, "[1, 2]", "[1, 4]", FIRST),
-    "tolerance": (OPERATION, "1e-6", "2e-6", FIRST),
-    "size": (OPERATION, "2**18", "2**17", BOTH - {"check"} | {"inputs"}),
-    "edge size": (OPERATION, "n=3", "n=5", {"check", "measure", *OUTPUTS}),
-    "inputs": (OPERATION, "rng.random", "rng.standard_normal", BOTH | {"inputs"}),
-    "reference": (OPERATION, "y=2 * x", "y=x + x", BOTH | {"inputs"}),
-    "baseline": (OPERATION, "np.add(x, x", "np.multiply(x, 2", {"measure", *OUTPUTS}),
-    "seed": ("config/config.yaml", "seed: 0", "seed: 1", BOTH | {"inputs"}),
-    "executor": (f"{PACKAGE}/timing.py", "= 256", "= 128", BOTH | {"environment"}),
-    "template": (f"{PACKAGE}/report/templates/base.html", "<footer>", "<footer> ", {"report"}),
-    "compiler": ("compiler", "version 1", "version 2", BOTH | {"environment"}),
+    "size": (OPERATION, "2**12", "2**11", ALL - {"check"}),
+    "edge size": (OPERATION, "n=3", "n=5", {"check", "measure", "tables"}),
+    "space": (OPERATION, "[1, 2]", "[1, 4]", ALL),
+    "tolerance": (OPERATION, "1e-6", "2e-6", ALL),
+    "inputs": (OPERATION, "rng.random", "rng.standard_normal", ALL),
+    "reference": (OPERATION, "factor() * x", "x * factor()", ALL),
+    "baseline": (OPERATION, "np.add(x, x", "np.multiply(x, 2", ALL),
+    "module": ("kernels/shared.py", "ONE * float", "ONE + float", ALL),
+    "module imported in a function": ("kernels/late.py", "1", "2", ALL),
+    "file read by path": ("kernels/factor.dat", "2", "3", ALL),
+    "seed": ("config/config.yaml", "seed: 0", "seed: 1", ALL),
+    "compiler": ("bin/cc-under-test", "version 1", "version 2", ALL - {"inputs"} | {"environment"}),
 }
 
 
-class Checkout(Project):
-    """A project with a copy of the package, so that this can be edited too."""
-
-    def run(self, *arguments, **config):
-        env = {"PYTHONPATH": str(self.folder / "workflow"), "CC": str(self.folder / "compiler")}
-        return super().run(*arguments, env=env, **config)
-
-    def planned(self, *arguments):
-        commands = re.findall(r"kernelsweep.stages --run=\S+ (.*)", self.run("-np", *arguments))
-        jobs = (re.sub(r" --implementation=", " ", command).split() for command in commands)
-        return {" ".join(w for w in job if w[0] != "-") for job in jobs} - {"verdict"}
-
-    def give_results_to(self, label):
-        """As if another machine had measured them."""
-        (own,) = (path for path in (self.folder / "results").iterdir() if path.is_dir())
-        for path in own.rglob("*.json"):
-            path.write_text(path.read_text().replace(f'"{own.name}"', f'"{label}"'))
-        own.rename(own.with_name(label))
-        return own.name
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    checkout = Checkout(tmp_path_factory.mktemp("finished"))
-    for name in ("workflow", "profiles"):
-        shutil.copytree(ROOT / name, checkout.folder / name)
-    shutil.copy(ROOT / "Snakefile", checkout.folder)
-    checkout.write(OPERATION, DECLARATION)
-    checkout.write("kernels/scale/first.c", f'#include "outer.h"\n{KERNEL}')
-    checkout.write("kernels/scale/second.c", KERNEL)
-    checkout.write("kernels/include/outer.h", '#include "inner.h"\n')
-    checkout.write("kernels/include/inner.h", "#define UNUSED 1\n")
-    checkout.write("config/config.yaml", "seed: 0\n")
-    script = '#!/bin/sh\n[ "$1" = --version ] && echo version 1 || exec gcc "$@"\n'
-    checkout.write("compiler", script).chmod(0o755)
-    checkout.run()
-    return checkout
-
-
-@pytest.fixture
-def copy(finished, tmp_path):
-    """In another place, and without Snakemake's own records."""
-    subprocess.run(["cp", "-a", finished.folder, tmp_path / "copy"], check=True)
-    shutil.rmtree(tmp_path / "copy/.snakemake")
-    return Checkout(tmp_path / "copy")
-
-
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_reruns_exactly_what_used_it(copy, edit):
+def test_an_edit_reruns_what_used_it(measured_copy, edit):
     name, old, new, jobs = EDITS[edit]
-    copy.edit(name, old, new)
-    assert copy.planned() == jobs
+    measured_copy.edit(name, old, new)
+    assert measured_copy.planned() == jobs
+
+
+def test_of_the_package_only_a_stages_version_counts(measured_copy):
+    env, package = measured_copy.with_own_package(), measured_copy.folder / "package"
+    for module in package.rglob("*.py"):
+        module.write_text(module.read_text() + "\n_ADDED = 1\n")
+    assert measured_copy.planned(env=env) == set()
+    (keys,) = package.rglob("keys.py")
+    measured_copy.edit(keys, '"measure": ', '"measure": 100 + ')
+    assert measured_copy.planned(env=env) == {"measure", "tables"}
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_the_threads_that_are_really_there_count(measured_copy):
+    cores = os.sched_getaffinity(0)
+    assert measured_copy.planned(cores=len(cores) + 5) == set()
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert measured_copy.planned() == ALL - {"inputs"} | {"environment"}
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def test_a_new_driver_reruns_all_but_the_inputs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    run = resolve_run(read_settings({"operations": "l1_loss", "devices": "cpu"}), [])
+    run = resolve_run(read_settings({"operations": "l1_loss", "devices": "cpu"}))
     old, new = (Jobs(replace(run, targets=[Target("h100", "gpu", d)])) for d in ("570", "580"))
-    assert set(old.measurements()).isdisjoint(new.measurements())
-    assert old.outputs("inputs") == new.outputs("inputs")
+    assert {job.receipt for job in old.for_tables()}.isdisjoint(j.receipt for j in new.for_tables())
+    assert old.of_stage("inputs")[0].receipt == new.of_stage("inputs")[0].receipt
 
 
-def test_forcerun_tune_measures_again(copy):
-    before = copy.table("trials").time_us
-    assert "resumed" not in copy.run("tables", "--forcerun", "tune")
-    assert (copy.table("trials").time_us != before).all()
+def test_a_baselines_library_counts_for_the_final_alone(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    run = resolve_run(read_settings({"operations": "l1_loss", "devices": "cpu"}))
+    runs = (replace(run, versions=run.versions | {"torch": each}) for each in ("1", "2"))
+    old, new = (next(iter(Jobs(each))) for each in runs)
+    assert old.keys.measure([]) != new.keys.measure([])
+    assert old.tune("openmp").folders() == new.tune("openmp").folders()
 
 
-def test_deleted_results_are_rebuilt(copy):
-    shutil.rmtree(copy.folder / "results")
-    assert copy.planned() == BOTH | {"environment", "inputs"}
+def test_an_edited_reference_gives_a_new_verdict_and_the_old_one_comes_back(measured_copy):
+    project, before = measured_copy, measured_copy.table("summary")
+    project.edit("kernels/late.py", "1", "2")  # of the same length, and perhaps in the same second
+    project.run("tables")
+    assert set(project.table("summary").status) == {"wrong"}
+    calls = project.calls()
+    project.edit("kernels/late.py", "2", "1")
+    project.run("results/summary.parquet")
+    assert project.table("summary").equals(before) and project.calls() == calls
 
 
-def test_an_edit_that_is_undone_leaves_no_stale_table(copy):
-    copy.edit(OPERATION, "[1, 2]", "[1]")
-    copy.run("tables")
-    copy.edit(OPERATION, "UNROLL=[1]", "UNROLL=[1, 2]")
-    assert copy.planned() == FIRST
+@pytest.mark.parametrize("where", ["declaration", "overrides"])
+def test_a_size_added_or_removed_leaves_the_others_alone(measured_copy, where):
+    project, stored = measured_copy, measured_copy.measurements()
+    times = list(project.table("summary").time_us)
+    name, old, new = {
+        "declaration": (OPERATION, '{"one"', '{"new": dict(n=100), "one"'),
+        "overrides": (
+            "config/config.yaml",
+            "seed",
+            "overrides: {scale: {sizes: [100, one]}}\nseed",
+        ),
+    }[where]
+    project.edit(name, old, new)
+    project.run("tables")
+    assert project.kinds_since(stored) == {"tune-first": 1, "tune-second": 1, "measure": 1}
+    assert list(project.table("summary").query("size == 'one'").time_us) == times
+    project.edit(name, new, old)
+    assert project.planned() == {"tables"}
 
 
-def test_another_device_measures_anew_and_keeps_the_old_results(copy):
-    before = copy.table("summary").time_us
-    label = copy.give_results_to("other")
-    copy.run("tables")
-    summary = copy.table("summary")
-    assert list(summary[summary.device == "other"].time_us) == list(before)
-    assert list(summary[summary.device == label].status) == ["ok"] * 3
+def test_forcerun_tune_measures_again_and_keeps_the_old(measured_copy):
+    project = measured_copy
+    before, stored = project.table("trials").time_us, project.measurements()
+    assert "resumed" not in project.run("tables", "--forcerun", "tune")
+    assert (project.table("trials").time_us != before).all()
+    assert stored.items() < project.measurements().items()
+    assert project.kinds_since(stored) == {"tune-first": 1, "tune-second": 1, "measure": 1}
+    assert project.planned() == set()
 
 
-def test_a_report_of_copied_results_measures_nothing(copy):
-    label = copy.give_results_to("other")
-    shutil.rmtree(copy.folder / "reports")
-    copy.run("report")
-    assert (copy.folder / "reports/index.html").exists()
-    assert not (copy.folder / "results" / label).exists()
+def test_deleted_results_are_rebuilt(measured_copy):
+    shutil.rmtree(measured_copy.folder / "results")
+    assert measured_copy.planned() == ALL | {"environment"}

@@ -2,6 +2,8 @@ cores: 1
 keep-going: true
 rerun-incomplete: true
 scheduler: greedy
-# Outputs are named by a fingerprint of all that their job uses.
+# kernelsweep locks results/ itself, in a way that ends with a killed run.
+nolock: true
+# It also decides which jobs are up to date, and says so through their receipts.
 rerun-triggers: [mtime]
 quiet: [host]

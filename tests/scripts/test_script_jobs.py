@@ -5,6 +5,8 @@ import json
 import pytest
 from projects import Project
 
+from kernelsweep.measurements import Measurement
+
 ADD = """
     #include "cost.h"
     float add(float *c, float *a, int n) {
@@ -91,17 +93,17 @@ def test_a_script_that_cannot_run_is_a_row(ran):
 
 
 def test_only_editing_what_a_script_read_runs_it_again(ran, monkeypatch):
+    from kernelsweep.jobs import Jobs
     from kernelsweep.run import resolve_run
-    from kernelsweep.scripts.outputs import with_script_outputs
     from kernelsweep.settings import read_settings
 
     project, _ = ran
     monkeypatch.chdir(project.folder)
-    run = resolve_run(read_settings(dict(scripts=SCRIPTS, operations=[], devices="cpu")), [])
+    run = resolve_run(read_settings(dict(scripts=SCRIPTS, operations=[], devices="cpu")))
 
     def due():
-        (outputs,) = with_script_outputs(run).script_outputs.values()
-        return [name for name, path in outputs.items() if not (project.folder / path).exists()]
+        jobs, (target,) = Jobs(run), run.targets
+        return [name for name in jobs.script_paths if not all(jobs.script(target, name).stored())]
 
     project.write("my work/notes.txt", "unread")
     project.write("my work/results.json", "written by the script")
@@ -109,7 +111,7 @@ def test_only_editing_what_a_script_read_runs_it_again(ran, monkeypatch):
     for name in ("tune.py", "add.c", "cost.h", "sizes.py", "costs.json"):
         path = project.folder / "my work" / name
         text = path.read_text()
-        path.write_text(text + "\n")
+        path.write_text(text + ("\nEDITED = 1\n" if name.endswith(".py") else "\n"))
         assert due() == ["tune"], name
         path.write_text(text)
         assert due() == []
@@ -147,8 +149,8 @@ def test_a_killed_script_resumes(project):
     assert "killed from outside" in output
     project.run("scripts", scripts="killed.py", operations="[]")
     assert (project.folder / "verified.log").stat().st_size == 4
-    (stored,) = (p for p in project.folder.glob("results/*/scripts/*") if p.suffix != ".log")
-    assert len(json.loads(stored.read_text())["rows"]["calls"][0]["trials"]) == 3
+    (stored,) = project.folder.glob("results/*/scripts/*/*")
+    assert len(Measurement.read(stored).rows["calls"][0]["trials"]) == 3
 
 
 @pytest.mark.gpu

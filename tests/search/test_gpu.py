@@ -1,16 +1,10 @@
 """Energy, resources and profiles on a real GPU."""
 
-import contextlib
-import importlib
 import json
 import shutil
 
 import pytest
 from projects import Project
-
-from kernelsweep.jobs import Jobs
-from kernelsweep.run import resolve_run
-from kernelsweep.settings import read_settings
 
 pytestmark = pytest.mark.gpu
 
@@ -53,25 +47,12 @@ HAS_NCU = bool(shutil.which("ncu"))
 
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):
-    """The stages in this process, which spares the GPU the start of each job."""
     project = Project(tmp_path_factory.mktemp("gpu"))
     project.write("kernels/quadruple/twice.cu", SOURCE)
     project.write("kernels/quadruple/operation.py", OPERATION)
-    with contextlib.chdir(project.folder):
-        settings = read_settings({"devices": "gpu", "objective": "delay_product,time"})
-        jobs = Jobs(resolve_run(settings, ["energy", *["profile"] * HAS_NCU]))
-        (own,) = jobs
-        stage("inputs")(own)
-        stage("tune")(own, "two_launches")
-        for name in ("measure", *jobs.run.requested, "check"):
-            stage(name)(own)
-        stage("environment")(jobs, own.target)
-        stage("tables")(jobs)
+    targets = ["energy", *["profile"] * HAS_NCU]
+    project.run(*targets, devices="gpu", objective="delay_product,time")
     return project
-
-
-def stage(name):
-    return getattr(importlib.import_module(f"kernelsweep.stages.{name}"), name)
 
 
 def test_energy_is_measured_for_winners_and_baselines(measured):

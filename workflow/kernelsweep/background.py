@@ -13,17 +13,18 @@ from typing import Any
 from kernelsweep import machine
 from kernelsweep.evaluation.locks import private_folder
 from kernelsweep.jobs import Jobs
-from kernelsweep.pipeline import stage_command
+from kernelsweep.pipeline import Pipeline
 from kernelsweep.stages.forks import SOCKET_VARIABLE
 
 FEWEST_CHECKS = 8
 
 
-def start(workflow: Any, jobs: Jobs) -> None:
+def start(workflow: Any, pipeline: Pipeline) -> None:
+    jobs = pipeline.jobs
     if not workflow.local_exec:
         return
     if _compiling_ahead_pays(jobs, [job.rule.name for job in workflow.dag.needrun_jobs()]):
-        _until_exit([*shlex.split(stage_command(jobs)), "ahead"], stderr=subprocess.DEVNULL)
+        _until_exit([*shlex.split(pipeline.command()), "ahead"], stderr=subprocess.DEVNULL)
     if sum("operation" in job.wildcards_dict for job in workflow.dag.needrun_jobs()) > 1:
         _serve_forks(machine.all_gpus() if jobs.run.has_gpu else [])
 

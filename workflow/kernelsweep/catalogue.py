@@ -6,18 +6,28 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import SourceFileLoader
+from functools import partial
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    SourceFileLoader,
+)
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import ClassVar
 
 from kernelsweep.calling import location, require_names
 from kernelsweep.errors import InputError, describe, unknown_name
 from kernelsweep.files import digest, read_text
 from kernelsweep.operation import Operation
-from kernelsweep.sources import source_of
+from kernelsweep.sources import source_path
+from kernelsweep.syntax import declaration_digest
 
 DECLARATION = "operation.py"
 PACKAGE_PREFIX = "_kernelsweep_kernels_"
+
+_hooked: list[Path] = []
 
 
 def operation_names(kernels: Path) -> list[str]:
@@ -41,6 +51,7 @@ def load(folder: Path) -> Operation:
     (operation,) = declared.values()
     if not operation.name:
         operation.folder, operation.description = folder, inspect.getdoc(module) or ""
+        operation.digest = declaration_digest(_FreshLoader.texts[path])
         _validate(operation, path)
         operation.name = folder.name
     return operation
@@ -68,15 +79,32 @@ def where_raised(error: BaseException, folder: Path) -> str:
 class _FreshLoader(SourceFileLoader):
     """Cached bytecode would miss an edit of the same length within the same second."""
 
+    texts: ClassVar[dict[Path, str]] = {}  # as they were run, whatever is edited since
+
     def get_code(self, fullname: str) -> CodeType:
-        return compile(read_text(Path(self.path)), self.path, "exec", dont_inherit=True)
+        text = self.texts[Path(self.path)] = read_text(Path(self.path))
+        return compile(text, self.path, "exec", dont_inherit=True)
+
+
+def text_of(operation: Operation) -> str:
+    return _FreshLoader.texts[operation.folder / DECLARATION]
 
 
 def _package(name: str, folder: Path) -> str:
     if name not in sys.modules:
         sys.modules[name] = ModuleType(name)
         sys.modules[name].__path__ = [str(folder)]
+        if not any(map(folder.is_relative_to, _hooked)):
+            _hooked.append(folder)
+            sys.path_hooks.insert(0, partial(_finder, folder))
     return name
+
+
+def _finder(root: Path, folder: str) -> FileFinder:
+    """The modules beside a declaration are loaded as it is."""
+    if not (Path(folder).is_relative_to(root) and Path(folder).is_dir()):
+        raise ImportError(folder)
+    return FileFinder(folder, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_FreshLoader, [".py"]))
 
 
 def _execute(name: str, path: Path) -> ModuleType:
@@ -111,7 +139,7 @@ def _validate(operation: Operation, path: Path) -> None:
         if callable(implementation.source):
             require_names(implementation.source, known)
         else:
-            source_of(operation, implementation, {})
+            source_path(operation, implementation)
         if clash := set(implementation.tune) & {*operation.outputs, "plan", "device"}:
             place = location(implementation.function)
             raise InputError(f"{place}: {min(clash)} cannot also be a tuning parameter")

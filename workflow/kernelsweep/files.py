@@ -4,11 +4,14 @@ import codecs
 import hashlib
 import json
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+import xxhash
 
 
 def read_text(path: Path) -> str:
@@ -23,22 +26,49 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
     """Give a path to write to, which takes the place of `path` once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
     try:
         yield partial
+        _share_as_its_folder(partial)
+        if durable:
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
-    with atomic(path) as partial, partial.open("w", encoding="utf-8") as file:
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        _share_as_its_folder(path)
+
+
+def make_file(path: Path) -> Path:
+    """For a file that is appended to."""
+    if not path.exists():
+        make_folder(path.parent)
+        path.touch()
+        _share_as_its_folder(path)
+    return path
+
+
+def _share_as_its_folder(path: Path) -> None:
+    """Whoever may change a folder may change what is made in it, whatever our umask."""
+    folder = path.parent.stat().st_mode
+    if folder & stat.S_IWGRP and not folder & stat.S_ISVTX:
+        shared = folder & (0o077 if path.is_dir() else 0o066)
+        with suppress(PermissionError):  # a file system without modes
+            path.chmod(path.stat().st_mode | shared)
+
+
+def write_json(path: Path, content: Any, durable: bool = True) -> None:
+    with atomic(path, durable) as partial, partial.open("w", encoding="utf-8") as file:
         json.dump(content, file)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def read_json(path: Path) -> Any:
@@ -48,3 +78,13 @@ def read_json(path: Path) -> Any:
 def digest(*parts: object) -> str:
     """A short name for content. Every part must have a `repr` that is the same in each process."""
     return hashlib.blake2b(repr(parts).encode(), digest_size=10).hexdigest()
+
+
+def checksum(content: Any) -> str:
+    """Of bytes or a contiguous array, at the speed of memory."""
+    return xxhash.xxh3_128_hexdigest(content)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]

@@ -1,89 +1,84 @@
-"""The output of each job, named by a fingerprint of all that the job uses.
+"""The jobs of a run, and where the store keeps what each of them measures.
 
-A change gives a new name, which does not exist yet; so nothing depends on Snakemake's metadata.
+Snakemake deletes outputs, and goes by their times. So a job's output is only a receipt, which
+lists its measurements; a run begins by writing the receipts of the jobs that have nothing to do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from kernelsweep.catalogue import operation_names
-from kernelsweep.device import COMPILE_TARGETS
 from kernelsweep.errors import InputError
-from kernelsweep.exchange.importing import imports_key
-from kernelsweep.fingerprint import fingerprint, package_digest
-from kernelsweep.machine import CUPY_PACKAGES
-from kernelsweep.operation import Implementation, Operation
-from kernelsweep.paths import REPORTS, RESULTS
-from kernelsweep.run import BASELINE_LIBRARIES, Run
-from kernelsweep.saved import SUMMARY, earlier_run_digests
-from kernelsweep.search.goal import Goal, goal_for
-from kernelsweep.search.setup import replay_identity, search_identity
-from kernelsweep.sources import Source, source_of
-from kernelsweep.space import default_config
+from kernelsweep.exchange.importing import import_files
+from kernelsweep.files import digest, file_digest, read_json
+from kernelsweep.keys import KEY_LENGTH, OperationKeys, environment_key, key_of, script_key
+from kernelsweep.measurements import INPUTS, Measurement, current_in
+from kernelsweep.operation import Case, Implementation, Operation
+from kernelsweep.paths import RESULTS
+from kernelsweep.run import Run
+from kernelsweep.script_files import script_files
 from kernelsweep.targets import Target
 
-KEY_LENGTH = 12
-TABLE_FILES = ("trials", "summary", "checks", "environment", "catalogue", "profiles")
-
-# The parts of the package that each kind of job runs.
-PROBLEM_CODE = (
-    "problem.py",
-    "draws.py",
-    "calling.py",
-    "evaluation/store.py",
-    "evaluation/reference.py",
-    "input_files.py",
-)
-EXECUTOR_CODE = (
-    *PROBLEM_CODE,
-    *("backends", "evaluation", "tuning", "conditions.py", "error_measure.py", "operation.py"),
-    *("plan.py", "sources.py", "space.py", "timing.py"),
-)
-SEARCH_CODE = ("search", "objectives.py", "metrics.py")
-TABLES_CODE = (
-    *("columns.py", "tables.py", "metrics.py"),
-    *("stages/tables.py", "stages/ranking.py", "stages/findings.py"),
-)
-REPORT_CODE = ("analysis", "report", "stages/report.py")
-
-# Stages that run only when asked for. While their outputs are current, the tables include them.
+# In an order in which each needs only those before it.
+USUAL_STAGES = ("imports", "environment", "inputs", "check", "tune", "measure", "scripts")
+# These run only when asked for. While their measurements are current, the tables include them.
 OPTIONAL_STAGES = ("sanitize", "energy", "profile")
-STAGES = (
-    *("environment", "inputs", "check", "tune", "measure", "tables", "report", "verdict"),
-    *("ahead", "imports", "script", "strategies"),
-    *("publish", "published"),
-    *OPTIONAL_STAGES,
-)
 
 
-def sample_source(operation: Operation, implementation: Implementation) -> Source | None:
-    """The source; if it is generated, that of the default configuration at the first size."""
-    if not callable(implementation.source):
-        return source_of(operation, implementation, {})
-    values = {**operation.cases("default", "gpu")[0].dimensions, "device": COMPILE_TARGETS[-1]}
-    try:
-        return source_of(
-            operation, implementation, values | (default_config(implementation, values) or {})
-        )
-    except InputError:
-        raise
-    except Exception:
-        return None  # it becomes a row in the results
+class NotDone(InputError):
+    """Snakemake runs a job after those that it needs, so only an edit since then can cause this."""
+
+    def __init__(self) -> None:
+        super().__init__("its files have changed since this run began; run again")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    stage: str
+    receipt: Path
+    base: Path  # the folder of its declaration or script
+    folders: Callable[[], list[Path]]  # in the store: one for each measurement
+
+    def stored(self) -> list[Measurement | None]:
+        """Raises `NotDone` if its keys depend on a job that is still to run."""
+        return [current_in(folder, self.base) for folder in self.folders()]
+
+    def paths(self) -> list[Path]:
+        try:
+            return list(map(Path, read_json(self.receipt)))
+        except FileNotFoundError:
+            raise NotDone from None
+
+    def measurements(self) -> list[Measurement]:
+        return list(map(Measurement.read, self.paths()))
+
+
+def _job(run: Run, stage: str, name: str, base: Path, keys: list[str]) -> Job:
+    """`name` is a path within both the receipts and the results."""
+    receipt = run.receipts / f"{name}-{digest(keys)[:KEY_LENGTH]}.json"
+    return Job(stage, receipt, base, lambda: [RESULTS / f"{name}-{key}" for key in keys])
 
 
 @dataclass(frozen=True, eq=False)
 class OperationJobs:
-    """The jobs of one operation on one device."""
+    """The jobs of one operation on one device. All but `check` measure each size apart."""
 
     run: Run
     target: Target
     operation: Operation
 
+    @cached_property
+    def keys(self) -> OperationKeys:
+        return OperationKeys(self.run, self.target, self.operation)
+
     @property
     def folder(self) -> Path:
-        return RESULTS / self.target.label / self.operation.name
+        return RESULTS / self._place
+
+    @property
+    def cases(self) -> list[Case]:
+        return self.operation.cases(self.run.settings.suite, self.target.kind)
 
     @property
     def implementations(self) -> list[Implementation]:
@@ -95,223 +90,124 @@ class OperationJobs:
         everything = self.operation.implementations.values()
         return [each for each in everything if each.language == "cuda" and not self.run.has_gpu]
 
-    @cached_property
-    def goal(self) -> Goal:
-        settings = self.run.settings.for_operation(self.operation.name)
-        return goal_for(self.operation, settings.objective)
+    @cache
+    def inputs(self) -> Job:
+        return self._keyed("inputs", INPUTS[:-1], [self.keys.inputs(case) for case in self.cases])
 
     @cache
-    def inputs(self) -> Path:
-        cases = self.run.cases(self.target, self.operation)
-        return self._named("inputs", cases, self._problem(), package_digest("stages/inputs.py"))
+    def check(self) -> Job:
+        cases = self.operation.edge_cases()
+        if self.compiled_only and not cases:
+            cases = self.operation.cases("smoke", self.target.kind)[:1]
+        quick = bool(self.compiled_only) and self.run.settings.suite == "smoke"
+        key = self.keys.check(self.implementations + self.compiled_only, cases, quick)
+        return self._keyed("check", "check", [key])
 
     @cache
-    def check(self) -> Path:
-        operation = self.operation
-        return self._named(
-            "check",
-            operation.edge_cases() or operation.cases("smoke", self.target.kind),
-            [self._implementation(each.name) for each in self.implementations + self.compiled_only],
-            bool(self.compiled_only) and self.run.settings.suite == "smoke",
-            self._problem(),
-            self._executor("stages/check.py"),
-        )
+    def tune(self, name: str) -> Job:
+        implementation = self.operation.implementations[name]
+        keys = [self.keys.tune(implementation, case) for case in self.cases]
+        return self._keyed("tune", f"tune-{name}", keys)
 
-    @cache
-    def tune(self, name: str) -> Path:
-        return self._named(
-            f"tune-{name}",
-            self.inputs().name,
-            self._implementation(name),
-            (self._search(name), self._versions("kernel_tuner")),
-            self._executor(*SEARCH_CODE, "stages/tune.py"),
-        )
-
-    def tunes(self) -> list[Path]:
+    def tunes(self) -> list[Job]:
         return [self.tune(each.name) for each in self.implementations]
 
     @cache
-    def measure(self) -> Path:
-        operation = self.operation
-        return self._named(
-            "measure",
-            ([path.name for path in self.tunes()], self.run.settings.finalists),
-            (operation.edge_cases(), operation.flops, operation.bytes, operation.unit),
-            operation.baselines_on(self.target.kind),
-            [each.unit for each in self.implementations],
-            self._versions("scipy", "torch", "triton", *BASELINE_LIBRARIES),
-            package_digest("stages/measure.py"),
-        )
+    def measure(self) -> Job:
+        def keys() -> list[str]:
+            by_size = zip(*(job.paths() for job in self.tunes()), strict=True)
+            return [self.keys.measure(list(sweeps)) for sweeps in by_size]
 
-    def sanitize(self) -> Path:
-        code = package_digest("stages/sanitize.py")
-        return self._named(
-            "sanitize", self.measure().name, self._versions("compute-sanitizer"), code
-        )
+        return self._following("measure", self.tunes(), keys)
 
-    def energy(self) -> Path:
-        return self._named("energy", self.measure().name, package_digest("stages/energy.py"))
+    @cache
+    def after_measure(self, stage: str) -> Job:
+        def keys() -> list[str]:
+            return [self.keys.after_measure(stage, final) for final in self.measure().paths()]
 
-    def profile(self) -> Path:
-        return self._named("profile", self.measure().name, package_digest("stages/profile.py"))
+        return self._following(stage, [self.measure()], keys)
 
-    def outputs(self, stage: str) -> list[Path]:
+    def of_stage(self, stage: str) -> list[Job]:
         """An operation with nothing to run on this device is only checked."""
         if stage == "check":
             return [self.check()] if self.implementations or self.compiled_only else []
         if not self.implementations or (stage == "sanitize" and self.target.kind != "gpu"):
             return []
+        if stage in OPTIONAL_STAGES:
+            return [self.after_measure(stage)]
         return self.tunes() if stage == "tune" else [getattr(self, stage)()]
 
-    def _named(self, stem: str, *used: object) -> Path:
-        return self.folder / f"{stem}-{fingerprint(*used)[:KEY_LENGTH]}.json"
+    @property
+    def _place(self) -> str:
+        return f"{self.target.label}/{self.operation.name}"
 
-    def _versions(self, *names: str) -> list[str | None]:
-        return [self.run.versions.get(name) for name in names]
+    def _keyed(self, stage: str, name: str, keys: list[str]) -> Job:
+        return _job(self.run, stage, f"{self._place}/{name}", self.operation.folder, keys)
 
-    @cache
-    def _problem(self) -> str:
-        operation = self.operation
-        return fingerprint(
-            (operation.make_inputs, operation.make_reference, operation.outputs),
-            [(each, repr(sample_source(operation, each))) for each in operation.reference_kernels],
-            self.run.settings.seed,
-            self._versions("numpy", *(CUPY_PACKAGES if self.target.kind == "gpu" else ())),
-            package_digest(*PROBLEM_CODE),
+    def _following(self, stage: str, earlier: list[Job], keys: Callable[[], list[str]]) -> Job:
+        """Its keys name the very measurements of the earlier jobs, so they are known only later."""
+        named = self._keyed(stage, stage, [job.receipt.name for job in earlier])
+        return Job(
+            stage, named.receipt, named.base, lambda: self._keyed(stage, stage, keys()).folders()
         )
-
-    @cache
-    def _implementation(self, name: str) -> str:
-        each = self.operation.implementations[name]
-        source = sample_source(self.operation, each)
-        return fingerprint(
-            (name, each.function, each.source, each.tune, each.where, each.arch, each.flags),
-            self.operation.limit if each.limit is None else each.limit,
-            source and source.digest,
-            self._versions(each.language),
-        )
-
-    @cache
-    def _search(self, name: str) -> str:
-        """Taken once, since an observer changes as it works."""
-        operation, cases = self.operation, self.run.cases(self.target, self.operation)
-        settings = self.run.settings.for_operation(operation.name)
-        steering = search_identity(settings, operation, name, self.target.label, cases)
-        return fingerprint(steering, self.goal.identity(operation))
-
-    def _executor(self, *more_code: str) -> object:
-        settings = self.run.settings
-        cores = settings.cores if self.target.kind == "cpu" else None
-        conditions = self.target.driver, cores, settings.timeout, self.operation.on_host
-        return conditions, package_digest(*EXECUTOR_CODE, *more_code)
 
 
 class Jobs:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._operations: dict[tuple[str, str], OperationJobs] = {}
 
+    @cache
     def of(self, device: str, operation: str) -> OperationJobs:
-        if (device, operation) not in self._operations:
-            self._operations[device, operation] = OperationJobs(
-                self.run, self.run.target(device), self.run.operation(operation)
-            )
-        return self._operations[device, operation]
+        return OperationJobs(self.run, self.run.target(device), self.run.operation(operation))
 
     def __iter__(self) -> Iterator[OperationJobs]:
         for target in self.run.targets:
             for name in self.run.operation_names:
                 yield self.of(target.label, name)
 
-    def environment(self, target: Target) -> Path:
-        compiler = self.run.versions["cuda" if target.kind == "gpu" else "c"]
-        code = package_digest(*EXECUTOR_CODE, "probes", "stages/environment.py")
-        cores = self.run.settings.cores if target.kind == "cpu" else None
-        key = fingerprint(target, compiler, cores, code)[:KEY_LENGTH]
-        return RESULTS / target.label / f"environment-{key}.json"
+    def environment(self, target: Target) -> Job:
+        key = environment_key(self.run, target)
+        return _job(self.run, "environment", f"{target.label}/environment", Path(), [key])
 
-    def imports(self) -> Path:
-        return RESULTS / f"imports-{imports_key(*self.run.settings.imports)[:KEY_LENGTH]}.json"
+    @cache
+    def imports(self) -> Job:
+        files = import_files(self.run.settings.imports)
+        key = key_of("imports", [(path.name, file_digest(path)) for path in files])
+        return _job(self.run, "imports", "imported/imports", Path(), [key])
 
-    def script(self, target: Target, name: str) -> Path:
-        return Path(self.run.script_outputs[target.label][name])
+    @cached_property
+    def script_paths(self) -> dict[str, Path]:
+        return script_files(self.run.settings.scripts)
 
-    def _scripts(self, device: str) -> list[Path]:
-        return list(map(Path, self.run.script_outputs.get(device, {}).values()))
+    @cache
+    def script(self, target: Target, name: str) -> Job:
+        path, stem = self.script_paths[name], f"{target.label}/scripts/script-{name}"
+        return _job(self.run, "scripts", stem, path.parent, [script_key(self.run, target, path)])
 
-    def outputs(self, stage: str) -> list[Path]:
+    def of_stage(self, stage: str) -> list[Job]:
+        run = self.run
         if stage == "scripts":
-            return [path for target in self.run.targets for path in self._scripts(target.label)]
+            # A job on a GPU runs host functions too, so the CPU gets no job beside it.
+            targets = [target for target in run.targets if target.kind == "gpu"] or run.targets
+            return [self.script(target, name) for target in targets for name in self.script_paths]
         if stage == "imports":
-            return [self.imports()] if self.run.settings.imports else []
-        if stage == "strategies":
-            return [self.strategies()] if stage in self.run.requested else []
+            return [self.imports()] if run.settings.imports else []
         if stage == "environment":
-            return [self.environment(target) for target in self.run.targets]
-        return [path for jobs in self for path in jobs.outputs(stage)]
+            return [self.environment(target) for target in run.targets]
+        return [job for jobs in self for job in jobs.of_stage(stage)]
 
-    def measurements(self) -> list[Path]:
-        """All that the tables take from this run's devices."""
-        stages = ("imports", "environment", "check", "tune", "measure", "scripts")
-        return [path for stage in stages for path in self.outputs(stage)] + [
-            path
-            for stage in OPTIONAL_STAGES
-            for path in self.outputs(stage)
-            if stage in self.run.requested or path.exists()
+    def for_tables(self) -> list[Job]:
+        """Those that have to be done before the tables."""
+        optional = [stage for stage in OPTIONAL_STAGES if stage in self.run.requested]
+        stages = [stage for stage in (*USUAL_STAGES, *optional) if stage != "inputs"]
+        return [] if self.run.renders_only else [j for each in stages for j in self.of_stage(each)]
+
+    def gathered(self) -> list[Path]:
+        """The measurements that the tables take. Raises `NotDone` while any is lacking."""
+        optional = [] if self.run.renders_only else {*OPTIONAL_STAGES} - {*self.run.requested}
+        return [path for job in self.for_tables() for path in job.paths()] + [
+            measurement.path
+            for stage in sorted(optional)
+            for job in self.of_stage(stage)
+            for measurement in filter(None, job.stored())
         ]
-
-    def of_other_devices(self) -> list[Path]:
-        """What is stored for the selected operations on devices that are not in this run."""
-        own = {target.label for target in self.run.targets}
-        devices = [path.parent for path in sorted(RESULTS.glob("*/environment-*.json"))]
-        return [
-            path
-            for device in dict.fromkeys(devices)
-            if device.name not in own
-            for folder in [device, *(device / name for name in self.run.operation_names)]
-            for path in sorted(folder.glob("[!.]*.json"))
-        ] + [
-            path
-            for each in self.run.script_outputs
-            if each not in own
-            for path in self._scripts(each)
-        ]
-
-    def only_others_measured(self) -> bool:
-        """As on a laptop that was given the results of a GPU node."""
-        own = any((RESULTS / target.label).exists() for target in self.run.targets)
-        return not own and (RESULTS / SUMMARY).exists()
-
-    def tables_marker(self) -> Path:
-        operations = map(self.run.operation, self.run.operation_names)
-        key = fingerprint(
-            [str(path) for path in self.measurements()],
-            self.of_other_devices(),
-            (operation_names(self.run.settings.kernels_folder), self.run.settings.suite),
-            [_prose(operation) for operation in operations],
-            package_digest(*TABLES_CODE),
-        )
-        return RESULTS / f"verdict-{key[:KEY_LENGTH]}.json"
-
-    def strategies(self) -> Path:
-        """The tables remove this when the sweeps that it replays have changed."""
-        code = package_digest(*SEARCH_CODE, "stages/strategies.py")
-        key = fingerprint(replay_identity(self.run.settings), code)
-        return RESULTS / f"strategies-{key[:KEY_LENGTH]}.json"
-
-    def report_marker(self) -> Path:
-        earlier = earlier_run_digests(self.run.settings.compare_to)
-        key = fingerprint(self.tables_marker().name, earlier, package_digest(*REPORT_CODE))
-        return REPORTS / f".report-{key[:KEY_LENGTH]}.json"
-
-
-def _prose(operation: Operation) -> object:
-    """What the catalogue table shows and no measurement depends on."""
-    contenders = [*operation.implementations.values(), *operation.baselines.values()]
-    sources = (sample_source(operation, each) for each in operation.implementations.values())
-    return (
-        operation.description,
-        [(each.name, each.formula) for each in operation.metrics.values()],
-        [(each.name, each.description) for each in contenders],
-        [source and source.digest for source in sources],
-    )

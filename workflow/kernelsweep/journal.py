@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.files import make_file
+
 
 class Journal:
     """One line for each entry, with a checksum. A torn or damaged line is work to do again."""
@@ -24,8 +26,7 @@ class Journal:
 
     def put(self, key: str, value: Any) -> None:
         entry = json.dumps([key, value]).encode()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab") as file:
+        with make_file(self.path).open("ab") as file:
             # The line break comes first, to close a line that was torn.
             file.write(b"\n" + _checksum(entry) + b" " + entry)
         self._entries[key] = json.loads(entry)[1]

@@ -128,6 +128,7 @@ class Operation:
 
     name: str = field(default="", init=False)
     description: str = field(default="", init=False)
+    digest: str = field(default="", init=False)  # of the declaration without its sizes
     folder: Path = field(default=Path(), init=False)
     make_inputs: Callable[..., Arrays] | None = field(default=None, init=False)
     make_reference: Callable[..., Arrays] | None = field(default=None, init=False)

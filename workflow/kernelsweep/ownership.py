@@ -9,8 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from kernelsweep.errors import InputError
-from kernelsweep.files import atomic, read_json
-from kernelsweep.fingerprint import file_digest
+from kernelsweep.files import atomic, file_digest, make_file, read_json
 
 RECORD = ".kernelsweep-files"
 NAMES_ONLY = ".files.json"  # what earlier releases kept in a report's folder
@@ -83,7 +82,7 @@ class OwnFiles:
         (self.folder / name).unlink(missing_ok=True)
 
     def _lock(self) -> FileLock:
-        return FileLock(self.folder / f"{RECORD}.lock")
+        return FileLock(self.folder / f"{RECORD}.lock", mode=0o666)
 
     def _read(self) -> None:
         self._digests: dict[str, list[str]] = {}
@@ -100,7 +99,7 @@ class OwnFiles:
     def _note(self, name: str, digests: list[str]) -> None:
         if self._lines > 2 * len(self._digests) + _SPARE_LINES:
             self._compact()
-        with self._record.open("a", encoding="utf-8") as file:
+        with make_file(self._record).open("a", encoding="utf-8") as file:
             file.write(_line(name, digests))
         self._digests[name] = digests
         self._lines += 1

@@ -9,5 +9,7 @@ SNAKEFILE = str(SHIPPED / "Snakefile")
 
 CONFIG = Path("config/config.yaml")
 RESULTS = Path("results")
+PUBLISHED = RESULTS / "published"
+HISTORY = RESULTS / "history"
 REPORTS = Path("reports")
 RUNS = Path(".snakemake/kernelsweep")

@@ -1,6 +1,7 @@
 """Where a job runs: its share of this machine, or what it asks of a cluster."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,3 +41,13 @@ class Placement:
         target = self._run.target(wildcards.device)
         usual = {**USUAL_RESOURCES, "gpu": 1 if target.kind == "gpu" else None}
         return (usual | self._run.settings.cluster.get(target.label, {})).get(name)
+
+
+def with_cluster_threads(run: Run) -> Run:
+    """On a cluster a job has the cores that it asks for, whatever the head node has."""
+
+    def threads(label: str) -> int:
+        asked = int((USUAL_RESOURCES | run.settings.cluster.get(label, {}))["cpus_per_task"])
+        return min(asked, run.settings.cores or asked)
+
+    return replace(run, threads={label: threads(label) for label in run.threads})

@@ -70,3 +70,8 @@ def finite_number(value: Any) -> float | None:
         return float(value) if math.isfinite(float(value)) else None
     except (ValueError, OverflowError):
         return None
+
+
+def add_flag(row: Row, flag: str) -> None:
+    flags = filter(None, [*(row.get("flags") or "").split(","), flag])
+    row["flags"] = ",".join(dict.fromkeys(flags))

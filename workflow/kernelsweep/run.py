@@ -1,6 +1,8 @@
 """A run: settings, devices and versions, resolved once and handed to every job as a file."""
 
 import os
+import re
+import shlex
 import shutil
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -10,6 +12,7 @@ from typing import Any
 from kernelsweep import catalogue
 from kernelsweep.backends.compiler import toolchain
 from kernelsweep.errors import InputError, Unavailable
+from kernelsweep.exchange.reading import about
 from kernelsweep.files import digest, read_json, write_json
 from kernelsweep.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.operation import Case, Operation
@@ -21,6 +24,7 @@ from kernelsweep.targets import Target, resolve_targets
 from kernelsweep.validation import validate
 
 LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")
+OPENMP = re.compile(r"G?OMP_(?!NUM_THREADS).*")  # variables that change how threads run
 BASELINE_LIBRARIES = tuple(
     f"nvidia-{name}{suffix}"
     for name in ("cublas", "cusparse", "cudnn")
@@ -34,12 +38,20 @@ class Run:
     targets: list[Target]
     operation_names: list[str]
     versions: dict[str, str]  # of libraries by name, and of compilers by language
-    requested: list[str]  # the targets on the command line
-    script_outputs: dict[str, dict[str, str]] = field(default_factory=dict)  # by device and script
+    threads: dict[str, int]  # that a job has, by the label of a CPU
+    requested: list[str] = field(default_factory=list)  # the targets on the command line
+    forced: list[str] = field(default_factory=list)  # stages that measure again
+    is_dry: bool = False
+    renders_only: bool = False  # the tables of other machines, so nothing is measured
 
     @cached_property
     def path(self) -> Path:
         return RUNS / f"run-{digest(self)[:10]}.json"
+
+    @property
+    def receipts(self) -> Path:
+        """A dry run takes no lock, and must not disturb a real one."""
+        return RUNS / ("dry-run" if self.is_dry else "jobs")
 
     @property
     def cores(self) -> int:
@@ -74,7 +86,7 @@ class Run:
         return cls(**saved)
 
 
-def resolve_run(settings: Settings, requested: list[str]) -> Run:
+def resolve_run(settings: Settings) -> Run:
     """Raises `InputError` for any mistake that can be found before work begins."""
     folder = settings.kernels_folder
     if not folder.is_dir():
@@ -87,7 +99,9 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
     settings = with_true_names(settings)
     settings = replace(settings, cluster=_by_label(settings))
     choose_compilers(settings)
-    run = Run(settings, resolve_targets(settings.devices), names, {}, sorted(requested))
+    targets = resolve_targets(settings.devices)
+    threads = {each.label: allowed_cores(settings.cores) for each in targets if each.kind == "cpu"}
+    run = Run(settings, targets, names, {}, threads)
     operations = [run.operation(name) for name in names]
     for operation in operations:
         validate(operation)
@@ -96,6 +110,7 @@ def resolve_run(settings: Settings, requested: list[str]) -> Run:
     languages |= {"cuda", "c"}  # of the probes
     versions = package_versions(*LIBRARIES, *BASELINE_LIBRARIES)
     versions |= {language: _compiler_version(language) for language in sorted(languages)}
+    versions |= {name: os.environ[name] for name in sorted(os.environ) if OPENMP.fullmatch(name)}
     versions["compute-sanitizer"] = "present" if shutil.which("compute-sanitizer") else "absent"
     return replace(run, versions=versions)
 
@@ -106,8 +121,13 @@ def _by_label(settings: Settings) -> dict[str, dict[str, Any]]:
 
 
 def choose_compilers(settings: Settings) -> None:
-    chosen = {"CC": settings.c_compiler, "FC": settings.fortran_compiler}
-    os.environ.update({variable: command for variable, command in chosen.items() if command})
+    for key, variable in {"c_compiler": "CC", "fortran_compiler": "FC"}.items():
+        if command := getattr(settings, key):
+            os.environ[variable] = command
+        with about(key if command else f"the environment variable {variable}"):
+            for program in shlex.split(os.environ.get(variable, ""))[:1]:
+                if not shutil.which(program):
+                    raise InputError(f"there is no compiler named {program}")
 
 
 def _compiler_version(language: str) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kernelsweep.errors import InputError
-from kernelsweep.fingerprint import file_digest
+from kernelsweep.files import file_digest
 from kernelsweep.paths import REPORTS, RESULTS, SHIPPED
 
 SUMMARY = "summary.parquet"

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.calling import call, location
+from kernelsweep.device import COMPILE_TARGETS
 from kernelsweep.errors import InputError, unknown_name
 from kernelsweep.files import digest, read_text
 from kernelsweep.operation import Implementation, Operation
 from kernelsweep.paths import SHIPPED
+from kernelsweep.space import default_config
 
 INCLUDE = re.compile(r"""^\s*#?\s*include\s*["<']([^">'\n]+)[">']""", re.MULTILINE | re.IGNORECASE)
 
@@ -63,15 +65,36 @@ def source_of(
     folders = search_folders(operation)
     if callable(implementation.source):
         return gather(implementation.name, call(implementation.source, values), folders)
-    path = find(implementation.source, folders)
+    path = source_path(operation, implementation)
+    return _read_once(path, (path.parent, *folders))
+
+
+def source_path(operation: Operation, implementation: Implementation) -> Path:
+    folders, name = search_folders(operation), str(implementation.source)
+    path = find(name, folders)
     if path is None:
         present = [each.name for folder in folders for each in folder.glob("*.*")]
-        problem = unknown_name("source file", implementation.source, present)
+        problem = unknown_name("source file", name, present)
         raise InputError(f"{location(implementation.function)}: {problem}")
-    return _read_once(path, (path.parent, *folders))
+    return path
 
 
 @cache
 def _read_once(path: Path, folders: tuple[Path, ...]) -> Source:
     """A job compiles the text that its output is named for, whatever is edited meanwhile."""
     return gather(path.name, read_text(path), folders)
+
+
+def sample_source(operation: Operation, implementation: Implementation) -> Source | None:
+    """The source; if it is generated, that of the default configuration at the first size."""
+    if not callable(implementation.source):
+        return source_of(operation, implementation, {})
+    values = {**operation.cases("default", "gpu")[0].dimensions, "device": COMPILE_TARGETS[-1]}
+    try:
+        return source_of(
+            operation, implementation, values | (default_config(implementation, values) or {})
+        )
+    except InputError:
+        raise
+    except Exception:
+        return None  # it becomes a row in the results

@@ -31,23 +31,47 @@ def write_table(path: Path, name: str, rows: Sequence[Row] | pd.DataFrame) -> No
     }
     table = pa.table(columns, metadata={VERSION_KEY: str(FORMAT_VERSION)})
     with atomic(path) as partial:
-        pq.write_table(table, partial, compression="zstd")
+        pq.write_table(table, partial, compression="zstd", write_page_checksum=True)
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    return _read(path).to_pandas()
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Each with only the columns in which it has a value."""
+    rows = _read(path).to_pylist()
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def is_whole_table(path: Path) -> bool:
+    """Whether some kernelsweep wrote this file as it is. Other programs drop its metadata."""
     try:
-        table = pq.ParquetFile(path).read()
+        return VERSION_KEY in (_open(path).schema.metadata or {})
+    except InputError:
+        return False
+
+
+def _open(path: Path) -> pa.Table:
+    try:
+        return pq.ParquetFile(path, page_checksum_verification=True).read()
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist") from error
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{path} is not a parquet table: {error}") from error
-    version = int((table.schema.metadata or {}).get(VERSION_KEY, FORMAT_VERSION))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a parquet table, or is damaged: {error}") from error
+
+
+def _read(path: Path) -> pa.Table:
+    table = _open(path)
+    if "format_version" not in table.column_names:
+        raise InputError(f"{path} is not a table of kernelsweep's: it has no format_version")
+    version = max(table["format_version"].drop_null().unique().to_pylist(), default=0)
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this kernelsweep reads up to "
             f"{FORMAT_VERSION}; upgrade it"
         )
-    return table.to_pandas()
+    return table
 
 
 def _undeclared(values: pd.Series) -> pa.Array:

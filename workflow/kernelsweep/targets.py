@@ -8,7 +8,7 @@ from kernelsweep.errors import InputError, MachineError
 from kernelsweep.machine import Hardware, this_cpu, visible_gpus
 
 LABEL = r"\w[\w.+-]*"
-RESERVED_LABELS = ("published",)
+RESERVED_LABELS = ("published", "history")
 
 
 @dataclass(frozen=True)

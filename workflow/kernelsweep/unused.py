@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelsweep.calling import location, parameters, takes_everything
-from kernelsweep.jobs import sample_source
 from kernelsweep.operation import Implementation, Operation
+from kernelsweep.sources import sample_source
 
 COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)  # or a string
 FORTRAN_COMMENT = re.compile(r"!(?![$a-zA-Z]*\$)[^\n]*")  # but not a directive

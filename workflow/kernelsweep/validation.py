@@ -7,7 +7,6 @@ import numpy as np
 
 from kernelsweep.calling import parameters, require_names
 from kernelsweep.errors import InputError
-from kernelsweep.fingerprint import mentions
 from kernelsweep.operation import Operation
 from kernelsweep.problem import make_inputs
 from kernelsweep.space import require_buildable
@@ -20,11 +19,12 @@ def validate(operation: Operation) -> None:
         raise InputError(f"{operation.folder}: rename this folder, without braces or line breaks")
     for implementation in operation.implementations.values():
         require_buildable(implementation)
+    mentioned = _constants(getattr(operation.make_inputs, "__code__", None))
     suspects = [
         (function, known)
         for function, known in _functions(operation)
         if any(
-            required and name not in known and not mentions(operation.make_inputs, name)
+            required and name not in known and name not in mentioned
             for name, required in parameters(function).items()
         )
     ]
@@ -32,6 +32,12 @@ def validate(operation: Operation) -> None:
     if suspects and (arrays := _input_names(operation)) is not None:
         for function, known in suspects:
             require_names(function, known | arrays)
+
+
+def _constants(code: object) -> set[object]:
+    """The keys of a dict that the code returns are among them."""
+    parts = code if isinstance(code, tuple) else getattr(code, "co_consts", None)
+    return {code} if parts is None else set().union(*map(_constants, parts))
 
 
 def _functions(operation: Operation) -> list[tuple[Callable[..., Any], set[str]]]:

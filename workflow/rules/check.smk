@@ -1,14 +1,14 @@
 rule check:
     """Run each implementation on the edge sizes and special values."""
     input:
-        JOBS.outputs("check"),
+        PIPELINE.receipts_of("check"),
 
 
 rule check_job:
     output:
-        "results/{device}/{operation}/check-{key}.json",
+        RECEIPTS + "/{device}/{operation}/check-{key}.json",
     log:
-        "results/{device}/{operation}/check-{key}.log",
+        RECEIPTS + "/{device}/{operation}/check-{key}.log",
     priority: 2
     group:
         BY_OPERATION

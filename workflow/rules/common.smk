@@ -1,18 +1,18 @@
 from pathlib import Path
 
 from kernelsweep import background, closing, pipeline
-from kernelsweep.jobs import KEY_LENGTH, TABLE_FILES
+from kernelsweep.derived import REPORT_FILE, STRATEGIES_FILE, TABLE_FILES
+from kernelsweep.keys import KEY_LENGTH
 from kernelsweep.placement import Placement
 
-JOBS = pipeline.prepare(workflow, config)
+PIPELINE = pipeline.Pipeline(workflow, config)
 
-TABLES = [f"results/{name}.parquet" for name in TABLE_FILES]
-REPORT = ["reports/index.html", JOBS.report_marker()]
-# Snakemake rebuilds a missing file only if a target names it.
-EVERYTHING = [*JOBS.outputs("inputs"), *JOBS.measurements(), JOBS.tables_marker(), *TABLES, *REPORT]
+# A job's output is a receipt. Its measurements go into results/, where Snakemake deletes nothing.
+RECEIPTS = str(PIPELINE.run.receipts)
+EVERYTHING = [RECEIPTS + "/report.json"]
 
 # For jobs that use a device.
-PLACEMENT = Placement(workflow, JOBS.run)
+PLACEMENT = Placement(workflow, PIPELINE.run)
 ALONE, ON_DEVICE, BY_OPERATION = PLACEMENT.threads, PLACEMENT.resources, PLACEMENT.group
 
 
@@ -23,13 +23,9 @@ wildcard_constraints:
     key=f"[0-9a-f]{{{KEY_LENGTH}}}",
 
 
-def jobs_of(wildcards):
-    return JOBS.of(wildcards.device, wildcards.operation)
-
-
 def stage_command(wildcards, threads):
     """It names `threads` so that Snakemake does not take a change in it as a reason to rerun."""
-    return pipeline.stage_command(JOBS)
+    return PIPELINE.command()
 
 
 def for_snakemake_report(wildcards):

@@ -3,7 +3,7 @@ rule energy:
     input:
         EVERYTHING,
     log:
-        "results/energy.log",
+        RECEIPTS + "/energy.log",
     localrule: True
     params:
         stage=stage_command,
@@ -13,11 +13,11 @@ rule energy:
 
 rule energy_job:
     input:
-        lambda wildcards: jobs_of(wildcards).measure(),
+        PIPELINE.after_measure,
     output:
-        "results/{device}/{operation}/energy-{key}.json",
+        RECEIPTS + "/{device}/{operation}/energy-{key}.json",
     log:
-        "results/{device}/{operation}/energy-{key}.log",
+        RECEIPTS + "/{device}/{operation}/energy-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,

@@ -1,14 +1,14 @@
 rule environment:
     """Describe each device and measure its ceilings."""
     input:
-        JOBS.outputs("environment"),
+        PIPELINE.receipts_of("environment"),
 
 
 rule environment_job:
     output:
-        "results/{device}/environment-{key}.json",
+        RECEIPTS + "/{device}/environment-{key}.json",
     log:
-        "results/{device}/environment-{key}.log",
+        RECEIPTS + "/{device}/environment-{key}.log",
     priority: 4
     threads: ALONE
     resources:

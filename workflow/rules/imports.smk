@@ -1,14 +1,14 @@
 rule imports:
     """Read Kernel Tuner caches and T4 results."""
     input:
-        JOBS.outputs("imports"),
+        PIPELINE.receipts_of("imports"),
 
 
 rule imports_job:
     output:
-        "results/imports-{key}.json",
+        RECEIPTS + "/imported/imports-{key}.json",
     log:
-        "results/imports-{key}.log",
+        RECEIPTS + "/imported/imports-{key}.log",
     priority: 5
     params:
         stage=stage_command,

@@ -1,14 +1,14 @@
 rule inputs:
     """Make the seeded inputs and the float64 reference."""
     input:
-        JOBS.outputs("inputs"),
+        PIPELINE.receipts_of("inputs"),
 
 
 rule inputs_job:
     output:
-        "results/{device}/{operation}/inputs-{key}.json",
+        RECEIPTS + "/{device}/{operation}/inputs-{key}.json",
     log:
-        "results/{device}/{operation}/inputs-{key}.log",
+        RECEIPTS + "/{device}/{operation}/inputs-{key}.log",
     priority: 3
     group:
         BY_OPERATION

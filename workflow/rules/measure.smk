@@ -1,16 +1,16 @@
 rule measure:
     """Time finalists, untuned defaults and baselines together."""
     input:
-        JOBS.outputs("measure"),
+        PIPELINE.receipts_of("measure"),
 
 
 rule measure_job:
     input:
-        lambda wildcards: jobs_of(wildcards).tunes(),
+        PIPELINE.before_measure,
     output:
-        "results/{device}/{operation}/measure-{key}.json",
+        RECEIPTS + "/{device}/{operation}/measure-{key}.json",
     log:
-        "results/{device}/{operation}/measure-{key}.log",
+        RECEIPTS + "/{device}/{operation}/measure-{key}.log",
     group:
         BY_OPERATION
     threads: ALONE

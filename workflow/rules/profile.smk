@@ -3,7 +3,7 @@ rule profile:
     input:
         EVERYTHING,
     log:
-        "results/profile.log",
+        RECEIPTS + "/profile.log",
     localrule: True
     params:
         stage=stage_command,
@@ -13,11 +13,11 @@ rule profile:
 
 rule profile_job:
     input:
-        lambda wildcards: jobs_of(wildcards).measure(),
+        PIPELINE.after_measure,
     output:
-        "results/{device}/{operation}/profile-{key}.json",
+        RECEIPTS + "/{device}/{operation}/profile-{key}.json",
     log:
-        "results/{device}/{operation}/profile-{key}.log",
+        RECEIPTS + "/{device}/{operation}/profile-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,

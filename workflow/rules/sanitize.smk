@@ -3,7 +3,7 @@ rule sanitize:
     input:
         EVERYTHING,
     log:
-        "results/sanitize.log",
+        RECEIPTS + "/sanitize.log",
     localrule: True
     params:
         stage=stage_command,
@@ -13,11 +13,11 @@ rule sanitize:
 
 rule sanitize_job:
     input:
-        lambda wildcards: jobs_of(wildcards).measure(),
+        PIPELINE.after_measure,
     output:
-        "results/{device}/{operation}/sanitize-{key}.json",
+        RECEIPTS + "/{device}/{operation}/sanitize-{key}.json",
     log:
-        "results/{device}/{operation}/sanitize-{key}.log",
+        RECEIPTS + "/{device}/{operation}/sanitize-{key}.log",
     resources:
         **ON_DEVICE,
     params:

@@ -1,14 +1,14 @@
 rule scripts:
     """Run the Kernel Tuner scripts of the config."""
     input:
-        JOBS.outputs("scripts"),
+        PIPELINE.receipts_of("scripts"),
 
 
 rule scripts_job:
     output:
-        "results/{device}/scripts/script-{script}-{key}.json",
+        RECEIPTS + "/{device}/scripts/script-{script}-{key}.json",
     log:
-        "results/{device}/scripts/script-{script}-{key}.log",
+        RECEIPTS + "/{device}/scripts/script-{script}-{key}.log",
     wildcard_constraints:
         script="[^/]+",
     threads: ALONE

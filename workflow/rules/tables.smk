@@ -1,12 +1,12 @@
 rule tables:
     """Gather all rows into parquet tables."""
     input:
-        JOBS.measurements(),
+        PIPELINE.before_tables,
     output:
-        TABLES,
-        JOBS.tables_marker(),
+        TABLE_FILES,
+        RECEIPTS + "/tables.json",
     log:
-        "results/tables.log",
+        RECEIPTS + "/tables.log",
     params:
         stage=stage_command,
     shell:

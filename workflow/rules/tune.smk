@@ -1,16 +1,16 @@
 rule tune:
     """Sweep each implementation, verifying every trial."""
     input:
-        JOBS.outputs("tune"),
+        PIPELINE.receipts_of("tune"),
 
 
 rule tune_job:
     input:
-        lambda wildcards: jobs_of(wildcards).inputs(),
+        PIPELINE.before_tune,
     output:
-        "results/{device}/{operation}/tune-{implementation}-{key}.json",
+        RECEIPTS + "/{device}/{operation}/tune-{implementation}-{key}.json",
     log:
-        "results/{device}/{operation}/tune-{implementation}-{key}.log",
+        RECEIPTS + "/{device}/{operation}/tune-{implementation}-{key}.log",
     priority: 1
     group:
         BY_OPERATION

@@ -9,8 +9,8 @@ from types import ModuleType
 
 from kernelsweep.backends.build import Build, Program, cache_folder
 from kernelsweep.files import atomic, digest
-from kernelsweep.fingerprint import package_digest
 
+CACHE_VERSION = 1
 # Each has `version(language)` and `compile_to(build, path)`.
 TOOLCHAINS = {
     "cuda": "nvrtc",
@@ -32,7 +32,7 @@ def compile_cached(build: Build) -> Program:
         replace(build, source=replace(build.source, text="", headers=())),
         build.source.digest,
         tools.version(build.language),
-        package_digest("backends"),
+        CACHE_VERSION,
     )
     binary = cache_folder() / key[:2] / f"{key}.bin"
     record = binary.with_suffix(".pickle")

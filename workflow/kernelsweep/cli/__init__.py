@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import compare, export, listing, run, starting, trying
+from kernelsweep.cli import compare, export, history, listing, run, starting, trying
 from kernelsweep.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command("list")(listing.list_operations)
 app.command("try")(trying.try_one)
 app.command()(export.export)
 app.command()(compare.compare)
+app.command()(history.history)
+app.command()(history.prune)
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ def run(context: typer.Context) -> None:
     It uses this folder's Snakefile, kernels/ and config/config.yaml, or else the shipped ones.
     """
     given = {argument.partition("=")[0] for argument in context.args}
-    defaults = []
+    defaults = ["--nolock"]  # as in the shipped profile, which the project may have replaced
     if not Path("Snakefile").exists() and given.isdisjoint({"-s", "--snakefile"}):
         defaults.append(f"--snakefile={SHIPPED / 'Snakefile'}")
     if not Path("profiles/default").is_dir() and given.isdisjoint({"--workflow-profile"}):

@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 import psutil
 
 from kernelsweep.errors import InputError, MachineError, TrialError, describe
+from kernelsweep.reads import RECORDER
 
 IDLE_SECONDS = 20  # without a job; then the device is given up
 WATCH_SECONDS = 0.02
@@ -75,6 +76,11 @@ class Server:
 
     def _serve_job(self, job: Connection) -> None:
         job.send(self._greeting)
+        # What an earlier job loaded would spare this one from reading it, and so from noting it.
+        RECORDER.forget_modules()
+        if self._session:
+            self._session.forget()
+        RECORDER.start(*job.recv())
         leaving = threading.Event()
         threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
         while (request := job.recv()) is not GOODBYE:

@@ -38,6 +38,9 @@ class Session:
             self._workspaces[key] = workspace_type(self.runtime, problem, reference_config)
         return self._workspaces[key]
 
+    def forget(self) -> None:
+        self._workspaces.clear()
+
     def layout(self, problem: Problem, reference_config: Config) -> Layout:
         return self.workspace(problem, reference_config).layout
 

@@ -1,15 +1,16 @@
 """Inputs and references on disk. Larger ones are made anew, which is quicker than reading them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from kernelsweep.calling import location
 from kernelsweep.errors import InputError
-from kernelsweep.files import atomic, digest, read_json, write_json
+from kernelsweep.files import atomic, checksum, digest, read_json, write_json
 from kernelsweep.operation import Array, Arrays, Operation
 from kernelsweep.problem import Expected
 
@@ -26,25 +27,23 @@ class Store:
     ) -> None:
         answers = [answer for output in expected.values() for answer in output.answers]
         index: dict[str, Any] = {"sample": _sample(inputs)}
-        if self._write("input", inputs.values(), to_host):
-            index["inputs"] = list(inputs)
-        if self._write("answer", answers, to_host):
+        if checksums := self._write("input", inputs.values(), to_host):
+            index |= {"inputs": list(inputs), "input": checksums}
+        if checksums := self._write("answer", answers, to_host):
             index["outputs"] = [[name, o.dtype.str, len(o.answers)] for name, o in expected.items()]
+            index["answer"] = checksums
         write_json(self.folder / "index.json", index)
 
     def inputs(self) -> Arrays | None:
-        names = self._index().get("inputs")
-        arrays = names is not None and self._read("input", len(names))
-        return dict(zip(names, arrays, strict=True)) if names and arrays else None
+        arrays = self._read("input")
+        return dict(zip(self._index()["inputs"], arrays, strict=True)) if arrays else None
 
     def expected(self) -> dict[str, Expected] | None:
-        outputs = self._index().get("outputs", [])
-        answers = self._read("answer", sum(count for _, _, count in outputs))
-        if not answers:
+        if not (answers := self._read("answer")):
             return None
         return {
             name: Expected(np.dtype(dtype), [answers.pop(0) for _ in range(count)])
-            for name, dtype, count in outputs
+            for name, dtype, count in self._index()["outputs"]
         }
 
     def require_same(self, inputs: Arrays, operation: Operation) -> None:
@@ -58,24 +57,36 @@ class Store:
             )
 
     def _index(self) -> dict[str, Any]:
-        path = self.folder / "index.json"
-        return read_json(path) if path.exists() else {}
-
-    def _write(self, role: str, arrays: Iterable[Array], to_host: Callable[[Array], Array]) -> bool:
-        if sum(array.nbytes for array in arrays) > LARGEST_STORED_BYTES:
-            return False
-        for position, array in enumerate(arrays):
-            with atomic(self.folder / f"{role}-{position}.npy") as partial:
-                np.save(partial, to_host(array))
-        return True
-
-    def _read(self, role: str, count: int) -> list[Array]:
-        """Nothing if a file is gone or cut short: these are often left out of a copy."""
-        paths = [self.folder / f"{role}-{position}.npy" for position in range(count)]
         try:
-            return [np.asarray(np.load(path, mmap_mode="c")) for path in paths]
-        except (FileNotFoundError, ValueError, EOFError):
+            return read_json(self.folder / "index.json")
+        except (FileNotFoundError, ValueError):
+            return {}
+
+    def _write(
+        self, role: str, arrays: Collection[Array], to_host: Callable[[Array], Array]
+    ) -> list[str]:
+        if sum(array.nbytes for array in arrays) > LARGEST_STORED_BYTES:
             return []
+        checksums = []
+        for position, array in enumerate(map(to_host, arrays)):
+            with atomic(self.folder / f"{role}-{position}.npy") as partial:
+                np.save(partial, array)
+            checksums.append(_checksum(array))
+        return checksums
+
+    def _read(self, role: str) -> list[Array]:
+        """Nothing if a file is gone or damaged: then the arrays are made anew."""
+        checksums = self._index().get(role, [])
+        paths = [self.folder / f"{role}-{position}.npy" for position in range(len(checksums))]
+        try:
+            arrays = [np.asarray(np.load(path, mmap_mode="c")) for path in paths]
+        except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):
+            return []
+        return arrays if list(map(_checksum, arrays)) == checksums else []
+
+
+def _checksum(array: Array) -> str:
+    return digest(array.shape, array.dtype.str, checksum(array.reshape(-1).view(np.uint8)))
 
 
 def _sample(inputs: Arrays) -> str:

@@ -14,11 +14,13 @@ from typing import Any, TypeVar
 
 import psutil
 
+from kernelsweep.backends.build import cache_folder
 from kernelsweep.errors import Crashed, MachineError, TimedOut, TrialError
 from kernelsweep.evaluation.locks import private_folder
 from kernelsweep.evaluation.server import GOODBYE, Greeting, is_alive
 from kernelsweep.files import digest
 from kernelsweep.machine import Hardware
+from kernelsweep.reads import RECORDER, Scope
 
 Result = TypeVar("Result")
 
@@ -102,7 +104,9 @@ class Worker:
                 link.connect(str(self._socket))
                 connection = Connection(link.detach())
                 if connection.poll(EXIT_SECONDS):
-                    self._greeting, self._connection = connection.recv(), connection
+                    self._greeting = connection.recv()
+                    connection.send((RECORDER.scope, RECORDER.log))
+                    self._connection = connection
             except (FileNotFoundError, ConnectionError, EOFError):
                 pass
         return self._connection is not None
@@ -157,3 +161,8 @@ class Worker:
 def _recorded_status(exit_file: Path, worker: int) -> int | None:
     recorded, _, status = (exit_file.read_text() if exit_file.exists() else "").partition(" ")
     return int(status) if recorded == str(worker) and status else None
+
+
+def scope_of(home: Path, results: Path) -> Scope:
+    """The user's files, for work that compiles and has a worker."""
+    return Scope(home, (results.absolute(), cache_folder(), private_folder()))

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,6 @@ from kernelsweep.columns import OWN_COLUMNS
 from kernelsweep.errors import InputError
 from kernelsweep.exchange.reading import about, read_recording, require_readable
 from kernelsweep.exchange.recording import Recording
-from kernelsweep.files import digest
-from kernelsweep.fingerprint import file_digest, package_digest
 from kernelsweep.machine import Hardware
 from kernelsweep.records import Row, Status, Trial, finite_number
 
@@ -35,14 +32,6 @@ def import_files(patterns: Iterable[str]) -> list[Path]:
                 require_readable(path)
             files.setdefault(path.resolve(), path)
     return list(files.values())
-
-
-@cache
-def imports_key(*patterns: str) -> str:
-    contents = [(path.name, file_digest(path)) for path in import_files(patterns)]
-    return digest(
-        contents, package_digest("exchange", "columns.py", "records.py", "stages/imports.py")
-    )
 
 
 def imported_rows(files: Iterable[Path]) -> dict[str, list[Row]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelsweep import catalogue
 from kernelsweep.errors import InputError
-from kernelsweep.fingerprint import file_digest
+from kernelsweep.files import file_digest
 from kernelsweep.input_files import names_in_file, shape_in_file
 from kernelsweep.operation import Arrays, Dimensions, InputFile, Operation
 from kernelsweep.problem import make_inputs

@@ -21,7 +21,7 @@ from kernelsweep.evaluation.session import Session
 from kernelsweep.evaluation.task import Candidate, Problem
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.files import digest
-from kernelsweep.fingerprint import fingerprint
+from kernelsweep.files import digest as fingerprint
 from kernelsweep.machine import Hardware, allowed_cores, this_cpu, visible_gpus
 from kernelsweep.operation import Arrays, Case, Implementation
 from kernelsweep.plan import Plan

@@ -17,10 +17,12 @@ import numpy as np
 from kernelsweep.catalogue import where_raised
 from kernelsweep.errors import InputError, MachineError, describe, is_full_disk
 from kernelsweep.evaluation.server import PR_SET_PDEATHSIG
+from kernelsweep.evaluation.worker import scope_of
 from kernelsweep.files import write_json
 from kernelsweep.machine import visible_gpus
+from kernelsweep.reads import RECORDER
 from kernelsweep.records import Row, Status
-from kernelsweep.scripts import api, reads
+from kernelsweep.scripts import api
 from kernelsweep.scripts.occasion import Occasion
 
 GPU_LIBRARIES = ("cupy", "cupyx", "cupy_backends", "pycuda", "cuda", "pynvml", "numba")
@@ -60,11 +62,11 @@ def _failure(error: Exception, script: Path) -> Row:
     library = (missing or type(error).__module__).partition(".")[0]
     about_gpu = library in GPU_LIBRARIES or any(words in str(error) for words in NO_GPU_WORDS)
     if about_gpu and not visible_gpus():
-        return _row(Status.SKIPPED, f"no GPU: {place}: {describe(error)}", module=missing)
+        return _row(Status.SKIPPED, f"no GPU: {place}: {describe(error)}")
     if isinstance(error, SyntaxError):
         place = f"{Path(error.filename or '').name}, line {error.lineno}"
     _print_own_frames(error, script)
-    return _row(Status.CRASHED, f"{place}: {describe(error)}", module=missing)
+    return _row(Status.CRASHED, f"{place}: {describe(error)}")
 
 
 def _row(status: Status, message: str, **more: Any) -> Row:
@@ -88,7 +90,7 @@ def main(script: Path) -> None:
     sys.path.insert(0, str(script.parent))
     random.seed(occasion.seed)
     np.random.seed(occasion.seed % 2**32)
-    reads.log_accesses(occasion.reads, Path(str(occasion.folder)))
+    RECORDER.start(scope_of(script.parent, Path(str(occasion.folder))), occasion.reads)
     write_json(occasion.ending, run(script))
 
 

@@ -14,8 +14,7 @@ from kernelsweep.backends.build import Build, cache_folder
 from kernelsweep.backends.host_code import HostCall
 from kernelsweep.device import Device
 from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.files import atomic, digest, read_text
-from kernelsweep.fingerprint import file_digest
+from kernelsweep.files import atomic, digest, file_digest, read_text
 from kernelsweep.plan import Argument, Constant, Plan
 from kernelsweep.records import Config
 from kernelsweep.scripts import compilers

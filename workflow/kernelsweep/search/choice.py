@@ -11,8 +11,7 @@ from typing import Any
 
 from kernelsweep.catalogue import located
 from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.files import digest, read_text
-from kernelsweep.fingerprint import file_digest, fingerprint
+from kernelsweep.files import digest, file_digest, read_text
 from kernelsweep.objectives import TIME, Objective
 from kernelsweep.records import Status, Trial
 from kernelsweep.search.ledger import Space
@@ -50,8 +49,7 @@ def strategy_identity(typed: str) -> object:
     strategy, (path, name) = strategy_named(typed), _file_and_name(typed)
     if path is None:
         return strategy
-    code = strategy.tune if isinstance(strategy, ModuleType) else strategy
-    return file_digest(path), name, fingerprint(code if hasattr(code, "__code__") else type(code))
+    return file_digest(path), name
 
 
 def rehearse(how: Search) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.errors import InputError
-from kernelsweep.files import digest, read_json, write_json
-from kernelsweep.fingerprint import file_digest
+from kernelsweep.files import digest, file_digest, read_json, write_json
 from kernelsweep.paths import RUNS
 from kernelsweep.records import Config, Row, Status
 from kernelsweep.saved import SUMMARY, published_folders

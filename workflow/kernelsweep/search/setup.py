@@ -1,14 +1,12 @@
-"""The search settings of a run: checked before any work, and named for a sweep's fingerprint."""
+"""The search settings of a run: checked before any work, and named for a sweep's key."""
 
-import math
 from collections.abc import Sequence
 
 from kernelsweep.errors import InputError
 from kernelsweep.files import digest
-from kernelsweep.operation import Case, Operation
+from kernelsweep.operation import Operation
 from kernelsweep.search.choice import rehearse, search_for, strategy_identity, strategy_named
 from kernelsweep.search.goal import check_metrics, goal_for
-from kernelsweep.search.head_start import published_winners
 from kernelsweep.settings import Settings
 from kernelsweep.targets import Target
 
@@ -32,20 +30,10 @@ def check_search(
             )
 
 
-def search_identity(
-    settings: Settings, operation: Operation, name: str, device: str, cases: Sequence[Case]
-) -> object:
-    """All that steers a sweep, apart from the objectives."""
+def search_identity(settings: Settings) -> object:
+    """All that the user gave to steer a sweep, apart from the objectives."""
     how = search_for(settings)
-    combinations = math.prod(map(len, operation.implementations[name].tune.values()))
-    exhaustive = (
-        how.most_configs(combinations) or math.inf
-    ) >= combinations and not how.most_seconds()
-    winners = [
-        published_winners(operation.name, name, device, case.dimensions)
-        for case in (cases if how.strategy == "auto" and not exhaustive else ())
-    ]
-    return strategy_identity(settings.strategy), how.options, how.budget, how.seconds, winners
+    return strategy_identity(settings.strategy), how.options, how.budget, how.seconds
 
 
 def replay_identity(settings: Settings) -> object:

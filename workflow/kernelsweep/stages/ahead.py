@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import wait
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from kernelsweep.evaluation.executor import Entry, record_build
 from kernelsweep.evaluation.server import end_with
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
-from kernelsweep.jobs import Jobs, OperationJobs
+from kernelsweep.jobs import Job, Jobs, OperationJobs
 from kernelsweep.operation import Case
 from kernelsweep.plan import Buffer
 from kernelsweep.problem import operand_buffers
@@ -33,7 +32,7 @@ from kernelsweep.space import configurations, default_config
 from kernelsweep.stages.check import compile_only_work
 from kernelsweep.stages.inputs import recorded_layouts
 from kernelsweep.stages.job import edge_problems
-from kernelsweep.stages.tune import opening, read_sweep
+from kernelsweep.stages.tune import opening, sweep_in
 from kernelsweep.stages.warming import warm_libraries
 from kernelsweep.tuning.final import Field
 
@@ -46,9 +45,13 @@ def ahead(jobs: Jobs) -> None:
     owner = psutil.Process(int(os.environ.pop(OWNER_VARIABLE, os.getppid())))
     threading.Thread(target=end_with, args=(owner,), daemon=True).start()
     # The environment is timed and comes first, so it would have to wait for all of this.
-    while not any(path.exists() for path in jobs.outputs("environment") + jobs.outputs("inputs")):
+    while not any(map(_is_done, jobs.of_stage("environment") + jobs.of_stage("inputs"))):
         time.sleep(POLL_SECONDS)
     (_beside_gpu if jobs.run.has_gpu else _beside_cpu)(jobs)
+
+
+def _is_done(job: Job) -> bool:
+    return job.receipt.exists()
 
 
 def _beside_cpu(jobs: Jobs) -> None:
@@ -69,7 +72,7 @@ def _builds_of_check(jobs: OperationJobs) -> Iterator[Build]:
         for implementation, device in pairs:
             values = {**problem.case.dimensions, "device": device}
             config = default_config(implementation, values)
-            if config is not None and not jobs.check().exists():
+            if config is not None and not _is_done(jobs.check()):
                 entry, buffers = Entry(implementation, config), buffers or _buffers(problem)
                 with suppress(TrialError):
                     yield record_build(jobs.operation, entry, values | config, buffers)[1]
@@ -81,7 +84,7 @@ def _buffers(problem: Problem) -> list[Buffer]:
 
 
 def _beside_gpu(jobs: Jobs) -> None:
-    pending = [each for each in jobs if each.implementations and not each.measure().exists()]
+    pending = [each for each in jobs if each.implementations and not _is_done(each.measure())]
     warming = threading.Thread(target=warm_libraries, args=(pending,))
     warming.start()
     pool = CompilePool(max(jobs.run.cores - SPARE_CORES, 1), BEHIND_THE_JOBS)
@@ -99,11 +102,11 @@ def _beside_gpu(jobs: Jobs) -> None:
 
 
 def _as_they_appear(
-    pending: Iterable[OperationJobs], outputs: Callable[[OperationJobs], list[Path]]
+    pending: Iterable[OperationJobs], outputs: Callable[[OperationJobs], list[Job]]
 ) -> Iterator[OperationJobs]:
     waiting = {each: outputs(each) for each in pending}
     while waiting:
-        for each in [each for each, paths in waiting.items() if all(map(Path.exists, paths))]:
+        for each in [each for each, paths in waiting.items() if all(map(_is_done, paths))]:
             del waiting[each]
             yield each
         time.sleep(POLL_SECONDS)
@@ -126,7 +129,7 @@ class Compiler:
 
     def sweeps(self) -> None:
         for implementation in self._implementations:
-            if self._jobs.tune(implementation.name).exists():
+            if _is_done(self._jobs.tune(implementation.name)):
                 continue
             for case, buffers in self._sizes:
                 configs = list(configurations(implementation, self._values(case)))
@@ -137,11 +140,9 @@ class Compiler:
     def finalists(self) -> None:
         jobs = self._jobs
         for implementation in self._implementations:
-            for size, _ in self._sizes:
-                swept = read_sweep(jobs, implementation.name, size.label)
-                field = Field(
-                    implementation, swept, jobs.goal.objectives, jobs.run.settings.finalists
-                )
+            for measurement in jobs.tune(implementation.name).measurements():
+                objectives, most = jobs.keys.goal.objectives, jobs.run.settings.finalists
+                field = Field(implementation, sweep_in(measurement), objectives, most)
                 for entry in field.leaders():
                     for case, buffers in self._edges:
                         if implementation.admits(self._values(case) | entry.config):

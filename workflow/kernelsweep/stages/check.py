@@ -6,17 +6,20 @@ from kernelsweep.evaluation.locks import Use
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.operation import Implementation
-from kernelsweep.stages.job import edge_problems, executor_for, journal_for, rows_of, write_rows
+from kernelsweep.stages.job import edge_problems, executor_for, rows_of, working_on
 from kernelsweep.tuning.checks import check_compilation, check_defaults
 
 
 def check(jobs: OperationJobs) -> None:
-    output, problems = jobs.check(), edge_problems(jobs)
-    with journal_for(output) as journal:
-        with executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor:
-            outcomes = check_defaults(executor, problems, jobs.implementations, journal)
+    with (
+        working_on(jobs, jobs.check()) as work,
+        executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor,
+    ):
+        for number in work.pending:
+            problems = edge_problems(jobs)
+            outcomes = check_defaults(executor, problems, jobs.implementations, work.journal)
             outcomes += check_compilation(executor, *compile_only_work(jobs))
-        write_rows(output, {"checks": rows_of(jobs, outcomes)})
+            work.store(number, {"checks": rows_of(jobs, outcomes)})
 
 
 def _smallest(jobs: OperationJobs) -> Problem:

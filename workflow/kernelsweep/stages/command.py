@@ -10,8 +10,14 @@ from typing import Any
 
 from kernelsweep import closing
 from kernelsweep.errors import InputError, MachineError
-from kernelsweep.jobs import STAGES, Jobs
+from kernelsweep.evaluation.worker import scope_of
+from kernelsweep.jobs import OPTIONAL_STAGES, Jobs, NotDone
+from kernelsweep.keys import VERSIONS
+from kernelsweep.paths import RESULTS
+from kernelsweep.reads import RECORDER
 from kernelsweep.run import Run
+
+STAGES = (*VERSIONS, "verdict", "ahead", "publish", "published")
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -27,14 +33,24 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def run_job(job: argparse.Namespace) -> bool:
-    jobs = Jobs(Run.load(job.run))
-    subject: Any = jobs.of(job.device, job.operation) if job.operation else jobs
-    arguments: list[Any] = [job.implementation] if job.implementation else []
-    if job.device and not job.operation:
-        arguments = [jobs.run.target(job.device), *arguments]
-    if job.output and getattr(subject, job.stage)(*arguments) != job.output:
-        raise InputError("its files have changed since this run began; run again")
     work = getattr(importlib.import_module(f"kernelsweep.stages.{job.stage}"), job.stage)
+    jobs = Jobs(Run.load(job.run))
+    subject: Any = jobs
+    arguments: list[Any] = [job.implementation] if job.implementation else []
+    if job.operation:
+        RECORDER.start(scope_of(jobs.run.settings.kernels_folder, RESULTS / job.device))
+        subject = jobs.of(job.device, job.operation)
+    elif job.device:
+        arguments = [jobs.run.target(job.device), *arguments]
+    if job.output:
+        is_optional = job.stage in OPTIONAL_STAGES
+        named = (
+            subject.after_measure(job.stage)
+            if is_optional
+            else getattr(subject, job.stage)(*arguments)
+        )
+        if named.receipt != job.output:
+            raise NotDone
     return work(subject, *arguments) is not False
 
 

@@ -8,33 +8,28 @@ from kernelsweep.evaluation.energy import EnergyMeter
 from kernelsweep.evaluation.executor import Entry
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
-from kernelsweep.records import FAULTY, Row, Status
+from kernelsweep.measurements import Rows
+from kernelsweep.records import FAULTY, Row
 from kernelsweep.stages.findings import identity_of
-from kernelsweep.stages.job import (
-    Rows,
-    executor_for,
-    journal_for,
-    read_rows,
-    row_of,
-    timed_problems,
-    write_rows,
-)
+from kernelsweep.stages.job import Work, executor_for, for_winners, rows_of, timed_problems
+from kernelsweep.tuning.outcomes import Outcome
 
 
 def energy(jobs: OperationJobs) -> None:
-    output = jobs.energy()
+    for_winners(jobs, "energy", partial(_measure_all, jobs))
+
+
+def _measure_all(jobs: OperationJobs, right: list[Row], work: Work) -> Rows:
     problems = {problem.case.label: problem for problem in timed_problems(jobs)}
-    right = [row for row in read_rows(jobs.measure(), "summary") if row["status"] == Status.OK]
     rows: Rows = {"energy": [], "trials": []}
-    with journal_for(output) as journal:
-        with executor_for(jobs.run, jobs.target) as executor:
-            meter = EnergyMeter(executor)
-            for row in right:
-                work = partial(_measure, jobs, meter, problems[row["size"]], row)
-                key = f"{row['size']} {row['implementation']}"
-                for table, more in journal.remember(key, work).items():
-                    rows[table] += more
-        write_rows(output, rows, uses=[jobs.measure()])
+    with executor_for(jobs.run, jobs.target) as executor:
+        meter = EnergyMeter(executor)
+        for row in right:
+            measure = partial(_measure, jobs, meter, problems[row["size"]], row)
+            key = f"{row['size']} {row['implementation']}"
+            for table, more in work.journal.remember(key, measure).items():
+                rows[table] += more
+    return rows
 
 
 def _measure(jobs: OperationJobs, meter: EnergyMeter, problem: Problem, row: Row) -> Rows:
@@ -46,6 +41,6 @@ def _measure(jobs: OperationJobs, meter: EnergyMeter, problem: Problem, row: Row
         return {"energy": [identity_of(row) | meter.measure(problem, entry)]}
     except TrialError as fault:
         fault.args = (f"in the sustained run: {fault}",)
-        failed = [row_of(jobs, row["size"], name, fault.as_trial(entry.config))]
+        failed = Outcome(operation.name, row["size"], name, fault.as_trial(entry.config))
         noted = identity_of(row) | {"energy_note": f"{fault.status} {fault}"}
-        return {"energy": [noted], "trials": failed if fault.status in FAULTY else []}
+        return {"energy": [noted], "trials": rows_of(jobs, [failed] * (fault.status in FAULTY))}

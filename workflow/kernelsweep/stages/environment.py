@@ -13,7 +13,7 @@ from kernelsweep.jobs import Jobs
 from kernelsweep.machine import Hardware, ask_gpu
 from kernelsweep.probes import Probe, probe_build, probes_for
 from kernelsweep.records import Row
-from kernelsweep.stages.job import executor_for, write_rows
+from kernelsweep.stages.job import executor_for, working
 from kernelsweep.targets import Target
 
 SAMPLES = 7
@@ -23,6 +23,12 @@ PLAIN_BYTE = 0x3C  # an ordinary number in every floating type; zeros could flat
 
 
 def environment(jobs: Jobs, target: Target) -> None:
+    with working(jobs.run, jobs.environment(target)) as work:
+        for number in work.pending:
+            work.store(number, {"environment": [_describe(jobs, target)]})
+
+
+def _describe(jobs: Jobs, target: Target) -> Row:
     rates: dict[tuple[str, str], float] = {}
     with executor_for(jobs.run, target) as executor:
         device = executor.device
@@ -38,7 +44,7 @@ def environment(jobs: Jobs, target: Target) -> None:
         row[ceiling] = max(rate, row.get(ceiling, 0))
     probes = {f"probe {name}": rate for (_, name), rate in rates.items()}
     row["details"] = json.dumps(_details(executor.hardware) | probes)
-    write_rows(jobs.environment(target), {"environment": [row]})
+    return row
 
 
 def measure_rates(session: Session, program: Program) -> dict[tuple[str, str], float]:

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 
+from kernelsweep.measurements import Rows
 from kernelsweep.metrics import apply_metrics
 from kernelsweep.operation import Operation
 from kernelsweep.paths import RESULTS
 from kernelsweep.records import Row, Status
-from kernelsweep.stages.job import Rows
 
 IDENTITY = ("device", "operation", "size", "implementation", "config")
 PLACE = IDENTITY[:3]

@@ -4,14 +4,16 @@ from kernelsweep import closing
 from kernelsweep.exchange.importing import import_files, imported_rows
 from kernelsweep.jobs import Jobs
 from kernelsweep.records import Row, Status
-from kernelsweep.stages.job import write_rows
+from kernelsweep.stages.job import working
 
 
 def imports(jobs: Jobs) -> None:
-    rows = imported_rows(import_files(jobs.run.settings.imports))
-    # Under names of their own, so that nothing ranks or judges them with the measurements.
-    write_rows(jobs.imports(), {f"imported {table}": each for table, each in rows.items()})
-    closing.say(jobs.run.path, [_line(best, rows["trials"]) for best in rows["summary"]])
+    with working(jobs.run, jobs.imports()) as work:
+        for number in work.pending:
+            rows = imported_rows(import_files(jobs.run.settings.imports))
+            # Under names of their own, so that nothing ranks or judges them with the measurements.
+            work.store(number, {f"imported {table}": each for table, each in rows.items()})
+            closing.say(jobs.run.path, [_line(best, rows["trials"]) for best in rows["summary"]])
 
 
 def _line(best: Row, trials: list[Row]) -> str:

@@ -1,28 +1,33 @@
-"""What the measuring stages share: the executor, the problems, the journal and the output."""
+"""What the measuring stages share: the executor, the problems, the journal and the store."""
 
+import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
-from kernelsweep.columns import FORMAT_VERSION
-from kernelsweep.errors import InputError
+from kernelsweep import history
+from kernelsweep.catalogue import DECLARATION
 from kernelsweep.evaluation.executor import Executor, open_executor
 from kernelsweep.evaluation.locks import Use
 from kernelsweep.evaluation.store import Store
 from kernelsweep.evaluation.task import Problem
-from kernelsweep.files import read_json, write_json
-from kernelsweep.jobs import KEY_LENGTH, OperationJobs
+from kernelsweep.files import digest, make_file, write_json
+from kernelsweep.jobs import Job, OperationJobs
 from kernelsweep.journal import Journal
-from kernelsweep.records import Row, Trial
+from kernelsweep.measurements import Measurement, Provenance, Rows, next_in, numbered
+from kernelsweep.reads import RECORDER, logged, stamps_from
+from kernelsweep.records import Row, Status
 from kernelsweep.run import Run
-from kernelsweep.search.choice import search_for
+from kernelsweep.stamps import Stamps, is_source, stamp_of
 from kernelsweep.targets import Target
 from kernelsweep.tuning.outcomes import Outcome, ParetoMark
 
-Rows = dict[str, list[Row]]  # by table
+READS = "reads"
+LOG_SUFFIXES = (".log", ".txt", ".out", ".jsonl", ".csv")
 
 
 def executor_for(
@@ -32,10 +37,11 @@ def executor_for(
 
 
 def timed_problems(jobs: OperationJobs) -> list[Problem]:
-    arrays = jobs.inputs().with_suffix("").absolute()
+    """With stored arrays only where those answer the declaration as it is now."""
+    folder, seed = jobs.operation.folder, jobs.run.settings.seed
     return [
-        Problem(jobs.operation.folder, case, jobs.run.settings.seed, Store(arrays / str(position)))
-        for position, case in enumerate(jobs.run.cases(jobs.target, jobs.operation))
+        Problem(folder, case, seed, stored and Store(stored.path.parent.absolute()))
+        for case, stored in zip(jobs.cases, jobs.inputs().stored(), strict=True)
     ]
 
 
@@ -44,62 +50,119 @@ def edge_problems(jobs: OperationJobs) -> list[Problem]:
     return [Problem(folder, case, seed, timed=False) for case in jobs.operation.edge_cases()]
 
 
-def row_of(jobs: OperationJobs, size: str, implementation: str, trial: Trial) -> Row:
-    return rows_of(jobs, [Outcome(jobs.operation.name, size, implementation, trial)])[0]
+def rows_of(jobs: OperationJobs, outcomes: Iterable[Outcome | ParetoMark]) -> list[Row]:
+    return [each.to_row() | {"device": jobs.target.label} for each in outcomes]
 
 
-def rows_of(jobs: OperationJobs, records: Iterable[Outcome | ParetoMark]) -> list[Row]:
-    return [record.to_row() | {"device": jobs.target.label} for record in records]
+class Work:
+    """A job at work. Each measurement goes into the store as soon as it is whole."""
+
+    def __init__(self, run: Run, job: Job, stamps: Callable[[Path], Stamps]) -> None:
+        self._job, self._stamps, self._folders = job, stamps, job.folders()
+        forced = job.stage in run.forced
+        self.done = [None] * len(self._folders) if forced else job.stored()
+        # Named by the keys, and kept in the results: it holds the trials of an interrupted job.
+        unfinished = self._folders[0].with_name("unfinished") / digest(self._folders)
+        resumable = filter(_read_what_is_there, reversed(numbered(unfinished)))
+        self.folder = next(resumable, next_in(unfinished)).absolute()
+        self.reads = make_file(self.folder / READS)
+        self.journal = Journal(self.folder / "journal")
+
+    @property
+    def pending(self) -> list[int]:
+        return [number for number, measurement in enumerate(self.done) if not measurement]
+
+    def store(self, number: int, rows: Rows) -> None:
+        path, provenance = next_in(self._folders[number], ".json"), _provenance(self._job.base)
+        stamps = self._stamps(self.reads)
+        measurement = Measurement(path, rows, stamps, provenance, history.newest_number())
+        measurement.write()
+        self.done[number] = measurement
+
+    def finish(self) -> None:
+        shutil.rmtree(self.folder)
+        with suppress(OSError):  # unless they are empty
+            self.folder.parent.rmdir()
+            self.folder.parent.parent.rmdir()
+        write_json(self._job.receipt, [str(each.path) for each in self.done if each], durable=False)
+
+
+def _read_what_is_there(unfinished: Path) -> bool:
+    read, _ = logged(make_file(unfinished / READS))
+    return all(stamp_of(path) == stamp for path, stamp in read.items())
 
 
 @contextmanager
-def journal_for(output: Path) -> Iterator[Journal]:
-    """Snakemake deletes the outputs of a failed job, so the journal is not one. It goes on
-    success, or a forced rerun would replay it."""
-    journal = Journal(output.with_suffix(".journal"))
-    yield journal
-    journal.remove()
+def working(run: Run, job: Job, stamps: Callable[[Path], Stamps] = lambda _: {}) -> Iterator[Work]:
+    work = Work(run, job, stamps)
+    yield work
+    work.finish()
 
 
-def write_rows(output: Path, rows: Rows, uses: Sequence[Path] = ()) -> None:
-    """Write a job's output, and remove what the same job wrote under other fingerprints."""
-    names = [path.name for path in uses]
-    write_json(output, {"format_version": FORMAT_VERSION, "uses": names, "rows": rows})
-    stem = output.stem[:-KEY_LENGTH]
-    for sibling in output.parent.iterdir():
-        key = sibling.stem.removeprefix(stem)
-        if sibling.stem.startswith(stem) and len(key) == KEY_LENGTH and sibling.stem != output.stem:
-            shutil.rmtree(sibling) if sibling.is_dir() else sibling.unlink(missing_ok=True)
+@contextmanager
+def working_on(jobs: OperationJobs, job: Job) -> Iterator[Work]:
+    """What this process has read so far, and all that it and its worker read from now, counts."""
+    operation, scope = jobs.operation, RECORDER.scope
+    assert scope
+    keyed = _keyed_files(jobs)
+    # Stored arrays spare a job from reading what they were made from.
+    inputs = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
+    inherited = {name: stamp for each in inputs for name, stamp in each.stamps.items()}
+
+    def stamps(log: Path) -> Stamps:
+        return inherited | stamps_from(log, scope, operation.folder, keyed, _may_be_read_unseen)
+
+    with working(jobs.run, job, stamps) as work:
+        RECORDER.write_to(work.reads)
+        yield work
 
 
-def read_output(path: Path) -> Row:
-    """A job's output: `rows` by table, and the names of the outputs that it `uses`."""
-    try:
-        content = read_json(path)
-    except (FileNotFoundError, ValueError) as error:
-        raise InputError(f"{path} is missing or damaged; delete it and run again") from error
-    if content["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer kernelsweep; upgrade")
-    return content
+def _keyed_files(jobs: OperationJobs) -> Collection[Path]:
+    inputs = [file.path for own in jobs.operation.input_files.values() for file in own]
+    return set(map(Path, map(os.path.abspath, [jobs.operation.folder / DECLARATION, *inputs])))
 
 
-def read_rows(path: Path, table: str) -> list[Row]:
-    return read_output(path)["rows"].get(table, [])
+def _may_be_read_unseen(path: Path) -> bool:
+    """Not another implementation's source, nor a log that another job is writing."""
+    return path.suffix == ".py" or not (is_source(path) or path.suffix in LOG_SUFFIXES)
 
 
-def provenance(run: Run, target: Target) -> Row:
-    command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
-    try:
-        commit = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-    except FileNotFoundError:
-        commit = ""
-    return {
-        "device": target.label,
-        "suite": run.settings.suite,
-        "seed": run.settings.seed,
-        "strategy": run.settings.strategy,
-        "budget": search_for(run.settings).budget,
-        "commit": commit or None,
-        "measured_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": run.versions,
-    }
+def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Work], Rows]) -> None:
+    """Have the right rows of the summary studied, at the sizes where that is still to do."""
+    with working_on(jobs, jobs.after_measure(stage)) as work:
+        if not (pending := work.pending):
+            return
+        finals = jobs.measure().measurements()
+        summary = [row for number in pending for row in finals[number].rows["summary"]]
+        found = study([row for row in summary if row["status"] == Status.OK], work)
+        for number in pending:
+            size = jobs.cases[number].label
+            # What was found of no size in particular goes with each.
+            work.store(
+                number,
+                {
+                    name: [r for r in rows if r.get("size", size) == size]
+                    for name, rows in found.items()
+                },
+            )
+
+
+def _provenance(folder: Path) -> Provenance:
+    return Provenance(datetime.now(UTC).isoformat(timespec="seconds"), *_revision(folder))
+
+
+@cache
+def _revision(folder: Path) -> tuple[str | None, bool | None]:
+    def git(*arguments: str) -> str:
+        done = subprocess.run(["git", *arguments], capture_output=True, text=True, check=False)
+        return done.stdout.strip()
+
+    if not shutil.which("git"):
+        return None, None
+    described = git("describe", "--always", "--dirty", "--exclude=*", "--abbrev=12")
+    commit, dirty, _ = described.partition("-dirty")
+    if not commit:
+        return None, None
+    untracked = ["ls-files", "--others", "--exclude-standard", "--exclude=__pycache__"]
+    is_project = folder.absolute() == Path.cwd()  # which may hold anything
+    return commit, bool(dirty or (not is_project and git(*untracked, str(folder))))

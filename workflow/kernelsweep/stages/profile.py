@@ -1,35 +1,41 @@
 """Run the fastest CUDA implementation of each size under Nsight Compute."""
 
 import json
+from functools import partial
+from pathlib import Path
 
 from kernelsweep.errors import MachineError, TrialError
 from kernelsweep.evaluation import locks, nsight, standalone
 from kernelsweep.evaluation.executor import Entry
 from kernelsweep.files import atomic
 from kernelsweep.jobs import OperationJobs
+from kernelsweep.measurements import Rows
 from kernelsweep.paths import RESULTS
-from kernelsweep.records import Row, Status
+from kernelsweep.records import Row
 from kernelsweep.stages.findings import identity_of
-from kernelsweep.stages.job import executor_for, read_rows, timed_problems, write_rows
+from kernelsweep.stages.job import Work, executor_for, for_winners, timed_problems
 
 SLOWDOWN = 10  # times `timeout`, for each call: the profiler replays a kernel many times
 
 
 def profile(jobs: OperationJobs) -> None:
-    right = [row for row in read_rows(jobs.measure(), "summary") if row["status"] == Status.OK]
+    for_winners(jobs, "profile", partial(_profile_fastest, jobs))
+
+
+def _profile_fastest(jobs: OperationJobs, right: list[Row], work: Work) -> Rows:
     winners: dict[str, Row] = {}
     for size in dict.fromkeys(row["size"] for row in right):
         if own := [row for row in right if row["size"] == size and row.get("language") == "cuda"]:
             winners[size] = min(own, key=lambda row: row["time_us"])
     if winners:
-        rows = _profile(jobs, winners)
+        rows = _profile(jobs, winners, jobs.folder / f"profile-{work.folder.name}.ncu-rep")
     else:
         reason = "Nsight Compute profiles CUDA kernels on a GPU, and none ran"
         rows = [{"device": jobs.target.label, "operation": jobs.operation.name, "message": reason}]
-    write_rows(jobs.profile(), {"profiles": rows}, uses=[jobs.measure()])
+    return {"profiles": rows}
 
 
-def _profile(jobs: OperationJobs, winners: dict[str, Row]) -> list[Row]:
+def _profile(jobs: OperationJobs, winners: dict[str, Row], report: Path) -> list[Row]:
     nsight.require_ncu()
     calls, launches, problems = [], [], timed_problems(jobs)
     with executor_for(jobs.run, jobs.target) as executor:
@@ -45,7 +51,6 @@ def _profile(jobs: OperationJobs, winners: dict[str, Row]) -> list[Row]:
                 identity_of(row) | {"launch": number}
                 for number in range(len(calls[-1].plan.launches))
             ]
-    report = jobs.profile().with_suffix(".ncu-rep")
     timeout = SLOWDOWN * jobs.run.settings.timeout * len(calls)
     with locks.hold(executor.hardware), atomic(report) as partial:
         nsight.record(calls, executor.hardware, partial, timeout)

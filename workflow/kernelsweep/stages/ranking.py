@@ -3,13 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from kernelsweep.records import Row, Status
+from kernelsweep.records import Row, Status, add_flag
 
 ABOVE_LIMIT = 1.05  # the ceilings are measurements too
-
-
-def add_flag(row: Row, flag: str) -> None:
-    row["flags"] = ",".join(filter(None, [row.get("flags"), flag]))
 
 
 def rank(summary: list[Row], ceilings: Mapping[str, Row]) -> None:

@@ -15,7 +15,8 @@ from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.machine import Hardware
 from kernelsweep.records import Row, Status, Trial
-from kernelsweep.stages.job import edge_problems, executor_for, read_rows, row_of, write_rows
+from kernelsweep.stages.job import edge_problems, executor_for, for_winners, rows_of
+from kernelsweep.tuning.outcomes import CheckOutcome
 
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 FOUND_ERRORS = 86  # the exit status that the sanitizer is told to give
@@ -24,7 +25,10 @@ ABSENT = "compute-sanitizer is not on the PATH; it comes with the CUDA toolkit"
 
 
 def sanitize(jobs: OperationJobs) -> None:
-    winners = _winners(jobs)
+    for_winners(jobs, "sanitize", lambda right, _: {"checks": _check(jobs, _winners(jobs, right))})
+
+
+def _check(jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]) -> list[Row]:
     if shutil.which("compute-sanitizer"):
         hardware, calls = _prepare(jobs, winners)
         with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(len(TOOLS)) as threads:
@@ -32,21 +36,26 @@ def sanitize(jobs: OperationJobs) -> None:
             trials = list(threads.map(lambda tool: _run_all(tool, calls, hardware, timeout), TOOLS))
     else:
         trials = [[Trial({}, Status.SKIPPED, ABSENT)] * len(winners)] * len(TOOLS)
-    rows: list[Row] = [
-        row_of(jobs, size, entry.contender.name, replace(trial, config=entry.config))
-        | {"check": tool}
+    checks = [
+        CheckOutcome(
+            jobs.operation.name,
+            size,
+            entry.contender.name,
+            replace(trial, config=entry.config),
+            tool,
+        )
         for tool, outcomes in zip(TOOLS, trials, strict=True)
         for (entry, sizes), trial in zip(winners, outcomes, strict=True)
         for size in sizes
     ]
-    write_rows(jobs.sanitize(), {"checks": rows}, uses=[jobs.measure()])
+    return rows_of(jobs, checks)
 
 
-def _winners(jobs: OperationJobs) -> list[tuple[Entry, list[str]]]:
+def _winners(jobs: OperationJobs, right: list[Row]) -> list[tuple[Entry, list[str]]]:
     """Each distinct winning configuration, and the sizes that it won."""
     sizes: dict[tuple[str, str], list[str]] = {}
-    for row in read_rows(jobs.measure(), "summary"):
-        if row.get("language") == "cuda" and row["status"] == Status.OK:
+    for row in right:
+        if row.get("language") == "cuda":
             sizes.setdefault((row["implementation"], row["config"]), []).append(row["size"])
     return [
         (Entry(jobs.operation.implementations[name], json.loads(config)), won)

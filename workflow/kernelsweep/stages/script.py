@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import site
 import subprocess
 import sys
 from collections import Counter
@@ -11,43 +10,42 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelsweep.errors import MachineError
-from kernelsweep.evaluation.worker import OWNER_VARIABLE, SENT_FROM_OUTSIDE, THREAD_VARIABLES
-from kernelsweep.files import read_json
+from kernelsweep.evaluation.worker import (
+    OWNER_VARIABLE,
+    SENT_FROM_OUTSIDE,
+    THREAD_VARIABLES,
+    scope_of,
+)
+from kernelsweep.files import make_file, read_json
 from kernelsweep.jobs import Jobs
 from kernelsweep.machine import this_cpu
+from kernelsweep.reads import stamps_from
 from kernelsweep.records import Row, Status, Trial
-from kernelsweep.scripts import reads
 from kernelsweep.scripts.gathering import CALLS
 from kernelsweep.scripts.occasion import Occasion
-from kernelsweep.scripts.outputs import READS, script_files
-from kernelsweep.stages.job import provenance, write_rows
+from kernelsweep.stages.job import working
+from kernelsweep.stamps import Stamps
 from kernelsweep.targets import Target
 
 LONGEST_MESSAGE = 2000
 
 
 def script(jobs: Jobs, target: Target, name: str) -> None:
-    run, output = jobs.run, jobs.script(target, name)
-    path, settings = script_files(run.settings.scripts)[name], run.settings
-    # Beside the output and not part of it, so that an interrupted job resumes.
-    folder = output.with_suffix("").absolute()
-    occasion = Occasion(settings.timeout, settings.cores, settings.seed, str(folder))
-    shutil.rmtree(occasion.calls, ignore_errors=True)
-    occasion.calls.mkdir(parents=True)
-    occasion.reads.touch()
-    ending = _run(path, occasion, target, run.cores)
+    run, path, settings = jobs.run, jobs.script_paths[name], jobs.run.settings
 
-    calls = [read_json(file) for file in sorted(occasion.calls.glob("[!.]*.json"))]
-    module = ending.pop("module", None)
-    if closing := _closing_call(ending, calls, name):
-        calls.append(closing)
-    rows = {
-        CALLS: list(_named(calls, path, name, target)),
-        READS: [reads.stamps_from(occasion.reads, path, _places_of(module, path))],
-        "provenance": [provenance(run, target)],
-    }
-    write_rows(output, rows)
-    shutil.rmtree(folder)
+    def stamps(_: Path) -> Stamps:
+        return stamps_from(occasion.reads, scope_of(path.parent, work.folder), path.parent)
+
+    with working(run, jobs.script(target, name), stamps) as work:
+        for number in work.pending:
+            occasion = Occasion(settings.timeout, settings.cores, settings.seed, str(work.folder))
+            shutil.rmtree(occasion.calls, ignore_errors=True)
+            make_file(occasion.reads)
+            ending = _run(path, occasion, target, run.cores)
+            calls = [read_json(file) for file in sorted(occasion.calls.glob("[!.]*.json"))]
+            if closing := _closing_call(ending, calls, name):
+                calls.append(closing)
+            work.store(number, {CALLS: list(_named(calls, path, name, target))})
 
 
 def _run(path: Path, occasion: Occasion, target: Target, cores: int) -> Row:
@@ -108,11 +106,3 @@ def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[
             "summary": summary | placed,
             "catalogue": call["catalogue"] | named | whence,
         }
-
-
-def _places_of(missing_module: str | None, path: Path) -> list[Path]:
-    """Where the module would appear once it is written or installed."""
-    if not missing_module:
-        return []
-    beside = path.with_name(f"{missing_module.partition('.')[0]}.py")
-    return [beside, *map(Path, site.getsitepackages())]

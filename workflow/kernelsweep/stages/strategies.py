@@ -2,24 +2,26 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from kernelsweep import closing
+from kernelsweep.derived import STRATEGIES_FILE, Derived
 from kernelsweep.files import digest
 from kernelsweep.jobs import Jobs
+from kernelsweep.measurements import Damaged
+from kernelsweep.ownership import OwnFiles
 from kernelsweep.paths import RESULTS
 from kernelsweep.progress import Progress
 from kernelsweep.search.choice import search_for, strategy_named
 from kernelsweep.search.replay import SMALLEST_SPACE, RecordedSweep, recorded_sweeps
 from kernelsweep.search.strategies import LIMIT_OPTIONS, Search
 from kernelsweep.settings import Settings
-from kernelsweep.stages.job import read_rows, write_rows
 from kernelsweep.tables import read_table, write_table
 
-TABLE = RESULTS / "strategies.parquet"
 NOTHING_TO_REPLAY = (
     f"Nothing was replayed: no sweep tried all of a space of {SMALLEST_SPACE} configurations or "
     "more. Run with strategy=brute_force, or import a Kernel Tuner cache."
@@ -36,19 +38,19 @@ def strategies(jobs: Jobs) -> None:
             for _ in range(settings.replay_seeds):
                 progress.advance()
     progress.finish()
-    write_table(TABLE, "strategies", pd.concat(frames, ignore_index=True) if frames else [])
-    write_rows(jobs.strategies(), {"replayed": [{"sweeps": digest(sweeps)}]})
-    done = f"Replayed {len(sweeps)} sweep{'s' * (len(sweeps) != 1)} into {TABLE}."
+    with OwnFiles(RESULTS).writing(STRATEGIES_FILE.name) as partial:
+        write_table(partial, "strategies", pd.concat(frames, ignore_index=True) if frames else [])
+    Derived(jobs, "strategies").finish(digest(sweeps))
+    done = f"Replayed {len(sweeps)} sweep{'s' * (len(sweeps) != 1)} into {STRATEGIES_FILE}."
     closing.say(jobs.run.path, [done if sweeps else NOTHING_TO_REPLAY])
 
 
-def discard_stale_replays() -> None:
+def discard_stale_replays(jobs: Jobs) -> None:
     """The table outlives new tables only while the sweeps that it replays are the same."""
-    markers = list(RESULTS.glob("strategies-*.json"))
-    replayed = [row["sweeps"] for marker in markers for row in read_rows(marker, "replayed")]
-    if TABLE.exists() and digest(_sweeps()) not in replayed:
-        for stale in (TABLE, *markers):
-            stale.unlink()
+    with suppress(Damaged):
+        if not STRATEGIES_FILE.exists() or Derived(jobs, "strategies").note() == digest(_sweeps()):
+            return
+    OwnFiles(RESULTS).remove(STRATEGIES_FILE.name)
 
 
 def _sweeps() -> list[RecordedSweep]:

@@ -1,4 +1,4 @@
-"""Gather the rows of all jobs, on every device that has results, into the parquet tables."""
+"""Gather this run's measurements, and the latest states of all else, into the parquet tables."""
 
 import inspect
 import json
@@ -6,68 +6,115 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from kernelsweep.catalogue import operation_names
-from kernelsweep.columns import TABLES
-from kernelsweep.jobs import TABLE_FILES, Jobs, OperationJobs, sample_source
+from kernelsweep import history
+from kernelsweep.derived import Derived
+from kernelsweep.history import STATE_TABLES, Place
+from kernelsweep.jobs import Jobs, OperationJobs
+from kernelsweep.measurements import Measurement, Rows
 from kernelsweep.operation import Contender, Operation
+from kernelsweep.outdated import (
+    fingerprint_of,
+    fingerprint_of_script,
+)
+from kernelsweep.ownership import OwnFiles
 from kernelsweep.paths import RESULTS
 from kernelsweep.records import FAULTY, Row, Status, Trial
-from kernelsweep.scripts.gathering import add_calls
+from kernelsweep.run import Run
+from kernelsweep.scripts.gathering import CALLS, add_calls
+from kernelsweep.search.choice import search_for
+from kernelsweep.sources import sample_source
+from kernelsweep.stages.carrying import carry_over
 from kernelsweep.stages.findings import IDENTITY, add_findings
-from kernelsweep.stages.job import Rows, read_output, row_of, write_rows
-from kernelsweep.stages.ranking import add_flag, rank
+from kernelsweep.stages.job import rows_of
+from kernelsweep.stages.ranking import rank
 from kernelsweep.stages.strategies import discard_stale_replays
 from kernelsweep.stages.verdict import judge
 from kernelsweep.tables import write_table
+from kernelsweep.tuning.outcomes import Outcome
 
 OUTCOME = (*IDENTITY, "status", "message", "time_us", "spread", "error", "error_limit")
 
 
 def tables(jobs: Jobs) -> None:
-    marker, run = jobs.tables_marker(), jobs.run
-    rows = _gather(jobs.measurements(), jobs.of_other_devices())
-    rows["checks"] = list({(*_identity(row), row["check"]): row for row in rows["checks"]}.values())
+    run, own = jobs.run, OwnFiles(RESULTS)
+    history.adopt_tables()  # any that were copied here while this run lasted
+    measurements = list(map(Measurement.read, jobs.gathered()))
+    rows = defaultdict(list) if run.renders_only else _measured(jobs, measurements)
+    verdict = judge(run, rows)
+    states = history.record(rows, _by_place(measurements))
+    states += carry_over(run, rows, {state.place for state in states})
+    history.make_current(states)
+    places = {state.place for state in states}
+    rows["history"] = history.history_rows(
+        s for s in history.distinct_states() if s.place in places
+    )
+    for name in (*STATE_TABLES, "history"):
+        with own.writing(f"{name}.parquet") as partial:
+            write_table(partial, name, rows[name])
+    discard_stale_replays(jobs)
+    Derived(jobs, "tables").finish(verdict)
+
+
+def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
+    run = jobs.run
+    rows: Rows = defaultdict(list)
+    for measurement in measurements:
+        for table, more in measurement.rows.items():
+            rows[table] += more
+    for table, columns in {
+        "checks": (*IDENTITY, "check"),
+        "profiles": (*IDENTITY, "launch"),
+    }.items():
+        rows[table] = list({tuple(map(row.get, columns)): row for row in rows[table]}.values())
+    _add_fingerprints(run, measurements)
     for operation_jobs in jobs:
         rows["summary"] += _compiled_only(operation_jobs, rows["checks"])
     rows["trials"] = _all_trials(rows)
-    _add_provenance(rows["environment"], rows["provenance"])
+    _add_provenance(run, rows["environment"], measurements)
     rank(rows["summary"], {row["device"]: row for row in rows["environment"]})
-
     selected = [run.operation(name) for name in run.operation_names]
-    _flag_outdated(rows["summary"], selected)
     add_findings(rows, selected)
-    rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)] + [
-        {"operation": name, "selected": False}
-        for name in operation_names(run.settings.kernels_folder)
-        if name not in run.operation_names
-    ]
+    rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)]
     add_calls(rows, {target.label for target in run.targets})
-    for name in TABLE_FILES:
+    for name in STATE_TABLES:
         rows[name] += rows[f"imported {name}"]
-        if "origin" in TABLES[name]:
-            for row in rows[name]:
-                row.setdefault("origin", "measured")
-        write_table(RESULTS / f"{name}.parquet", name, rows[name])
-    discard_stale_replays()
-    write_rows(marker, judge(run, rows))
+        for row in rows[name] if name != "catalogue" else ():
+            row.setdefault("origin", "measured")
+    return rows
 
 
 def _identity(row: Row) -> tuple[str, ...]:
     return tuple(row[column] for column in IDENTITY)
 
 
-def _gather(own: list[Path], others: list[Path]) -> Rows:
-    """Of other devices, only what was complete: a sweep counts once it has been measured."""
-    outputs = {path: read_output(path) for path in own + others}
-    needs = {path: {path.with_name(name) for name in outputs[path]["uses"]} for path in outputs}
-    whole = [path for path in others if needs[path] <= outputs.keys()]
-    used = set().union(*(needs[path] for path in whole))
-    kept = [path for path in whole if path in used or not path.name.startswith("tune-")]
-    rows: Rows = defaultdict(list)
-    for path in own + kept:
-        for table, more in outputs[path]["rows"].items():
-            rows[table] += more
-    return rows
+def _by_place(measurements: list[Measurement]) -> dict[Place, list[Measurement]]:
+    """Each with the measurement of its device first."""
+    used, devices = defaultdict(list), defaultdict(list)
+    for measurement in measurements:
+        rows = [row for own in measurement.rows.values() for row in own]
+        rows += [row for call in measurement.rows.get(CALLS, []) for row in call["trials"]]
+        for place in {Place.of(row) for row in rows if "device" in row}:
+            is_device = "environment" in measurement.rows
+            (devices[place.device] if is_device else used[place]).append(measurement)
+    return {place: devices[place.device] + own for place, own in used.items()}
+
+
+def _add_fingerprints(run: Run, measurements: list[Measurement]) -> None:
+    """A kernel's row depends on what its sweep read; the final also read the other kernels."""
+    sweeps = {
+        _identity(row)[:4]: each.stamps
+        for each in measurements
+        for row in each.rows.get("trials", [])[:1]
+        if "order" in row
+    }
+    for each in measurements:
+        for row in each.rows.get("summary", []):
+            stamps = sweeps.get(_identity(row)[:4], each.stamps)
+            operation = run.operation(row["operation"])
+            row["fingerprint"] = fingerprint_of(operation, row["implementation"], stamps)
+        for call in each.rows.get(CALLS, []):
+            folder = str(Path(call["catalogue"]["script"]).parent)
+            call["summary"]["fingerprint"] = fingerprint_of_script(folder, each.stamps)
 
 
 def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
@@ -86,14 +133,11 @@ def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
         trial = Trial({}, Status.SKIPPED, f"no GPU: {outcome}")
         if fault := next((row for row in own if row["status"] in FAULTY), None):
             trial = Trial({}, Status(fault["status"]), fault["message"])
+        kernel = {"kind": "kernel", "language": "cuda"}
         rows += [
-            row_of(jobs, case.label, implementation.name, trial)
-            | {
-                "kind": "kernel",
-                "language": "cuda",
-                "dimensions": json.dumps(case.dimensions, default=str),
-            }
-            for case in jobs.run.cases(jobs.target, jobs.operation)
+            row | kernel | {"dimensions": json.dumps(case.dimensions, default=str)}
+            for case in jobs.cases
+            for row in rows_of(jobs, [Outcome(place[1], case.label, implementation.name, trial)])
         ]
     return rows
 
@@ -113,25 +157,20 @@ def _all_trials(rows: Rows) -> list[Row]:
     return swept + [{column: row[column] for column in OUTCOME} for row in baselines + faults]
 
 
-def _add_provenance(environment: list[Row], provenance: list[Row]) -> None:
-    latest = {row["device"]: row for row in sorted(provenance, key=lambda row: row["measured_at"])}
+def _add_provenance(run: Run, environment: list[Row], measurements: list[Measurement]) -> None:
     for row in environment:
-        row.update(latest.get(row["device"], {}))
-        row["details"] = json.dumps(row.pop("versions", {}) | json.loads(row["details"]))
-
-
-def _flag_outdated(summary: list[Row], operations: list[Operation]) -> None:
-    """Another device's results stay, though the source that they measured may have changed."""
-    current = {
-        (operation.name, each.name): source.digest
-        for operation in operations
-        for each in operation.implementations.values()
-        if (source := sample_source(operation, each))
-    }
-    for row in summary:
-        measured = row.pop("source_digest", None)
-        if measured and measured != current.get((row["operation"], row["implementation"])):
-            add_flag(row, "outdated")
+        own = [m for m in measurements if m.path.is_relative_to(RESULTS / row["device"])]
+        last = history.latest([each.provenance for each in own])
+        assert last
+        row["details"] = json.dumps(run.versions | json.loads(row["details"]))
+        row.update(
+            suite=run.settings.suite,
+            seed=run.settings.seed,
+            strategy=run.settings.strategy,
+            budget=search_for(run.settings).budget,
+            commit=last.commit and last.commit + "-dirty" * bool(last.dirty),
+            measured_at=last.measured_at,
+        )
 
 
 def _catalogue(operation: Operation) -> list[Row]:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 
 from kernelsweep import closing
+from kernelsweep.derived import Derived
 from kernelsweep.jobs import Jobs
-from kernelsweep.paths import REPORTS, RESULTS
+from kernelsweep.measurements import Rows
+from kernelsweep.paths import REPORTS
 from kernelsweep.records import FAULTY, Row, Status
 from kernelsweep.run import Run
 from kernelsweep.stages.findings import finding_lines
-from kernelsweep.stages.job import Rows, read_rows
 
 MOST_FAULT_LINES = 20
 LONGEST_LINE = 300
@@ -19,8 +20,10 @@ DOUBTS = {
 }
 
 
-def judge(run: Run, rows: Rows) -> Rows:
+def judge(run: Run, rows: Rows) -> Row:
     """Only this run's own measurements count: not other devices', nor imported ones."""
+    if run.renders_only:
+        return {"faulty": 0, "lines": []}
     labels = {target.label for target in run.targets} | {row["device"] for row in rows["hosts"]}
 
     def own(table: str) -> list[Row]:
@@ -43,13 +46,11 @@ def judge(run: Run, rows: Rows) -> Rows:
     lines += finding_lines(rows, labels)
     if "sanitize" in run.requested:
         lines.append(_sanitized(own("checks")))
-    return {"verdict": [{"faulty": len(faults), "lines": lines + _fault_lines(faults)}]}
+    return {"faulty": len(faults), "lines": lines + _fault_lines(faults)}
 
 
 def verdict(jobs: Jobs) -> bool:
-    # The tables keep a single marker, and working out its name means reading every declaration.
-    markers = list(RESULTS.glob("verdict-*.json"))
-    (judged,) = read_rows(markers[0] if len(markers) == 1 else jobs.tables_marker(), "verdict")
+    judged = Derived(jobs, "tables").note()
     closing.say(jobs.run.path, [*judged["lines"], f"Report: {(REPORTS / 'index.html').absolute()}"])
     return not judged["faulty"]
 

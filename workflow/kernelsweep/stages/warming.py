@@ -12,8 +12,7 @@ from kernelsweep.evaluation import locks
 from kernelsweep.evaluation.executor import Entry, Executor
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.evaluation.worker import Worker
-from kernelsweep.files import write_json
-from kernelsweep.fingerprint import fingerprint, mentions
+from kernelsweep.files import digest, write_json
 from kernelsweep.jobs import OperationJobs
 
 FEWEST_TO_WARM = 8  # operations; fewer do not repay starting more processes
@@ -44,10 +43,8 @@ def warm_libraries(pending: list[OperationJobs]) -> None:
 
 
 def _takes_long(jobs: OperationJobs) -> bool:
-    return any(mentions(each.function, "compile") for each in jobs.operation.baselines_on("gpu"))
+    return any("compile" in each.name for each in jobs.operation.baselines_on("gpu"))
 
 
 def _marker(jobs: OperationJobs) -> Path:
-    operation = jobs.operation
-    called = operation.make_inputs, operation.make_reference, operation.baselines_on("gpu")
-    return cache_folder() / "warm" / fingerprint(called, jobs.target, jobs.run.versions)
+    return cache_folder() / "warm" / digest(jobs.operation.digest, jobs.target, jobs.run.versions)
