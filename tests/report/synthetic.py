@@ -55,10 +55,25 @@ def run(operations, sizes=("1M", "16M"), kernels=("plain", "fast"), label="gpu-a
     return tables
 
 
+def history(times, operation="scale", **columns):
+    """A state for each of `times`, a day apart. The last is the current one."""
+    return [
+        dict(device="gpu-a", origin="measured", operation=operation, state=f"s{day}", size=size)
+        | dict(
+            measured_at=f"2030-01-{day:02}T12:00:00+00:00", commit=f"abc{day:04}", dirty=day == 2
+        )
+        | dict(suite="default", seed=0, implementation=time and "fast", config="{}")
+        | dict(time_us=time and time * factor, current=day == len(times), **columns)
+        for day, time in enumerate(times, 1)
+        for size, factor in (("1M", 1), ("16M", 16))
+    ]
+
+
 def eventful():
     """A win, a tie, a loss, a failure, other devices, and names that look like markup."""
     tables = run(["scale"])
     _add_energy_and_profile(tables)
+    tables["history"] = history([12.0, 7.5, None, 8.0, 5.4])[::-1]
     tables["strategies"] = [
         dict(device="gpu-a", operation="scale", strategy=strategy, seed=seed, evaluations=step)
         | dict(fraction_of_optimum=1 - (0.5 + seed / 10) / step**pace)

@@ -166,3 +166,34 @@ def test_the_data_page_explains_every_column(eventful):
     for table in ("summary", "trials", "checks", "environment", "catalogue"):
         for name, column in TABLES[table].items():
             assert f"{name} {column.type} {column.meaning}" in text
+
+
+def test_a_history_runs_from_the_oldest_state_to_the_current_one(eventful):
+    text = text_of(eventful / "operations/scale.html")
+    assert "5 current 2030-01-05 12:00 abc0005 default 0 fast 86.4 µs fast 5.40 µs" in text
+    assert "abc0003 default 0 no winner no winner 2 2030-01-02 12:00 abc0002 with changes" in text
+    assert "winner's time (µs)" in text_of(eventful / "plots/operations/scale/gpu-a-history.svg")
+
+
+def test_one_state_on_each_device_is_no_history(tmp_path):
+    states = synthetic.history([1.0]) + synthetic.history([2.0], device="gpu-b", state="other")
+    reports = build(tmp_path, dict(summary=[result()], history=states))
+    assert "History" not in text_of(reports / "operations/scale.html")
+
+
+def test_an_operation_that_was_carried_along_is_whole_and_keeps_its_settings(tmp_path):
+    tables = synthetic.run(["carried", "ran"], sizes=["1M"], kernels=["fast"])
+    tables["environment"] = [synthetic.device(suite="smoke", budget=4)]
+    tables["history"] = synthetic.history([1.0], "carried", suite="full")
+    for row in tables["catalogue"]:
+        row["selected"] = row["operation"] == "ran"
+    reports = build(tmp_path, tables)
+    assert "Partial" not in text_of(reports / "index.html")
+    carried, ran = (text_of(reports / f"operations/{name}.html") for name in ("carried", "ran"))
+    assert "did not select" in carried and "Scales x" in carried and "fast.cu" in carried
+    assert "suite=full seed=0" in carried and "budget" not in carried and "Smoke" not in carried
+    assert "did not select" not in ran and "Smoke run" in ran
+
+    tables["catalogue"].append(dict(operation="absent", selected=False))
+    text = text_of(build(tmp_path, tables) / "index.html")
+    assert "2 of 3 operations have results. Left out: absent." in text

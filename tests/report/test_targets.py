@@ -72,14 +72,15 @@ def test_a_bad_compare_to_is_refused(project, monkeypatch, typed, cause):
         earlier_run_digests(typed)
 
 
-def test_published_results_are_rendered_from_two_tables_and_labelled(project):
+@pytest.mark.parametrize("names", [["summary", "trials"], ["summary"]])
+def test_published_results_are_rendered_from_few_tables_and_labelled(project, names):
     (project.folder / "kernels").mkdir()
     for device in ("gpu-a", "gpu-b"):
         folder = project.folder / "results/published" / device
         tables = synthetic.run(["scale"], sizes=["1M"], kernels=["fast"], label=device)
         synthetic.write(project.folder / "whole", tables)
         folder.mkdir(parents=True)
-        for name in ("summary", "trials"):
+        for name in names:
             shutil.copy(project.folder / "whole" / f"{name}.parquet", folder)
 
     assert "reports/published/index.html" in project.run("published")
@@ -87,4 +88,4 @@ def test_published_results_are_rendered_from_two_tables_and_labelled(project):
     site = project.folder / "reports/published"
     assert all("Published results." in page.read_text() for page in site.rglob("*.html"))
     assert "gpu-b (published)" in (site / "devices.html").read_text()
-    assert ",measured," not in (site / "data/trials.csv").read_text()
+    assert ",measured," not in (site / f"data/{names[-1]}.csv").read_text()

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,11 +20,12 @@ _SPARE_LINES = 100
 class OwnFiles:
     """The record has a line for each write: the name, and the digests before and after.
 
-    The last line of a name counts. Names are relative to the folder.
+    The last line of a name counts. Names are relative to the folder. `recognise` says from
+    its content whether a file without a line is ours, as those of earlier releases are.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, recognise: Callable[[Path], bool] = lambda _: False) -> None:
+        self.folder, self._recognise = folder, recognise
         self._record = folder / RECORD
         self._read()
 
@@ -44,7 +46,9 @@ class OwnFiles:
         content = file_digest(path)
         if content not in self._digests.get(name, ()):
             self._read()  # another process may have written it
-        return content in self._digests[name] if name in self._digests else name in self._listed
+        if name in self._digests:
+            return content in self._digests[name]
+        return name in self._listed or self._recognise(path)
 
     def require_ours(self, *names: str) -> None:
         if foreign := [str(self.folder / name) for name in names if not self.is_ours(name)]:
@@ -72,6 +76,19 @@ class OwnFiles:
         finally:
             lock.release()
 
+    def copy_from(self, source: Path, names: Sequence[str]) -> None:
+        """Bring in the files that differ, in this order. If one is refused, none is written."""
+        new = {name: file_digest(source / name) for name in names}
+        present = [name for name in names if (self.folder / name).is_file()]
+        same = {name for name in present if file_digest(self.folder / name) == new[name]}
+        self.require_ours(*(name for name in names if name not in same))
+        for name in names:
+            if name not in same:
+                with self.writing(name) as partial:
+                    shutil.copyfile(source / name, partial)
+            elif new[name] not in self._digests.get(name, ()):
+                self.adopt(name)
+
     def adopt(self, name: str) -> None:
         """Record a file as it is. The caller knows from its content that kernelsweep wrote it."""
         with self._lock():
@@ -80,6 +97,11 @@ class OwnFiles:
     def remove(self, name: str) -> None:
         self.require_ours(name)
         (self.folder / name).unlink(missing_ok=True)
+
+    def remove_names_only(self) -> None:
+        """For when each file that an earlier release listed has a digest, or is gone."""
+        if self._listed & self._digests.keys():
+            (self.folder / NAMES_ONLY).unlink(missing_ok=True)
 
     def _lock(self) -> FileLock:
         return FileLock(self.folder / f"{RECORD}.lock", mode=0o666)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -67,7 +68,9 @@ def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
     rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
     for row in rows:
         row.update({column: row[column] or "" for column in KEY_COLUMNS if column in row})
-        if "time_us" in row and not (row["status"] == "ok" and is_positive(row["time_us"])):
+        if "time_us" in row and not (
+            row.get("status", "ok") == "ok" and is_positive(row["time_us"])
+        ):
             row["time_us"] = None
         if "device" in row:
             row["source"] = row["device"] + ("" if is_measured(row) else f" ({row['origin']})")
@@ -89,6 +92,22 @@ def is_positive(value: float | None) -> bool:
 
 def flags_of(row: Row) -> list[str]:
     return [flag.strip() for flag in (row.get("flags") or "").split(",") if flag.strip()]
+
+
+def is_outdated(row: Row) -> bool:
+    return "outdated" in flags_of(row)
+
+
+def places(rows: Iterable[Row]) -> str:
+    return ", ".join(sorted({f"{row['operation']} on {row['device']}" for row in rows}))
+
+
+def measure_again(outdated: list[Row]) -> str:
+    chosen = shlex.quote(f"operations=[{','.join(sorted({r['operation'] for r in outdated}))}]")
+    return (
+        f"The source has changed since {places(outdated)} was measured; "
+        f"run `kernelsweep run --config {chosen}` there."
+    )
 
 
 def filled_columns(rows: Iterable[Row]) -> list[str]:
@@ -115,6 +134,7 @@ class Results:
     environment: list[Row]
     catalogue: list[Row]
     profiles: list[Row]
+    history: list[Row]
 
     @classmethod
     def from_tables(cls, tables: Tables) -> "Results":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from kernelsweep.analysis.comparison import compare, read_summary
 from kernelsweep.analysis.convergence import Race, find_races
 from kernelsweep.analysis.results import Results, Tables, flags_of, is_ours, read_tables
 from kernelsweep.analysis.standings import Contest
+from kernelsweep.ownership import OwnFiles
 from kernelsweep.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.downloads import write_downloads
@@ -29,7 +31,16 @@ def build_report(
 
 def build_site(
     tables: Tables, folder: Path, earlier: pd.DataFrame | None = None, cores: int = 1
-) -> Site:
+) -> None:
+    """`folder` is touched only once it is known that nobody else's file is in the way."""
+    reports = OwnFiles(folder)
+    with TemporaryDirectory() as scratch:
+        site = render(tables, Path(scratch), earlier)
+        site.finish(reports, cores)
+        site.install(reports)
+
+
+def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> Site:
     results = Results.from_tables(tables)
     operations = results.by_operation()
     contests = standings.find_contests(results)
@@ -60,7 +71,6 @@ def build_site(
         site.page("comparison.html", "comparison.html")
     downloads = [write_downloads(site, name, table) for name, table in tables.items()]
     site.page("data.html", "data.html", downloads=downloads)
-    site.finish(cores)
     return site
 
 
@@ -72,12 +82,13 @@ def _describe_run(results: Results) -> Row:
     devices = [row for row in results.environment if is_ours(row) and not only_imports]
     recipe = Recipe.of(results)
     left_out = {row["operation"] for row in results.catalogue if row["selected"] is False}
+    current = [row for row in results.history if row["current"]]
     return dict(
         devices=devices,
         cpu_only=bool(devices) and all(row["kind"] == "cpu" for row in devices),
-        smoke=any(row["suite"] == "smoke" for row in devices),
+        smoke=any(row["suite"] == "smoke" for row in [*devices, *current]),
         recipe=recipe,
-        left_out=[] if only_imports else sorted(left_out - {*recipe.operations}),
+        left_out=[] if only_imports else sorted(left_out - {row["operation"] for row in own}),
         timed=any(row["time_us"] for row in own),
         names=list(dict.fromkeys(row["name"] for row in devices) or {r["device"]: 0 for r in own}),
         published=list(dict.fromkeys(row["source"] for row in own if row["origin"] == "published")),

@@ -222,6 +222,24 @@ def convergence(axes: Axes, curves: Sequence[Curve], styles: Mapping[str, Style]
     frame(axes, "configurations tried", "fraction of the optimum", legend=legend)
 
 
+def history(
+    axes: Axes,
+    points: Sequence[tuple[str, int, float]],
+    states: int,
+    unit: str,
+    styles: Mapping[str, Style],
+) -> None:
+    legend = []
+    for size, (colour, marker, _) in styles.items():
+        look: Look = dict(color=colour, marker=marker, markersize=5, linestyle="-")
+        axes.plot(*np.array([point[1:] for point in points if point[0] == size]).T, **look)
+        legend.append(key(size, **look))
+    log_axis(axes.yaxis, [point[2] for point in points], pad=0.08)
+    axes.set_xlim(-0.4, states - 0.6)
+    bottom = _name_columns(axes, [str(number + 1) for number in range(states)])
+    frame(axes, "state, oldest first", f"winner's time ({unit})", legend=legend, bottom=bottom)
+
+
 def _name_columns(axes: Axes, names: Sequence[str], offset: float = 0) -> float:
     """Label the categories on the x axis, slanted if crowded. Returns the margin they need."""
     shown = slice(None, None, math.ceil(len(names) / 20))
@@ -255,5 +273,8 @@ def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
 
 _KINDS: dict[str, Any] = {
     each.__name__: each
-    for each in (speedups, roofline, bars, rate_over_size, spread, heat_map, pareto, convergence)
+    for each in (
+        *(speedups, roofline, bars, rate_over_size, spread),
+        *(heat_map, pareto, convergence, history),
+    )
 }

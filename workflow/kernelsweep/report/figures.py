@@ -6,12 +6,13 @@ from typing import Any
 
 from kernelsweep.analysis import standings
 from kernelsweep.analysis.convergence import Race
+from kernelsweep.analysis.history import History
 from kernelsweep.analysis.standings import Contest, Work, limit_rate, rate
 from kernelsweep.analysis.sweeps import Sweep
 from kernelsweep.device import UNITS
 from kernelsweep.records import Row
 from kernelsweep.report import formats
-from kernelsweep.report.styles import Style
+from kernelsweep.report.styles import Style, strategy_styles
 
 Styles = Mapping[str, Style]
 
@@ -168,6 +169,25 @@ def energy(contest: Contest, styles: Styles) -> Figure | None:
 def convergence(race: Race, styles: Styles) -> Figure:
     used = {curve.strategy: styles[curve.strategy] for curve in race.curves}
     return Figure("convergence", dict(curves=race.curves, styles=used), HEIGHT + 0.05 * len(used))
+
+
+def history(past: History) -> Figure | None:
+    points = [
+        (size, position, row["time_us"])
+        for position, state in enumerate(past.states)
+        for size, row in state.items()
+        if row["time_us"]
+    ]
+    if not points:
+        return None
+    scale, prefix = formats.scale_of(min(point[2] for point in points) * 1e-6)
+    data = dict(
+        points=[(size, position, time * 1e-6 / scale) for size, position, time in points],
+        states=len(past.states),
+        unit=f"{prefix}s",
+        styles=strategy_styles(point[0] for point in points),
+    )
+    return Figure("history", data)
 
 
 def _height_for(rows: int, pitch: float) -> float:

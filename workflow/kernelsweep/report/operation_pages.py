@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelsweep.analysis import correctness, standings
+from kernelsweep.analysis.history import find_histories
 from kernelsweep.analysis.results import Results, filled_columns, is_ours, json_object
 from kernelsweep.analysis.standings import Contest
 from kernelsweep.analysis.sweeps import Sweep, find_sweeps
@@ -40,7 +41,15 @@ def add_operation(site: Site, name: str, results: Results) -> None:
         contest.rows.sort(key=lambda row: ladder.index(row["implementation"]))
     sweeps = find_sweeps(contests, results.trials)
     by_source = standings.by_source(contests)
-    shared = dict(name=name, styles=styles, has_tuning=bool(sweeps))
+    carried = bool(results.catalogue) and all(row["selected"] is False for row in results.catalogue)
+    measured_on = [
+        _as_measured(row, results.history) if carried else row
+        for row in results.environment
+        if is_ours(row) and row["source"] in by_source
+    ]
+    run = site.shared["run"] | dict(smoke=any(row["suite"] == "smoke" for row in measured_on))
+    shared = dict(name=name, styles=styles, has_tuning=bool(sweeps), run=run)
+    plots = f"operations/{slug(name)}"
     site.page(
         f"operations/{slug(name)}.html",
         "operation.html",
@@ -51,8 +60,11 @@ def add_operation(site: Site, name: str, results: Results) -> None:
         devices=[_results_on(site, own, results, styles) for own in by_source.values()],
         listings=_listings(site, results.catalogue),
         recipe=Recipe.of(results),
-        measured_on=[
-            row for row in results.environment if is_ours(row) and row["source"] in by_source
+        measured_on=measured_on,
+        carried=carried,
+        histories=[
+            (past, site.plot(f"{plots}/{slug(past.source)}-history", figures.history(past)))
+            for past in find_histories(results.history)
         ],
     )
     if sweeps:
@@ -61,6 +73,14 @@ def add_operation(site: Site, name: str, results: Results) -> None:
             for source in dict.fromkeys(sweep.contest.source for sweep in sweeps)
         ]
         site.page(f"tuning/{slug(name)}.html", "tuning.html", **shared, devices=devices)
+
+
+def _as_measured(device: Row, history: list[Row]) -> Row:
+    """The environment table has the last run's settings, which an older result need not share."""
+    state = next((r for r in history if r["current"] and r["source"] == device["source"]), {})
+    return device | {
+        name: state.get(name) for name in ("suite", "seed", "commit", "strategy", "budget")
+    }
 
 
 def _plot(site: Site, contest: Contest, kind: str, figure: figures.Figure | None) -> Image | None:

@@ -1,5 +1,6 @@
-"""The report's folder: its pages and plots, and the removal of those that an earlier build left."""
+"""A report's pages and plots, built in a scratch folder and then moved into place."""
 
+import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelsweep.analysis import correctness, noise, results, standings, sweeps
 from kernelsweep.device import UNITS
-from kernelsweep.files import atomic, read_json, write_json
+from kernelsweep.ownership import OwnFiles
 from kernelsweep.report import changes, formats
 from kernelsweep.report.figures import Figure
 from kernelsweep.report.highlight import highlight
@@ -17,7 +18,6 @@ from kernelsweep.report.plots import draw_changed
 from kernelsweep.report.prose import prose
 
 ENTRY = "index.html"
-MANIFEST = ".files.json"
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class Site:
         self.shared = shared  # what every page knows
         self.files: set[str] = set()
         self._figures: dict[Path, Figure] = {}
-        self._pages: dict[str, str] = {}
 
     def claim(self, name: str) -> Path:
         self.files.add(name)
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         return self.folder / name
 
     def plot(self, name: str, figure: Figure | None) -> Image | None:
@@ -73,33 +73,23 @@ class Site:
         return Image(stem, round(figure.width * 96), round(figure.height * 96))
 
     def page(self, name: str, template: str, /, **context: Any) -> None:
-        self.claim(name)
         place = dict(root="../" * name.count("/"), here=name)
-        self._pages[name] = templates().get_template(template).render(self.shared | place | context)
+        text = templates().get_template(template).render(self.shared | place | context)
+        self.claim(name).write_bytes(text.encode())
 
-    def finish(self, cores: int) -> None:
-        """The entry page comes last: where it is new, all that it links to is there."""
+    def finish(self, reports: OwnFiles, cores: int) -> None:
+        """A plot that `reports` already has is not drawn again."""
         for static in Path(__file__).with_name("static").iterdir():
-            _write(self.claim(f"static/{static.name}"), static.read_bytes())
+            shutil.copyfile(static, self.claim(f"static/{static.name}"))
+        for name in self.files & reports.names():
+            if name.startswith("plots/") and reports.is_ours(name):
+                shutil.copyfile(reports.folder / name, self.folder / name)
         draw_changed(self._figures, cores)
-        for name in self._pages.keys() - {ENTRY}:
-            _write(self.folder / name, self._pages[name].encode())
-        self._remove_leftovers()
-        _write(self.folder / ENTRY, self._pages[ENTRY].encode())
 
-    def _remove_leftovers(self) -> None:
-        """Only files that a build made: whatever else is in the folder is the user's."""
-        manifest, inside = self.folder / MANIFEST, self.folder.resolve()
-        try:
-            earlier = set(read_json(manifest))
-        except (FileNotFoundError, ValueError):
-            earlier = set()
-        for name in earlier - self.files:
-            if (path := (self.folder / name).resolve()).is_relative_to(inside):
-                path.unlink(missing_ok=True)
-        write_json(manifest, sorted(self.files))
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(content)
+    def install(self, reports: OwnFiles) -> None:
+        """The entry page comes last: where it is new, all that it links to is there."""
+        reports.copy_from(self.folder, [*sorted(self.files - {ENTRY}), ENTRY])
+        for name in reports.names() - self.files:
+            if not name.endswith(".zip") and reports.is_ours(name):  # the archive is no leftover
+                reports.remove(name)
+        reports.remove_names_only()
