@@ -9,10 +9,12 @@ from typer.testing import CliRunner
 from kernelsweep.analysis.comparison import compare
 from kernelsweep.cli import app
 from kernelsweep.errors import InputError
+from kernelsweep.report.build import build_report
 
 WRONG = dict(status="wrong", time_us=None, message="y[3] is off")
 SKIPPED = dict(status="skipped", time_us=None)
 BASELINE = dict(kind="baseline")
+OUTDATED = dict(flags="warm,outdated")
 
 
 @pytest.fixture
@@ -48,6 +50,8 @@ def invoke(*arguments):
         (BASELINE, BASELINE | SKIPPED, "not run", False),
         (BASELINE, BASELINE | WRONG, "broken", True),
         (dict(dimensions='{"n": 1}'), dict(dimensions='{"n": 2}'), "other problem", False),
+        ({}, OUTDATED | dict(time_us=50), "outdated", False),
+        (OUTDATED, dict(time_us=105), "slower", True),
     ],
 )
 def test_verdicts(old, new, verdict, fails):
@@ -116,3 +120,39 @@ def test_mistakes_are_named(tmp_path, monkeypatch, arguments, cause):
     (tmp_path / "notes.txt").write_text("not a table")
     with pytest.raises(InputError, match=cause):
         invoke(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "measured", "status"),
+    [
+        ({}, {}, 100, 2),  # nothing was measured after the edit
+        ({}, {}, 101, 0),  # carried along beside what was measured
+        (OUTDATED, {}, 100, 0),  # carried along on both sides
+        ({}, dict(time_us=90), 101, 2),
+        (dict(size="other"), {}, 101, 2),
+        ({}, dict(time_us=90), 200, 1),
+    ],
+)
+@pytest.mark.parametrize("elsewhere", [dict(device="gpu-b"), dict(operation="other")])
+def test_outdated_rows_fail_unless_only_carried_along(gate, elsewhere, old, new, measured, status):
+    stale = result(**elsewhere, **OUTDATED, **new)
+    done = gate([result(), result(**elsewhere, **old)], [result(time_us=measured), stale])
+    verdict = done.output.splitlines()[-1]
+    assert done.exit_code == status
+    assert ("No regression" in verdict, "kernelsweep run" in verdict) == (not status, bool(status))
+    assert f"{stale['operation']} on {stale['device']}" in verdict
+
+
+def test_an_edit_since_the_last_run_is_never_excused():
+    old, new = (pd.DataFrame([result(operation="edited"), result(time_us=t)]) for t in (100, 101))
+    comparison = compare(old, new, flag_edits=lambda rows: rows[0].update(OUTDATED))
+    assert (comparison.exit_status, comparison.counts) == (2, {"outdated": 1, "same": 1})
+
+
+def test_a_published_summary_alone_can_be_compared_with(tmp_path):
+    results = synthetic.write(tmp_path / "new", {"summary": [result()]})
+    (folder := tmp_path / "published/gpu-a").mkdir(parents=True)
+    (folder / "summary.parquet").write_bytes((results / "summary.parquet").read_bytes())
+    assert invoke(folder.parent, results).exit_code == invoke(results, folder).exit_code == 0
+    build_report(results, tmp_path / "reports", compare_to=folder.parent)
+    assert "No regression" in (tmp_path / "reports/comparison.html").read_text()

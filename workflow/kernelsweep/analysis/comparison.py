@@ -1,7 +1,8 @@
 """Two runs, row by row: the regression gate."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from kernelsweep.analysis.correctness import is_unverified
 from kernelsweep.analysis.results import (
     as_published,
     is_ours,
+    is_outdated,
     json_object,
     read_summary_file,
     to_rows,
@@ -20,10 +22,13 @@ from kernelsweep.saved import is_published, summary_files
 
 Key = tuple[str, str, str, str]
 
+_MEASUREMENT = ("status", "config", "time_us")
+
 # Worst first: the order in which changes are listed.
 VERDICTS = (
     "broken",
     "slower",
+    "outdated",
     "faster",
     "fixed",
     "other problem",
@@ -42,6 +47,7 @@ class Change:
     verdict: str
     ratio: float | None = None  # the new time over the old
     margin: float | None = None
+    carried: bool = False  # outdated, but no part of what the new run set out to measure
 
     @property
     def row(self) -> Row:
@@ -77,6 +83,15 @@ class Comparison:
         return not any(change.ratio or change.fails for change in self.changes)
 
     @property
+    def outdated(self) -> list[Change]:
+        """The rows that keep the gate from passing until they are measured again."""
+        return [change for change in self.having("outdated") if not change.carried]
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.regressions else 2 if self.is_void or self.outdated else 0
+
+    @property
     def too_noisy(self) -> list[Change]:
         """The same only within a margin that could hide a change of twice the threshold."""
         wide = 2 * max(self.threshold, noise.REPEATABILITY)
@@ -97,10 +112,20 @@ def read_summary(path: Path) -> pd.DataFrame:
 
 
 def compare(
-    old: pd.DataFrame, new: pd.DataFrame, threshold: float = noise.DEFAULT_THRESHOLD
+    old: pd.DataFrame,
+    new: pd.DataFrame,
+    threshold: float = noise.DEFAULT_THRESHOLD,
+    flag_edits: Callable[[list[Row]], None] | None = None,
 ) -> Comparison:
+    """`flag_edits` flags the new rows whose source has changed since the table was written."""
     before, after = _keyed(old), _keyed(new)
-    changes = [_change(before.get(key), after.get(key), threshold) for key in before | after]
+    carried = _carried_along(before, after)
+    if flag_edits:
+        flag_edits(list(after.values()))
+    changes = [
+        replace(_change(before.get(key), after.get(key), threshold), carried=key in carried)
+        for key in before | after
+    ]
     changes.sort(key=lambda change: (not change.fails, change.rank))
     return Comparison(changes, threshold)
 
@@ -112,7 +137,26 @@ def _keyed(table: pd.DataFrame) -> dict[Key, Row]:
     return {(r["device"], r["operation"], r["size"], r["implementation"]): r for r in own}
 
 
+def _carried_along(before: dict[Key, Row], after: dict[Key, Row]) -> set[Key]:
+    """The outdated rows of devices' operations that have the same measurements on both sides.
+
+    If nothing at all was measured, a row that has become outdated is what the gate is about.
+    """
+    measured = {
+        key[:2]
+        for key, row in after.items()
+        if key not in before or any(row[name] != before[key][name] for name in _MEASUREMENT)
+    }
+    return {
+        key
+        for key, row in after.items()
+        if is_outdated(row) and key[:2] not in measured and (measured or is_outdated(before[key]))
+    }
+
+
 def _change(old: Row | None, new: Row | None, threshold: float) -> Change:
+    if new and is_outdated(new):
+        return Change(old, new, "outdated")
     if old is None or new is None:
         return Change(old, new, "only old" if old else "only new")
     if old["status"] != "ok":

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from kernelsweep.analysis.noise import DEFAULT_THRESHOLD
+from kernelsweep.cli.export import flag_edits
 from kernelsweep.errors import InputError
 from kernelsweep.files import atomic
+from kernelsweep.paths import RESULTS
 
 _SIDE = "A summary.parquet, or a results folder."
 
@@ -25,20 +27,24 @@ def compare(
 ) -> None:
     """Say faster, slower or same for each row of two runs.
 
-    Exits 1 if a kernel is slower or a row is no longer right, and 2 if nothing can be compared.
+    Exits 1 if a kernel is slower or a row is no longer right, and otherwise 2 if a new row is
+    outdated or nothing can be compared.
     """
     from kernelsweep.analysis import comparison
     from kernelsweep.report import changes
+    from kernelsweep.saved import SUMMARY
 
     share = _share(threshold)
     if markdown and (markdown.is_dir() or markdown.suffix == ".parquet"):
         raise InputError(f"--markdown: {markdown} is a folder or a table; name a .md file")
-    result = comparison.compare(comparison.read_summary(old), comparison.read_summary(new), share)
+    sides = comparison.read_summary(old), comparison.read_summary(new)
+    is_here = new.resolve() in (RESULTS.resolve(), (RESULTS / SUMMARY).resolve())
+    result = comparison.compare(*sides, share, flag_edits if is_here else None)
     if markdown:
         with atomic(markdown) as partial:
             partial.write_text(changes.markdown(result), encoding="utf-8")
     typer.echo(changes.plain_text(result))
-    raise typer.Exit(2 if result.is_void else int(bool(result.regressions)))
+    raise typer.Exit(result.exit_status)
 
 
 def _share(typed: str) -> float:

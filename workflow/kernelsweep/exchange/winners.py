@@ -1,7 +1,10 @@
 """The best configuration of each implementation at each size, as JSON and as a C header."""
 
+import ast
 import json
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +12,17 @@ import jinja2
 
 from kernelsweep.analysis.results import json_object
 from kernelsweep.columns import FORMAT_VERSION
-from kernelsweep.files import atomic
 from kernelsweep.records import Row
 
 TEMPLATE = Path(__file__).with_name("winners.h.jinja")
 KEPT = ("device", "origin", "operation", "size", "implementation", "language", "time_us")
+
+_LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOTALL | re.MULTILINE)
+_VALUE = re.compile(r'\{("[^"]*"), ([^,]+), (NULL|"[^"]*")\}')
+_WINNER = re.compile(
+    r'\{("[^"]*"), ("[^"]*"), ("[^"]*"), ("[^"]*"),\n +([^,]+), (\w+), (\w+)\},'
+    r'(?:\n +// ("[^"]*"), ("[^"]*"))?'
+)
 
 
 def winners_of(summary: Iterable[Row]) -> list[Row]:
@@ -23,23 +32,64 @@ def winners_of(summary: Iterable[Row]) -> list[Row]:
     return [
         {column: row[column] for column in KEPT}
         | {column: json_object(row[column]) for column in ("dimensions", "config")}
-        for row in sorted(right, key=lambda row: (row["device"], row["operation"], row["time_us"]))
+        | {"fingerprint": row.get("fingerprint")}
+        for row in right
         if row["origin"] != "imported" or (row["device"], row["operation"]) not in ours
     ]
 
 
 def write_winners(path: Path, winners: list[Row]) -> None:
-    content = {"format_version": FORMAT_VERSION, "winners": winners}
-    with atomic(path) as partial:
-        partial.write_text(json.dumps(content, indent=2) + "\n")
+    path.write_text(_json(winners))
 
 
 def write_header(path: Path, winners: list[Row]) -> None:
+    path.write_text(_header(winners))
+
+
+def read_winners(path: Path) -> list[Row]:
+    """What an export wrote to either kind of file; nothing, if it is absent or something else."""
+    with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError, AttributeError):
+        text = path.read_text()
+        winners = _parse_header(text) if path.suffix == ".h" else json.loads(text)["winners"]
+        if path.suffix == ".h" or all(each.keys() >= {*KEPT} for each in winners):
+            return winners
+    return []
+
+
+def is_as_exported(path: Path) -> bool:
+    """Whether writing the file's winners again gives the same text."""
+    render = _header if path.suffix == ".h" else _json
+    return path.read_text(errors="replace") == render(read_winners(path))
+
+
+def _json(winners: list[Row]) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, "winners": winners}, indent=2) + "\n"
+
+
+def _header(winners: list[Row]) -> str:
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
     environment.filters.update(literal=_literal, value=_value)
-    text = environment.from_string(TEMPLATE.read_text()).render(winners=winners)
-    with atomic(path) as partial:
-        partial.write_text(text)
+    return environment.from_string(TEMPLATE.read_text()).render(winners=winners)
+
+
+def _parse_header(text: str) -> list[Row]:
+    lists = {
+        name: {
+            _text(key): float(number) if word == "NULL" else _text(word)
+            for key, number, word in _VALUE.findall(body)
+        }
+        for name, body in _LIST.findall(text)
+    }
+    names = "device", "operation", "size", "implementation", "origin", "fingerprint"
+    return [
+        dict(zip(names, map(_text, [*place, origin, fingerprint]), strict=True))
+        | dict(time_us=float(time), dimensions=lists[dimensions], config=lists[config])
+        for *place, time, dimensions, config, origin, fingerprint in _WINNER.findall(text)
+    ]
+
+
+def _text(literal: str) -> str:
+    return ast.literal_eval(f"b{literal}").decode() if literal else ""
 
 
 def _literal(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kernelsweep.analysis.comparison import Change, Comparison
 from kernelsweep.analysis.correctness import first_line, is_unverified
-from kernelsweep.analysis.results import flags_of, is_measured
+from kernelsweep.analysis.results import flags_of, is_measured, measure_again, places
 from kernelsweep.analysis.sweeps import setting
 from kernelsweep.records import Row
 from kernelsweep.report import formats
@@ -19,24 +19,30 @@ _NUMBERS = ("Old", "New", "Change", "Margin")
 
 
 def headline(comparison: Comparison) -> str:
-    if comparison.is_void:
-        return "Nothing to compare"
-    regressions = len(comparison.regressions)
-    return formats.plural(regressions, "regression") if regressions else "No regression"
+    if comparison.regressions:
+        return formats.plural(len(comparison.regressions), "regression")
+    if comparison.outdated:
+        return formats.plural(len(comparison.outdated), "outdated result")
+    return "Nothing to compare" if comparison.is_void else "No regression"
 
 
 def tally(comparison: Comparison) -> str:
-    if comparison.is_void:
+    if comparison.is_void and not comparison.outdated:
         old, new = (", ".join(comparison.devices(side)) or "none" for side in ("old", "new"))
         return f"No row is timed in both runs. Old devices: {old}. New devices: {new}."
     counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
     if excused := sum(not change.fails for change in comparison.having("slower")):
         counts += f"; the slower rows include {formats.plural(excused, 'baseline')}"
-    if not (noisy := comparison.too_noisy):
-        return f"{counts}."
-    widest = formats.percent(max(change.margin or 0 for change in noisy))
-    rows = formats.plural(len(noisy), "row")
-    return f"{counts}. Noise of up to {widest} could hide a change in {rows}."
+    sentences = [f"{counts}."]
+    if noisy := comparison.too_noisy:
+        widest = formats.percent(max(change.margin or 0 for change in noisy))
+        rows = formats.plural(len(noisy), "row")
+        sentences.append(f"Noise of up to {widest} could hide a change in {rows}.")
+    if comparison.outdated:
+        sentences.append(measure_again([change.row for change in comparison.outdated]))
+    if carried := [change.row for change in comparison.changes if change.carried]:
+        sentences.append(f"Outdated, but only carried along: {places(carried)}.")
+    return " ".join(sentences)
 
 
 def note(change: Change) -> str:
