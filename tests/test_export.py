@@ -15,6 +15,18 @@ from kernelsweep.exchange.winners import read_winners
 FIRST_RELEASE = Path(__file__).with_name("first_release_export")  # of the operations a and b
 FILES = ["winners.json", "winners.h"]
 SWEEP = "gpu-a/a/fast/1M"
+DECLARATION = """
+    import numpy as np
+    from kernelsweep import Operation
+
+    op = Operation(sizes={"1M": dict(n=1)})
+    op.inputs(lambda rng, n: dict(x=rng.random(n, np.float32)))
+    op.reference(y=np.float32)(lambda x: dict(y=x))
+
+    @op.c("k.c")
+    def fast(plan, x, y):
+        plan.launch("k", y, x)
+"""
 
 
 def row(operation, **columns):
@@ -134,3 +146,24 @@ def test_a_cache_that_stock_kernel_tuner_replayed_is_still_ours(export, folder):
     options = dict(cache=str(folder / f"{SWEEP}.cache.json"), simulation_mode=True, lang="C")
     kernel_tuner.tune_kernel("a", "", [8], [], {"BLOCK": [64]}, **options)
     assert "1M.cache.json" in export([row("a", time_us=7.0)])
+
+
+@pytest.mark.parametrize("config", ["", "samples: [of another workflow]"])
+def test_the_commands_see_an_edit_that_was_not_run(project, config):
+    project.write("config/config.yaml", config)
+    project.write("kernels/a/operation.py", DECLARATION)
+    source = project.write("kernels/a/k.c", "void k(float* y, float* x) { *y = *x; }")
+    declared = dict(operation="a", implementation="fast", kind="kernel")
+    catalogue = [declared | dict(sources=json.dumps({"k.c": source.read_text()}))]
+    for name in ("old", "results"):
+        synthetic.write(
+            project.folder / name, dict(summary=[result(operation="a")], catalogue=catalogue)
+        )
+    project.command("export")
+    project.command("compare", "old", "results")
+
+    project.edit("kernels/a/k.c", "*y = *x", "*y = -*x")
+    assert "a on gpu-a" in project.command("export", status=2)
+    for new in ("results", "results/summary.parquet"):
+        assert "1 outdated result" in project.command("compare", "old", new, status=2)
+    project.command("compare", "results", "old")

@@ -21,7 +21,7 @@ _LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOT
 _VALUE = re.compile(r'\{("[^"]*"), ([^,]+), (NULL|"[^"]*")\}')
 _WINNER = re.compile(
     r'\{("[^"]*"), ("[^"]*"), ("[^"]*"), ("[^"]*"),\n +([^,]+), (\w+), (\w+)\},'
-    r'(?:\n +// ("[^"]*"), ("[^"]*"))?'
+    r"(?:\n +// (\w+), fingerprint \((.*)\))?"
 )
 
 
@@ -80,16 +80,16 @@ def _parse_header(text: str) -> list[Row]:
         }
         for name, body in _LIST.findall(text)
     }
-    names = "device", "operation", "size", "implementation", "origin", "fingerprint"
+    names = "device", "operation", "size", "implementation"
     return [
-        dict(zip(names, map(_text, [*place, origin, fingerprint]), strict=True))
+        dict(zip(names, map(_text, place), strict=True), origin=origin, fingerprint=fingerprint)
         | dict(time_us=float(time), dimensions=lists[dimensions], config=lists[config])
         for *place, time, dimensions, config, origin, fingerprint in _WINNER.findall(text)
     ]
 
 
 def _text(literal: str) -> str:
-    return ast.literal_eval(f"b{literal}").decode() if literal else ""
+    return ast.literal_eval(f"b{literal}").decode()
 
 
 def _literal(text: str) -> str:
