@@ -1,6 +1,6 @@
-"""Kernel source text, with the project's headers that it includes."""
+"""Kernel source text, with the headers that it includes."""
 
-import re
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,43 +11,42 @@ from kernelsweep.calling import call, location
 from kernelsweep.device import COMPILE_TARGETS
 from kernelsweep.errors import InputError, unknown_name
 from kernelsweep.files import digest, read_text
+from kernelsweep.includes import Includes
 from kernelsweep.operation import Implementation, Operation
 from kernelsweep.paths import SHIPPED
 from kernelsweep.space import default_config
 
-INCLUDE = re.compile(r"""^\s*#?\s*include\s*["<']([^">'\n]+)[">']""", re.MULTILINE | re.IGNORECASE)
-
 
 @dataclass(frozen=True)
 class Source:
-    """All the text that a compiler sees, so that its digest covers all that can change."""
+    """The text that a compiler is given, whatever happens to the files meanwhile."""
 
     name: str
     text: str
-    headers: tuple[tuple[str, str], ...] = ()  # the name as included, and the text
+    headers: tuple[tuple[str, str], ...] = ()  # a name that no other has, and the text
+    links: str = ""  # a digest of which include means which header
+    folders: tuple[Path, ...] = (Path(os.devnull),)  # to search; this default holds no file
+    paths: tuple[tuple[str, Path], ...] = ()  # of headers; one without lies beside the source
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.name, self.text, self.headers)
+        """It does not depend on where the files lie."""
+        return digest(self.name, self.text, self.headers, self.links)
 
-    @cached_property
-    def words(self) -> frozenset[str]:
-        texts = [self.text, *(text for _, text in self.headers)]
-        return frozenset(re.findall(r"[A-Za-z_]\w*", "\n".join(texts)))
+    def includes(self, options: Sequence[str]) -> Includes:
+        """With all of a compiler's options, which may bring in further headers."""
+        paths = dict(self.paths)
+        known = [(paths.get(name, self.folders[0] / name), text) for name, text in self.headers]
+        return Includes(self.name, self.text, self.folders, options, known)
 
 
-def gather(name: str, text: str, folders: Sequence[Path]) -> Source:
-    """Follow includes through `folders`. What is not found there is left to the compiler."""
-    headers: dict[str, str] = {}
-    pending = [(text, folders[0])]
-    while pending:
-        including, beside = pending.pop()
-        for included in INCLUDE.findall(including):
-            path = find(included, [beside, *folders])
-            if path and included not in headers:
-                headers[included] = read_text(path)
-                pending.append((headers[included], path.parent))
-    return Source(name, text, tuple(headers.items()))
+def gather(name: str, text: str, folders: Sequence[Path], options: Sequence[str] = ()) -> Source:
+    """Follow includes through `folders`, and through those that a compiler's `options` name."""
+    searched = tuple(dict.fromkeys(folder.absolute() for folder in folders))
+    found = Includes(name, text, searched, options)
+    headers = tuple((header.name, header.text) for header in found.headers)
+    paths = tuple((header.name, header.path) for header in found.headers)
+    return Source(name, text, headers, digest(found.links), searched, paths)
 
 
 def find(name: str, folders: Sequence[Path]) -> Path | None:
@@ -58,31 +57,26 @@ def search_folders(operation: Operation) -> list[Path]:
     return [operation.folder, operation.folder.parent / "include", SHIPPED / "kernels/include"]
 
 
+def source_path(operation: Operation, implementation: Implementation) -> Path:
+    """The main file of an implementation whose source is not generated."""
+    assert isinstance(implementation.source, str)
+    folders = search_folders(operation)
+    if path := find(implementation.source, folders):
+        return path
+    present = [each.name for folder in folders for each in folder.glob("*.*")]
+    problem = unknown_name("source file", implementation.source, present)
+    raise InputError(f"{location(implementation.function)}: {problem}")
+
+
 def source_of(
     operation: Operation, implementation: Implementation, values: Mapping[str, Any]
 ) -> Source:
     """`values` are offered to a function that generates the source."""
-    folders = search_folders(operation)
+    folders, options = search_folders(operation), every_option(implementation)
     if callable(implementation.source):
-        return gather(implementation.name, call(implementation.source, values), folders)
+        return gather(implementation.name, call(implementation.source, values), folders, options)
     path = source_path(operation, implementation)
-    return _read_once(path, (path.parent, *folders))
-
-
-def source_path(operation: Operation, implementation: Implementation) -> Path:
-    folders, name = search_folders(operation), str(implementation.source)
-    path = find(name, folders)
-    if path is None:
-        present = [each.name for folder in folders for each in folder.glob("*.*")]
-        problem = unknown_name("source file", name, present)
-        raise InputError(f"{location(implementation.function)}: {problem}")
-    return path
-
-
-@cache
-def _read_once(path: Path, folders: tuple[Path, ...]) -> Source:
-    """A job compiles the text that its output is named for, whatever is edited meanwhile."""
-    return gather(path.name, read_text(path), folders)
+    return _read_once(path, (path.parent, *folders), options)
 
 
 def sample_source(operation: Operation, implementation: Implementation) -> Source | None:
@@ -98,3 +92,23 @@ def sample_source(operation: Operation, implementation: Implementation) -> Sourc
         raise
     except Exception:
         return None  # it becomes a row in the results
+
+
+def every_option(implementation: Implementation) -> tuple[str, ...]:
+    """Those of all configurations together: a tuning parameter may choose a header."""
+    macros = (
+        f"-D{name}={macro_text(value)}"
+        for name, values in implementation.tune.items()
+        for value in values
+    )
+    return (*implementation.flags, *macros)
+
+
+def macro_text(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+@cache
+def _read_once(path: Path, folders: tuple[Path, ...], options: tuple[str, ...]) -> Source:
+    """A job compiles the text that its output is named for, whatever is edited meanwhile."""
+    return gather(path.name, read_text(path), folders, options)

@@ -2,18 +2,27 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import platformdirs
+
 from kernelsweep.device import Device
+from kernelsweep.includes import Includes
 from kernelsweep.operation import Implementation, Language
 from kernelsweep.plan import Plan
-from kernelsweep.sources import Source
+from kernelsweep.sources import Source, every_option, macro_text
 
 LONGEST_MESSAGE = 4000
-SUFFIXES = {"c": ".c", "fortran": ".F90", "opencl": ".cl"}  # for generated source
+COMPILERS = {"c": ("CC", "gcc"), "fortran": ("FC", "gfortran")}  # the variable, and its default
+SEARCH_VARIABLES = {
+    **dict.fromkeys(("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), "-I"),
+    "LIBRARY_PATH": "-L",
+}
 
 
 @dataclass(frozen=True)
@@ -28,8 +37,11 @@ class Build:
     templates: tuple[str, ...] = ()  # kernel names that the compiler has to instantiate
 
     @property
-    def define_flags(self) -> list[str]:
-        return [f"-D{name}={value}" for name, value in self.defines]
+    def options(self) -> list[str]:
+        return [*(f"-D{name}={value}" for name, value in self.defines), *self.flags]
+
+    def includes(self) -> Includes:
+        return self.source.includes([*ambient_options(self.language), *self.options])
 
 
 class Parameter(NamedTuple):
@@ -39,7 +51,7 @@ class Parameter(NamedTuple):
     nbytes: int
 
 
-class Entry(NamedTuple):
+class EntryPoint(NamedTuple):
     symbol: str
     parameters: tuple[Parameter, ...]
 
@@ -49,7 +61,8 @@ class Program:
     language: Language | Literal["host"]
     path: Path  # of the binary, in the cache
     log: str = ""
-    entries: Mapping[str, Entry] = field(default_factory=dict)  # where the compiler tells
+    entries: Mapping[str, EntryPoint] = field(default_factory=dict)  # where the compiler tells
+    read: tuple[str, ...] = ()  # the files that the compiler says it read, other than our copies
 
 
 def build_for(
@@ -59,36 +72,54 @@ def build_for(
     plan: Plan,
     device: Device,
 ) -> Build:
+    defined = (f"-D{name}={macro_text(value)}" for name, value in plan.defines.items())
+    options = (*ambient_options(implementation.language), *every_option(implementation), *defined)
     # A parameter that the source never mentions only shapes the launch.
-    macros = {name: value for name, value in config.items() if name in source.words} | plan.defines
+    words = _words(source, options)
+    macros = {name: value for name, value in config.items() if name in words} | plan.defines
     names = {launch.kernel for launch in plan.launches}
     return Build(
         implementation.language,
         source,
-        tuple((name, _macro_text(value)) for name, value in sorted(macros.items())),
+        tuple((name, macro_text(value)) for name, value in sorted(macros.items())),
         implementation.flags,
         device.arch if device.kind == "gpu" else device.name,
         tuple(sorted(name for name in names if not name.isidentifier())),
     )
 
 
+@lru_cache(maxsize=256)
+def _words(source: Source, options: tuple[str, ...]) -> set[str]:
+    texts = [source.text, *(header.text for header in source.includes(options).headers)]
+    return set().union(*map(_words_in, texts))
+
+
+@lru_cache(maxsize=1024)
+def _words_in(text: str) -> set[str]:
+    return set(re.findall(r"[A-Za-z_]\w*", text))
+
+
+def compiler_command(language: str) -> list[str]:
+    variable, default = COMPILERS[language]
+    return shlex.split(os.environ.get(variable, "")) or [default]
+
+
+def ambient_options(language: str) -> list[str]:
+    """What the environment adds to a build, written as options."""
+    if language in ("cuda", "opencl"):
+        return ["-I."] if language == "opencl" else []  # its runtimes look in the current folder
+    searched = [
+        flag + folder
+        for variable, flag in SEARCH_VARIABLES.items()
+        for folder in os.environ.get(variable, "").split(os.pathsep)
+        if folder
+    ]
+    return [*(compiler_command(language)[1:] if language in COMPILERS else ()), *searched]
+
+
 def cache_folder() -> Path:
-    if chosen := os.environ.get("KERNELSWEEP_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelsweep"
-
-
-def lay_out(build: Build, root: Path) -> Path:
-    """Write the very text that the cache key covers; the originals may change meanwhile."""
-    source = build.source
-    depth = max((name.count("..") for name, _ in source.headers), default=0)
-    folder = root.joinpath("source", *["below"] * depth)
-    main = source.name if Path(source.name).suffix else source.name + SUFFIXES[build.language]
-    for name, text in (*source.headers, (main, source.text)):
-        if not Path(name).is_absolute():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
-    return folder / main
+    chosen = os.environ.get("KERNELSWEEP_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("kernelsweep")
 
 
 def demangled(symbol: str) -> str | None:
@@ -100,7 +131,3 @@ def demangled(symbol: str) -> str | None:
 def shorten(log: str) -> str:
     log = log.strip("\0 \n")
     return log if len(log) <= LONGEST_MESSAGE else log[:LONGEST_MESSAGE] + "\n[cut]"
-
-
-def _macro_text(value: object) -> str:
-    return str(int(value) if isinstance(value, bool) else value)

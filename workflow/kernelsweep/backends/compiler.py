@@ -1,17 +1,34 @@
 """Compile ahead on all allowed cores, through a cache that is keyed by content."""
 
 import importlib
+import json
 import os
-import pickle
+import re
+import tempfile
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 
-from kernelsweep.backends.build import Build, Program, cache_folder
-from kernelsweep.files import atomic, digest
+import xxhash
 
-CACHE_VERSION = 1
-# Each has `version(language)` and `compile_to(build, path)`.
+from kernelsweep.backends.build import (
+    Build,
+    EntryPoint,
+    Parameter,
+    Program,
+    ambient_options,
+    cache_folder,
+)
+from kernelsweep.files import atomic, digest
+from kernelsweep.includes import SYSTEM, values_of
+
+CACHE_VERSION = 1  # raise it when the same options give another binary, or the record changes
+LINKED = re.compile(r"@.+|[^-].*\.(o|a|so[.\d]*)")
+
+# Each has `version(language)`, `own_options(build)` and `compile_to(build, path)`.
 TOOLCHAINS = {
     "cuda": "nvrtc",
     "c": "gcc",
@@ -26,27 +43,71 @@ def toolchain(language: str) -> ModuleType:
 
 
 def compile_cached(build: Build) -> Program:
-    """Failures are not kept: their cause may lie outside the source."""
-    tools = toolchain(build.language)
-    key = digest(
-        replace(build, source=replace(build.source, text="", headers=())),
-        build.source.digest,
-        tools.version(build.language),
-        CACHE_VERSION,
-    )
-    binary = cache_folder() / key[:2] / f"{key}.bin"
-    record = binary.with_suffix(".pickle")
-    try:
-        program, nbytes = pickle.loads(record.read_bytes())
-        if binary.stat().st_size == nbytes:
-            return replace(program, path=binary)
-    except (FileNotFoundError, EOFError, pickle.UnpicklingError):
-        pass  # absent, or cut short by a power failure
-    with atomic(binary) as partial:
-        program = tools.compile_to(build, partial)
-    with atomic(record) as partial:
-        partial.write_bytes(pickle.dumps((program, binary.stat().st_size)))
+    """Failures are not kept: their cause may lie outside the source.
+
+    Hit, miss or failure, this opens each file outside the source that the program depends on, and
+    each place where a new one would take precedence. That is how a job learns of them.
+    """
+    key = _key(build)
+    record = cache_folder() / key[:2] / f"{key}.json"
+    if program := _restore(build, record):
+        return program
+    record.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=record.parent) as temporary:
+        program = toolchain(build.language).compile_to(build, Path(temporary, "program.bin"))
+        # Named by content, since a process that has loaded a path does not read it again.
+        checksum = _checksum(program.path)
+        binary = program.path.replace(record.with_suffix(f".{checksum}.bin"))
+    content = json.dumps([checksum, program.log, program.entries, _checksums(program.read)])
+    if _key(build) == key:  # or a file was edited while the compiler read it
+        with atomic(record) as partial:
+            partial.write_text(json.dumps([digest(content), content]))
     return replace(program, path=binary)
+
+
+def _key(build: Build) -> str:
+    tools, source, includes = toolchain(build.language), build.source, build.includes()
+    given = [*ambient_options(build.language), *build.options]
+    return digest(
+        (CACHE_VERSION, build.language, tools.version(build.language)),
+        (tools.own_options(build), given, build.arch, build.templates),
+        (source.name, source.text, includes.links),
+        [(header.name, header.text) for header in includes.headers],
+        _checksums(_linked_files(given)),
+    )
+
+
+def _restore(build: Build, record: Path) -> Program | None:
+    """None unless the record and its binary are whole, and what the compiler read is unchanged."""
+    with suppress(FileNotFoundError, ValueError):
+        seal, content = json.loads(record.read_bytes())
+        checksum, log, listed, read = json.loads(content)
+        binary = record.with_suffix(f".{checksum}.bin")
+        if (digest(content), _checksum(binary), _checksums(read)) == (seal, checksum, read):
+            entries = {
+                kernel: EntryPoint(symbol, tuple(Parameter(*each) for each in parameters))
+                for kernel, (symbol, parameters) in listed.items()
+            }
+            return Program(build.language, binary, log, entries, tuple(read))
+    return None
+
+
+def _linked_files(options: list[str]) -> list[str]:
+    """Object files, libraries and files of further options, wherever they may be."""
+    folders, libraries = values_of(options, "-L"), values_of(options, "-l")
+    names = [f"lib{library}.{suffix}" for library in libraries for suffix in ("so", "a")]
+    named = [word.removeprefix("@") for word in options if LINKED.fullmatch(word)]
+    return [*named, *(f"{folder}/{name}" for folder in folders for name in names)]
+
+
+def _checksums(files: Iterable[str]) -> dict[str, str | None]:
+    return {file: _checksum(Path(file)) for file in files if not SYSTEM.match(file)}
+
+
+def _checksum(path: Path) -> str | None:
+    with suppress(OSError):
+        return xxhash.xxh3_128_hexdigest(path.read_bytes())
+    return None
 
 
 class CompilePool:

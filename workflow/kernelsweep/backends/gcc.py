@@ -1,17 +1,21 @@
 """Compile C or Fortran into a shared library with the system's compiler."""
 
+import itertools
 import os
-import shlex
+import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.backends.build import Build, Program, lay_out, shorten
+from kernelsweep.backends.build import COMPILERS, Build, Program, compiler_command, shorten
+from kernelsweep.backends.snapshot import Snapshot
 from kernelsweep.errors import CompileError, MachineError, Unavailable
+from kernelsweep.includes import FILE_FLAGS, FOLDER_FLAGS, values_of
 from kernelsweep.machine import cpu_features
 
 
@@ -28,14 +32,15 @@ DIALECTS = {
     "nvfortran": Dialect("-fast -mp", "-Mpreprocess", "-acc=multicore"),
     "Cray Fortran": Dialect("-O3 -homp", "-eZ", "-hacc"),
 }
-COMPILERS = {"c": ("CC", "gcc"), "fortran": ("FC", "gfortran")}  # the variable, and its default
+SUFFIXES = {"c": ".c", "fortran": ".F90"}  # for generated source
+LISTS_WHAT_IT_READ = re.compile(r"^(cc|c\+\+) |\b(gcc|g\+\+|GNU Fortran|clang) ")  # by its banner
+PATH_FLAGS = (*FOLDER_FLAGS, *FILE_FLAGS, "-L", "@")
 LONGEST_COMPILE_SECONDS = 300
 MACHINE_FAULTS = ("No space left", "quota exceeded", "File too large", "signal terminated program")
 
 
 def _command(language: str) -> list[str]:
-    variable, default = COMPILERS[language]
-    command = shlex.split(os.environ.get(variable, "")) or [default]
+    command, (_, default) = compiler_command(language), COMPILERS[language]
     if not shutil.which(command[0]):
         raise Unavailable(
             f"no {language.title()} compiler named {command[0]}; "
@@ -56,29 +61,40 @@ def version(language: str) -> str:
     return " ".join([banner_of(*command), *command[1:], "for", cpu_features()])
 
 
-def _flags(build: Build, command: list[str]) -> list[str]:
+def own_options(build: Build) -> list[str]:
     """By what the compiler says that it is: Cray's `ftn` can stand for any of them."""
+    command = _command(build.language)
     banner = banner_of(*command)
     dialect = next((each for sign, each in DIALECTS.items() if sign in banner), GNU)
     openacc = build.language == "fortran" and "!$acc" in build.source.text.casefold()
     preprocess = dialect.preprocess if build.language == "fortran" else ""
-    return f"-fPIC -shared {dialect.usual} {preprocess} {dialect.openacc * openacc}".split()
+    ours = f"-fPIC -shared {dialect.usual} {preprocess} {dialect.openacc * openacc}".split()
+    return [*command, *ours]
 
 
 def compile_to(build: Build, path: Path) -> Program:
-    command = _command(build.language)
-    command += [*_flags(build, command), *build.define_flags]
-    return Program(build.language, path, run_compiler(build, command, build.flags, path))
+    return run_compiler(build, own_options(build), build.options, path)
 
 
-def run_compiler(build: Build, command: list[str], last: Sequence[str], path: Path) -> str:
-    """The compiler's warnings. `last` follows the source, as libraries must."""
+def run_compiler(build: Build, command: Sequence[str], last: Sequence[str], path: Path) -> Program:
+    """`last` follows the source, as libraries must."""
+    program = list(itertools.takewhile(lambda word: not word.startswith("-"), command))
+    name = build.source.name
+    name += "" if Path(name).suffix else SUFFIXES[build.language]
+    before, after = (_with_absolute_paths(words) for words in (command[len(program) :], last))
     with tempfile.TemporaryDirectory() as temporary:
-        main = lay_out(build, Path(temporary))
+        folders = Snapshot.of(build, name_lines=False).write(Path(temporary))
+        (folders[0] / name).write_text(build.source.text, encoding="utf-8")
+        # Our folders come before any that options name.
+        flags = ["-I", "-iquote"] if values_of(before + after, "-iquote") else ["-I"]
+        first = [f"{flag}{folder}" for flag in flags for folder in folders]
+        listing = Path(temporary, "read.d")
+        if LISTS_WHAT_IT_READ.search(banner_of(*program)):
+            first += ["-MMD", "-MF", str(listing)]
         try:
             done = subprocess.run(
-                [*command, "-I.", f"./{main.name}", *last, "-lm", "-o", str(path)],
-                cwd=main.parent,
+                [*program, *first, *before, f"./{name}", *after, "-lm", "-o", str(path)],
+                cwd=folders[0],
                 env={**os.environ, "LC_ALL": "C"},
                 capture_output=True,
                 text=True,
@@ -88,9 +104,33 @@ def run_compiler(build: Build, command: list[str], last: Sequence[str], path: Pa
             )
         except subprocess.TimeoutExpired as error:
             raise CompileError(f"still compiling after {error.timeout:g} s") from error
-    log = shorten(done.stderr)
+        read = _files_in(listing, temporary)
+    log = shorten(re.sub(rf"{re.escape(temporary)}/\d+/", "", done.stderr))
     if done.returncode < 0 or any(sign in log for sign in MACHINE_FAULTS):
         raise MachineError(f"the compiler could not work: {log or 'it was killed'}")
     if done.returncode:
+        for file in read:  # so that a job which fails here runs again when one is mended
+            with suppress(OSError):
+                Path(file).open("rb").close()
         raise CompileError(log)
-    return log
+    return Program(build.language, path, log, read=read)
+
+
+def _with_absolute_paths(words: Sequence[str]) -> list[str]:
+    """The compiler runs in a folder of its own, where Fortran can leave its modules."""
+    changed = []
+    for before, word in itertools.pairwise(["", *words]):
+        flag = next((flag for flag in PATH_FLAGS if word.startswith(flag)), "")
+        path = word.removeprefix(flag)
+        is_path = flag or before in PATH_FLAGS or re.fullmatch(r"[^-=]\S*\.\w+", word)
+        exists = path and is_path and Path(path).exists()
+        changed.append(flag + str(Path(path).absolute()) if exists else word)
+    return changed
+
+
+def _files_in(listing: Path, temporary: str) -> tuple[str, ...]:
+    """The prerequisites of a rule for Make, other than our copies."""
+    rule = os.fsdecode(listing.read_bytes()) if listing.exists() else ""
+    words = re.findall(r"(?:\\ |\S)+", rule.partition(": ")[2].replace("$$", "$"))
+    files = (re.sub(r"\\([ #])", r"\1", word) for word in words)
+    return tuple(file for file in files if file.startswith("/") and not file.startswith(temporary))

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from kernelsweep.backends import gcc
-from kernelsweep.backends.build import Build, Entry, Program, demangled
+from kernelsweep.backends.build import Build, EntryPoint, Program, demangled
 from kernelsweep.backends.native import NativePlan
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
 from kernelsweep.errors import LaunchError, Unavailable, unknown_name
@@ -33,14 +33,17 @@ def version(language: str) -> str:
     return ""  # each build names its own compiler, and has its version in `arch`
 
 
+def own_options(build: Build) -> list[str]:
+    return []
+
+
 def compile_to(build: Build, path: Path) -> Program:
-    compiler, *flags = build.flags
-    log = gcc.run_compiler(build, [compiler], flags, path)
+    program = gcc.run_compiler(build, build.flags[:1], build.flags[1:], path)
     listing = subprocess.run(
         ["nm", "--dynamic", "--defined-only", path], capture_output=True, text=True, check=False
     )
     symbols = re.findall(r" [TW] (\S+)", listing.stdout)
-    return Program("host", path, log, {symbol: Entry(symbol, ()) for symbol in symbols})
+    return replace(program, entries={symbol: EntryPoint(symbol, ()) for symbol in symbols})
 
 
 def bind(runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> Runnable:

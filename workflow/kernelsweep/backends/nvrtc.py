@@ -1,11 +1,13 @@
 """Compile CUDA with NVRTC. That needs neither a GPU nor a driver."""
 
 import re
+import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.backends.build import Build, Entry, Parameter, Program, demangled, shorten
+from kernelsweep.backends.build import Build, EntryPoint, Parameter, Program, demangled, shorten
+from kernelsweep.backends.snapshot import Snapshot, named
 from kernelsweep.errors import CompileError, Unavailable
 
 INSTALL_HINT = "install kernelsweep with the extra cuda12 or cuda13"
@@ -47,19 +49,26 @@ def preload() -> None:
     _include_flags()
 
 
+def own_options(build: Build) -> list[str]:
+    ours = [f"--gpu-architecture={build.arch}", "--std=c++17", "--ptxas-options=-v"]
+    return [*ours, "--generate-line-info", *_include_flags()]
+
+
 def compile_to(build: Build, path: Path) -> Program:
+    with tempfile.TemporaryDirectory() as temporary:
+        return _compile(build, Snapshot.of(build, name_lines=True).write(Path(temporary)), path)
+
+
+def _compile(build: Build, folders: list[Path], path: Path) -> Program:
     nvrtc, source = _library(), build.source
-    texts = [text.encode() for _, text in source.headers]
-    names = [name.encode() for name, _ in source.headers]
-    _, program = nvrtc.nvrtcCreateProgram(
-        source.text.encode(), source.name.encode(), len(texts), texts, names
-    )
+    # NVRTC looks for headers beside the name that it is given.
+    text, place = named(source.name, source.text).encode(), bytes(folders[0] / source.name)
+    _, program = nvrtc.nvrtcCreateProgram(text, place, 0, [], [])
     try:
         for name in build.templates:
             nvrtc.nvrtcAddNameExpression(program, name.encode())
-        options = [f"--gpu-architecture={build.arch}", "--std=c++17", "--ptxas-options=-v"]
-        options += ["--generate-line-info", *_include_flags(), *build.define_flags, *build.flags]
-        (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        words = [*(f"-I{folder}" for folder in folders), *own_options(build), *build.options]
+        (failed,) = nvrtc.nvrtcCompileProgram(program, len(words), [w.encode() for w in words])
         log = shorten(_fetch(program, "ProgramLog").decode(errors="replace"))
         if failed:
             raise (Unavailable if OVER_LIMIT.search(log) else CompileError)(log or failed.name)
@@ -79,7 +88,7 @@ def _fetch(program: Any, what: str) -> bytes:
     return bytes(content)
 
 
-def _entries(ptx: str) -> dict[str, Entry]:
+def _entries(ptx: str) -> dict[str, EntryPoint]:
     """Each kernel under its symbol and, if that is a mangled C++ name, under its own name too."""
     entries = {}
     for symbol, declaration in ENTRY.findall(ptx):
@@ -89,7 +98,7 @@ def _entries(ptx: str) -> dict[str, Entry]:
             else Parameter(KINDS.get(kind, "integer"), int(bits) // 8)
             for kind, bits, count in PARAMETER.findall(declaration)
         )
-        entries[symbol] = Entry(symbol, parameters)
+        entries[symbol] = EntryPoint(symbol, parameters)
         if name := demangled(symbol):
             entries[name] = entries[symbol]
     return entries

@@ -4,8 +4,8 @@ Only an OpenCL runtime can compile for its device. So compiling ahead merely sto
 the worker compiles it, through the runtime's own cache.
 """
 
+import json
 import os
-import pickle
 import tempfile
 import warnings
 from functools import cache, lru_cache
@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.backends import pocl
-from kernelsweep.backends.build import Build, Program, lay_out, shorten
+from kernelsweep.backends.build import Build, Program, shorten
 from kernelsweep.backends.nvrtc import OVER_LIMIT
+from kernelsweep.backends.snapshot import Snapshot, named
 from kernelsweep.device import Device
 from kernelsweep.errors import CompileError, Unavailable
+from kernelsweep.files import digest, read_json
 from kernelsweep.machine import package_versions
 
 VENDORS = Path("/etc/OpenCL/vendors")
@@ -36,8 +38,16 @@ def version(language: str = "opencl") -> str:
     return ", ".join([*(f"{name} {number}" for name, number in packages.items()), *drivers])
 
 
+def own_options(build: Build) -> list[str]:
+    return ["-cl-kernel-arg-info"]
+
+
 def compile_to(build: Build, path: Path) -> Program:
-    path.write_bytes(pickle.dumps(build))
+    # NVIDIA's cache does not look into headers, so their digest goes into the text.
+    headers = digest([header.text for header in build.includes().headers])
+    text = f"// {headers}\n{named(build.source.name, build.source.text)}"
+    options = [*own_options(build), *build.options]
+    path.write_text(json.dumps([text, options, Snapshot.of(build, name_lines=True)]))
     return Program("opencl", path)
 
 
@@ -67,17 +77,14 @@ def open_queue(device: Device) -> Any:
 def build_program(queue: Any, path: Path) -> Any:
     import pyopencl as cl
 
-    build: Build = pickle.loads(path.read_bytes())
-    source = build.source
-    # NVIDIA's cache does not look into headers, so the digest goes into the text.
-    text = f'// {source.digest}\n#line 1 "{source.name}"\n{source.text}'
+    text, given, (files, folders) = read_json(path)
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        options = ["-cl-kernel-arg-info", *build.define_flags, *build.flags]
-        if source.headers:
-            options += ["-I", str(lay_out(build, Path(temporary)).parent)]
+        # Without headers the options stay the same from run to run, so the runtime's cache hits.
+        links = Snapshot(files, folders).write(Path(temporary)) if files else []
+        searched = [word for link in links for word in ("-I", str(link))]
         try:
-            return cl.Program(queue.context, text).build(options, cache_dir=NO_CACHE)
+            return cl.Program(queue.context, text).build([*searched, *given], cache_dir=NO_CACHE)
         except cl.Error as error:
             log = shorten(str(error).partition("(source saved as")[0])
             if "unknown target CPU" in log:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernelsweep.backends.build import Entry, Parameter, Program
+from kernelsweep.backends.build import EntryPoint, Parameter, Program
 from kernelsweep.errors import LaunchError, unknown_name
 from kernelsweep.plan import Argument, Launch, TensorMap
 
@@ -10,7 +10,7 @@ ADDRESS = Parameter("integer", 8)
 TENSOR_MAP = Parameter("bytes", 128)
 
 
-def entry_for(program: Program, launch: Launch) -> Entry:
+def entry_for(program: Program, launch: Launch) -> EntryPoint:
     entry = program.entries.get(launch.kernel)
     if entry is None:
         names = [name for name in program.entries if not name.startswith("_Z")]

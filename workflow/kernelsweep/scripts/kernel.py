@@ -15,12 +15,13 @@ from kernelsweep.backends.host_code import HostCall
 from kernelsweep.device import Device
 from kernelsweep.errors import InputError, unknown_name
 from kernelsweep.files import atomic, digest, file_digest, read_text
+from kernelsweep.includes import INCLUDE
 from kernelsweep.plan import Argument, Constant, Plan
 from kernelsweep.records import Config
 from kernelsweep.scripts import compilers
 from kernelsweep.scripts.arguments import Operands
 from kernelsweep.scripts.stock import util
-from kernelsweep.sources import INCLUDE, Source, find, gather
+from kernelsweep.sources import Source, find, gather
 
 LANGUAGES: dict[str, Any] = {
     **dict.fromkeys(("CUDA", "CUPY", "NVCUDA", "PYCUDA"), "cuda"),
