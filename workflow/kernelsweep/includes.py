@@ -16,8 +16,10 @@ INCLUDE = re.compile(
     r"""(?:^[ \t]*#?[ \t]*include(?:_next)?|__has_include\s*\()\s*["<']([^">'\n]+)[">']""",
     re.MULTILINE | re.IGNORECASE,
 )
-COMPUTED_INCLUDE = re.compile(r"""^[ \t]*#[ \t]*include\b[ \t]*[^\s"<]""", re.MULTILINE)
-DIRECTIVE = re.compile(r"#[ \t]*(?:define|include)\b((?:\\\n|.)*)")
+COMPUTED_INCLUDE = re.compile(
+    r'^[ \t]*#[ \t]*include\b[ \t]*(?=[^\s"<])((?:\\\n|.)*)', re.MULTILINE
+)
+DEFINE = re.compile(r"#[ \t]*define\b((?:\\\n|.)*)")
 FILE_NAME = re.compile(r"[\w./+-]+\.[A-Za-z]\w*")
 WORD = re.compile(r"[A-Za-z0-9]+")
 SYSTEM = re.compile(r"/usr/(include|lib\w*|local/cuda[^/]*)(/|$)")
@@ -43,6 +45,12 @@ def values_of(options: Sequence[str], *flags: str) -> list[str]:
     ]
 
 
+class Folder(NamedTuple):
+    path: Path
+    own: bool
+    prefix: str = ""  # of the names of its headers
+
+
 class Includes:
     """`folders` are searched in order, and the source lies in the first. `known` has texts that
     take the place of files. Every other place is opened, whether or not a file is there."""
@@ -57,78 +65,84 @@ class Includes:
     ) -> None:
         self.links: list[tuple[str, str]] = []  # each file with each header that it includes
         self.folders = list(folders)  # those in which a compiler has to look
-        self._own_folders = folders
         self._known = {os.path.normpath(path): text for path, text in known}
-        named = (Path(each).absolute() for each in values_of(options, *FOLDER_FLAGS))
-        self._other_folders = [f for f in named if f not in folders and not SYSTEM.match(str(f))]
+        self._own = [Folder(path, own=True) for path in folders]
+        self._others = [
+            Folder(path, own=False)
+            for path in (Path(each).absolute() for each in values_of(options, *FOLDER_FLAGS))
+            if path not in folders and not SYSTEM.match(str(path))
+        ]
         self._found: dict[tuple[str, bool], Header | None] = {}
-        self._files = [main := Header(name, text, folders[0] / name, own=True)]
+        self._files, self._names = [Header(name, text, folders[0] / name, own=True)], {name}
         further = filter(FURTHER_SOURCE.fullmatch, options)
         for forced in map(Path, [*values_of(options, *FILE_FLAGS), *further]):
-            self._include(str(forced.absolute() if forced.exists() else forced), main)
-        followed = 0
-        while followed < len(self._files):
-            file = self._files[followed]
-            for included, is_quoted in _includes_in(file.text)[0]:
-                self._include(included, file, is_quoted)
-            followed += 1
-            if followed == len(self._files):
+            self._include(str(forced.absolute() if forced.exists() else forced), self._own[0])
+        for file in self._files:  # it grows meanwhile
+            beside = _folder_of(file)
+            for included, is_quoted in _directives(file.text).includes:
+                found = self._include(included, beside, is_quoted)
+                self.links += [(file.name, header.name) for header in found]
+            if file is self._files[-1]:
                 self._follow_computed(values_of(options, "-D", "--define-macro"))
         self.headers = self._files[1:]
 
+    def _include(self, name: str, beside: Folder, is_quoted: bool = True) -> list[Header]:
+        nearest = self._read(beside, name)
+        if nearest and nearest.own and not is_quoted and beside.path not in self.folders:
+            self.folders.append(beside.path)  # compilers look beside only for `#include "..."`
+        for folder in self._own:
+            nearest = nearest or self._read(folder, name)
+        # Options differ in the order of their folders, so a match in any of those counts.
+        found = [nearest, *(self._read(folder, name) for folder in self._others)]
+        return [header for header in found if header]
+
     def _follow_computed(self, defines: list[str]) -> None:
         """`#include NAME` can name any file that the words of the macros spell."""
-        if not (computing := [file for file in self._files if _includes_in(file.text)[1]]):
+        computing = [file for file in self._files if _directives(file.text).computes]
+        if not computing:
             return
-        directives = (each for file in self._files for each in DIRECTIVE.findall(file.text))
-        macros = " ".join([*defines, *directives])
-        words = set(WORD.findall(macros))
-        for file in computing:
-            folders = dict.fromkeys([file.path.parent, *self._own_folders, *self._other_folders])
-            spelt = sorted(name for folder in folders for name in _spelt_files(folder, words))
-            for name in (*FILE_NAME.findall(macros), *spelt):
-                self._include(name, file)
+        macros = " ".join([*defines, *(_directives(file.text).macros for file in self._files)])
+        words, names = set(WORD.findall(macros)), sorted(set(FILE_NAME.findall(macros)))
+        for folder in dict.fromkeys([*map(_folder_of, computing), *self._own, *self._others]):
+            for name in (*names, *sorted(_spelt_files(folder.path, words))):
+                self._read(folder, name)
 
-    def _include(self, name: str, file: Header, is_quoted: bool = True) -> None:
-        if Path(name).is_absolute():
-            found = [self._read(Path(name), Path(name).name, own=False)]
-        else:
-            # Options differ in the order of their folders, so a match in any of those counts.
-            others = [self._read(folder / name, name, own=False) for folder in self._other_folders]
-            found = [self._nearest(name, file, is_quoted), *others]
-        self.links += [(file.name, header.name) for header in found if header]
-
-    def _nearest(self, name: str, file: Header, is_quoted: bool) -> Header | None:
-        beside = file.path.parent
-        if header := self._read(beside / name, str(Path(file.name).parent / name), file.own):
-            if file.own and not is_quoted and beside not in self.folders:
-                self.folders.append(beside)  # compilers look beside only for `#include "..."`
-            return header
-        found = (self._read(folder / name, name, own=True) for folder in self._own_folders)
-        return next(filter(None, found), None)
-
-    def _read(self, path: Path, name: str, own: bool) -> Header | None:
-        key = place, _ = os.path.normpath(path), own
+    def _read(self, folder: Folder, name: str) -> Header | None:
+        if name.startswith("/"):
+            folder, name = Folder(Path(name).parent, own=False), Path(name).name
+        key = place, own = os.path.normpath(f"{folder.path}/{name}"), folder.own
         if key not in self._found:
-            self._found[key] = None
+            self._found[key], path = None, folder.path / name
             with suppress(OSError):
                 text = self._known[place] if own and place in self._known else read_text(path)
-                self._found[key] = header = Header(self._unused(name), text, path, own)
+                header = Header(self._new_name(Path(folder.prefix, name)), text, path, own)
+                self._found[key] = header
                 self._files.append(header)
         return self._found[key]
 
-    def _unused(self, name: str) -> str:
-        taken, path = {file.name for file in self._files}, Path(os.path.normpath(name))
-        numbered = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
-        names = map(str, itertools.chain([path], numbered))
-        return next(each for each in names if each not in taken)
+    def _new_name(self, wanted: Path) -> str:
+        name, numbers = os.path.normpath(wanted), itertools.count(2)
+        while name in self._names:
+            name = os.path.normpath(wanted.with_stem(f"{wanted.stem} ({next(numbers)})"))
+        self._names.add(name)
+        return name
 
 
-@lru_cache(maxsize=1024)  # each configuration of a sweep asks about the same texts
-def _includes_in(text: str) -> tuple[list[tuple[str, bool]], bool]:
-    """The names, each with whether it is `#include "quoted"`; and whether another is computed."""
-    named = [(each[1], "#" in each[0] and '"' in each[0]) for each in INCLUDE.finditer(text)]
-    return named, bool(COMPUTED_INCLUDE.search(text))
+def _folder_of(file: Header) -> Folder:
+    return Folder(file.path.parent, file.own, file.name.rpartition("/")[0])
+
+
+class Directives(NamedTuple):
+    includes: list[tuple[str, bool]]  # each name, and whether it is `#include "quoted"`
+    computes: bool  # whether there is an `#include NAME`
+    macros: str  # the text from which that could be made
+
+
+@lru_cache(maxsize=4096)  # each configuration of a sweep asks about the same texts
+def _directives(text: str) -> Directives:
+    includes = [(each[1], "#" in each[0] and '"' in each[0]) for each in INCLUDE.finditer(text)]
+    computed = COMPUTED_INCLUDE.findall(text)
+    return Directives(includes, bool(computed), " ".join(computed + DEFINE.findall(text)))
 
 
 def _spelt_files(folder: Path, words: set[str]) -> Iterator[str]:

@@ -94,7 +94,7 @@ def _words(source: Source, options: tuple[str, ...]) -> set[str]:
     return set().union(*map(_words_in, texts))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _words_in(text: str) -> set[str]:
     return set(re.findall(r"[A-Za-z_]\w*", text))
 

@@ -28,10 +28,10 @@ class Snapshot(NamedTuple):
     def write(self, root: Path) -> list[Path]:
         """The folders to search, as numbered links: OpenCL would split a path at its spaces."""
 
-        def copy_of(path: str | Path) -> Path:
+        def copy_of(path: str) -> Path:
             return root / "copies" / os.path.normpath(path).lstrip("/")
 
-        parents = (parent for path in self.files for parent in Path(path).parents)
+        parents = (str(parent) for path in self.files for parent in Path(path).parents)
         for folder in {*self.folders, *parents}:
             copy_of(folder).mkdir(parents=True, exist_ok=True)
         for path, text in self.files.items():
