@@ -181,7 +181,12 @@ def test_fortran_s_own_include_counts():
 
 @pytest.mark.parametrize(
     ("variable", "setting", "is_named"),
-    [("CPATH", "{}", True), ("CC", "gcc -I '{}'", True), ("CC", "gcc '-Wp,-I{}'", False)],
+    [
+        ("CPATH", "{}", True),
+        ("CC", "nice -n 1 gcc -isystem '{}'", True),
+        ("CC", "gcc -I '{}'", True),
+        ("CC", "gcc '-Wp,-I{}'", False),
+    ],
 )
 def test_headers_that_the_environment_brings_are_opened_on_every_compile(
     monkeypatch, root, opened, variable, setting, is_named

@@ -63,25 +63,25 @@ def version(language: str) -> str:
 
 def own_options(build: Build) -> list[str]:
     """By what the compiler says that it is: Cray's `ftn` can stand for any of them."""
-    command = _command(build.language)
-    banner = banner_of(*command)
+    banner = banner_of(*_command(build.language))
     dialect = next((each for sign, each in DIALECTS.items() if sign in banner), GNU)
     openacc = build.language == "fortran" and "!$acc" in build.source.text.casefold()
     preprocess = dialect.preprocess if build.language == "fortran" else ""
-    ours = f"-fPIC -shared {dialect.usual} {preprocess} {dialect.openacc * openacc}".split()
-    return [*command, *ours]
+    return f"-fPIC -shared {dialect.usual} {preprocess} {dialect.openacc * openacc}".split()
 
 
 def compile_to(build: Build, path: Path) -> Program:
-    return run_compiler(build, own_options(build), build.options, path)
+    return run_compiler(
+        build, _command(build.language), [*own_options(build), *build.options], path
+    )
 
 
 def run_compiler(build: Build, command: Sequence[str], last: Sequence[str], path: Path) -> Program:
     """`last` follows the source, as libraries must."""
-    program = list(itertools.takewhile(lambda word: not word.startswith("-"), command))
+    program = list(itertools.takewhile(lambda word: not word.startswith(FOLDER_FLAGS), command))
     name = build.source.name
     name += "" if Path(name).suffix else SUFFIXES[build.language]
-    before, after = (_with_absolute_paths(words) for words in (command[len(program) :], last))
+    before, after = map(_with_absolute_paths, (command[len(program) :], last))
     with tempfile.TemporaryDirectory() as temporary:
         folders = Snapshot.of(build, name_lines=False).write(Path(temporary))
         (folders[0] / name).write_text(build.source.text, encoding="utf-8")
@@ -89,11 +89,20 @@ def run_compiler(build: Build, command: Sequence[str], last: Sequence[str], path
         flags = ["-I", "-iquote"] if values_of(before + after, "-iquote") else ["-I"]
         first = [f"{flag}{folder}" for flag in flags for folder in folders]
         listing = Path(temporary, "read.d")
-        if LISTS_WHAT_IT_READ.search(banner_of(*program)):
+        if LISTS_WHAT_IT_READ.search(banner_of(*command)):
             first += ["-MMD", "-MF", str(listing)]
         try:
             done = subprocess.run(
-                [*program, *first, *before, f"./{name}", *after, "-lm", "-o", str(path)],
+                [
+                    *_with_absolute_paths(program),
+                    *first,
+                    *before,
+                    f"./{name}",
+                    *after,
+                    "-lm",
+                    "-o",
+                    str(path),
+                ],
                 cwd=folders[0],
                 env={**os.environ, "LC_ALL": "C"},
                 capture_output=True,
