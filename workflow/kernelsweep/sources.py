@@ -85,9 +85,8 @@ def sample_source(operation: Operation, implementation: Implementation) -> Sourc
         return source_of(operation, implementation, {})
     values = {**operation.cases("default", "gpu")[0].dimensions, "device": COMPILE_TARGETS[-1]}
     try:
-        return source_of(
-            operation, implementation, values | (default_config(implementation, values) or {})
-        )
+        config = default_config(implementation, values)
+        return None if config is None else source_of(operation, implementation, values | config)
     except InputError:
         raise
     except Exception:
