@@ -1,7 +1,7 @@
 """Half-precision convolution with stride u and zero padding d, as an implicit matrix product.
 
 y[n, p, q, k] = act(s Σ x[n, pu - d + r, qu - d + t, c] w[k, r, t, c]) over r, t and c. All three
-are float16 and the sums float32. The kernels are timed with ReLU and cuDNN without it.
+are float16 and the accumulators float32. The kernels are timed with ReLU and cuDNN without it.
 """
 
 from types import ModuleType
@@ -11,7 +11,10 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
-from ..families import convolution, ladder, products
+from ..gemm import convolution, mma, numerics, wgmma
+from ..gemm.pack import packed
+from ..gemm.problem import Operand, Product
+from ..gemm.tensor import one_plane, round_up, struct
 
 op = convolution.operation("relu")
 
@@ -19,8 +22,8 @@ op = convolution.operation("relu")
 @op.inputs
 def inputs(rng: Generator, xp: ModuleType, factor: float, **dimensions: Any) -> Arrays:
     shape = convolution.shape_of(dimensions)
-    x, w = ladder.uniform_halves(rng, xp, *shape.x), ladder.uniform_halves(rng, xp, *shape.w)
-    return dict(x=x, w=w, **ladder.scale_input(factor))
+    x, w = numerics.uniform_halves(rng, xp, *shape.x), numerics.uniform_halves(rng, xp, *shape.w)
+    return dict(x=x, w=w, **numerics.scale_input(factor))
 
 
 @op.reference(y=np.float16)
@@ -31,23 +34,23 @@ def reference(
     y = xp.zeros((shape.windows, shape.filters))
     for row, column, pixels in convolution.tap_views(convolution.pad(xp, x, shape), shape):
         y += convolution.rows_of(pixels) @ w[:, row, column].T
-    return dict(y=ladder.activate(xp, scale * y, activation).reshape(shape.y))
+    return dict(y=numerics.activate(xp, scale * y, activation).reshape(shape.y))
 
 
 def describe(
     plan: Plan, x: Buffer, w: Buffer, y: Buffer, scale: Buffer, load_width: int, **values: Any
-) -> products.Product:
+) -> Product:
     shape = convolution.shape_of(values)
-    span = products.round_up(shape.channels, load_width)
-    x = products.packed(plan, x)
+    span = round_up(shape.channels, load_width)
+    x = packed(plan, x)
     windows, fields = convolution.windows_over_x(x, shape, span, True)
     pointwise = (shape.taps, shape.stride, shape.padding) == (1, 1, 0)
-    return products.Product(
+    return Product(
         problem="Pointwise" if pointwise else "Forward",
-        fields=np.void(1) if pointwise else products.struct(*fields),
-        a=products.Operand(products.one_plane(x), along_k=True) if pointwise else windows,
-        b=products.Operand(convolution.by_tap(products.packed(plan, w)), along_k=True),
-        out=products.one_plane(y),
+        fields=np.void(1) if pointwise else struct(*fields),
+        a=Operand(one_plane(x), along_k=True) if pointwise else windows,
+        b=Operand(convolution.by_tap(packed(plan, w)), along_k=True),
+        out=one_plane(y),
         m=shape.windows,
         n=shape.filters,
         k=shape.taps * span,
@@ -56,12 +59,12 @@ def describe(
     )
 
 
-ladder.add_mma(op, "gemm/convolution_mma.cu", describe)
-ladder.add_wgmma(op, "gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
+mma.declare(op, "../gemm/convolution_mma.cu", describe)
+wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
 
 
 def apply_activation(xp: ModuleType, y: Array, activation: str) -> None:
-    y[...] = ladder.activate(xp, y, activation)
+    y[...] = numerics.activate(xp, y, activation)
 
 
 @op.baseline(on="gpu", finish=apply_activation)

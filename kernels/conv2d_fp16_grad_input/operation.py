@@ -2,7 +2,7 @@
 
 dx[n, pu - d + r, qu - d + t, c] = s Σ g'[n, p, q, k] w[k, r, t, c] over all p, q, r, t and k that
 name that pixel. g is the gradient of y. Behind ReLU, g' is g where y > 0 and zero elsewhere;
-otherwise it is g, as in the timed sizes. All are float16 and the sums float32.
+otherwise it is g, as in the timed sizes. All are float16 and the accumulators float32.
 """
 
 from types import ModuleType
@@ -12,7 +12,10 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
-from ..families import convolution, ladder, products
+from ..gemm import convolution, mma, numerics, wgmma
+from ..gemm.pack import packed
+from ..gemm.problem import Operand, Product
+from ..gemm.tensor import divisor, one_plane, round_up, struct
 
 op = convolution.operation("identity")
 
@@ -22,9 +25,9 @@ def inputs(
     rng: Generator, xp: ModuleType, activation: str, factor: float, **dimensions: Any
 ) -> Arrays:
     shape = convolution.shape_of(dimensions)
-    gradient = ladder.gradient_inputs(rng, xp, shape.y, np.float16, activation)
+    gradient = numerics.gradient_inputs(rng, xp, shape.y, np.float16, activation)
     return dict(
-        w=ladder.uniform_halves(rng, xp, *shape.w), **gradient, **ladder.scale_input(factor)
+        w=numerics.uniform_halves(rng, xp, *shape.w), **gradient, **numerics.scale_input(factor)
     )
 
 
@@ -33,7 +36,7 @@ def reference(
     xp: ModuleType, g: Array, w: Array, scale: Array, result: Array = None, **dimensions: Any
 ) -> Arrays:
     shape = convolution.shape_of(dimensions)
-    g = convolution.rows_of(ladder.masked(xp, g, result))
+    g = convolution.rows_of(numerics.masked(xp, g, result))
     padded = convolution.pad(xp, xp.zeros(shape.x), shape)
     for row, column, pixels in convolution.tap_views(padded, shape):
         pixels += (g @ w[:, row, column]).reshape(pixels.shape)
@@ -50,27 +53,27 @@ def describe(
     tile_n: int,
     result: Buffer | None = None,
     **values: Any,
-) -> products.Product:
+) -> Product:
     """One product for each phase of the stride, side by side: see `InputGradient`."""
     shape = convolution.shape_of(values)
     stride = shape.stride
     down, across = (ceil_div(side, stride) for side in shape.image)
     first_y, first_x = (ceil_div(shape.padding - taps + 1, stride) for taps in shape.window)
     last = first_y + down - shape.y[1], first_x + across - shape.y[2]
-    tap_span = products.round_up(shape.filters, load_width)
-    phase_span = products.round_up(shape.channels, tile_n)
-    fields = products.struct(
+    tap_span = round_up(shape.filters, load_width)
+    phase_span = round_up(shape.channels, tile_n)
+    fields = struct(
         *convolution.window_fields(shape, (down, across), tap_span, 1, (first_y, first_x)),
-        *products.divisor(phase_span),
-        *products.divisor(stride),
+        *divisor(phase_span),
+        *divisor(stride),
         *(shape.padding, *shape.image),
     )
-    return products.Product(
+    return Product(
         problem="InputGradient",
         fields=fields,
-        a=products.Operand(products.packed(plan, g, result), True, ((first_y, first_x), last)),
-        b=products.Operand(convolution.by_tap(products.packed(plan, w)), along_k=False),
-        out=products.one_plane(dx),
+        a=Operand(packed(plan, g, result), True, ((first_y, first_x), last)),
+        b=Operand(convolution.by_tap(packed(plan, w)), along_k=False),
+        out=one_plane(dx),
         m=shape.batch * down * across,
         n=stride**2 * phase_span,
         k=shape.taps * tap_span,
@@ -79,12 +82,12 @@ def describe(
     )
 
 
-ladder.add_mma(op, "gemm/convolution_mma.cu", describe)
-ladder.add_wgmma(op, "gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
+mma.declare(op, "../gemm/convolution_mma.cu", describe)
+wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
 
 
 @op.baseline(on="gpu")
 def cudnn(torch: ModuleType, g: Array, w: Array, dx: Array, **values: Any) -> Array:
     """cuDNN through PyTorch, channels last, in benchmark mode."""
-    ladder.require_bare(values["activation"])
+    numerics.require_bare(values["activation"])
     return convolution.cudnn_gradient(torch, g, dx, w, 0, values)

@@ -13,11 +13,14 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
-from ..families import convolution, ladder, products
+from ..gemm import convolution, mma, numerics, wgmma
+from ..gemm.pack import packed
+from ..gemm.problem import Operand, Product
+from ..gemm.tensor import one_plane, round_up, struct
 
 op = convolution.operation(
     "identity",
-    limit=lambda **dimensions: ladder.sum_limit(convolution.shape_of(dimensions).windows),
+    tolerance=lambda **dimensions: numerics.tolerance(convolution.shape_of(dimensions).windows),
 )
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 256],
@@ -40,10 +43,10 @@ def inputs(
     # As large as a new gradient, so that a kernel which overwrites it cannot pass.
     earlier = rng.standard_normal(shape.w, np.float32) * np.float32(shape.windows**0.5 / 3)
     return dict(
-        x=ladder.uniform_halves(rng, xp, *shape.x),
+        x=numerics.uniform_halves(rng, xp, *shape.x),
         dw=earlier,
-        **ladder.gradient_inputs(rng, xp, shape.y, np.float16, activation),
-        **ladder.scale_input(factor),
+        **numerics.gradient_inputs(rng, xp, shape.y, np.float16, activation),
+        **numerics.scale_input(factor),
     )
 
 
@@ -58,7 +61,7 @@ def reference(
     **dimensions: Any,
 ) -> Arrays:
     shape = convolution.shape_of(dimensions)
-    g = convolution.rows_of(ladder.masked(xp, g, result))
+    g = convolution.rows_of(numerics.masked(xp, g, result))
     for row, column, pixels in convolution.tap_views(convolution.pad(xp, x, shape), shape):
         dw[:, row, column] += scale * (g.T @ convolution.rows_of(pixels))
     return dict(dw=dw)
@@ -73,14 +76,14 @@ def describe(
     load_width: int,
     result: Buffer | None = None,
     **values: Any,
-) -> products.Product:
+) -> Product:
     shape = convolution.shape_of(values)
-    span = products.round_up(shape.channels, load_width)
-    windows, fields = convolution.windows_over_x(products.packed(plan, x), shape, span, False)
-    return products.Product(
+    span = round_up(shape.channels, load_width)
+    windows, fields = convolution.windows_over_x(packed(plan, x), shape, span, False)
+    return Product(
         problem="WeightGradient",
-        fields=products.struct(*fields),
-        a=products.Operand(products.one_plane(products.packed(plan, g, result)), along_k=False),
+        fields=struct(*fields),
+        a=Operand(one_plane(packed(plan, g, result)), along_k=False),
         b=windows,
         out=convolution.by_tap(dw),
         m=shape.filters,
@@ -91,15 +94,15 @@ def describe(
     )
 
 
-ladder.add_mma(op, "gemm/convolution_mma.cu", describe)
-ladder.add_wgmma(op, "gemm/convolution_wgmma.cu", describe, WGMMA_SPACE)
+mma.declare(op, "../gemm/convolution_mma.cu", describe)
+wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, WGMMA_SPACE)
 
 
 # PyTorch rounds the gradient, and cuDNN perhaps its partial sums, to float16.
 @op.baseline(on="gpu", limit=5e-3)
 def cudnn(torch: ModuleType, g: Array, x: Array, dw: Array, **values: Any) -> Callable[[], None]:
     """cuDNN through PyTorch, channels last, in benchmark mode; then the addition."""
-    ladder.require_bare(values["activation"])
+    numerics.require_bare(values["activation"])
     weights = torch.empty_like(dw, dtype=torch.float16)
 
     def accumulate() -> None:

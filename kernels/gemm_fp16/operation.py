@@ -1,4 +1,4 @@
-"""The half-precision matrix product with float32 sums: C = act(s A B).
+"""The half-precision matrix product with float32 accumulation: C = act(s A B).
 
 A is m by k and B is k by n, both float16. C is float32, s is a number in device memory, and act is
 ReLU or the identity. The kernels are timed with ReLU and cuBLAS without it.
@@ -11,33 +11,36 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
-from ..families import cublas, gemm, ladder, products
+from ..families import cublas
+from ..gemm import matrix, numerics
+from ..gemm.pack import packed
+from ..gemm.problem import Product
 
-op = gemm.operation("relu", limit=lambda k: ladder.sum_limit(k))
+op = matrix.operation("relu", tolerance=lambda k: numerics.tolerance(k))
 
 
 @op.inputs
 def inputs(rng: Generator, xp: ModuleType, m: int, n: int, k: int, factor: float) -> Arrays:
-    a, b = ladder.uniform_halves(rng, xp, m, k), ladder.uniform_halves(rng, xp, k, n)
-    return dict(a=a, b=b, **ladder.scale_input(factor))
+    a, b = numerics.uniform_halves(rng, xp, m, k), numerics.uniform_halves(rng, xp, k, n)
+    return dict(a=a, b=b, **numerics.scale_input(factor))
 
 
 @op.reference(c=np.float32)
 def reference(xp: ModuleType, a: Array, b: Array, scale: Array, activation: str) -> Arrays:
-    return dict(c=ladder.activate(xp, scale * (a @ b), activation))
+    return dict(c=numerics.activate(xp, scale * (a @ b), activation))
 
 
 def describe(
     plan: Plan, a: Buffer, b: Buffer, c: Buffer, scale: Buffer, activation: str, **_: Any
-) -> products.Product:
-    a, b = products.packed(plan, a), products.packed(plan, b)
-    return gemm.product(c, a, b, scale, relu=activation == "relu")
+) -> Product:
+    a, b = packed(plan, a), packed(plan, b)
+    return matrix.product(c, a, b, scale, relu=activation == "relu")
 
 
-gemm.add_ladder(op, describe)
+matrix.declare_implementations(op, describe)  # ../gemm/README.md is the map of the kernels
 
 
-@op.baseline(on="gpu", finish=gemm.apply_activation)
+@op.baseline(on="gpu", finish=matrix.apply_activation)
 def cublas_gemm(a: Array, b: Array, c: Array, factor: float) -> None:
     """`cublasGemmEx` with the same types and layout, without the activation."""
     cublas.gemm(c, a, b, alpha=factor)

@@ -11,22 +11,26 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
-from ..families import cublas, gemm, ladder, products
+from ..families import cublas
+from ..gemm import matrix, numerics
+from ..gemm.pack import packed
+from ..gemm.problem import Product
 
-op = gemm.operation("identity", limit=lambda n: ladder.sum_limit(n))
+op = matrix.operation("identity", tolerance=lambda n: numerics.tolerance(n))
 
 
 @op.inputs
 def inputs(
     rng: Generator, xp: ModuleType, m: int, n: int, k: int, activation: str, factor: float
 ) -> Arrays:
-    gradient = ladder.gradient_inputs(rng, xp, (m, n), np.float32, activation)
-    return dict(b=ladder.uniform_halves(rng, xp, k, n), **gradient, **ladder.scale_input(factor))
+    gradient = numerics.gradient_inputs(rng, xp, (m, n), np.float32, activation)
+    b = numerics.uniform_halves(rng, xp, k, n)
+    return dict(b=b, **gradient, **numerics.scale_input(factor))
 
 
 @op.reference(da=np.float32)
 def reference(xp: ModuleType, g: Array, b: Array, scale: Array, result: Array = None) -> Arrays:
-    g = ladder.masked(xp, g, result)
+    g = numerics.masked(xp, g, result)
     return dict(da=scale * (g @ b.T))
 
 
@@ -38,16 +42,16 @@ def describe(
     scale: Buffer,
     result: Buffer | None = None,
     **_: Any,
-) -> products.Product:
-    g, b = products.packed(plan, g, mask=result), products.packed(plan, b)
-    return gemm.product(da, g, b, scale, transpose_right=True)
+) -> Product:
+    g, b = packed(plan, g, mask=result), packed(plan, b)
+    return matrix.product(da, g, b, scale, transpose_right=True)
 
 
-gemm.add_ladder(op, describe)
+matrix.declare_implementations(op, describe)
 
 
 @op.baseline(on="gpu")
 def cublas_gemm(g: Array, b: Array, da: Array, activation: str, factor: float) -> None:
     """`cublasGemmEx` with the same types and layout."""
-    ladder.require_bare(activation)
+    numerics.require_bare(activation)
     cublas.gemm(da, g, b, transpose_b=True, alpha=factor)

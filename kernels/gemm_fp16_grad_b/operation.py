@@ -11,22 +11,26 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
-from ..families import cublas, gemm, ladder, products
+from ..families import cublas
+from ..gemm import matrix, numerics
+from ..gemm.pack import packed
+from ..gemm.problem import Product
 
-op = gemm.operation("identity", limit=lambda m: ladder.sum_limit(m))
+op = matrix.operation("identity", tolerance=lambda m: numerics.tolerance(m))
 
 
 @op.inputs
 def inputs(
     rng: Generator, xp: ModuleType, m: int, n: int, k: int, activation: str, factor: float
 ) -> Arrays:
-    gradient = ladder.gradient_inputs(rng, xp, (m, n), np.float32, activation)
-    return dict(a=ladder.uniform_halves(rng, xp, m, k), **gradient, **ladder.scale_input(factor))
+    gradient = numerics.gradient_inputs(rng, xp, (m, n), np.float32, activation)
+    a = numerics.uniform_halves(rng, xp, m, k)
+    return dict(a=a, **gradient, **numerics.scale_input(factor))
 
 
 @op.reference(db=np.float32)
 def reference(xp: ModuleType, g: Array, a: Array, scale: Array, result: Array = None) -> Arrays:
-    g = ladder.masked(xp, g, result)
+    g = numerics.masked(xp, g, result)
     return dict(db=scale * (a.T @ g))
 
 
@@ -38,16 +42,16 @@ def describe(
     scale: Buffer,
     result: Buffer | None = None,
     **_: Any,
-) -> products.Product:
-    g, a = products.packed(plan, g, mask=result), products.packed(plan, a)
-    return gemm.product(db, a, g, scale, transpose_left=True)
+) -> Product:
+    g, a = packed(plan, g, mask=result), packed(plan, a)
+    return matrix.product(db, a, g, scale, transpose_left=True)
 
 
-gemm.add_ladder(op, describe)
+matrix.declare_implementations(op, describe)
 
 
 @op.baseline(on="gpu")
 def cublas_gemm(g: Array, a: Array, db: Array, activation: str, factor: float) -> None:
     """`cublasGemmEx` with the same types and layout."""
-    ladder.require_bare(activation)
+    numerics.require_bare(activation)
     cublas.gemm(db, a, g, transpose_a=True, alpha=factor)

@@ -1,2 +1,2 @@
-#include "gemm/matrix_mma.cu"
+#include "../gemm/mma.cuh"
 #include "scaling.cuh"

@@ -2,8 +2,7 @@
 // operand y, and each operand is multiplied by a power of two, which rounds nothing.
 #pragma once
 
-#include "gemm/pack.cuh"
-#include "gemm/tensor.cuh"
+#include "../gemm/matrix.cuh"
 #include "overlap.cuh"
 #include "reduce.cuh"
 

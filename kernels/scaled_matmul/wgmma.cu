@@ -1,2 +1,2 @@
-#include "gemm/matrix_wgmma.cu"
+#include "../gemm/wgmma.cuh"
 #include "scaling.cuh"

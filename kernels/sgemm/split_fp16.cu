@@ -2,8 +2,8 @@
 // zero, so every PERIOD slices the CUDA cores take the partial sums over.
 // Blocks are persistent: one thread keeps a ring of stages filled and two warpgroups multiply.
 // The CLUSTER blocks of a cluster lie along m and each load a share of their common tile of b.
-#include "gemm/hopper.cuh"
-#include "gemm/warpgroup.cuh"
+#include "../gemm/hopper.cuh"
+#include "../gemm/warpgroup.cuh"
 #include "split.cuh"
 
 constexpr int TILE = 128, TILE_BYTES = TILE * ROW_BYTES;

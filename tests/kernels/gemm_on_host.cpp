@@ -12,8 +12,8 @@ unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
 float __int_as_float(int) { return 0; }
 void pack_rows(...) {}
 
-#include "gemm/convolution.cuh"
-#include "gemm/matrix.cuh"
+#include "convolution.cuh"
+#include "matrix.cuh"
 
 template <typename At>
 double element(const double* tensor, const Extents& extents, At at) {

@@ -84,12 +84,11 @@ def host(tmp_path_factory):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
     folder = tmp_path_factory.mktemp("host")
-    (folder / "gemm").mkdir()
-    for only_for_the_device in ("cuda_fp16.h", "gemm/pack.cuh"):
-        (folder / only_for_the_device).touch()
+    shutil.copytree(KERNELS / "gemm", folder, dirs_exist_ok=True)
+    for only_for_the_device in ("cuda_fp16.h", "pack.cuh"):
+        (folder / only_for_the_device).write_text("")
     source, library = Path(__file__).with_name("gemm_on_host.cpp"), folder / "host.so"
-    includes = [f"-I{folder}", f"-I{KERNELS / 'include'}"]
-    command = ["g++", "-std=c++17", "-O2", "-shared", "-fPIC", *includes, source, "-o", library]
+    command = ["g++", "-std=c++17", "-O2", "-shared", "-fPIC", f"-I{folder}", source, "-o", library]
     subprocess.run(command, check=True)
     loaded = ctypes.CDLL(library)
     loaded.runner.restype = ctypes.CFUNCTYPE(None)

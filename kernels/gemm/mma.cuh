@@ -6,7 +6,7 @@
 #pragma once
 
 #include "async_copy.cuh"
-#include "gemm/schedule.cuh"
+#include "schedule.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 

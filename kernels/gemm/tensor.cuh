@@ -1,12 +1,4 @@
-// How the main loops see their operands.
-//
-// A main loop computes out[m, n] = sum over k of a[m, k] b[n, k]. A `Problem` (matrix.cuh,
-// convolution.cuh) says where in memory each of those elements lies:
-//   Output                  the type of out
-//   A_ALONG_K, B_ALONG_K    whether the operand is contiguous along k, or along m or n
-//   ACCUMULATES             whether the result is added to out
-//   a(work, m, k), b(work, n, k), out(m, n)    a Place or a Pixel
-//   steps(work)             how many slices of BK the piece of work sums
+// Tensors as the main loops address them: in global memory, and as swizzled tiles in shared memory.
 #pragma once
 
 #include <cuda_fp16.h>

@@ -1,7 +1,7 @@
 // wgmma: four warps multiply 64 x 16 by 16 x N straight from shared memory, asynchronously.
 #pragma once
 
-#include "gemm/tensor.cuh"
+#include "tensor.cuh"
 
 // Describes the k-th slice, 16 deep, of a tile of swizzled rows. Along k, a row holds all the
 // slices of one m or n. Otherwise it holds 64 of m or n, and the next 64 lie one slab further.

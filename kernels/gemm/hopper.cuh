@@ -2,7 +2,7 @@
 #pragma once
 
 #include "barrier.cuh"
-#include "gemm/tensor.cuh"
+#include "tensor.cuh"
 
 struct alignas(64) TensorMap { unsigned char opaque[128]; };
 

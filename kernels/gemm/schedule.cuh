@@ -1,7 +1,7 @@
 // The order in which tiles are computed, and how the last ones are split along k.
 #pragma once
 
-#include "gemm/tensor.cuh"
+#include "tensor.cuh"
 
 struct Work {
     int m, n;  // the corner of the tile

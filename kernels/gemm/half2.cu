@@ -1,6 +1,6 @@
 // The product on CUDA cores. A thread owns TM x 8 results, and one instruction multiplies and adds
 // two halves. Half precision cannot hold a long sum, so it is moved into float32 after each tile.
-#include "gemm/matrix.cuh"
+#include "matrix.cuh"
 
 constexpr int TN = 8;
 constexpr int DEPTH = 32;

@@ -1,9 +1,9 @@
-// Convolution and its gradients as Problems (see tensor.cuh): matrix products over windows that
+// Convolution and its gradients as Problems (see problem.cuh): matrix products over windows that
 // are never written out.
 #pragma once
 
-#include "gemm/pack.cuh"
-#include "gemm/schedule.cuh"
+#include "pack.cuh"
+#include "problem.cuh"
 
 // Windows that slide over images, numbered row by row.
 struct Windows {
@@ -46,15 +46,7 @@ struct Forward {
 };
 
 // The same where each pixel is a window. The TMA fetches plain rows sooner than windows.
-struct Pointwise {
-    using Output = half;
-    static constexpr bool A_ALONG_K = true, B_ALONG_K = true, ACCUMULATES = false;
-
-    __device__ Place a(const Work&, int m, int k) const { return {m, 0, k}; }
-    __device__ Place b(const Work&, int n, int k) const { return {n, 0, k}; }
-    __device__ Place out(int m, int n) const { return {m, 0, n}; }
-    __device__ int steps(const Work& work) const { return work.steps; }
-};
+using Pointwise = Matrix<true, true, half>;
 
 // dw[filter, entry] += the sum over windows of g[window, filter] x[window, entry].
 struct WeightGradient {

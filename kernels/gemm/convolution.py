@@ -1,4 +1,4 @@
-"""What the half-precision convolution and its gradients share."""
+"""The convolution and its gradients: sizes, references, cuDNN, and convolution.cuh's fields."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Any
 
 from kernelsweep import Array, Buffer, Operation, Unavailable
 
-from . import products
+from .problem import Operand
+from .tensor import divisor
 
 Pair = tuple[int, int]
 
@@ -101,7 +102,7 @@ def shapes(**dimensions: Any) -> dict[str, tuple[int, ...]]:
     return dict(x=x, dx=x, w=w, dw=w, y=y, g=y, result=y)
 
 
-def operation(activation: str, limit: Callable[..., float] | None = None) -> Operation:
+def operation(activation: str, tolerance: Callable[..., float] | None = None) -> Operation:
     """`activation` is that of the timed sizes; the edge sizes have both."""
     relu: dict[str, Any] = dict(activation="relu", factor=0.75)
     identity: dict[str, Any] = dict(activation="identity", factor=-1.5)
@@ -124,7 +125,7 @@ def operation(activation: str, limit: Callable[..., float] | None = None) -> Ope
         flops=flops,
         shapes=shapes,
         unit="tensor_fp16",
-        limit=limit,
+        limit=tolerance,
     )
 
 
@@ -161,16 +162,16 @@ def by_tap(weights: Buffer) -> Buffer:
 def window_fields(shape: Shape, count: Pair, tap_span: int, stride: int, first: Pair) -> list[int]:
     """The fields of `Windows`."""
     divided = (*count, tap_span, shape.window[1])
-    divisors = [field for value in divided for field in products.divisor(value)]
+    divisors = [field for value in divided for field in divisor(value)]
     return [*divisors, shape.window[0], shape.batch, stride, *first]
 
 
 def windows_over_x(
     x: Buffer, shape: Shape, tap_span: int, along_k: bool
-) -> tuple[products.Operand, list[int]]:
+) -> tuple[Operand, list[int]]:
     first = -shape.padding, -shape.padding
     last = shape.padding - shape.window[0] + 1, shape.padding - shape.window[1] + 1
-    operand = products.Operand(x, along_k, (first, last), shape.stride)
+    operand = Operand(x, along_k, (first, last), shape.stride)
     return operand, window_fields(shape, shape.y[1:3], tap_span, shape.stride, first)
 
 

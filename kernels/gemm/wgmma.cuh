@@ -11,8 +11,8 @@
 // SPLITS                whether some tiles are split along k
 #pragma once
 
-#include "gemm/epilogue.cuh"
-#include "gemm/warpgroup.cuh"
+#include "epilogue.cuh"
+#include "warpgroup.cuh"
 #include "overlap.cuh"
 
 constexpr int WARPGROUP = 4 * WARP;

@@ -1,4 +1,4 @@
-"""What the half-precision matrix product, its gradients and the scaled product share."""
+"""The matrix product, its gradients and the scaled product: sizes, spaces, and matrix.cuh."""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Buffer, Device, Operation, Plan
+from kernelsweep import Array, Buffer, Operation
 
-from . import ladder, products
+from . import half2, mma, numerics, wgmma
+from .problem import Describe, Operand, Product
+from .tensor import one_plane
 
 SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096, 8192)}
 SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
@@ -23,9 +25,6 @@ WGMMA_SPACE: dict[str, list[Any]] = dict(
     BAND=[8, 1],
     SPLIT_K=[1, 4],
 )
-# Sums of 32 products are rounded to 11 bits at every term: about 7e-4 of the typical result.
-# The worst of millions lies six deviations out, and ReLU shrinks the typical result by root 2.
-HALF_SUM_LIMIT = 1e-2
 
 
 def worthwhile(
@@ -44,7 +43,7 @@ def flops(m: int, n: int, k: int) -> int:
     return 2 * m * n * k
 
 
-def operation(activation: str, limit: Callable[..., float]) -> Operation:
+def operation(activation: str, tolerance: Callable[..., float]) -> Operation:
     """`activation` is that of the timed sizes; the edge sizes have both."""
     return Operation(
         sizes={
@@ -63,13 +62,13 @@ def operation(activation: str, limit: Callable[..., float]) -> Operation:
         any_alignment=True,
         flops=flops,
         unit="tensor_fp16",
-        limit=limit,
+        limit=tolerance,
     )
 
 
 def apply_activation(xp: ModuleType, c: Array, activation: str) -> None:
     """Completes a baseline for the check: libraries are timed without the activation."""
-    c[...] = ladder.activate(xp, c, activation)
+    c[...] = numerics.activate(xp, c, activation)
 
 
 def product(
@@ -81,16 +80,16 @@ def product(
     transpose_left: bool = False,
     transpose_right: bool = False,
     relu: bool = False,
-) -> products.Product:
+) -> Product:
     """out = act(scale op(left) op(right)), for operands that are packed."""
-    a = products.Operand(products.one_plane(left), along_k=not transpose_left)
-    b = products.Operand(products.one_plane(right), along_k=transpose_right)
-    return products.Product(
+    a = Operand(one_plane(left), along_k=not transpose_left)
+    b = Operand(one_plane(right), along_k=transpose_right)
+    return Product(
         problem=f"Matrix<{a.along_k:d}, {b.along_k:d}>",
         fields=np.void(1),
         a=a,
         b=b,
-        out=products.one_plane(out),
+        out=one_plane(out),
         m=out.shape[0],
         n=out.shape[1],
         k=left.shape[0 if transpose_left else 1],
@@ -99,19 +98,7 @@ def product(
     )
 
 
-def add_ladder(op: Operation, describe: ladder.Describe) -> None:
-    @op.cuda(
-        "gemm/matrix_half2.cu",
-        tune=dict(BM=[128, 64], BN=[128], TM=[8, 4]),
-        limit=HALF_SUM_LIMIT,
-        unit="fp16",
-    )
-    def packed_half2(plan: Plan, device: Device, **values: Any) -> None:
-        """Tiles in shared memory and `half2` arithmetic on the CUDA cores."""
-        bm, bn = values["BM"], values["BN"]
-        described = describe(plan, **values)
-        order = products.schedule(described, (bm, bn), band=8, at_once=device.multiprocessors)
-        products.launch_tiles(plan, described, order, threads=bm // values["TM"] * bn // 8)
-
-    ladder.add_mma(op, "gemm/matrix_mma.cu", describe)
-    ladder.add_wgmma(op, "gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile)
+def declare_implementations(op: Operation, describe: Describe) -> None:
+    half2.declare(op, describe)
+    mma.declare(op, "../gemm/matrix_mma.cu", describe)
+    wgmma.declare(op, "../gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile)

@@ -1,9 +1,9 @@
-// How a consumer warp gets its sums out: in chunks of 16 rows of 128 bytes, through its own
+// How a consumer warp stores its accumulators: in chunks of 16 rows of 128 bytes, through its own
 // CHUNK_BUFFERS in shared memory, so that warps never wait for each other.
 #pragma once
 
-#include "gemm/hopper.cuh"
-#include "gemm/schedule.cuh"
+#include "hopper.cuh"
+#include "schedule.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 
@@ -106,7 +106,7 @@ struct ChunkWriter {
     }
 };
 
-// Each share of a split tile leaves its sums in memory. The warp that arrives last adds them up,
+// Each share of a split tile leaves its partial results in memory. The last warp to arrive adds them,
 // always in the same order, and is the one for which this is true. No warp waits for another.
 template <int COUNT>
 __device__ __forceinline__ bool gather_splits(float (&sums)[COUNT], float4* partials,

@@ -1,0 +1,2 @@
+#include "convolution.cuh"
+#include "wgmma.cuh"

@@ -1,0 +1,2 @@
+#include "matrix.cuh"
+#include "wgmma.cuh"

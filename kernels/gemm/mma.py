@@ -1,0 +1,35 @@
+"""The implementation `mma_sync`: the tuning space and the launch of mma.cuh."""
+
+from typing import Any
+
+from kernelsweep import Device, Operation, Plan
+
+from .pack import PACK
+from .problem import Describe, Product
+from .schedule import launch_tiles, schedule
+from .tensor import stage_bytes
+
+SPACE = dict(BM=[128, 256], BN=[128, 256], WARP_N=[64, 32], STAGES=[3, 4], BAND=[8])
+
+
+def declare(op: Operation, source: str, describe: Describe) -> None:
+    """`source` includes mma.cuh and the `Problem` that `describe` names."""
+
+    def fits(BM: int, BN: int, WARP_N: int, STAGES: int, device: Device) -> bool:
+        warps = BM // 64 * BN // WARP_N
+        return warps <= 8 and STAGES * stage_bytes(BM, BN) <= device.shared_bytes
+
+    @op.cuda(source, tune=SPACE, where=fits, arch="sm_80")
+    def mma_sync(plan: Plan, device: Device, **values: Any) -> None:
+        """Tensor cores through `mma.sync`, fed by a multistage `cp.async` pipeline."""
+        product = describe(plan, device=device, tile_n=values["BN"], load_width=PACK, **values)
+        launch(plan, product, device, values)
+
+
+def launch(plan: Plan, product: Product, device: Device, config: dict[str, int]) -> None:
+    bm, bn = config["BM"], config["BN"]
+    shared = config["STAGES"] * stage_bytes(bm, bn)
+    at_once = device.multiprocessors * max(device.shared_bytes // shared, 1)
+    most_splits = at_once if product.accumulates else 1
+    order = schedule(product, (bm, bn), config["BAND"], at_once, most_splits)
+    launch_tiles(plan, product, order, bm // 64 * bn // config["WARP_N"] * 32, shared)

@@ -1,0 +1,122 @@
+"""The implementation `wgmma`: the configurations that fit, and the launch of wgmma.cuh."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kernelsweep import Buffer, Device, Operation, Plan, TensorMap
+
+from .problem import Describe, Operand, Product
+from .schedule import schedule
+from .tensor import BK, ROW_BYTES, extents, stage_bytes, struct
+
+CHUNK_ROWS = 16  # the results leave in chunks: see epilogue.cuh
+CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES
+MOST_CHUNK_BUFFERS = 2  # for each consumer warp
+BARRIER_BYTES = 16  # for each stage
+
+Space = Mapping[str, Sequence[Any]]
+
+
+def declare(
+    op: Operation,
+    source: str,
+    describe: Describe,
+    space: Space,
+    worthwhile: Callable[..., bool] = lambda **_: True,
+) -> None:
+    """`source` includes wgmma.cuh and the `Problem` that `describe` names."""
+
+    def fits(device: Device, **values: Any) -> bool:
+        """A ring is worth trying if any deeper one would cost a chunk buffer."""
+        bm, bn, stages = values["BM"], values["BN"], values["STAGES"]
+        buffers = partial(chunk_buffers, bm, bn, device=device)
+        with_deeper = max((buffers(each) for each in space["STAGES"] if each > stages), default=0)
+        deepest_ring = buffers(stages) > with_deeper
+        return bm * bn <= 128 * 256 and deepest_ring and worthwhile(device=device, **values)
+
+    @op.cuda(source, tune=space, where=fits, arch="sm_90a")
+    def wgmma(plan: Plan, device: Device, **values: Any) -> None:
+        """Hopper's `wgmma` in a persistent, warp-specialised kernel: a producer loads tiles
+        through the TMA, and one tile's epilogue overlaps the next one's main loop."""
+        tile_n = values["BN"] * values["CLUSTER_N"]
+        product = describe(plan, device=device, tile_n=tile_n, load_width=BK, **values)
+        launch(plan, product, device, values)
+
+
+def consumer_warps(BM: int) -> int:
+    return 8 if BM == 256 else BM // 16
+
+
+def ring_bytes(BM: int, BN: int, STAGES: int) -> int:
+    return STAGES * (stage_bytes(BM, BN) + BARRIER_BYTES)
+
+
+def chunk_buffers(BM: int, BN: int, STAGES: int, device: Device) -> int:
+    """How many each consumer warp can have in the shared memory that the ring leaves."""
+    room = max(device.shared_bytes - ring_bytes(BM, BN, STAGES), 0)
+    return min(room // (consumer_warps(BM) * CHUNK_BYTES), MOST_CHUNK_BUFFERS)
+
+
+def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any]) -> None:
+    bm, bn, warps = config["BM"], config["BN"], consumer_warps(config["BM"])
+    down, across = config["CLUSTER_M"], config["CLUSTER_N"]
+    cluster = down * across
+    clusters = device.multiprocessors // cluster
+    order = schedule(product, (bm * down, bn * across), config["BAND"], clusters, config["SPLIT_K"])
+    buffers = chunk_buffers(bm, bn, config["STAGES"], device)
+    plan.define(SPLITS=config["SPLIT_K"] > 1, CHUNK_BUFFERS=buffers)
+    partials = arrivals = None
+    if order.split_tiles and not product.accumulates:
+        partials = plan.scratch((order.split_tiles * cluster, order.splits, bm, bn), np.float32)
+        arrivals = plan.state((order.split_tiles * cluster, warps), np.uint32)
+
+    out = product.out
+    a_map = _load_map(plan, product.a, bm // across)
+    aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
+    scatters = product.scatters or not aligned
+    # A kernel that scatters ignores the map, but a parameter cannot be left out.
+    out_map = a_map if scatters else _tiled_map(plan, out, CHUNK_ROWS)
+    plan.launch(
+        f"product<{product.problem}>",
+        *(a_map, _load_map(plan, product.b, bn // down), out_map),
+        *(out if scatters else None, extents(out)),
+        *(product.fields, order.fields, product.scale, int(product.relu)),
+        struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out"))),
+        *(partials, arrivals),
+        grid=min(order.pieces, clusters) * cluster,
+        block=(warps + 4) * 32,
+        shared=ring_bytes(bm, bn, config["STAGES"]) + warps * buffers * CHUNK_BYTES,
+        cluster=cluster if cluster > 1 else None,
+        overlap=bool(plan.launches),
+    )
+
+
+def _load_map(plan: Plan, operand: Operand, share: int) -> TensorMap:
+    """For a block that loads `share` rows of each tile, in the boxes of `load_share`."""
+    rows = share if operand.along_k else math.gcd(share, 64)
+    if operand.corners is None:
+        return _tiled_map(plan, operand.tensor, rows)
+    offsets = [offset for corner in operand.corners for offset in corner]
+    plan.require(
+        operand.stride <= 8 and all(-128 <= offset <= 127 for offset in offsets),
+        "the TMA takes strides up to 8, and filters and padding up to 127",
+    )
+    steps = 1, operand.stride, operand.stride, 1
+    return plan.tensor_map(
+        operand.tensor, (rows, BK), swizzle=128, steps=steps, corners=operand.corners
+    )
+
+
+def _tiled_map(plan: Plan, tensor: Buffer, box_rows: int) -> TensorMap:
+    rows, planes, columns = tensor.shape
+    return plan.tensor_map(
+        tensor,
+        (1, box_rows, ROW_BYTES // tensor.dtype.itemsize),
+        swizzle=128,
+        shape=(planes, rows, columns),
+        strides=(columns, planes * columns) if planes > 1 else None,
+    )

@@ -1,2 +1,0 @@
-#include "gemm/convolution.cuh"
-#include "gemm/mma_pipeline.cuh"

@@ -1,2 +1,0 @@
-#include "gemm/convolution.cuh"
-#include "gemm/wgmma_pipeline.cuh"

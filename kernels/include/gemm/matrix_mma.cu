@@ -1,2 +1,0 @@
-#include "gemm/matrix.cuh"
-#include "gemm/mma_pipeline.cuh"

@@ -1,2 +1,0 @@
-#include "gemm/matrix.cuh"
-#include "gemm/wgmma_pipeline.cuh"
