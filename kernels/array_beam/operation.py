@@ -136,7 +136,8 @@ def plain(plan: Plan, beam: Buffer, BLOCK: int, **arrays: Buffer) -> None:
     where=lambda TEAM, BY_POLYNOMIAL: 2 * BY_POLYNOMIAL < TEAM,
 )
 def two_units(plan: Plan, beam: Buffer, BLOCK: int, **arrays: Buffer) -> None:
-    """Most sines come from the special function unit, the rest from polynomials alongside it."""
+    """Most sines come from the special function units. The rest come from polynomials, which
+    the float32 units evaluate at the same time."""
     launch_beam(plan, beam, arrays, BLOCK)
 
 

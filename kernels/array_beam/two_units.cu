@@ -29,21 +29,21 @@ __device__ float2 sum_phasors(const Elements& elements, float3 wave) {
         waves[k] = make_float3(pooled(wave.x), pooled(wave.y), pooled(wave.z));
     }
 
-    float2 sums[TEAM] = {};
+    float2 acc[TEAM] = {};
 #pragma unroll(16 / TEAM)
     for (int j = member; j < elements.count; j += TEAM) {
         const float4 position = positions[j];
 #pragma unroll
         for (int k = 0; k < TEAM; ++k) {
-            if (k < BY_POLYNOMIAL) add_by_polynomial(sums[k], phase_at(position, waves[k]));
-            else add_by_hardware(sums[k], phase_at(position, waves[k]));
+            if (k < BY_POLYNOMIAL) add_by_polynomial(acc[k], phase_at(position, waves[k]));
+            else add_by_hardware(acc[k], phase_at(position, waves[k]));
         }
     }
 
     float2 own = {};
 #pragma unroll
     for (int k = 0; k < TEAM; ++k) {
-        const float2 total = make_float2(warp_sum<TEAM>(sums[k].x), warp_sum<TEAM>(sums[k].y));
+        const float2 total = make_float2(warp_sum<TEAM>(acc[k].x), warp_sum<TEAM>(acc[k].y));
         if (k == member) own = total;
     }
     return own;

@@ -31,7 +31,7 @@ predict(float4* __restrict__ visibilities, const float* __restrict__ baselines,
 #pragma unroll
     for (int c = 0; c < TOGETHER; ++c) frequency[c] = frequencies[first_channel + c];
 
-    float2 sums[TOGETHER] = {};
+    float2 acc[TOGETHER] = {};
     for (long long first = 0; first < n_sources; first += BATCH) {
         const int count = min(n_sources - static_cast<int>(first), BATCH);
         __syncthreads();
@@ -54,8 +54,8 @@ predict(float4* __restrict__ visibilities, const float* __restrict__ baselines,
             for (int c = 0; c < TOGETHER; ++c) {
                 const int at = c * N_STATIONS;
                 const float amplitude = smeared * intensities[k][c] * of_p[at] * of_q[at];
-                sums[c].x += amplitude * __cosf(delay * frequency[c]);
-                sums[c].y += amplitude * __sinf(delay * frequency[c]);
+                acc[c].x += amplitude * __cosf(delay * frequency[c]);
+                acc[c].y += amplitude * __sinf(delay * frequency[c]);
             }
             of_p += SPLIT * SOURCE_STRIDE;
             of_q += SPLIT * SOURCE_STRIDE;
@@ -65,7 +65,7 @@ predict(float4* __restrict__ visibilities, const float* __restrict__ baselines,
 #pragma unroll
     for (int c = 0; c < TOGETHER; ++c) {
         __syncthreads();
-        partials[threadIdx.y][threadIdx.x] = sums[c];
+        partials[threadIdx.y][threadIdx.x] = acc[c];
         __syncthreads();
         const long long channel = first_channel + c;
         if (threadIdx.y != 0 || row >= n_rows || channel < blockIdx.y * TOGETHER) continue;

@@ -139,7 +139,8 @@ def channels(
     SPLIT: int,
     **arrays: Buffer,
 ) -> None:
-    """A term's geometry serves several channels, and a source's spectrum a block of rows."""
+    """A thread reuses a source's geometry for several channels, and a block of rows shares the
+    source's spectrum."""
     together = min(CHANNELS, n_channels)
     grid = ceil_div(arrays["pairs"].shape[0], ROWS), ceil_div(n_channels, together)
     kernel = f"predict<{together}, {n_channels}, {n_stations}>"

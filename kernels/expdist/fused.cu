@@ -61,7 +61,7 @@ overlap_of(double* overlap, const double* __restrict__ A, const double* __restri
     for (int k = 0; k < TILE; ++k) own[k] = load_point(A, a, m, min(first_i + k * BLOCK, m - 1));
     for (int i = threadIdx.x; i < ENTRIES; i += BLOCK) powers[i] = POWERS[i];
 
-    double sums[TILE] = {};
+    double acc[TILE] = {};
     for (int start = first_j; start < last_j; start += STAGED) {
         const int count = min(STAGED, last_j - start);
         if (start > first_j) __syncthreads();
@@ -74,7 +74,7 @@ overlap_of(double* overlap, const double* __restrict__ A, const double* __restri
             for (int k = 0; k < TILE; ++k) {
                 const double dx = own[k].x - other.x, dy = own[k].y - other.y;
                 const double steps = divide(dx * dx + dy * dy, own[k].scale + other.scale);
-                sums[k] = add_exponential(sums[k], steps, powers);
+                acc[k] = add_exponential(acc[k], steps, powers);
             }
         }
     }
@@ -82,6 +82,6 @@ overlap_of(double* overlap, const double* __restrict__ A, const double* __restri
     double sum = 0;
 #pragma unroll
     for (int k = 0; k < TILE; ++k)
-        if (first_i + k * BLOCK < m) sum += sums[k];
+        if (first_i + k * BLOCK < m) sum += acc[k];
     grid_sum(overlap, sum, 1.0, partials, arrivals);
 }

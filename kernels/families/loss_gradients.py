@@ -31,7 +31,7 @@ def written(da: Buffer, db: Buffer) -> list[Buffer]:
     return [da, db] if db.size else [da]
 
 
-def add_ladder(op: Operation, describe: Describe) -> None:
+def declare_implementations(op: Operation, describe: Describe) -> None:
     """For a loss that sums one term over two arrays."""
 
     def record(plan: Plan, widest: int, g: Buffer, BLOCK: int, **values: Any) -> None:

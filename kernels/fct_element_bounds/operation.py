@@ -69,7 +69,7 @@ def plain(plan: Plan, BLOCK: int, **arrays: Buffer) -> None:
 
 @op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
 def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
-    """16 bytes of output a thread, a slice of levels at a time, whose nodes the cache can hold."""
+    """Each thread writes 16 bytes. Levels are taken in slices whose node values fit in L2."""
     ocean.launch_by_run(plan, "extremes", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 

@@ -32,12 +32,12 @@ filter(float* __restrict__ out, const float* __restrict__ image, int h, int w) {
 
     const int y = threadIdx.x % TILE_ROWS, x = threadIdx.x / TILE_ROWS * RUN;
     constexpr int ROWS_UNROLLED = UNROLL;
-    float sums[RUN] = {};
+    float acc[RUN] = {};
 #pragma unroll ROWS_UNROLLED
     for (int j = 0; j < FH; ++j) {
         float window[RUN + FW - 1];
         load_shared_run(window, &tile[y + j][x]);
-        correlate<FW>(sums, window, weights + j * FW);
+        correlate<FW>(acc, window, weights + j * FW);
     }
-    if (top + y < h) store_run<WIDTH>(row_of(out, top + y, w), left + x, w, sums);
+    if (top + y < h) store_run<WIDTH>(row_of(out, top + y, w), left + x, w, acc);
 }

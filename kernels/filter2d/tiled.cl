@@ -13,17 +13,17 @@ filter(__global float* out, __global const float* image, __constant float* weigh
     barrier(CLK_LOCAL_MEM_FENCE);
 
     const int y = get_local_id(1) * TY, x = get_local_id(0);
-    float sums[TY] = {0};
+    float acc[TY] = {0};
 #pragma unroll 1
     for (int i = 0; i < FW; ++i)
 #pragma unroll
         for (int j = 0; j < FH; ++j)
 #pragma unroll
             for (int item = 0; item < TY; ++item)
-                sums[item] += tile[y + item + j][x + i] * weights[j * FW + i];
+                acc[item] += tile[y + item + j][x + i] * weights[j * FW + i];
 
 #pragma unroll
     for (int item = 0; item < TY; ++item)
         if (top + y + item < h && left + x < w)
-            out[(long)(top + y + item) * w + left + x] = sums[item];
+            out[(long)(top + y + item) * w + left + x] = acc[item];
 }

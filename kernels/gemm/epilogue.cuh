@@ -18,9 +18,9 @@ template <> struct Chunk<float> {
     static constexpr int COLUMNS = 32;
     float values[16];
 
-    __device__ void fill(const float* sums, Finish finish) {
+    __device__ void fill(const float* acc, Finish finish) {
 #pragma unroll
-        for (int i = 0; i < 16; ++i) values[i] = finish(sums[i]);
+        for (int i = 0; i < 16; ++i) values[i] = finish(acc[i]);
     }
     __device__ void write(unsigned buffer, unsigned lane) const {
         // Odd rows start half a row further on, or they would share banks with the even ones.
@@ -40,10 +40,10 @@ template <> struct Chunk<half> {
     static constexpr int COLUMNS = 64;
     unsigned pairs[16];
 
-    __device__ void fill(const float* sums, Finish finish) {
+    __device__ void fill(const float* acc, Finish finish) {
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
-            const half2 pair = __floats2half2_rn(finish(sums[2 * i]), finish(sums[2 * i + 1]));
+            const half2 pair = __floats2half2_rn(finish(acc[2 * i]), finish(acc[2 * i + 1]));
             memcpy(pairs + i, &pair, sizeof(pair));
         }
     }
@@ -109,13 +109,13 @@ struct ChunkWriter {
 // Each share of a split tile leaves its partial results in memory. The last warp to arrive adds them,
 // always in the same order, and is the one for which this is true. No warp waits for another.
 template <int COUNT>
-__device__ __forceinline__ bool gather_splits(float (&sums)[COUNT], float4* partials,
+__device__ __forceinline__ bool gather_splits(float (&acc)[COUNT], float4* partials,
                                               unsigned* arrivals, int split, int splits, unsigned lane) {
     constexpr int SHARE = COUNT / 4 * WARP;
 #pragma unroll
     for (int i = 0; i < COUNT; i += 4)
         __stcg(partials + split * SHARE + i / 4 * WARP + lane,
-               make_float4(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]));
+               make_float4(acc[i], acc[i + 1], acc[i + 2], acc[i + 3]));
     __threadfence();
     __syncwarp();
     const bool last = lane == 0 && atomicInc(arrivals, splits - 1) == splits - 1;
@@ -123,13 +123,13 @@ __device__ __forceinline__ bool gather_splits(float (&sums)[COUNT], float4* part
     __threadfence();
 
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) sums[i] = 0;
+    for (int i = 0; i < COUNT; ++i) acc[i] = 0;
 #pragma unroll 1
     for (const float4* share = partials; share < partials + splits * SHARE; share += SHARE) {
 #pragma unroll
         for (int i = 0; i < COUNT; i += 4) {
             const float4 part = __ldcg(share + i / 4 * WARP + lane);
-            sums[i] += part.x, sums[i + 1] += part.y, sums[i + 2] += part.z, sums[i + 3] += part.w;
+            acc[i] += part.x, acc[i + 1] += part.y, acc[i + 2] += part.z, acc[i + 3] += part.w;
         }
     }
     return true;

@@ -33,7 +33,7 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents, floa
     const Work work = schedule.work<BM, BN>(blockIdx.x);
     const int row = threadIdx.x / (BN / TN) * TM, column = threadIdx.x % (BN / TN) * TN;
 
-    float sums[TM][TN] = {};
+    float acc[TM][TN] = {};
     for (int first = 0; first < work.steps * BK; first += DEPTH) {
         load_tile<Problem::A_ALONG_K>(a_tile, a, a_extents, [&](int m, int k) {
             return problem.a(work, work.m + m, first + k);
@@ -59,8 +59,8 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents, floa
         for (int i = 0; i < TM; ++i) {
 #pragma unroll
             for (int j = 0; j < TN / 2; ++j) {
-                sums[i][2 * j] += __low2float(pairs[i][j]);
-                sums[i][2 * j + 1] += __high2float(pairs[i][j]);
+                acc[i][2 * j] += __low2float(pairs[i][j]);
+                acc[i][2 * j + 1] += __high2float(pairs[i][j]);
             }
         }
         __syncthreads();
@@ -72,7 +72,7 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents, floa
 #pragma unroll
         for (int j = 0; j < TN; ++j) {
             const Place at = problem.out(work.m + row + i, work.n + column + j);
-            if (out_extents.contains(at)) *out_extents.address(out, at) = finish(sums[i][j]);
+            if (out_extents.contains(at)) *out_extents.address(out, at) = finish(acc[i][j]);
         }
     }
 }

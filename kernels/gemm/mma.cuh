@@ -72,12 +72,12 @@ struct Fragments {
         load_squares<B_ALONG_K>(b, stage + A_BYTES + row_of_lane<B_ALONG_K>(n + later, second), slice);
     }
 
-    __device__ void multiply(float (&sums)[WARP_M / 16][WARP_N / 8][4]) const {
+    __device__ void multiply(float (&acc)[WARP_M / 16][WARP_N / 8][4]) const {
 #pragma unroll
         for (int i = 0; i < WARP_M / 16; ++i) {
 #pragma unroll
             for (int j = 0; j < WARP_N / 8; ++j) {
-                float* sum = sums[i][j];
+                float* sum = acc[i][j];
                 asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
                     " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                     : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
@@ -141,7 +141,7 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents,
     }
     await_oldest();
 
-    float sums[WARP_M / 16][WARP_N / 8][4] = {};
+    float acc[WARP_M / 16][WARP_N / 8][4] = {};
     Fragments<Problem> fragments[2];
     unsigned reading = ring, filling = ring + (STAGES - 1) * STAGE_BYTES;
     fragments[0].load(reading, warp_m, warp_n, 0);
@@ -156,7 +156,7 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents,
                 reading = reading == ring + (STAGES - 1) * STAGE_BYTES ? ring : reading + STAGE_BYTES;
             }
             fragments[(slice + 1) % 2].load(reading, warp_m, warp_n, (slice + 1) % SLICES);
-            fragments[slice % 2].multiply(sums);
+            fragments[slice % 2].multiply(acc);
         }
     }
     wait_for_copies<0>();
@@ -166,7 +166,7 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents,
     for (int i = 0; i < WARP_M / 8; ++i) {
 #pragma unroll
         for (int j = 0; j < WARP_N / 8; ++j) {
-            const float* pair = sums[i / 2][j] + i % 2 * 2;
+            const float* pair = acc[i / 2][j] + i % 2 * 2;
             const Place at = problem.out(work.m + warp_m + i * 8 + lane / 4,
                                          work.n + warp_n + j * 8 + lane % 4 * 2);
             store_pair<Problem::ACCUMULATES>(out, out_extents, at, finish(pair[0]), finish(pair[1]));

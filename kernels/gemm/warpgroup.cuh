@@ -27,11 +27,11 @@ __device__ __forceinline__ void wgmma_wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-// Keeps the compiler from moving a use of the sums ahead of the wait for them.
+// Keeps the compiler from moving a use of the accumulators ahead of the wait for them.
 template <int COUNT>
-__device__ __forceinline__ void pin(float (&sums)[COUNT]) {
+__device__ __forceinline__ void pin(float (&acc)[COUNT]) {
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+    for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(acc[i])::"memory");
 }
 
 // PTX wants every register spelt out.
@@ -47,9 +47,9 @@ __device__ __forceinline__ void pin(float (&sums)[COUNT]) {
 #define REGISTERS_3 \
     "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111," \
     "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
-#define SUMS(group) SUMS_16(32 * group), SUMS_16(32 * group + 16)
+#define ACC_4(i) "+f"(acc[i]), "+f"(acc[i + 1]), "+f"(acc[i + 2]), "+f"(acc[i + 3])
+#define ACC_16(i) ACC_4(i), ACC_4(i + 4), ACC_4(i + 8), ACC_4(i + 12)
+#define ACC(group) ACC_16(32 * group), ACC_16(32 * group + 16)
 #define WGMMA(n, registers, keep_operand, other_operands, ...)                                \
     asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " keep_operand ", 0;"                  \
                  "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" registers "}, "   \
@@ -57,21 +57,21 @@ __device__ __forceinline__ void pin(float (&sums)[COUNT]) {
                  : __VA_ARGS__                                                                \
                  : "r"(int(keep)), "l"(a), "l"(b), "n"(int(!A_ALONG_K)), "n"(int(!B_ALONG_K)))
 
-// sums = a b, plus their old value if `keep`. Lane 4 r + q of warp w holds, in sums[4 j] and
-// sums[4 j + 1], columns 8 j + 2 q and the next of row 16 w + r; then the same of eight rows down.
+// acc = a b, plus their old value if `keep`. Lane 4 r + q of warp w holds, in acc[4 j] and
+// acc[4 j + 1], columns 8 j + 2 q and the next of row 16 w + r; then the same of eight rows down.
 template <int N, bool A_ALONG_K, bool B_ALONG_K>
-__device__ __forceinline__ void wgmma(float* sums, unsigned long long a, unsigned long long b,
+__device__ __forceinline__ void wgmma(float* acc, unsigned long long a, unsigned long long b,
                                       bool keep) {
     static_assert(N == 64 || N == 128 || N == 192 || N == 256);
     if constexpr (N == 64)
-        WGMMA(64, REGISTERS_0, "%32", "%33, %34, keep, 1, 1, %35, %36", SUMS(0));
+        WGMMA(64, REGISTERS_0, "%32", "%33, %34, keep, 1, 1, %35, %36", ACC(0));
     else if constexpr (N == 128)
         WGMMA(128, REGISTERS_0 "," REGISTERS_1, "%64", "%65, %66, keep, 1, 1, %67, %68",
-              SUMS(0), SUMS(1));
+              ACC(0), ACC(1));
     else if constexpr (N == 192)
         WGMMA(192, REGISTERS_0 "," REGISTERS_1 "," REGISTERS_2, "%96",
-              "%97, %98, keep, 1, 1, %99, %100", SUMS(0), SUMS(1), SUMS(2));
+              "%97, %98, keep, 1, 1, %99, %100", ACC(0), ACC(1), ACC(2));
     else
         WGMMA(256, REGISTERS_0 "," REGISTERS_1 "," REGISTERS_2 "," REGISTERS_3, "%128",
-              "%129, %130, keep, 1, 1, %131, %132", SUMS(0), SUMS(1), SUMS(2), SUMS(3));
+              "%129, %130, keep, 1, 1, %131, %132", ACC(0), ACC(1), ACC(2), ACC(3));
 }

@@ -25,7 +25,7 @@ constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
 
 static_assert(BM == 64 || BM == 128 || BM == 192 || BM == 256);
 static_assert(STAGES <= CONSUMER_WARPS + 4, "a warp makes the barriers of each stage");
-static_assert(SLABS * BN <= 256, "the sums must fit in registers");
+static_assert(SLABS * BN <= 256, "the accumulators must fit in registers");
 
 // The tensors that L2 need not keep.
 struct Streamed { int a, b, out; };
@@ -110,7 +110,7 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
 }
 
 template <typename Problem>
-__device__ __forceinline__ void multiply_stage(float* sums, const Ring& ring, int consumer,
+__device__ __forceinline__ void multiply_stage(float* acc, const Ring& ring, int consumer,
                                                bool keep) {
     wgmma_begin();
 #pragma unroll
@@ -119,7 +119,7 @@ __device__ __forceinline__ void multiply_stage(float* sums, const Ring& ring, in
         for (int slab = 0; slab < SLABS; ++slab) {
             const unsigned a = ring.a() + consumer * SLABS * SLAB_BYTES;
             wgmma<BN, Problem::A_ALONG_K, Problem::B_ALONG_K>(
-                sums + slab * BN / 2,
+                acc + slab * BN / 2,
                 descriptor<Problem::A_ALONG_K>(a, slice) + slab * SLAB_BYTES / 16,
                 descriptor<Problem::B_ALONG_K>(ring.b(), slice), keep || slice > 0);
         }
@@ -158,17 +158,17 @@ struct Results {
         writer.send(m + chunk / ACROSS * 64, n + chunk % ACROSS * Piece::COLUMNS);
     }
 
-    __device__ void take(const float* sums, Finish finish, bool complete) {
+    __device__ void take(const float* acc, Finish finish, bool complete) {
 #pragma unroll
         for (int chunk = CHUNKS - 1; chunk >= KEPT && complete; --chunk) {
             Piece piece;
-            piece.fill(sums + chunk * Piece::COLUMNS / 2, finish);
+            piece.fill(acc + chunk * Piece::COLUMNS / 2, finish);
             piece.write(writer.free_buffer(), writer.lane);
             send(chunk);
         }
 #pragma unroll
         for (int chunk = 0; chunk < KEPT; ++chunk)
-            held[chunk].fill(sums + chunk * Piece::COLUMNS / 2, finish);
+            held[chunk].fill(acc + chunk * Piece::COLUMNS / 2, finish);
         waiting = complete ? KEPT : 0;
     }
 
@@ -191,12 +191,12 @@ template <typename Problem>
 __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Problem> writer,
                                         Finish finish, const Schedule& schedule, float4* partials,
                                         unsigned* arrivals) {
-    constexpr int SUMS_OF_LANE = SLABS * BN / 2;
+    constexpr int ACC_PER_LANE = SLABS * BN / 2;
     constexpr int STEPS_TO_LEAVE = sizeof(typename Problem::Output) == sizeof(half) ? 1 : 3;
     constexpr int LEAD = CONSUMERS == 1 ? 0 : STEPS_TO_LEAVE < STAGES ? STEPS_TO_LEAVE : STAGES - 1;
     const unsigned lane = writer.lane;
     Results<Problem> results{writer};
-    float sums[SUMS_OF_LANE] = {};
+    float acc[ACC_PER_LANE] = {};
 
     for (int piece = first_piece(); piece < schedule.pieces; piece += clusters()) {
         const Work work = work_of_block(schedule, piece);
@@ -214,7 +214,7 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         for (int step = 0; step < steps; ++step) {
             if (LEAD && step == yielding_step) await_leader();
             ring.full().wait(ring.parity);
-            multiply_stage<Problem>(sums, ring, warp / 4, step > 0);
+            multiply_stage<Problem>(acc, ring, warp / 4, step > 0);
             wgmma_wait<1>();
             if (step > 0) release(in_use, lane);
             in_use = ring.empty();
@@ -226,19 +226,19 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         }
         if (staggered && warp < 4) let_followers_go();
         wgmma_wait<0>();
-        pin(sums);
+        pin(acc);
         release(in_use, lane);
         results.send_all_held();
 
         bool complete = true;
         if (SPLITS && !Problem::ACCUMULATES && work.split_tile >= 0) {
             const size_t slot = (work.split_tile * CLUSTER + block_rank()) * CONSUMER_WARPS + warp;
-            complete = gather_splits(sums, partials + slot * schedule.splits * SUMS_OF_LANE / 4 * WARP,
+            complete = gather_splits(acc, partials + slot * schedule.splits * ACC_PER_LANE / 4 * WARP,
                                      arrivals + slot, work.split, schedule.splits, lane);
         }
         results.m = work.m + warp / 4 * SLABS * 64 + warp % 4 * CHUNK_ROWS;
         results.n = work.n;
-        results.take(sums, finish, complete);
+        results.take(acc, finish, complete);
     }
     results.send_all_held();
     if (lane == 0) wait_for_tma_stores<0>();

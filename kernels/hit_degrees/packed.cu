@@ -15,15 +15,15 @@ add_earlier(int* degrees, const unsigned char* __restrict__ table, long long n, 
 
     Packed entries[ROWS];
     load_entries(entries, table, window * pitch, row_start + column, PERIOD * pitch);
-    Packed sums = {};
+    Packed acc = {};
 #pragma unroll
     for (int row = 0; row < ROWS; ++row)
 #pragma unroll
-        for (int word = 0; word < PACKED / 4; ++word) sums[word] += entries[row][word];
+        for (int word = 0; word < PACKED / 4; ++word) acc[word] += entries[row][word];
 
 #pragma unroll
     for (int word = 0; word < PACKED / 4; ++word) {
-        for (unsigned left = sums[word]; left != 0;) {
+        for (unsigned left = acc[word]; left != 0;) {
             const int byte = (__ffs(left) - 1) / 8;
             const long long i = column + 4 * word + byte + 1;
             if (i > 0 && i < n) atomicAdd(degrees + i, left >> 8 * byte & 0xff);

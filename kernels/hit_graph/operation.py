@@ -75,7 +75,8 @@ def plain(
 def pruned(
     plan: Plan, n: int, window: int, test: str, device: Device, BLOCK: int, **arrays: Buffer
 ) -> None:
-    """Tests stop once a gap is too long for the detector, and a bit mask spares the second ones."""
+    """Tests stop once a time gap is too long for the detector. A bit mask keeps their results,
+    so that listing the partners needs no second test."""
     kind, links = test.capitalize(), (arrays["rows"], arrays["columns"])
     masks, box = plan.scratch(n, np.uint32), family.bounding_box(plan, arrays["hits"], device)
     counted = count_partners(plan, arrays, kind, (masks, arrays["hits"], box, n, window), BLOCK)

@@ -2,16 +2,16 @@
 
 typedef float Lanes __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
 
-// VECTORS independent sums stay in registers for the whole filter and hide each other's latency.
+// VECTORS accumulators stay in registers for the whole filter and hide each other's latency.
 static void filter_run(float* out, const float* image, const float* weights, int64_t pitch,
                        int64_t fh, int64_t fw) {
-    Lanes sums[VECTORS] = {0};
+    Lanes acc[VECTORS] = {0};
     for (int64_t j = 0; j < fh; ++j)
         for (int64_t i = 0; i < fw; ++i) {
             const Lanes* pixels = (const Lanes*)(image + j * pitch + i);
-            for (int v = 0; v < VECTORS; ++v) sums[v] += pixels[v] * weights[j * fw + i];
+            for (int v = 0; v < VECTORS; ++v) acc[v] += pixels[v] * weights[j * fw + i];
         }
-    for (int v = 0; v < VECTORS; ++v) ((Lanes*)out)[v] = sums[v];
+    for (int v = 0; v < VECTORS; ++v) ((Lanes*)out)[v] = acc[v];
 }
 
 static float filter_pixel(const float* image, const float* weights, int64_t pitch, int64_t fh,

@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(BX * BY) filter(float* out, const float* image
     }
     __syncthreads();
 
-    float sums[ITEMS_DOWN][ITEMS_ACROSS] = {};
+    float acc[ITEMS_DOWN][ITEMS_ACROSS] = {};
     for (int j = 0; j < FH; ++j)
 #pragma unroll
         for (int i = 0; i < FW; ++i)
@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(BX * BY) filter(float* out, const float* image
             for (int y = 0; y < ITEMS_DOWN; ++y)
 #pragma unroll
                 for (int x = 0; x < ITEMS_ACROSS; ++x)
-                    sums[y][x] += tile[threadIdx.y * ITEMS_DOWN + y + j][threadIdx.x + x * BX + i] *
+                    acc[y][x] += tile[threadIdx.y * ITEMS_DOWN + y + j][threadIdx.x + x * BX + i] *
                                   weights[j * FW + i];
 
 #pragma unroll
@@ -35,6 +35,6 @@ __global__ void __launch_bounds__(BX * BY) filter(float* out, const float* image
 #pragma unroll
         for (int x = 0; x < ITEMS_ACROSS; ++x) {
             const int row = top + threadIdx.y * ITEMS_DOWN + y, column = left + threadIdx.x + x * BX;
-            if (row < h && column < w) row_of(out, row, w)[column] = sums[y][x];
+            if (row < h && column < w) row_of(out, row, w)[column] = acc[y][x];
         }
 }

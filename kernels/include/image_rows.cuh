@@ -44,13 +44,13 @@ __device__ __forceinline__ void load_shared_run(float (&run)[COUNT], const float
     }
 }
 
-// sums[x] += window[x + i] * weights[i], over all TAPS values of i.
+// acc[x] += window[x + i] * weights[i], over all TAPS values of i.
 template <int TAPS, int COUNT>
-__device__ __forceinline__ void correlate(float (&sums)[COUNT],
+__device__ __forceinline__ void correlate(float (&acc)[COUNT],
                                           const float (&window)[COUNT + TAPS - 1],
                                           const float* weights) {
 #pragma unroll
     for (int i = 0; i < TAPS; ++i)
 #pragma unroll
-        for (int x = 0; x < COUNT; ++x) sums[x] += window[x + i] * weights[i];
+        for (int x = 0; x < COUNT; ++x) acc[x] += window[x + i] * weights[i];
 }

@@ -62,7 +62,7 @@ def describe(
     return dlog_q, dp, log_q, p, forward.scale_of(p, reduction)
 
 
-loss_gradients.add_ladder(op, describe)
+loss_gradients.declare_implementations(op, describe)
 
 
 @op.baseline(on="cpu")

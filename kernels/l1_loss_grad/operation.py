@@ -51,7 +51,7 @@ def describe(
     return da, db, a, b, forward.scale_of(a.size, reduction)
 
 
-loss_gradients.add_ladder(op, describe)
+loss_gradients.declare_implementations(op, describe)
 
 
 @op.baseline(on="cpu")

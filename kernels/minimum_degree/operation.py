@@ -94,7 +94,7 @@ def ballots(
     n: int,
     BLOCK: int,
 ) -> None:
-    """A warp reads its segments together and votes; each thread counts its own bits."""
+    """A warp reads its segments coalesced, and each thread counts its own bits of each ballot."""
     plan.launch("peel", degrees, counts, minima, columns, ends, n, grid=counts.size, block=BLOCK)
 
 

@@ -2,7 +2,7 @@
 
 Edge j joins vertex j to k = j − 1. It counts for (x, y) if exactly one of yⱼ and yₖ exceeds y and
 x < xⱼ + (y − yⱼ)(xₖ − xⱼ)/(yₖ − yⱼ). Within 10⁻⁶ of an edge either answer is right. Not every edge
-has to be tried, so the limit is that of memory. From the examples of Kernel Tuner.
+has to be tried, so memory bandwidth bounds it. From the examples of Kernel Tuner.
 """
 
 from collections.abc import Callable

@@ -68,7 +68,7 @@ def single_pass(
     LOADS: int,
     AHEAD_KIB: int,
 ) -> None:
-    """One launch: each tile waits in registers while it looks back at the totals before it."""
+    """Decoupled look-back: a tile stays in registers until the totals before it are known."""
     tiles = ceil_div(n, 4 * BLOCK * LOADS)
     registers = 4 * LOADS + 24
     plan.define(

@@ -31,11 +31,11 @@ __device__ __forceinline__ void filter_rows(Tile& tile, const Weights<FW>& weigh
     for (int first = 0; first < ROWS; first += BY) {
         const int y = first + threadIdx.y;
         const bool inside = ROWS % BY == 0 || y < ROWS;
-        float window[RUN + FW - 1] = {}, sums[RUN] = {};
+        float window[RUN + FW - 1] = {}, acc[RUN] = {};
         if (inside) load_shared_run(window, &tile[y][threadIdx.x * RUN]);
-        correlate<FW>(sums, window, weights.values);
+        correlate<FW>(acc, window, weights.values);
         __syncwarp();
-        if (inside) store_run<RUN>(&tile[y][threadIdx.x * RUN], 0, RUN, sums);
+        if (inside) store_run<RUN>(&tile[y][threadIdx.x * RUN], 0, RUN, acc);
     }
 }
 
@@ -54,9 +54,9 @@ both_passes(float* __restrict__ out, const float* __restrict__ image, const floa
     if (FW > 1) __syncthreads();
 
     const int first = threadIdx.y * ITEMS;
-    float sums[ITEMS][RUN] = {};
-    filter_down(sums, down, [&](float (&pixels)[RUN], int j) {
+    float acc[ITEMS][RUN] = {};
+    filter_down(acc, down, [&](float (&pixels)[RUN], int j) {
         load_shared_run(pixels, &tile[first + j][threadIdx.x * RUN]);
     });
-    store_rows<WIDTH>(out, top + first, left + threadIdx.x * RUN, h, w, sums);
+    store_rows<WIDTH>(out, top + first, left + threadIdx.x * RUN, h, w, acc);
 }

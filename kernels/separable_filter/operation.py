@@ -150,7 +150,7 @@ def fused(
     BY: int,
     ITEMS: int,
 ) -> None:
-    """One launch on tiles in shared memory, which the image between the passes never leaves."""
+    """Both passes in one launch. The intermediate image stays in shared memory."""
     h, w = out.shape
     plan.define(FH=column.size, FW=row.size)
     kernel = f"both_passes<{images.row_width(out, image)}>"

@@ -18,7 +18,7 @@ struct Weights {
 
 // `load(pixels, j)` fetches the j-th of COUNT + FH - 1 rows; each is used for all outputs it feeds.
 template <int COUNT, typename Load>
-__device__ __forceinline__ void filter_down(float (&sums)[COUNT][RUN], const Weights<FH>& weights,
+__device__ __forceinline__ void filter_down(float (&acc)[COUNT][RUN], const Weights<FH>& weights,
                                             Load load) {
 #pragma unroll
     for (int j = 0; j < COUNT + FH - 1; ++j) {
@@ -26,14 +26,14 @@ __device__ __forceinline__ void filter_down(float (&sums)[COUNT][RUN], const Wei
         load(pixels, j);
 #pragma unroll
         for (int y = 0; y < COUNT; ++y)
-            if (0 <= j - y && j - y < FH) correlate<1>(sums[y], pixels, &weights.values[j - y]);
+            if (0 <= j - y && j - y < FH) correlate<1>(acc[y], pixels, &weights.values[j - y]);
     }
 }
 
 template <int WIDTH, int COUNT>
 __device__ __forceinline__ void store_rows(float* out, int top, int x, int h, int w,
-                                           const float (&sums)[COUNT][RUN]) {
+                                           const float (&acc)[COUNT][RUN]) {
 #pragma unroll
     for (int y = 0; y < COUNT; ++y)
-        if (top + y < h) store_run<WIDTH>(row_of(out, top + y, w), x, w, sums[y]);
+        if (top + y < h) store_run<WIDTH>(row_of(out, top + y, w), x, w, acc[y]);
 }

@@ -10,14 +10,14 @@ row_pass(float* __restrict__ out, const float* __restrict__ image, const float* 
     const int x = (blockIdx.x * BX + threadIdx.x) * RUN;
     const int top = (blockIdx.y * BY + threadIdx.y) * ROW_ITEMS;
     ahead.fetch(image);
-    float windows[ROW_ITEMS][RUN + FW - 1], sums[ROW_ITEMS][RUN] = {};
+    float windows[ROW_ITEMS][RUN + FW - 1], acc[ROW_ITEMS][RUN] = {};
 #pragma unroll
     for (int y = 0; y < ROW_ITEMS; ++y)
         load_run<WIDTH>(windows[y], row_of(image, min(top + y, h - 1), w + FW - 1), x, w + FW - 1);
     const Weights<FW> weights(row);
 #pragma unroll
-    for (int y = 0; y < ROW_ITEMS; ++y) correlate<FW>(sums[y], windows[y], weights.values);
-    store_rows<WIDTH>(out, top, x, h, w, sums);
+    for (int y = 0; y < ROW_ITEMS; ++y) correlate<FW>(acc[y], windows[y], weights.values);
+    store_rows<WIDTH>(out, top, x, h, w, acc);
 }
 
 template <int WIDTH>
@@ -27,9 +27,9 @@ column_pass(float* __restrict__ out, const float* __restrict__ image, const floa
     const int x = (blockIdx.x * BX + threadIdx.x) * RUN;
     const int top = (blockIdx.y * BY + threadIdx.y) * COLUMN_ITEMS;
     ahead.fetch(image);
-    float sums[COLUMN_ITEMS][RUN] = {};
-    filter_down(sums, Weights<FH>(column), [&](float (&pixels)[RUN], int j) {
+    float acc[COLUMN_ITEMS][RUN] = {};
+    filter_down(acc, Weights<FH>(column), [&](float (&pixels)[RUN], int j) {
         load_run<WIDTH>(pixels, row_of(image, min(top + j, h + FH - 2), w), x, w);
     });
-    store_rows<WIDTH>(out, top, x, h, w, sums);
+    store_rows<WIDTH>(out, top, x, h, w, acc);
 }

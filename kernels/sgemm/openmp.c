@@ -10,17 +10,17 @@ static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static void multiply_panel(float* restrict c, const float* a, const Lanes* panel, int64_t rows,
                            int64_t columns, int64_t depth, int64_t n, int64_t k, int first) {
     const float* a_rows[ROWS];
-    Lanes sums[ROWS][VECTORS] = {0};
+    Lanes acc[ROWS][VECTORS] = {0};
     for (int i = 0; i < ROWS; ++i) a_rows[i] = a + smaller(i, rows - 1) * k;
     for (int64_t step = 0; step < depth; ++step)
 #pragma GCC unroll 16
         for (int i = 0; i < ROWS; ++i)
-            for (int v = 0; v < VECTORS; ++v) sums[i][v] += a_rows[i][step] * panel[step * VECTORS + v];
+            for (int v = 0; v < VECTORS; ++v) acc[i][v] += a_rows[i][step] * panel[step * VECTORS + v];
 
     float block[ROWS][COLUMNS];
 #pragma GCC unroll 16
     for (int i = 0; i < ROWS; ++i)
-        for (int v = 0; v < VECTORS; ++v) ((Lanes*)block[i])[v] = sums[i][v];
+        for (int v = 0; v < VECTORS; ++v) ((Lanes*)block[i])[v] = acc[i][v];
     for (int64_t i = 0; i < rows; ++i)
         for (int64_t j = 0; j < columns; ++j) c[i * n + j] = block[i][j] + (first ? 0 : c[i * n + j]);
 }

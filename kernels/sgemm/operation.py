@@ -102,10 +102,10 @@ def pipelined(
     TN: int,
     STAGES: int,
 ) -> None:
-    """Large register tiles on the CUDA cores, fed by asynchronous copies several steps ahead."""
+    """Large register tiles on the CUDA cores, fed by a multistage `cp.async` pipeline."""
     (m, k), n = a.shape, b.shape[1]
     across, down = images.tiles(m, n, BM, BN)
-    slots = device.multiprocessors * 2**15 // (BM * BN)  # the sums fill half of the registers
+    slots = device.multiprocessors * 2**15 // (BM * BN)  # accumulators fill half the registers
     parts, cut = last_wave(across * down, slots, ceil_div(k, BK), BLOCK_OVERHEAD // BK)
     whole = across * down - parts
     if parts:
@@ -145,7 +145,8 @@ def split_operands(plan: Plan, a: Buffer, b: Buffer) -> list[tuple[Buffer, Buffe
 def split_fp16_tensor(
     plan: Plan, a: Buffer, b: Buffer, c: Buffer, device: Device, STAGES: int, CLUSTER: int
 ) -> None:
-    """Split precision on the tensor cores: three float16 products of scaled high and low parts."""
+    """Each operand is split into a high and a low float16 part, and three `wgmma` products of
+    those parts give float32 accuracy."""
     (m, n), tile = c.shape, 128
     (rows, largest_a), (columns, largest_b) = split_operands(plan, a, b)
     clusters = ceil_div(m, tile * CLUSTER) * ceil_div(n, tile)

@@ -89,14 +89,14 @@ struct Operands {
 
     // Back and forth, so that each multiply-add shares an operand with the one before: the
     // register file cannot deliver three new ones a cycle.
-    __device__ __forceinline__ void add_to(float (&sums)[TM][TN / 4][4]) const {
+    __device__ __forceinline__ void add_to(float (&acc)[TM][TN / 4][4]) const {
 #pragma unroll
         for (int outer = 0; outer < (ORDER ? TN : TM); ++outer)
 #pragma unroll
             for (int inner = 0; inner < (ORDER ? TM : TN); ++inner) {
                 const int snake = outer % 2 ? (ORDER ? TM : TN) - 1 - inner : inner;
                 const int i = ORDER ? snake : outer, j = ORDER ? outer : snake;
-                sums[i][j / 4][j % 4] += a[i / 4][i % 4] * b[j / 4][j % 4];
+                acc[i][j / 4][j % 4] += a[i / 4][i % 4] * b[j / 4][j % 4];
             }
     }
 };
@@ -138,7 +138,7 @@ multiply(float* __restrict__ c, const float* __restrict__ a, const float* __rest
     wait_for_copies<STAGES - 2>();
     __syncthreads();
 
-    float sums[TM][TN / 4][4] = {};
+    float acc[TM][TN / 4][4] = {};
     Operands operands[2];
     operands[0].load(stages[0], 0, row, column);
     int reading = 0, writing = STAGES - 1;
@@ -157,7 +157,7 @@ multiply(float* __restrict__ c, const float* __restrict__ a, const float* __rest
                 reading = reading == STAGES - 1 ? 0 : reading + 1;
             }
             operands[(step + 1) % 2].load(stages[reading], (step + 1) % BK, row, column);
-            operands[step % 2].add_to(sums);
+            operands[step % 2].add_to(acc);
         }
     }
 
@@ -168,7 +168,7 @@ multiply(float* __restrict__ c, const float* __restrict__ a, const float* __rest
         for (int j = 0; j < TN / 4; ++j) {
             // A wide store needs consecutive registers. Adding zero makes a copy for it, which
             // leaves the compiler free to put each sum in the bank that suits the main loop.
-            const float* own = sums[i][j];
+            const float* own = acc[i][j];
             const float run[] = {own[0] + 0.0f, own[1] + 0.0f, own[2] + 0.0f, own[3] + 0.0f};
             const int x = work.left + column + j * 4 * LANES_N;
             if (y >= m) continue;

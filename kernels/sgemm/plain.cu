@@ -12,7 +12,7 @@ multiply(float* c, const float* a, const float* b, int m, int n, int k) {
         return row < rows && column < columns ? row_of(matrix, row, columns)[column] : 0.0f;
     };
 
-    float sums[TY][TX] = {};
+    float acc[TY][TX] = {};
     for (int done = 0; done < k; done += TILE_K) {
         __syncthreads();
 #pragma unroll
@@ -32,7 +32,7 @@ multiply(float* c, const float* a, const float* b, int m, int n, int k) {
             for (int i = 0; i < TY; ++i)
 #pragma unroll
                 for (int j = 0; j < TX; ++j)
-                    sums[i][j] +=
+                    acc[i][j] +=
                         a_tile[threadIdx.y + i * BY][step] * b_tile[step][threadIdx.x + j * BX];
     }
 
@@ -41,6 +41,6 @@ multiply(float* c, const float* a, const float* b, int m, int n, int k) {
 #pragma unroll
         for (int j = 0; j < TX; ++j) {
             const int row = top + threadIdx.y + i * BY, column = left + threadIdx.x + j * BX;
-            if (row < m && column < n) row_of(c, row, n)[column] = sums[i][j];
+            if (row < m && column < n) row_of(c, row, n)[column] = acc[i][j];
         }
 }

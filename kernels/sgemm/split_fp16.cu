@@ -1,5 +1,5 @@
-// a b = high high + high low + low high, on Hopper's tensor cores. They round their sums towards
-// zero, so every PERIOD slices the CUDA cores take the partial sums over.
+// a b = high high + high low + low high, on Hopper's tensor cores. Their accumulators round
+// towards zero, so every PERIOD slices the CUDA cores add them to the totals.
 // Blocks are persistent: one thread keeps a ring of stages filled and two warpgroups multiply.
 // The CLUSTER blocks of a cluster lie along m and each load a share of their common tile of b.
 #include "../gemm/hopper.cuh"
@@ -7,7 +7,7 @@
 #include "split.cuh"
 
 constexpr int TILE = 128, TILE_BYTES = TILE * ROW_BYTES;
-constexpr int CONSUMER_WARPS = 8, LANE_SUMS = TILE / 2;
+constexpr int CONSUMER_WARPS = 8, ACC_PER_LANE = TILE / 2;
 static_assert(2 * SLICE * sizeof(half) == ROW_BYTES);
 
 // Shared memory holds the stages, and then two barriers for each.
@@ -56,9 +56,9 @@ __device__ __forceinline__ void load_tiles(Slot slot, const TensorMap& a, const 
 }
 
 // A row of a stage is four steps of 16: two of high parts, then the same two of low parts.
-__device__ __forceinline__ void multiply_slice(float* sums, unsigned a, unsigned b, bool keep) {
+__device__ __forceinline__ void multiply_slice(float* acc, unsigned a, unsigned b, bool keep) {
     const auto add = [&](int a_step, int b_step) {
-        wgmma<TILE, true, true>(sums, descriptor<true>(a, a_step), descriptor<true>(b, b_step), keep);
+        wgmma<TILE, true, true>(acc, descriptor<true>(a, a_step), descriptor<true>(b, b_step), keep);
         keep = true;
     };
     wgmma_begin();
@@ -66,28 +66,28 @@ __device__ __forceinline__ void multiply_slice(float* sums, unsigned a, unsigned
     wgmma_commit();
 }
 
-__device__ __forceinline__ void sum_tile(float (&totals)[LANE_SUMS], Slot& slot, int consumer,
+__device__ __forceinline__ void sum_tile(float (&totals)[ACC_PER_LANE], Slot& slot, int consumer,
                                          int slices) {
     const auto hand_back = [](Barrier empty) {
         const int lane = threadIdx.x % WARP;
         if (lane < CLUSTER) CLUSTER > 1 ? empty.arrive_in_block(lane) : empty.arrive();
     };
-    float sums[LANE_SUMS] = {};
+    float acc[ACC_PER_LANE] = {};
     for (int first = 0; first < slices; first += PERIOD) {
         Barrier in_use;
 #pragma unroll 1
         for (int slice = 0; slice < min(PERIOD, slices - first); ++slice, slot.advance()) {
             slot.full().wait(slot.parity);
-            multiply_slice(sums, slot.a() + consumer * SLAB_BYTES, slot.b(), slice > 0);
+            multiply_slice(acc, slot.a() + consumer * SLAB_BYTES, slot.b(), slice > 0);
             wgmma_wait<1>();
             if (slice > 0) hand_back(in_use);
             in_use = slot.empty();
         }
         wgmma_wait<0>();
-        pin(sums);
+        pin(acc);
         hand_back(in_use);
 #pragma unroll
-        for (int i = 0; i < LANE_SUMS; ++i) totals[i] += sums[i];
+        for (int i = 0; i < ACC_PER_LANE; ++i) totals[i] += acc[i];
     }
 }
 
@@ -113,7 +113,7 @@ multiply(float* __restrict__ c, const __grid_constant__ TensorMap a,
         return;
     }
     for_each_tile(m, n, [&](int top, int left) {
-        float totals[LANE_SUMS] = {};
+        float totals[ACC_PER_LANE] = {};
         sum_tile(totals, slot, warp / 4, slices);
 
         const int row = top + warp * 16 + lane / 4;

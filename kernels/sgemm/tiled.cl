@@ -26,8 +26,8 @@ multiply(__global float* c, __global const float* a, __global const float* b, in
     const int top = get_group_id(1) * TILE_M, left = get_group_id(0) * TILE_N;
     const int y = get_local_id(1), x = get_local_id(0);
 
-    Lanes sums[TY];
-    for (int i = 0; i < TY; ++i) sums[i] = 0;
+    Lanes acc[TY];
+    for (int i = 0; i < TY; ++i) acc[i] = 0;
     for (int done = 0; done < k; done += TILE_K) {
         fetch(a_tile[0], TILE_M, TILE_K, a, top, done, m, k);
         fetch((__local float*)b_tile, TILE_K, TILE_N, b, done, left, k, n);
@@ -35,7 +35,7 @@ multiply(__global float* c, __global const float* a, __global const float* b, in
 #pragma unroll 8
         for (int step = 0; step < TILE_K; ++step)
 #pragma unroll
-            for (int i = 0; i < TY; ++i) sums[i] += a_tile[y * TY + i][step] * b_tile[step][x];
+            for (int i = 0; i < TY; ++i) acc[i] += a_tile[y * TY + i][step] * b_tile[step][x];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
@@ -43,7 +43,7 @@ multiply(__global float* c, __global const float* a, __global const float* b, in
     for (int i = 0; i < TY; ++i) {
         const int row = top + y * TY + i, column = left + x * WIDTH;
         float run[WIDTH];
-        WIDE(vstore, WIDTH)(sums[i], 0, run);
+        WIDE(vstore, WIDTH)(acc[i], 0, run);
         for (int j = 0; j < WIDTH; ++j)
             if (row < m && column + j < n) c[(long)row * n + column + j] = run[j];
     }

@@ -33,7 +33,7 @@ op = Operation(
 )
 
 
-def serial_limit(rows: int, nonzeros: int, lengths: str = "uniform") -> float:
+def serial_tolerance(rows: int, nonzeros: int, lengths: str = "uniform") -> float:
     """One thread that adds k terms in turn errs by about 2^-24·k/2, and their sum can by chance be
     as small as that of a mean row."""
     mean = max(nonzeros / rows, 1)
@@ -67,7 +67,7 @@ def reference(xp: ModuleType, ptr: Array, col: Array, val: Array, x: Array) -> A
 @op.cuda(
     "plain.cu",
     tune=dict(BLOCK=[256, *range(32, 1025, 32)], ROW_THREADS=[32, 1], READ_ONLY=[0, 1]),
-    limit=serial_limit,
+    limit=serial_tolerance,
 )
 def plain(
     plan: Plan,
@@ -117,7 +117,7 @@ def balanced(
     "openmp.c",
     tune=dict(THREADS=launch.CPU_THREADS, WIDTH=[8, 1, 2, 4, 16]),
     where=launch.threads_fit,
-    limit=serial_limit,
+    limit=serial_tolerance,
 )
 def openmp(
     plan: Plan, y: Buffer, ptr: Buffer, col: Buffer, val: Buffer, x: Buffer, THREADS: int
@@ -138,7 +138,7 @@ def cusparse_alg2(y: Array, ptr: Array, col: Array, val: Array, x: Array) -> Cal
     return cusparse.prepare_spmv(y, ptr, col, val, x, cusparse.CSR_REPRODUCIBLE)
 
 
-@op.baseline(on="cpu", limit=serial_limit)
+@op.baseline(on="cpu", limit=serial_tolerance)
 def scipy_csr(y: Array, ptr: Array, col: Array, val: Array, x: Array) -> Callable[[], Array]:
     """SciPy's CSR product, which uses one thread."""
     from scipy.sparse import csr_array

@@ -51,7 +51,7 @@ def tile_fits(BX: int, BY: int, TX: int, TY: int) -> bool:
     where=tile_fits,
 )
 def tiled(plan: Plan, x: Buffer, out: Buffer, h: int, w: int, BX: int, BY: int, TX: int) -> None:
-    """A square tile turns in shared memory, so that writes coalesce too."""
+    """A square tile is transposed in shared memory, so that writes coalesce too."""
     grid = images.tiles(h, w, BX * TX, BX * TX)
     plan.launch("transpose", out, x, h, w, grid=grid, block=(BX, BY))
 
@@ -127,7 +127,7 @@ def skewed(
     where=launch.threads_fit,
 )
 def openmp(plan: Plan, x: Buffer, out: Buffer, h: int, w: int, THREADS: int) -> None:
-    """Tiles that fit the cache, made of squares that turn in SIMD registers."""
+    """Tiles that fit the cache, made of squares that are transposed in SIMD registers."""
     plan.launch("transpose", out, x, h, w, THREADS)
 
 

@@ -139,11 +139,11 @@ def configurations(implementation, case):
     return list(space.configurations(implementation, {**case.dimensions, "device": HOPPER}))
 
 
-@pytest.mark.parametrize("rung", ["mma_sync", "wgmma"])
+@pytest.mark.parametrize("main_loop", ["mma_sync", "wgmma"])
 @pytest.mark.parametrize("name", MATRICES + CONVOLUTIONS)
-def test_plans_cover_each_result_once_and_agree_with_the_reference(host, name, rung):
+def test_plans_cover_each_result_once_and_agree_with_the_reference(host, name, main_loop):
     operation = load(name)
-    implementation = operation.implementations[rung]
+    implementation = operation.implementations[main_loop]
     small = [
         case for case in operation.edge_cases() if call(operation.flops, case.dimensions) < 2e8
     ]

@@ -27,12 +27,12 @@ def inputs(name, **dimensions):
     return problem.make_inputs(load(name), Case("", dimensions), 0, np)
 
 
-def plan_of(name, rung, config, **dimensions):
+def plan_of(name, implementation, config, **dimensions):
     operation, arrays = load(name), inputs(name, **dimensions)
     expected = problem.make_reference(operation, dimensions, arrays, np)
     buffers = problem.operand_buffers(Case("", dimensions), arrays, expected)
     values = {**dimensions, **config, "device": H100}
-    return operation.implementations[rung].record(values, buffers)
+    return operation.implementations[implementation].record(values, buffers)
 
 
 def test_spmv_adds_duplicates_and_gives_zero_for_an_empty_row():
@@ -139,7 +139,7 @@ def test_prefix_sum_is_inclusive():
 
 
 def test_block_sums_and_their_carries_give_the_full_scan():
-    """The plain rung's plan, with NumPy in the place of its two kernels."""
+    """The plain implementation's plan, with NumPy in the place of its two kernels."""
     plan = plan_of("prefix_sum", "plain", dict(BLOCK=2), n=5)
     memory = {each.name: np.zeros(each.size, int) for each in plan.scratch_buffers}
     memory |= {"values": np.array([3, 1, 4, 1, 5]), "sums": np.zeros(5, int)}
