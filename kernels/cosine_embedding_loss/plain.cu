@@ -1,5 +1,5 @@
 #include "loss/finish.cuh"
-#include "row.cuh"
+#include "loss/row_sums.cuh"
 
 __global__ void row_losses(float* losses, const float* a, const float* b, const float* y,
                            long long length, float margin) {
@@ -7,6 +7,6 @@ __global__ void row_losses(float* losses, const float* a, const float* b, const 
     RowSums sums;
     for (long long i = row * length + threadIdx.x; i < (row + 1) * length; i += blockDim.x)
         sums.add(a[i], b[i]);
-    sums = {block_sum(sums.ab), block_sum(sums.aa), block_sum(sums.bb)};
+    sums = sums.over_block();
     if (threadIdx.x == 0) losses[row] = sums.loss(y[row], margin);
 }

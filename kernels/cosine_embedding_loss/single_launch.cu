@@ -1,7 +1,7 @@
 // Two kernels, for rows that are many and rows that are few. The plan picks by the shape.
 #include "loss/collect.cuh"
 #include "loss/pairs.cuh"
-#include "row.cuh"
+#include "loss/row_sums.cuh"
 
 // The sums of each aligned group of TEAM threads, in the first of them.
 template <int TEAM>

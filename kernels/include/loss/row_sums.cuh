@@ -1,8 +1,9 @@
-// The three sums of a pair of rows, and the loss that they give.
+// The three sums of a pair of rows that give their cosine, and with it their loss.
 #pragma once
 #include "reduce.cuh"
 
 struct RowSums {
+    static constexpr float EPSILON = 1e-12f;  // added to the squared norms
     float ab = 0, aa = 0, bb = 0;
 
     __device__ void add(float a, float b) {
@@ -20,8 +21,9 @@ struct RowSums {
         return {warp_sum<LANES>(ab), warp_sum<LANES>(aa), warp_sum<LANES>(bb)};
     }
 
+    __device__ RowSums over_block() const { return {block_sum(ab), block_sum(aa), block_sum(bb)}; }
+
     __device__ float loss(float label, float margin) const {
-        constexpr float EPSILON = 1e-12f;
         // Two roots, because the product of the squared norms can overflow.
         const float cosine = ab / (sqrtf(aa + EPSILON) * sqrtf(bb + EPSILON));
         if (label > 0) return 1 - cosine;
