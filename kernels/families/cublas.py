@@ -65,8 +65,7 @@ def _typed_matrix(array: Array) -> tuple[c_void_p, int, int]:
     return address, DATA_TYPES[array.dtype.name], pitch
 
 
-@cache
-def _handle_and_workspace(device_id: int) -> tuple[c_void_p, Any]:
+def _new_handle_and_workspace() -> tuple[c_void_p, Any]:
     import cupy
 
     handle = c_void_p()
@@ -84,7 +83,8 @@ def _zero(device_id: int) -> Array:
 def _call(function: str, *arguments: object, scalars_on_device: bool = False) -> None:
     import cupy
 
-    handle, workspace = _handle_and_workspace(cupy.cuda.get_device_id())
+    device_id = cupy.cuda.get_device_id()
+    handle, workspace = nvidia.once_a_process("cublas", device_id, _new_handle_and_workspace)
     _checked("cublasSetStream_v2", handle, nvidia.current_stream())
     # Setting the stream discards the workspace.
     _checked("cublasSetWorkspace_v2", handle, c_void_p(workspace.ptr), c_size_t(WORKSPACE_BYTES))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from ctypes import byref, c_float, c_int64, c_size_t, c_void_p
-from functools import cache
 
 from kernelsweep import Array
 
@@ -18,7 +17,7 @@ def prepare_spmv(
     """Analyse a CSR matrix once, as a solver would, and return the product alone."""
     import cupy
 
-    handle, matrix = _handle(), c_void_p()
+    handle, matrix = nvidia.once_a_process("cusparse", "handle", _new_handle), c_void_p()
     _checked(
         "cusparseCreateCsr",
         byref(matrix),
@@ -47,8 +46,7 @@ def _dense(vector: Array) -> c_void_p:
     return described
 
 
-@cache
-def _handle() -> c_void_p:
+def _new_handle() -> c_void_p:
     handle = c_void_p()
     _checked("cusparseCreate", byref(handle))
     return handle

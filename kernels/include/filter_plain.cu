@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(BX * BY) filter(float* out, const float* image
 #pragma unroll
                 for (int x = 0; x < ITEMS_ACROSS; ++x)
                     acc[y][x] += tile[threadIdx.y * ITEMS_DOWN + y + j][threadIdx.x + x * BX + i] *
-                                  weights[j * FW + i];
+                                 weights[j * FW + i];
 
 #pragma unroll
     for (int y = 0; y < ITEMS_DOWN; ++y)
