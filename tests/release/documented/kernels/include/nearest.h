@@ -1,0 +1,1 @@
+#define NEAREST(x) __builtin_floorf((x) + HALF)

@@ -1,0 +1,2 @@
+def bytes_moved(n):
+    return 16 * n

@@ -1,0 +1,1 @@
+kernelsweep: {devices: [cpu], operations: [scale], suite: smoke}
