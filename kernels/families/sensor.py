@@ -4,7 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Generator, ceil_div
+from kernelsweep import Array, Arrays, Generator, Operation, ceil_div
 
 from . import images
 
@@ -17,6 +17,23 @@ MOST_VALUES_IN_REGISTERS = 48
 
 def residual(rng: Generator, h: int, w: int) -> Array:
     return rng.standard_normal((h, w), np.float32)
+
+
+def zero_mean_operation(*long_lines: dict[str, int]) -> Operation:
+    """`long_lines` are edge sizes whose lines are longer than a block can keep in registers."""
+    op = Operation(
+        sizes=SIZES,
+        smoke_sizes=SMOKE_SIZES,
+        edge_sizes=[*EDGE_SIZES, *long_lines],
+        flops=lambda h, w: 2 * h * w,
+        bytes=lambda h, w: 8 * h * w,
+    )
+
+    @op.inputs
+    def inputs(rng: Generator, h: int, w: int) -> Arrays:
+        return dict(x=residual(rng, h, w))
+
+    return op
 
 
 def without_parity_means(xp: ModuleType, lines: Array) -> Array:

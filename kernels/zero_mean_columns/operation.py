@@ -8,23 +8,11 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Plan, ceil_div
 
 from ..families import images, sensor
 
-op = Operation(
-    sizes=sensor.SIZES,
-    smoke_sizes=sensor.SMOKE_SIZES,
-    # The last two are longer than a block can keep in registers.
-    edge_sizes=[*sensor.EDGE_SIZES, dict(h=20_001, w=12), dict(h=20_000, w=3)],
-    flops=lambda h, w: 2 * h * w,
-    bytes=lambda h, w: 8 * h * w,
-)
-
-
-@op.inputs
-def inputs(rng: Generator, h: int, w: int) -> Arrays:
-    return dict(x=sensor.residual(rng, h, w))
+op = sensor.zero_mean_operation(dict(h=20_001, w=12), dict(h=20_000, w=3))
 
 
 @op.reference(x=np.float32)
