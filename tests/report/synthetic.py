@@ -50,8 +50,8 @@ def run(operations, sizes=("1M", "16M"), kernels=("plain", "fast"), label="gpu-a
             place = entry | dict(device=label, **marks)
             tables["checks"].append(_outcome(place | dict(size="n=1", check="edge")))
             for step, size in enumerate(sizes):
-                rung = kernels.index(name) if name in kernels else None
-                _add_size(tables, place | dict(size=size), 8e6 * 16**step, rung)
+                position = kernels.index(name) if name in kernels else None
+                _add_size(tables, place | dict(size=size), 8e6 * 16**step, position)
     return tables
 
 
@@ -75,7 +75,8 @@ def eventful():
     _add_energy_and_profile(tables)
     tables["history"] = history([12.0, 7.5, None, 8.0, 5.4])[::-1]
     tables["strategies"] = [
-        dict(device="gpu-a", operation="scale", strategy=strategy, seed=seed, evaluations=step)
+        dict(device="gpu-a", origin="measured", operation="scale", size="1M", implementation="fast")
+        | dict(strategy=strategy, seed=seed, evaluations=step)
         | dict(fraction_of_optimum=1 - (0.5 + seed / 10) / step**pace)
         for strategy, pace in (("auto", 1), ("random_sample", 0.5))
         for seed in range(3)
@@ -131,16 +132,16 @@ def _outcome(columns):
     return {name: row[name] for name in row if name not in ("kind", "time_us", "spread")} | columns
 
 
-def _add_size(tables, place, traffic, rung):
+def _add_size(tables, place, traffic, position):
     rng = random.Random(repr(place))
     floor = traffic / BANDWIDTH * 1e6
     intensity = 10 ** random.Random(place["operation"]).uniform(-1, 1)
     work = dict(bytes=traffic, flops=traffic * intensity, unit="fp32", bound="memory")
-    if rung is None:
+    if position is None:
         time = floor * rng.uniform(1.05, 3)
         work.update(kind="baseline", rival=True)
     else:
-        best = floor * (1.1 + 2 / 8**rung)
+        best = floor * (1.1 + 2 / 8**position)
         space = itertools.product([64, 128, 256, 512], [1, 2, 4, 8], [0, 1])
         trials = [
             _outcome(

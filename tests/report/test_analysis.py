@@ -87,6 +87,6 @@ def test_failures_that_differ_only_in_numbers_are_one_cause():
 def test_a_search_that_stops_early_keeps_its_best():
     steps = [(0, 1, 0.5), (0, 2, 1.0), (1, 1, 0.2), (1, 2, 0.4), (1, 3, 0.6)]
     table = pd.DataFrame(steps, columns=["seed", "evaluations", "fraction_of_optimum"])
-    (race,) = find_races(table.assign(device="gpu-a", operation="scale", strategy="auto"))
+    (race,) = find_races(table.assign(**result(), strategy="auto"))
     assert race.curves[0].mean == pytest.approx([0.35, 0.7, 0.8])
     assert race.curves[0].worst == 0.6

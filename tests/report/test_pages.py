@@ -96,7 +96,7 @@ def test_the_overview_does_not_hide_a_loss_at_a_smaller_size(tmp_path):
 def test_an_implementation_keeps_its_colour(eventful):
     page = (eventful / "operations/scale.html").read_text()
     (colour,) = set(re.findall(r'background:(#\w+)"></i>fast<', page))
-    for kind in ("ladder", "rates", "spread"):
+    for kind in ("implementations", "rates", "spread"):
         assert colour.lower() in (eventful / f"plots/operations/scale/gpu-a-{kind}.svg").read_text()
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 MOST_STEPS = 60
 BAND = (0.1, 0.9)
 
-_SWEEP_COLUMNS = ("operation", "implementation", "size", "device", "origin")
+_SWEEP_COLUMNS = ["operation", "implementation", "size", "device", "origin"]
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,8 @@ class Curve:
 class Race:
     """All strategies on one sweep."""
 
-    sweep: dict[str, str]
+    names: list[str]  # of the sweep's operation, implementation, size, device and origin
     curves: list[Curve]
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.sweep.values())
 
     @property
     def budget(self) -> int:
@@ -46,16 +42,12 @@ class Race:
 
 def find_races(table: pd.DataFrame) -> list[Race]:
     """The longest first. The table can have millions of rows, so it stays in pandas."""
-    columns = [name for name in _SWEEP_COLUMNS if name in table and table[name].notna().any()]
-    if not columns:
-        return []
     races = []
-    for names, rows in table.groupby(columns, dropna=False):
+    for names, rows in table.groupby(_SWEEP_COLUMNS, dropna=False):
         last = int(rows["evaluations"].max())
         steps = np.unique(np.linspace(1, last, MOST_STEPS).round().astype(int))
         curves = [_curve(str(name), own, steps) for name, own in rows.groupby("strategy")]
-        sweep = {k: str(v) for k, v in zip(columns, names, strict=True) if not pd.isna(v)}
-        races.append(Race(sweep, curves))
+        races.append(Race(list(map(str, names)), curves))
     return sorted(races, key=lambda race: -race.budget)
 
 

@@ -1,14 +1,12 @@
 """What was checked, what failed, and what a reader must know before trusting a number."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kernelsweep.analysis.results import Results, group, is_ours
+from kernelsweep.analysis.results import Results, group, group_by, is_ours
 from kernelsweep.records import FAULTY, Row
-
-FINAL, SWEEP = "final", "sweep"
 
 
 @dataclass(frozen=True)
@@ -40,14 +38,14 @@ class Record:
     operation: str
     implementation: str
     stages: dict[str, Tally]
-    worst: Row | None  # the passing outcome nearest to its error limit
+    worst: Row | None  # the passing outcome nearest to its tolerance
 
 
 def outcomes(results: Results) -> list[Row]:
     """Each time that something ran, with its `stage`."""
-    checks = [row | {"stage": row["check"] or "edge"} for row in results.checks]
-    trials = [row | {"stage": SWEEP} for row in results.trials]
-    return [*checks, *trials, *(row | {"stage": FINAL} for row in results.summary)]
+    checks = [row | {"stage": row["check"]} for row in results.checks]
+    trials = [row | {"stage": "sweep"} for row in results.trials]
+    return [*checks, *trials, *(row | {"stage": "final"} for row in results.summary)]
 
 
 def failures(rows: Iterable[Row]) -> list[Cause]:
@@ -56,29 +54,21 @@ def failures(rows: Iterable[Row]) -> list[Cause]:
 
 
 def causes(rows: Iterable[Row]) -> list[Cause]:
-    alike = defaultdict(list)
-    for row in rows:
-        wording = re.sub(r"[-+]?\d[\d.,e+-]*", "#", first_line(row["message"]))
-        alike[
-            row["source"], row["operation"], row["implementation"], row["status"], wording
-        ].append(row)
-    return [_cause(same) for same in alike.values()]
+    return [_cause(alike) for alike in group_by(rows, _kind_of_failure).values()]
 
 
-def records(rows: Iterable[Row]) -> dict[str, list[Record]]:
-    """The correctness grid of each device."""
-    grids = defaultdict(list)
-    for (source, name, implementation), own in group(
-        rows, "source", "operation", "implementation"
-    ).items():
-        stages = {stage: Tally.of(each) for (stage,), each in group(own, "stage").items()}
+def records(rows: Iterable[Row]) -> list[Record]:
+    """The lines of one device's correctness grid."""
+    grid = []
+    for (name, implementation), own in group(rows, "operation", "implementation").items():
+        stages = {stage: Tally.of(each) for stage, each in group(own, "stage").items()}
         verified = [row for row in own if row["status"] == "ok" and row["error"] is not None]
-        worst = max(verified, key=share_of_limit, default=None)
-        grids[source].append(Record(name, implementation, stages, worst))
-    return {source: sorted(grid, key=lambda each: each.operation) for source, grid in grids.items()}
+        worst = max(verified, key=share_of_tolerance, default=None)
+        grid.append(Record(name, implementation, stages, worst))
+    return sorted(grid, key=lambda each: each.operation)
 
 
-def share_of_limit(row: Row) -> float:
+def share_of_tolerance(row: Row) -> float:
     return row["error"] / row["error_limit"] if row["error_limit"] else 0.0
 
 
@@ -95,6 +85,11 @@ def _standing(row: Row) -> str:
     if row["status"] == "ok":
         return "unverified" if is_unverified(row) else "passed"
     return "skipped" if row["status"] == "skipped" else "failed"
+
+
+def _kind_of_failure(row: Row) -> tuple[str, ...]:
+    wording = re.sub(r"[-+]?\d[\d.,e+-]*", "#", first_line(row["message"]))
+    return row["source"], row["operation"], row["implementation"], row["status"], wording
 
 
 def _cause(rows: list[Row]) -> Cause:

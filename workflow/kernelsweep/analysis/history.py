@@ -21,7 +21,7 @@ class History:
 def find_histories(rows: list[Row]) -> list[History]:
     """Of the devices that have more than one state. A state without a date counts as oldest."""
     histories = []
-    for (source,), own in group(rows, "source").items():
+    for source, own in group(rows, "source").items():
         states = sorted(group(own, "state").values(), key=lambda s: s[0]["measured_at"] or "")
         if len(states) > 1:
             histories.append(History(source, [{r["size"]: r for r in each} for each in states]))

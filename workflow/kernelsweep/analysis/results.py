@@ -4,10 +4,11 @@ import json
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -18,6 +19,7 @@ from kernelsweep.saved import SUMMARY
 from kernelsweep.tables import read_table
 
 Tables = Mapping[str, pd.DataFrame]
+Item = TypeVar("Item")
 
 KEY_COLUMNS = ("device", "operation", "size", "implementation")
 
@@ -47,22 +49,21 @@ def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
             parts[name].append(as_published(table))
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
     if "catalogue" in tables:
-        catalogue = tables["catalogue"]
-        tables["catalogue"] = catalogue.drop_duplicates(["operation", "implementation"])
+        tables["catalogue"] = tables["catalogue"].drop_duplicates(["operation", "implementation"])
     return tables
 
 
 def as_published(table: pd.DataFrame) -> pd.DataFrame:
     """Published tables are copies of a run's, so their rows still say "measured"."""
-    if "device" not in table:
+    if "origin" not in table:
         return table
-    origin = table.get("origin", pd.Series("measured", table.index))
-    return table.assign(origin=origin.astype(object).where(origin == "imported", "published"))
+    origin = table["origin"].astype(object)
+    return table.assign(origin=origin.where(origin == "imported", "published"))
 
 
 def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
     """Each row has every declared column, and `source`: its device, with any foreign origin."""
-    blank: Row = dict.fromkeys(TABLES.get(name, ()))
+    blank: Row = dict.fromkeys(TABLES[name])
     names = list(table.columns)
     columns = [table[each].astype(object).where(table[each].notna(), None) for each in names]
     rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
@@ -78,12 +79,12 @@ def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
 
 
 def is_measured(row: Row) -> bool:
-    return row.get("origin") not in ("imported", "published")
+    return row["origin"] not in ("imported", "published")
 
 
 def is_ours(row: Row) -> bool:
     """Checked and timed by kernelsweep, here or for publication."""
-    return row.get("origin") != "imported"
+    return row["origin"] != "imported"
 
 
 def is_positive(value: float | None) -> bool:
@@ -91,7 +92,7 @@ def is_positive(value: float | None) -> bool:
 
 
 def flags_of(row: Row) -> list[str]:
-    return [flag.strip() for flag in (row.get("flags") or "").split(",") if flag.strip()]
+    return [flag.strip() for flag in (row["flags"] or "").split(",") if flag.strip()]
 
 
 def is_outdated(row: Row) -> bool:
@@ -118,12 +119,17 @@ def json_object(text: str | None) -> dict[str, Any]:
     return dict(json.loads(text or "{}") or {})
 
 
-def group(rows: Iterable[Row], *columns: str) -> dict[tuple[Any, ...], list[Row]]:
+def group_by(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
     """In order of first appearance."""
     groups = defaultdict(list)
-    for row in rows:
-        groups[tuple(row[column] for column in columns)].append(row)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
+
+
+def group(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
+    """By the value of one column, or the tuple of several."""
+    return group_by(rows, itemgetter(*columns))
 
 
 @dataclass(frozen=True)
@@ -147,18 +153,13 @@ class Results:
         rows.sort(key=lambda row: not is_measured(row))
         return list(dict.fromkeys(row["source"] for row in rows))
 
-    def by_operation(self) -> dict[str, "Results"]:
-        """Each operation that has any outcome, with only its own rows."""
-        grouped = {
-            name: group(getattr(self, name), "operation")
-            for name in self.__dataclass_fields__
-            if name != "environment"
+    def operations(self) -> list[str]:
+        """Those that have any outcome."""
+        return sorted({row["operation"] for row in (*self.summary, *self.trials, *self.checks)})
+
+    def of(self, operation: str) -> "Results":
+        own = {
+            name: [row for row in rows if name == "environment" or row["operation"] == operation]
+            for name, rows in vars(self).items()
         }
-        keys = sorted({*grouped["summary"], *grouped["trials"], *grouped["checks"]})
-        return {
-            key[0]: Results(
-                environment=self.environment,
-                **{name: groups.get(key, []) for name, groups in grouped.items()},
-            )
-            for key in keys
-        }
+        return Results(**own)

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
+from operator import attrgetter
 from statistics import geometric_mean
 from typing import Literal
 
 from kernelsweep.analysis import noise
 from kernelsweep.analysis.correctness import is_unverified
-from kernelsweep.analysis.results import Results, group, is_positive
+from kernelsweep.analysis.results import Results, group, group_by, is_positive
 from kernelsweep.records import Row
 
 Work = Literal["flops", "bytes", "calls"]
+
+_SPEEDUP = attrgetter("speedup")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Contest:
 
     @cached_property
     def baseline(self) -> Row | None:
-        return fastest(row for row in self.timed if is_rival(row))
+        return fastest(r for r in self.timed if r["kind"] == "baseline" and r["rival"] is not False)
 
     @property
     def speedup(self) -> float | None:
@@ -45,6 +48,11 @@ class Contest:
     @property
     def verdict(self) -> noise.Verdict | None:
         return self.verdict_of(self.winner) if self.winner else None
+
+    @property
+    def bulk(self) -> tuple[float, ...]:
+        """Bytes, then operations: what sizes are ordered by."""
+        return tuple(max(row[work] or 0.0 for row in self.rows) for work in ("bytes", "flops"))
 
     @property
     def work(self) -> Work:
@@ -57,12 +65,6 @@ class Contest:
 
     def verdict_of(self, row: Row) -> noise.Verdict | None:
         return noise.verdict(row, self.baseline) if self.baseline and row["time_us"] else None
-
-    def amount(self, work: Work) -> float:
-        return max((row.get(work) or 0.0 for row in self.rows), default=0.0)
-
-    def row_of(self, implementation: str) -> Row | None:
-        return next((row for row in self.rows if row["implementation"] == implementation), None)
 
 
 @dataclass(frozen=True)
@@ -89,14 +91,10 @@ class Lead:
 
 def leads(contests: Iterable[Contest]) -> list[Lead]:
     """Those that have no time come last."""
-    operations: dict[tuple[str, str], list[Contest]] = {}
-    for contest in contests:
-        operations.setdefault((contest.source, contest.operation), []).append(contest)
-    found = [
-        Lead(largest(own) or own[-1], min(ranked, key=lambda c: c.speedup or 0, default=None))
-        for own in operations.values()
-        for ranked in [[contest for contest in own if contest.speedup]]
-    ]
+    found = []
+    for own in group_by(contests, lambda each: (each.source, each.operation)).values():
+        worst = min(filter(_SPEEDUP, own), key=_SPEEDUP, default=None)
+        found.append(Lead(largest(own) or own[-1], worst))
     return sorted(found, key=lambda lead: lead.shown.winner is None)
 
 
@@ -106,29 +104,22 @@ def find_contests(results: Results) -> list[Contest]:
     groups = group(results.summary, "source", "operation", "size")
     return sorted(
         (Contest(source, name, size, rows) for (source, name, size), rows in groups.items()),
-        key=lambda each: (sources.index(each.source), each.operation, _bulk(each)),
+        key=lambda each: (sources.index(each.source), each.operation, each.bulk),
     )
 
 
 def by_source(contests: Iterable[Contest]) -> dict[str, list[Contest]]:
-    found: dict[str, list[Contest]] = {}
-    for contest in contests:
-        found.setdefault(contest.source, []).append(contest)
-    return found
+    return group_by(contests, lambda contest: contest.source)
 
 
 def largest(contests: Iterable[Contest]) -> Contest | None:
     """The size that stands for an operation where there is room for only one."""
     timed = [contest for contest in contests if contest.timed]
-    return max(timed, key=lambda each: (bool(each.winner), _bulk(each)), default=None)
+    return max(timed, key=lambda each: (bool(each.winner), each.bulk), default=None)
 
 
 def fastest(rows: Iterable[Row]) -> Row | None:
     return min(rows, key=lambda row: row["time_us"], default=None)
-
-
-def is_rival(row: Row) -> bool:
-    return row["kind"] == "baseline" and row["rival"] is not False
 
 
 def work_of(contests: Sequence[Contest]) -> Work:
@@ -165,7 +156,3 @@ def tuning_verdict(row: Row) -> noise.Verdict | None:
     if tuning_gain(row) is None:
         return None
     return noise.verdict(row, {**row, "time_us": row["default_time_us"]})
-
-
-def _bulk(contest: Contest) -> tuple[float, float]:
-    return contest.amount("bytes"), contest.amount("flops")

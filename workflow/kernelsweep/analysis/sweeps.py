@@ -30,7 +30,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepResults:
     """The trials of one implementation at one size, beside its published row."""
 
     contest: Contest
@@ -44,8 +44,7 @@ class Sweep:
     @cached_property
     def times(self) -> dict[Setting, float]:
         """Each configuration's shortest time."""
-        timed = sorted(filter(lambda row: row["time_us"], self.trials), key=lambda r: -r["time_us"])
-        return {setting(row["config"]): row["time_us"] for row in timed}
+        return {setting(row["config"]): row["time_us"] for row in reversed(self.quickest)}
 
     @property
     def tried(self) -> int:
@@ -68,7 +67,7 @@ class Sweep:
     def front(self) -> list[Row]:
         """The trials that no other beats in every objective, best first in the leading one."""
         column, sense = next(iter(self.objectives.items()))
-        best = [row for row in self.trials if row.get("pareto") and row.get(column) is not None]
+        best = [row for row in self.trials if row["pareto"] and row.get(column) is not None]
         return sorted(best, key=lambda row: row[column], reverse=sense == "max")
 
     @property
@@ -116,7 +115,7 @@ class Sweep:
         cells = [[slowdowns.get((row, column)) for column in columns] for row in rows]
         return Grid((first, second), rows, columns, cells)
 
-    def cost_of(self, other: "Sweep") -> float | None:
+    def cost_of(self, other: "SweepResults") -> float | None:
         """The time here of another size's winner over that of this size's; None if not timed."""
         if not (self.result["time_us"] and other.result["time_us"]):
             return None
@@ -127,16 +126,16 @@ class Sweep:
         foreign = self.result | {"time_us": self.result["time_us"] * cost}
         return noise.verdict(foreign, self.result) == "same"
 
-    def status_of(self, other: "Sweep") -> str | None:
+    def status_of(self, other: "SweepResults") -> str | None:
         """How another size's winner fared here; None if it was not tried."""
         wanted = setting(other.result["config"])
         return next((r["status"] for r in self.trials if setting(r["config"]) == wanted), None)
 
 
-def find_sweeps(contests: Sequence[Contest], trials: Sequence[Row]) -> list[Sweep]:
+def find_sweeps(contests: Sequence[Contest], trials: Sequence[Row]) -> list[SweepResults]:
     groups = group(trials, "source", "operation", "size", "implementation")
     return [
-        Sweep(contest, row, groups[key])
+        SweepResults(contest, row, groups[key])
         for contest in contests
         for row in contest.rows
         if row["kind"] != "baseline"
@@ -147,7 +146,7 @@ def find_sweeps(contests: Sequence[Contest], trials: Sequence[Row]) -> list[Swee
 
 def objectives_of(row: Row) -> dict[str, str]:
     """Each column that was optimised, with "min" or "max". The first picks the winner."""
-    return json_object(row.get("objective")) or {"time_us": "min"}
+    return json_object(row["objective"]) or {"time_us": "min"}
 
 
 def setting(config: str | None) -> Setting:

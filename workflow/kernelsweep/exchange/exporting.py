@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from kernelsweep.analysis.results import (
+    Results,
     group,
     is_outdated,
     json_object,
     measure_again,
     read_tables,
-    to_rows,
 )
 from kernelsweep.columns import TABLES
 from kernelsweep.errors import InputError
@@ -59,14 +59,14 @@ def export_results(
         )
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --to takes a folder")
-    tables = {name: to_rows(name, table) for name, table in read_tables(results).items()}
-    known = sorted({row["operation"] for row in tables["summary"]})
+    tables = Results.from_tables(read_tables(results))
+    known = sorted({row["operation"] for row in tables.summary})
     chosen = {choose("operation", name, known) for name in typed} or set(known)
-    summary = [row for row in tables["summary"] if row["operation"] in chosen]
+    summary = [row for row in tables.summary if row["operation"] in chosen]
     flag_edits(summary)
     outdated = list(filter(is_outdated, summary))
     left_out = group(outdated, *SWEEP)
-    swept = [r for r in tables["trials"] if r["operation"] in chosen and r["order"] is not None]
+    swept = [r for r in tables.trials if r["operation"] in chosen and r["order"] is not None]
     sweeps = [rows for key, rows in group(swept, *SWEEP).items() if key not in left_out]
     winners = [
         each for each in winners_of(summary) if tuple(each[c] for c in SWEEP) not in left_out
@@ -81,8 +81,8 @@ def export_results(
         for rows in sweeps if "cache" in formats or "t4" in formats else ():
             written.update(_write_sweep(scratch, _recording(rows, tables), rows[0], formats))
         for file, write in (WINNERS[name] for name in WINNERS if name in formats):
-            earlier = _others(read_winners(folder / file), summary, tables["summary"])
-            kept, stale = _split_outdated(earlier, tables["summary"], flag_edits)
+            earlier = _others(read_winners(folder / file), summary, tables.summary)
+            kept, stale = _split_outdated(earlier, tables.summary, flag_edits)
             outdated += stale
             order = itemgetter("device", "operation", "time_us")
             write(scratch / file, sorted(winners + kept, key=order))
@@ -164,21 +164,22 @@ def _file_name(name: str) -> str:
     return safe if safe == name and name else f"{safe}-{digest(name)[:6]}"
 
 
-def _recording(rows: list[Row], tables: dict[str, list[Row]]) -> Recording:
-    def about_it(table: str, *columns: str) -> Row:
-        matching = (row for row in tables[table] if all(row[c] == rows[0][c] for c in columns))
-        return next(matching, {})
+def _recording(rows: list[Row], tables: Results) -> Recording:
+    def about_it(table: list[Row], *columns: str) -> Row:
+        return next((row for row in table if all(row[c] == rows[0][c] for c in columns)), {})
 
     trials = [_trial(row) for row in sorted(rows, key=lambda row: row["order"])]
     seen = values_seen(trial.config for trial in trials)
-    declared = json_object(about_it("catalogue", "operation", "implementation").get("parameters"))
+    declared = json_object(
+        about_it(tables.catalogue, "operation", "implementation").get("parameters")
+    )
     parameters = {
         name: declared.get(name, []) + [v for v in values if v not in declared.get(name, [])]
         for name, values in seen.items()
     }
-    dimensions = json_object(about_it("summary", *SWEEP).get("dimensions"))
+    dimensions = json_object(about_it(tables.summary, *SWEEP).get("dimensions"))
     return Recording(
-        about_it("environment", "device", "origin").get("name") or rows[0]["device"],
+        about_it(tables.environment, "device", "origin").get("name") or rows[0]["device"],
         rows[0]["operation"],
         [value for value in dimensions.values() if type(value) is int] or None,
         parameters,

@@ -9,7 +9,7 @@ import pandas as pd
 from kernelsweep.analysis import correctness, standings
 from kernelsweep.analysis.comparison import compare, read_summary
 from kernelsweep.analysis.convergence import Race, find_races
-from kernelsweep.analysis.results import Results, Tables, flags_of, is_ours, read_tables
+from kernelsweep.analysis.results import Results, Tables, flags_of, group, is_ours, read_tables
 from kernelsweep.analysis.standings import Contest
 from kernelsweep.ownership import OwnFiles
 from kernelsweep.records import Row
@@ -18,8 +18,8 @@ from kernelsweep.report.downloads import write_downloads
 from kernelsweep.report.formats import slug
 from kernelsweep.report.operation_pages import add_operation
 from kernelsweep.report.repeat import Recipe
-from kernelsweep.report.site import ENTRY, Site
-from kernelsweep.report.styles import strategy_styles
+from kernelsweep.report.site import ENTRY, StaticSite
+from kernelsweep.report.styles import styles_for
 
 
 def build_report(
@@ -40,28 +40,28 @@ def build_site(
         site.install(reports)
 
 
-def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> Site:
+def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> StaticSite:
     results = Results.from_tables(tables)
-    operations = results.by_operation()
     contests = standings.find_contests(results)
     outcomes = correctness.outcomes(results)
     comparison = None if earlier is None else compare(earlier, tables["summary"])
     races = find_races(tables["strategies"]) if "strategies" in tables else []
     with_winners = list(standings.by_source(each for each in contests if each.winner))
-    site = Site(
+    site = StaticSite(
         folder,
         run=_describe_run(results),
         sources=results.sources(),
-        operations=list(operations),
+        operations=results.operations(),
         failures=correctness.failures(outcomes),
         comparison=comparison,
         has_devices=len(with_winners) > 1,
         has_strategies=bool(races),
     )
-    for name, own in operations.items():
-        add_operation(site, name, own)
+    for name in results.operations():
+        add_operation(site, name, results.of(name))
     _add_overview(site, results, contests)
-    site.page("correctness.html", "correctness.html", grids=correctness.records(outcomes))
+    grids = {source: correctness.records(own) for source, own in group(outcomes, "source").items()}
+    site.page("correctness.html", "correctness.html", grids=grids)
     site.page("method.html", "method.html", devices=results.environment)
     if len(with_winners) > 1:
         _add_devices(site, contests, with_winners)
@@ -69,8 +69,8 @@ def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> Site:
         _add_strategies(site, races)
     if comparison:
         site.page("comparison.html", "comparison.html")
-    downloads = [write_downloads(site, name, table) for name, table in tables.items()]
-    site.page("data.html", "data.html", downloads=downloads)
+    columns = {name: write_downloads(site, name, table) for name, table in tables.items()}
+    site.page("data.html", "data.html", tables=tables, columns=columns, files=site.files)
     return site
 
 
@@ -98,7 +98,7 @@ def _describe_run(results: Results) -> Row:
     )
 
 
-def _add_overview(site: Site, results: Results, contests: list[Contest]) -> None:
+def _add_overview(site: StaticSite, results: Results, contests: list[Contest]) -> None:
     environments = {row["source"]: row for row in results.environment}
     devices = [
         dict(
@@ -126,7 +126,7 @@ def _add_overview(site: Site, results: Results, contests: list[Contest]) -> None
     )
 
 
-def _add_devices(site: Site, contests: list[Contest], sources: list[str]) -> None:
+def _add_devices(site: StaticSite, contests: list[Contest], sources: list[str]) -> None:
     side_by_side: dict[tuple[str, str], dict[str, Contest]] = {}
     for contest in sorted(contests, key=lambda contest: contest.operation):
         if contest.winner:
@@ -134,8 +134,8 @@ def _add_devices(site: Site, contests: list[Contest], sources: list[str]) -> Non
     site.page("devices.html", "devices.html", side_by_side=side_by_side, sources=sources)
 
 
-def _add_strategies(site: Site, races: list[Race]) -> None:
-    styles = strategy_styles(curve.strategy for race in races for curve in race.curves)
+def _add_strategies(site: StaticSite, races: list[Race]) -> None:
+    styles = styles_for(curve.strategy for race in races for curve in race.curves)
     images = [
         site.plot(f"strategies/{slug('-'.join(race.names))}", figures.convergence(race, styles))
         for race in races[: figures.MOST_RACES]

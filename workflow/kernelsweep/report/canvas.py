@@ -18,7 +18,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from kernelsweep.files import atomic
 from kernelsweep.report.formats import shorten
 from kernelsweep.report.styles import INK, MUTED, RULE
 
@@ -56,11 +55,9 @@ def canvas(path: Path, width: float, height: float, identifier: str) -> Iterator
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=(width, height))
         yield figure.add_axes((0, 0, 1, 1))
-        with atomic(path.with_suffix(".pdf")) as partial:
-            FigureCanvasPdf(figure).print_pdf(partial, metadata={"CreationDate": None})
-        with atomic(path) as partial:  # last, for it vouches for both
-            metadata = {"Identifier": identifier, "Date": None, "Creator": None}
-            FigureCanvasSVG(figure).print_svg(partial, metadata=metadata)
+        FigureCanvasPdf(figure).print_pdf(path.with_suffix(".pdf"), metadata={"CreationDate": None})
+        metadata = {"Identifier": identifier, "Date": None, "Creator": None}
+        FigureCanvasSVG(figure).print_svg(path, metadata=metadata)
 
 
 def frame(

@@ -1,14 +1,12 @@
 """The tables as files to take away."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from kernelsweep.columns import TABLES, Column
-from kernelsweep.files import atomic
-from kernelsweep.report.site import Site
+from kernelsweep.report.site import StaticSite
 from kernelsweep.tables import write_table
 
 MOST_CSV_ROWS = 100_000  # beyond this, one file would outweigh the rest of the report
@@ -17,21 +15,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _EXTRA = "Added by a metric, an observer or an imported file."
 
 
-@dataclass(frozen=True)
-class Download:
-    name: str
-    rows: int
-    columns: dict[str, Column]
-    has_csv: bool
-
-
-def write_downloads(site: Site, name: str, table: pd.DataFrame) -> Download:
+def write_downloads(site: StaticSite, name: str, table: pd.DataFrame) -> dict[str, Column]:
+    """Returns the columns, for the page that explains them."""
     write_table(site.claim(f"data/{name}.parquet"), name, table)
-    has_csv = len(table) <= MOST_CSV_ROWS
-    if has_csv:
+    if len(table) <= MOST_CSV_ROWS:
         _write_csv(site.claim(f"data/{name}.csv"), table)
-    columns = {each: TABLES[name].get(each) or _undeclared(table[each]) for each in table.columns}
-    return Download(name, len(table), columns, has_csv)
+    return {each: TABLES[name].get(each) or _undeclared(table[each]) for each in table.columns}
 
 
 def _write_csv(path: Path, table: pd.DataFrame) -> None:
@@ -41,9 +30,8 @@ def _write_csv(path: Path, table: pd.DataFrame) -> None:
         if not pd.api.types.is_numeric_dtype(column)
     }
     inert = pd.DataFrame(dict(table.items()) | texts).rename(columns=_as_text)
-    with atomic(path) as partial:
-        # Without the byte-order mark, Excel reads UTF-8 as a legacy encoding.
-        inert.to_csv(partial, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    # Without the byte-order mark, Excel reads UTF-8 as a legacy encoding.
+    inert.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
 def _as_text(value: Any) -> Any:

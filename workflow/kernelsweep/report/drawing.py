@@ -10,6 +10,7 @@ import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
+from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
 from kernelsweep.analysis.convergence import Curve
@@ -36,14 +37,13 @@ _UNIT_MARKERS = {"fp32": "o", "fp64": "s", "fp16": "D", "tensor_fp16": "^"}
 
 
 def draw(figure: Figure, path: Path, identifier: str) -> None:
+    """`figure.kind` names one of the functions below."""
     with canvas(path, figure.width, figure.height, identifier) as axes:
-        _KINDS[figure.kind](axes, **figure.data)
+        globals()[figure.kind](axes, **figure.data)
 
 
 def speedups(axes: Axes, points: Sequence[tuple[str, float, str]]) -> None:
-    ratios: dict[str, list[float]] = {}
-    for name, ratio, _ in points:
-        ratios.setdefault(name, []).append(ratio)
+    ratios = {name: [point[1] for point in points if point[0] == name] for name, _, _ in points}
     names = sorted(ratios, key=lambda name: -geometric_mean(ratios[name]))
     for verdict, (_, colour, marker) in _VERDICTS.items():
         if own := [(ratio, names.index(name)) for name, ratio, its in points if its == verdict]:
@@ -116,30 +116,14 @@ def rate_over_size(
     unit: str,
     styles: Mapping[str, Style],
 ) -> None:
-    names, x, y = zip(*points, strict=True)
-    sns.scatterplot(
-        x=x,
-        y=y,
-        hue=names,
-        style=names,
-        palette={name: style.colour for name, style in styles.items()},
-        markers={name: style.marker for name, style in styles.items()},
-        s=46,
-        legend=False,
-        zorder=3,
-        ax=axes,
-    )
-    legend = []
-    for name, style in styles.items():
-        look: Look = dict(color=style.colour, linestyle="--" if style.baseline else "-")
-        axes.plot(*np.array([point[1:] for point in points if point[0] == name]).T, **look)
-        legend.append(key(name, marker=style.marker, markersize=5, **look))
+    legend = _lines(axes, points, styles)
     for position, limit in enumerate(limits):
         if limit:
             axes.plot([position - 0.3, position + 0.3], [limit, limit], **_LIMIT)
     if any(limits):
         legend.append(key("roofline limit", **_LIMIT))
-    axes.set(xlim=(-0.4, len(sizes) - 0.6), ylim=(0, 1.06 * max(*y, *filter(None, limits), 0)))
+    highest = max([point[2] for point in points] + [limit or 0 for limit in limits])
+    axes.set(xlim=(-0.4, len(sizes) - 0.6), ylim=(0, 1.06 * highest))
     axes.locator_params(axis="y", nbins=6)
     frame(axes, "size", unit, legend=legend, bottom=_name_columns(axes, sizes))
 
@@ -229,15 +213,24 @@ def history(
     unit: str,
     styles: Mapping[str, Style],
 ) -> None:
-    legend = []
-    for size, (colour, marker, _) in styles.items():
-        look: Look = dict(color=colour, marker=marker, markersize=5, linestyle="-")
-        axes.plot(*np.array([point[1:] for point in points if point[0] == size]).T, **look)
-        legend.append(key(size, **look))
+    legend = _lines(axes, points, styles)
     log_axis(axes.yaxis, [point[2] for point in points], pad=0.08)
     axes.set_xlim(-0.4, states - 0.6)
     bottom = _name_columns(axes, [str(number + 1) for number in range(states)])
     frame(axes, "state, oldest first", f"winner's time ({unit})", legend=legend, bottom=bottom)
+
+
+def _lines(
+    axes: Axes, points: Sequence[tuple[str, int, float]], styles: Mapping[str, Style]
+) -> list[Line2D]:
+    """A line through the points of each name. Returns the legend's entries."""
+    legend = []
+    for name, (colour, marker, baseline) in styles.items():
+        look: Look = dict(color=colour, marker=marker, linestyle="--" if baseline else "-")
+        x, y = np.array([point[1:] for point in points if point[0] == name]).T
+        sns.lineplot(x=x, y=y, estimator=None, markersize=7, ax=axes, **look)
+        legend.append(key(name, markersize=5, **look))
+    return legend
 
 
 def _name_columns(axes: Axes, names: Sequence[str], offset: float = 0) -> float:
@@ -269,12 +262,3 @@ def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
                     text, point, textcoords="offset points", va="center", size=7.5, **place
                 )
                 break
-
-
-_KINDS: dict[str, Any] = {
-    each.__name__: each
-    for each in (
-        *(speedups, roofline, bars, rate_over_size, spread),
-        *(heat_map, pareto, convergence, history),
-    )
-}

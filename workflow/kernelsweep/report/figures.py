@@ -8,11 +8,11 @@ from kernelsweep.analysis import standings
 from kernelsweep.analysis.convergence import Race
 from kernelsweep.analysis.history import History
 from kernelsweep.analysis.standings import Contest, Work, limit_rate, rate
-from kernelsweep.analysis.sweeps import Sweep
+from kernelsweep.analysis.sweeps import SweepResults
 from kernelsweep.device import UNITS
 from kernelsweep.records import Row
 from kernelsweep.report import formats
-from kernelsweep.report.styles import Style, strategy_styles
+from kernelsweep.report.styles import Style, styles_for
 
 Styles = Mapping[str, Style]
 
@@ -55,47 +55,36 @@ def roofline(contests: Sequence[Contest], device: Row | None) -> Figure | None:
     return Figure("roofline", data, 4.8 if len(points) > 8 else HEIGHT)
 
 
-def ladder(contest: Contest, work: Work, styles: Styles) -> Figure | None:
-    rows = _in_ladder_order(contest.timed, styles)
-    limit = limit_rate(contest.winner, work) if contest.winner else None
-    if len(rows) < 2 and not limit:
+def implementations(contest: Contest | None, work: Work, styles: Styles) -> Figure | None:
+    limit = limit_rate(contest.winner, work) if contest and contest.winner else None
+    if contest is None or (len(contest.timed) < 2 and not limit):
         return None
-    scale, unit = _rate_unit(rows, work)
-    bars = [
-        (
-            row["implementation"],
-            (rate(row, work) or 0.0) / scale,
-            formats.duration(row["time_us"]),
-            styles[row["implementation"]].colour,
-        )
-        for row in rows
-    ]
-    data = dict(bars=bars, unit=unit, limit=limit and limit / scale)
-    return Figure("bars", data, _height_for(len(bars), 0.36))
+    rates = [(r, rate(r, work) or 0.0, formats.duration(r["time_us"])) for r in contest.timed]
+    return _bars(rates, formats.RATE_UNITS[work], styles, limit)
 
 
 def rate_over_size(contests: Sequence[Contest], work: Work, styles: Styles) -> Figure | None:
     timed = [contest for contest in contests if contest.timed]
     if len(timed) < 2:
         return None
-    rows = _in_ladder_order([row for contest in timed for row in contest.timed], styles)
-    scale, unit = _rate_unit(rows, work)
+    points = [
+        (row["implementation"], position, rate(row, work) or 0.0)
+        for position, contest in enumerate(timed)
+        for row in contest.timed
+    ]
+    scale, prefix = formats.scale_of(max(point[2] for point in points))
     limits = [limit_rate(each.winner, work) if each.winner else None for each in timed]
-    sizes = [contest.size for contest in timed]
     data = dict(
-        points=[
-            (row["implementation"], sizes.index(row["size"]), (rate(row, work) or 0.0) / scale)
-            for row in rows
-        ],
-        sizes=sizes,
+        points=[(name, position, value / scale) for name, position, value in points],
+        sizes=[contest.size for contest in timed],
         limits=[limit and limit / scale for limit in limits],
-        unit=unit,
-        styles={row["implementation"]: styles[row["implementation"]] for row in rows},
+        unit=prefix + formats.RATE_UNITS[work],
+        styles={name: styles[name] for name in styles if any(name == p[0] for p in points)},
     )
     return Figure("rate_over_size", data)
 
 
-def spread(sweeps: Sequence[Sweep], styles: Styles) -> Figure | None:
+def spread(sweeps: Sequence[SweepResults], styles: Styles) -> Figure | None:
     """Times are relative to each size's winner, so that all sizes share an axis."""
     rows = []
     for sweep in sweeps:
@@ -121,22 +110,22 @@ def spread(sweeps: Sequence[Sweep], styles: Styles) -> Figure | None:
     return Figure("spread", dict(rows=rows), _height_for(len(rows), 0.27))
 
 
-def heat_map(sweep: Sweep) -> Figure | None:
-    grid = sweep.strongest_pair()
+def heat_map(sweep: SweepResults | None) -> Figure | None:
+    grid = sweep.strongest_pair() if sweep else None
     if grid is None:
         return None
     height = min(_height_for(len(grid.rows), 0.34), _height_for(MOST_CELLS, 0.2))
     return Figure("heat_map", dict(grid=grid, most_labels=MOST_CELLS), height)
 
 
-def pareto(sweep: Sweep, styles: Styles) -> Figure | None:
+def pareto(sweep: SweepResults, styles: Styles) -> Figure | None:
     """In the first two objectives."""
     axes = list(sweep.objectives.items())[:2]
     points = [
         (*values, bool(row["pareto"]))
         for row in sweep.trials
         for values in [[row.get(column) for column, _ in axes]]
-        if row.get("pareto") is not None and None not in values
+        if row["pareto"] is not None and None not in values
     ]
     if len(axes) < 2 or len(points) < 2:
         return None
@@ -148,22 +137,10 @@ def pareto(sweep: Sweep, styles: Styles) -> Figure | None:
     return Figure("pareto", dict(points=points, labels=labels, colour=colour))
 
 
-def energy(contest: Contest, styles: Styles) -> Figure | None:
-    rows = _in_ladder_order([row for row in contest.timed if row["energy_mj"]], styles)
-    if len(rows) < 2:
-        return None
-    scale, prefix = formats.scale_of(max(row["energy_mj"] for row in rows) * 1e-3)
-    bars = [
-        (
-            row["implementation"],
-            row["energy_mj"] * 1e-3 / scale,
-            formats.energy(row["energy_mj"]),
-            styles[row["implementation"]].colour,
-        )
-        for row in rows
-    ]
-    data = dict(bars=bars, unit=f"{prefix}J a call", limit=None)
-    return Figure("bars", data, _height_for(len(bars), 0.36))
+def energy(contest: Contest | None, styles: Styles) -> Figure | None:
+    rows = [row for row in contest.timed if row["energy_mj"]] if contest else []
+    joules = [(row, row["energy_mj"] * 1e-3, formats.energy(row["energy_mj"])) for row in rows]
+    return _bars(joules, "J a call", styles) if len(rows) > 1 else None
 
 
 def convergence(race: Race, styles: Styles) -> Figure:
@@ -185,7 +162,7 @@ def history(past: History) -> Figure | None:
         points=[(size, position, time * 1e-6 / scale) for size, position, time in points],
         states=len(past.states),
         unit=f"{prefix}s",
-        styles=strategy_styles(point[0] for point in points),
+        styles=styles_for(point[0] for point in points),
     )
     return Figure("history", data)
 
@@ -194,14 +171,17 @@ def _height_for(rows: int, pitch: float) -> float:
     return round(0.95 + max(rows, 2) * pitch, 2)
 
 
-def _in_ladder_order(rows: Sequence[Row], styles: Styles) -> list[Row]:
-    order = list(styles)
-    return sorted(rows, key=lambda row: order.index(row["implementation"]))
-
-
-def _rate_unit(rows: Sequence[Row], work: Work) -> tuple[float, str]:
-    scale, prefix = formats.scale_of(max(rate(row, work) or 0.0 for row in rows))
-    return scale, prefix + formats.RATE_UNITS[work]
+def _bars(
+    values: Sequence[tuple[Row, float, str]], unit: str, styles: Styles, limit: float | None = None
+) -> Figure:
+    """Each row comes with the length of its bar and the note beside it."""
+    scale, prefix = formats.scale_of(max(value for _, value, _ in values))
+    bars = [
+        (row["implementation"], value / scale, note, styles[row["implementation"]].colour)
+        for row, value, note in values
+    ]
+    data = dict(bars=bars, unit=prefix + unit, limit=limit and limit / scale)
+    return Figure("bars", data, _height_for(len(bars), 0.36))
 
 
 def _thinned(ordered: list[float]) -> list[float]:

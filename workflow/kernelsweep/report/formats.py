@@ -85,7 +85,7 @@ def scientific(value: float) -> str:
 
 
 @_or_missing
-def count(value: float, unit: str = "") -> str:
+def number(value: float, unit: str = "") -> str:
     return f"{value:,.0f}\N{NO-BREAK SPACE}{unit}".strip()
 
 
@@ -97,8 +97,8 @@ def capacity(size: float) -> str:
     return f"{size:g}\N{NO-BREAK SPACE}B"
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @_or_missing

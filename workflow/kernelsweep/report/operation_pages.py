@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from kernelsweep.analysis import correctness, standings
 from kernelsweep.analysis.history import find_histories
-from kernelsweep.analysis.results import Results, filled_columns, is_ours, json_object
+from kernelsweep.analysis.results import Results, filled_columns, group_by, is_ours, json_object
 from kernelsweep.analysis.standings import Contest
-from kernelsweep.analysis.sweeps import Sweep, find_sweeps
+from kernelsweep.analysis.sweeps import SweepResults, find_sweeps
 from kernelsweep.columns import TABLES
 from kernelsweep.files import digest
 from kernelsweep.records import Row
 from kernelsweep.report import figures
+from kernelsweep.report.figures import Figure, Styles
 from kernelsweep.report.formats import slug
 from kernelsweep.report.repeat import Recipe
-from kernelsweep.report.site import Image, Site
+from kernelsweep.report.site import Image, StaticSite
 from kernelsweep.report.styles import styles_of
 
 # What Kernel Tuner records of its own work. It stays in the tables, but says nothing of a kernel.
@@ -33,12 +35,11 @@ class Listing:
     includes: dict[str, str]
 
 
-def add_operation(site: Site, name: str, results: Results) -> None:
+def add_operation(site: StaticSite, name: str, results: Results) -> None:
     styles = styles_of(results)
-    ladder = list(styles)
     contests = standings.find_contests(results)
     for contest in contests:
-        contest.rows.sort(key=lambda row: ladder.index(row["implementation"]))
+        contest.rows.sort(key=lambda row: list(styles).index(row["implementation"]))
     sweeps = find_sweeps(contests, results.trials)
     by_source = standings.by_source(contests)
     carried = bool(results.catalogue) and all(row["selected"] is False for row in results.catalogue)
@@ -49,7 +50,6 @@ def add_operation(site: Site, name: str, results: Results) -> None:
     ]
     run = site.shared["run"] | dict(smoke=any(row["suite"] == "smoke" for row in measured_on))
     shared = dict(name=name, styles=styles, has_tuning=bool(sweeps), run=run)
-    plots = f"operations/{slug(name)}"
     site.page(
         f"operations/{slug(name)}.html",
         "operation.html",
@@ -63,15 +63,13 @@ def add_operation(site: Site, name: str, results: Results) -> None:
         measured_on=measured_on,
         carried=carried,
         histories=[
-            (past, site.plot(f"{plots}/{slug(past.source)}-history", figures.history(past)))
+            (past, _plot(site, name, past.source, "history", figures.history(past)))
             for past in find_histories(results.history)
         ],
     )
     if sweeps:
-        devices = [
-            _tuning_on(site, [each for each in sweeps if each.contest.source == source], styles)
-            for source in dict.fromkeys(sweep.contest.source for sweep in sweeps)
-        ]
+        groups = group_by(sweeps, lambda sweep: sweep.contest.source)
+        devices = [_tuning_on(site, own, styles) for own in groups.values()]
         site.page(f"tuning/{slug(name)}.html", "tuning.html", **shared, devices=devices)
 
 
@@ -83,65 +81,62 @@ def _as_measured(device: Row, history: list[Row]) -> Row:
     }
 
 
-def _plot(site: Site, contest: Contest, kind: str, figure: figures.Figure | None) -> Image | None:
-    return site.plot(f"operations/{slug(contest.operation)}/{slug(contest.source)}-{kind}", figure)
+def _plot(
+    site: StaticSite, name: str, source: str, kind: str, figure: Figure | None
+) -> Image | None:
+    return site.plot(f"operations/{slug(name)}/{slug(source)}-{kind}", figure)
 
 
-def _results_on(
-    site: Site, contests: list[Contest], results: Results, styles: figures.Styles
-) -> Row:
+def _results_on(site: StaticSite, contests: list[Contest], results: Results, styles: Styles) -> Row:
     first, largest = contests[0], standings.largest(contests)
     work = standings.work_of(contests)
+    plot = partial(_plot, site, first.operation, first.source)
     return dict(
         source=first.source,
         contests=contests,
         largest=largest,
         work=work,
-        ladder=_plot(
-            site, first, "ladder", figures.ladder(largest, work, styles) if largest else None
-        ),
-        rates=_plot(site, first, "rates", figures.rate_over_size(contests, work, styles)),
-        energy=_plot(site, first, "energy", figures.energy(largest, styles) if largest else None),
+        bars=plot("implementations", figures.implementations(largest, work, styles)),
+        rates=plot("rates", figures.rate_over_size(contests, work, styles)),
+        energy=plot("energy", figures.energy(largest, styles)),
         metrics=_metrics("summary", [row for contest in contests for row in contest.rows]),
         profiles=[row for row in results.profiles if row["source"] == first.source],
     )
 
 
-def _tuning_on(site: Site, sweeps: list[Sweep], styles: figures.Styles) -> Row:
+def _tuning_on(site: StaticSite, sweeps: list[SweepResults], styles: Styles) -> Row:
     first = sweeps[0].contest
+    plot = partial(_plot, site, first.operation, first.source)
+    in_order = sorted(sweeps, key=lambda sweep: list(styles).index(sweep.implementation))
     mapped = _most_telling([sweep for sweep in sweeps if len(sweep.importance) > 1])
     fronts = [sweep for sweep in sweeps if sweep.front]
     traded, leading = _most_telling(fronts), _most_telling(sweeps)
     return dict(
         source=first.source,
         sweeps=sweeps,
-        by_implementation={
-            name: own
-            for name in styles
-            if (own := [sweep for sweep in sweeps if sweep.implementation == name])
-        },
-        spread=_plot(site, first, "spread", figures.spread(sweeps, styles)),
+        by_implementation=group_by(in_order, lambda sweep: sweep.implementation),
+        spread=plot("spread", figures.spread(sweeps, styles)),
         mapped=mapped,
-        heat_map=_plot(site, first, "heat-map", figures.heat_map(mapped) if mapped else None),
+        heat_map=plot("heat-map", figures.heat_map(mapped)),
         fronts=fronts,
         traded=traded,
         leading=leading,
         metrics=_metrics("trials", leading.trials if leading else []),
-        pareto=_plot(site, first, "pareto", figures.pareto(traded, styles) if traded else None),
+        pareto=plot("pareto", figures.pareto(traded, styles) if traded else None),
         causes=correctness.causes(
             row for sweep in sweeps for row in sweep.trials if row["status"] != "ok"
         ),
     )
 
 
-def _most_telling(sweeps: Sequence[Sweep]) -> Sweep | None:
+def _most_telling(sweeps: Sequence[SweepResults]) -> SweepResults | None:
     """That of the fastest implementation at the largest size."""
     largest = standings.largest(sweep.contest for sweep in sweeps)
     own = [sweep for sweep in sweeps if sweep.contest is largest and sweep.times]
     return min(own, key=lambda sweep: min(sweep.times.values()), default=None)
 
 
-def _listings(site: Site, catalogue: list[Row]) -> list[Listing]:
+def _listings(site: StaticSite, catalogue: list[Row]) -> list[Listing]:
     listings: dict[tuple[str, str], Listing] = {}
     for row in catalogue:
         if files := list(json_object(row["sources"]).items()):
@@ -153,7 +148,7 @@ def _listings(site: Site, catalogue: list[Row]) -> list[Listing]:
     return list(listings.values())
 
 
-def _source_page(site: Site, name: str, text: str) -> str:
+def _source_page(site: StaticSite, name: str, text: str) -> str:
     """A header is shown once, however many operations include it."""
     page = f"sources/{slug(name.replace('.', '-'))}-{digest(text)[:8]}.html"
     if page not in site.files:

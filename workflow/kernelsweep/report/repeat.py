@@ -20,9 +20,7 @@ class Recipe:
 
     @classmethod
     def of(cls, results: Results) -> "Recipe":
-        scripts = {
-            (r["operation"], r["implementation"]): r.get("script") for r in results.catalogue
-        }
+        scripts = {(r["operation"], r["implementation"]): r["script"] for r in results.catalogue}
         makers = {
             (row["operation"], scripts.get((row["operation"], row["implementation"])))
             for row in filter(is_ours, results.summary)
@@ -37,8 +35,8 @@ class Recipe:
         config = {
             "operations": None if all_operations else _as_list(self.operations),
             "scripts": _as_list(self.scripts) if self.scripts else None,
-            "devices": _as_list([device["kind"] or device["device"]]),
-            **{key: device.get(key) for key in _SETTINGS},
+            "devices": _as_list([device["kind"]]),
+            **{key: device[key] for key in _SETTINGS},
         }
         given = [f"{key}={value}" for key, value in config.items() if value is not None]
         return shlex.join(["kernelsweep", "run", "--forceall", "--config", *given])

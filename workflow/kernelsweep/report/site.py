@@ -1,5 +1,6 @@
 """A report's pages and plots, built in a scratch folder and then moved into place."""
 
+import inspect
 import shutil
 from dataclasses import dataclass
 from functools import cache
@@ -11,11 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kernelsweep.analysis import correctness, noise, results, standings, sweeps
 from kernelsweep.device import UNITS
 from kernelsweep.ownership import OwnFiles
-from kernelsweep.report import changes, formats
+from kernelsweep.report import changes, formats, markup
 from kernelsweep.report.figures import Figure
-from kernelsweep.report.highlight import highlight
 from kernelsweep.report.plots import draw_changed
-from kernelsweep.report.prose import prose
 
 ENTRY = "index.html"
 
@@ -29,6 +28,7 @@ class Image:
 
 @cache
 def templates() -> Environment:
+    """The functions that analyse and format rows are the templates' filters."""
     environment = Environment(
         loader=PackageLoader("kernelsweep.report"),
         autoescape=True,
@@ -36,23 +36,14 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (
-        *(formats.anything, formats.capacity, formats.change, formats.duration, formats.energy),
-        *(formats.macros, formats.percent, formats.plural, formats.quantity, formats.scientific),
-        *(formats.settings, formats.slug, formats.throughput, formats.times),
-        *(standings.rate, standings.tuning_gain, standings.tuning_verdict),
-        *(correctness.first_line, correctness.share_of_limit),
-        *(results.flags_of, results.json_object, highlight, prose),
-        *(changes.headline, changes.note, changes.tally),
-        *(formats.heading, formats.significant, sweeps.objectives_of, results.filled_columns),
-    )
-    environment.filters.update({each.__name__: each for each in filters}, number=formats.count)
+    for module in (changes, correctness, formats, markup, results, standings, sweeps):
+        environment.filters.update(inspect.getmembers(module, inspect.isroutine))
     environment.tests.update(unverified=correctness.is_unverified, ours=results.is_ours)
     environment.globals.update(units=UNITS, repeatability=noise.REPEATABILITY)
     return environment
 
 
-class Site:
+class StaticSite:
     def __init__(self, folder: Path, **shared: Any) -> None:
         self.folder = folder
         self.shared = shared  # what every page knows

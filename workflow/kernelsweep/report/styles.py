@@ -25,19 +25,16 @@ class Style(NamedTuple):
 
 
 def styles_of(operation: Results) -> dict[str, Style]:
-    """In ladder order, baselines last. It follows the declaration, so all devices agree."""
+    """In the order of the declaration, so that all devices agree. Baselines come last."""
     kinds: dict[str, bool] = {}
     for row in (*operation.catalogue, *operation.summary, *operation.trials, *operation.checks):
         if row["implementation"]:
             kinds.setdefault(row["implementation"], row.get("kind") == "baseline")
-    looks = {
-        False: zip(cycle(_KERNEL_COLOURS), cycle(_KERNEL_MARKERS)),
-        True: zip(cycle(_BASELINE_COLOURS), cycle(_BASELINE_MARKERS)),
-    }
-    ladder = sorted(kinds.items(), key=lambda item: item[1])
-    return {name: Style(*next(looks[baseline]), baseline) for name, baseline in ladder}
+    kernels = styles_for(name for name in kinds if not kinds[name])
+    return kernels | styles_for(filter(kinds.get, kinds), baseline=True)
 
 
-def strategy_styles(names: Iterable[str]) -> dict[str, Style]:
-    looks = zip(cycle(_KERNEL_COLOURS), cycle(_KERNEL_MARKERS))
-    return {name: Style(*next(looks), False) for name in dict.fromkeys(names)}
+def styles_for(names: Iterable[str], baseline: bool = False) -> dict[str, Style]:
+    colours = _BASELINE_COLOURS if baseline else _KERNEL_COLOURS
+    looks = zip(cycle(colours), cycle(_BASELINE_MARKERS if baseline else _KERNEL_MARKERS))
+    return {name: Style(*next(looks), baseline) for name in dict.fromkeys(names)}
