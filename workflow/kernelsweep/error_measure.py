@@ -11,23 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelsweep.dtypes import traits
+
 CHUNK = 2**15  # small enough for the temporaries to stay in cache
 SMALLEST_ERROR = 1e-300
 
 
 def components(array: Any) -> Any:
     flat = array.reshape(-1)
-    return flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
-
-
-def sentinel(dtype: np.dtype[Any]) -> float:
-    """Values of this size mark entries and measure nothing: one would swamp the rms."""
-    return float(np.finfo(dtype).max) if dtype.kind in "fc" else np.inf
+    return flat.view(flat.real.dtype) if traits(flat.dtype).parts > 1 else flat
 
 
 def rms(reference: NDArray[Any], dtype: np.dtype[Any]) -> float:
     sizes = np.abs(components(reference).astype(np.float64, copy=False))
-    sizes = sizes[sizes < sentinel(dtype)]
+    # Values of the largest size mark entries and measure nothing: one would swamp the rms.
+    sizes = sizes[sizes < traits(dtype).largest]
     largest = float(sizes.max(initial=0))
     return largest and largest * float(np.sqrt(np.mean(np.square(sizes / largest))))
 
@@ -45,14 +43,14 @@ def worst_error(
             np.minimum(errors, _errors(values[part], option[part], scale), out=errors)
         if errors[at := int(errors.argmax())] > worst:
             worst, position = float(errors[at]), start + at
-    return worst, position // (2 if got.dtype.kind == "c" else 1)
+    return worst, position // traits(got.dtype).parts
 
 
 def _errors(got: NDArray[Any], reference: NDArray[Any], scale: float) -> NDArray[np.float64]:
     wide = reference.astype(np.float64, copy=False)
     with np.errstate(all="ignore"):
         errors = np.abs(got - wide) / (np.abs(wide) + scale)
-    if got.dtype.kind != "f":
+    if not traits(got.dtype).is_floating:
         return np.where(got == reference, 0.0, np.fmax(errors, SMALLEST_ERROR))
     if not np.isfinite(errors.sum()):
         right = np.where(np.isfinite(wide), got == wide, ~np.isfinite(got))

@@ -10,12 +10,11 @@ import numpy as np
 
 from kernelsweep.calling import call, location, parameters, takes_everything
 from kernelsweep.draws import ThreadedGenerator
+from kernelsweep.dtypes import traits
 from kernelsweep.errors import InputError
 from kernelsweep.input_files import read_input
 from kernelsweep.operation import Array, Arrays, Case, Contender, OneOf, Operation
 from kernelsweep.plan import Buffer
-
-DEFAULT_LIMITS = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
 
 
 @dataclass
@@ -94,7 +93,7 @@ def as_expected(
     for name in operation.outputs:
         dtype = operation.output_type(name, values)
         options = answers[name].answers if isinstance(answers[name], OneOf) else [answers[name]]
-        wide = {"f": np.float64, "c": np.complex128}.get(dtype.kind, dtype)
+        wide = traits(dtype).reference or dtype
         spread = xp.broadcast_arrays(*(xp.asarray(option, dtype=wide) for option in options))
         expected[name] = Expected(dtype, [_contiguous(xp, option) for option in spread])
         if name in inputs and (inputs[name].dtype, inputs[name].shape) != (dtype, spread[0].shape):
@@ -122,21 +121,18 @@ def operand_buffers(case: Case, inputs: Arrays, expected: Mapping[str, Expected]
 def error_limits(
     operation: Operation, contender: Contender, values: Mapping[str, Any], buffers: Iterable[Buffer]
 ) -> dict[str, float]:
-    """The limit of each output. Integers match exactly, whatever is declared."""
+    """The tolerance of each output. Integers match exactly, whatever is declared."""
     declared = operation.limit if contender.limit is None else contender.limit
     if callable(declared):
         declared = call(declared, values)
-    limits = {}
+    tolerances = {}
     for buffer in buffers:
         if buffer.name not in operation.outputs:
             continue
         own = declared.get(buffer.name) if isinstance(declared, Mapping) else declared
-        if buffer.dtype.kind not in "fc":
-            own = 0.0
-        limits[buffer.name] = (
-            DEFAULT_LIMITS[np.finfo(buffer.dtype).dtype.name] if own is None else own
-        )
-    return limits
+        usual = traits(buffer.dtype)
+        tolerances[buffer.name] = own if own is not None and usual.is_floating else usual.tolerance
+    return tolerances
 
 
 def _contiguous(xp: ModuleType, array: Array) -> Array:
@@ -144,6 +140,6 @@ def _contiguous(xp: ModuleType, array: Array) -> Array:
 
 
 def _widen(xp: ModuleType, array: Array, in_place: bool) -> Array:
-    wide = {"f": np.float64, "c": np.complex128}.get(array.dtype.kind)
+    wide = traits(array.dtype).reference
     array = xp.asarray(array)
     return array.astype(wide or array.dtype, copy=bool(wide) or in_place)

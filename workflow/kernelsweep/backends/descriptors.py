@@ -6,26 +6,20 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from kernelsweep.backends.driver import check
+from kernelsweep.dtypes import traits
 from kernelsweep.errors import LaunchError
 from kernelsweep.plan import TensorMap, Texture
-
-TEXTURE_FORMATS = {
-    "float32": "FLOAT",
-    "float16": "HALF",
-    **{f"uint{bits}": f"UNSIGNED_INT{bits}" for bits in (8, 16, 32)},
-    **{f"int{bits}": f"SIGNED_INT{bits}" for bits in (8, 16, 32)},
-}
 
 
 def create_texture(texture: Texture, address: int) -> Any:
     dtype, (height, pitch) = texture.buffer.dtype, texture.buffer.shape
-    if dtype.name not in TEXTURE_FORMATS:
+    if not traits(dtype).texture:
         raise LaunchError(f"a texture cannot hold {dtype}")
     resource = cu.CUDA_RESOURCE_DESC()
     resource.resType = cu.CUresourcetype.CU_RESOURCE_TYPE_PITCH2D
     image = resource.res.pitch2D
     image.devPtr = address
-    image.format = getattr(cu.CUarray_format, f"CU_AD_FORMAT_{TEXTURE_FORMATS[dtype.name]}")
+    image.format = getattr(cu.CUarray_format, f"CU_AD_FORMAT_{traits(dtype).texture}")
     image.numChannels = 1
     image.width, image.height = texture.width, height
     image.pitchInBytes = pitch * dtype.itemsize
@@ -35,14 +29,14 @@ def create_texture(texture: Texture, address: int) -> Any:
     sampling.addressMode = [outside] * 3
     filtering = "LINEAR" if texture.linear else "POINT"
     sampling.filterMode = getattr(cu.CUfilter_mode, f"CU_TR_FILTER_MODE_{filtering}")
-    sampling.flags = 0 if dtype.kind == "f" else cu.CU_TRSF_READ_AS_INTEGER
+    sampling.flags = 0 if traits(dtype).is_floating else cu.CU_TRSF_READ_AS_INTEGER
     return check(cu.cuTexObjectCreate(resource, sampling, None), "creating a texture")
 
 
 def encode_tensor_map(tensor: TensorMap, address: int) -> bytes:
     """The driver lists axes innermost first."""
     dtype = tensor.buffer.dtype
-    element = f"{'FLOAT' if dtype.kind == 'f' else 'UINT'}{8 * dtype.itemsize}"
+    element = traits(dtype).tensor_map or f"UINT{8 * dtype.itemsize}"
     swizzle = f"{tensor.swizzle}B" if tensor.swizzle else "NONE"
     layout = (
         getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),

@@ -16,14 +16,14 @@ from kernelsweep.backends.region import GUARD, Region
 from kernelsweep.backends.runtime import Deviation, Runtime
 from kernelsweep.backends.signature import encode_numbers
 from kernelsweep.device import Device
-from kernelsweep.error_measure import components, sentinel
+from kernelsweep.dtypes import traits
+from kernelsweep.error_measure import components
 from kernelsweep.operation import Array
 from kernelsweep.plan import Launch, ceil_div
 from kernelsweep.problem import Expected
 from kernelsweep.sources import Source
 
 BLOCK = 256
-TYPE_CODES = {"u": 0x00, "b": 0x00, "i": 0x10, "f": 0x20}  # `Type` in inspect.cu
 MOST_ANSWERS = 64
 
 
@@ -103,7 +103,8 @@ class GpuRuntime(Runtime):
 
     def scale(self, expected: Expected) -> float:
         flat = components(expected.answers[0])
-        values = flat.data.ptr, _type_code(flat.dtype), flat.size, sentinel(expected.dtype)
+        sentinel = traits(expected.dtype).largest
+        values = flat.data.ptr, traits(flat.dtype).inspected_as, flat.size, sentinel
         largest = float(self._find("largest_size", flat.size, 1, *values).view(np.float64)[0])
         if not largest:
             return 0.0
@@ -117,7 +118,7 @@ class GpuRuntime(Runtime):
         addresses = np.array([answer.data.ptr for answer in expected.answers], np.uint64)
         self._answers[: addresses.nbytes].set(addresses.view(np.uint8))
         arguments = (
-            *(region.address(0), region.stride, _type_code(got.dtype), got.size),
+            *(region.address(0), region.stride, traits(got.dtype).inspected_as, got.size),
             *(self._answers.data.ptr, addresses.size, scale),
         )
         found = self._find("largest_error", got.size, copies, *arguments, -1.0)
@@ -166,7 +167,3 @@ class GpuRuntime(Runtime):
         check(cu.cuMemcpyDtoHAsync(found.ctypes.data, on_device, found.nbytes, self.stream.handle))
         check(cu.cuStreamSynchronize(self.stream.handle))
         return found
-
-
-def _type_code(dtype: np.dtype[Any]) -> int:
-    return TYPE_CODES[dtype.kind] | dtype.itemsize

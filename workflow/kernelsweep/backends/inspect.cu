@@ -3,7 +3,7 @@
 
 using u64 = unsigned long long;
 
-// The low bits are the size in bytes.
+// As in dtypes.py. The low bits are the size in bytes.
 enum Type { UNSIGNED = 0x00, SIGNED = 0x10, REAL = 0x20 };
 
 __device__ long long first_index() { return blockIdx.x * static_cast<long long>(blockDim.x) + threadIdx.x; }

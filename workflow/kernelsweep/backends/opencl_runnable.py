@@ -14,18 +14,13 @@ from kernelsweep.backends.build import Program
 from kernelsweep.backends.opencl import build_program, open_queue
 from kernelsweep.backends.region import Region
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.dtypes import TRAITS
 from kernelsweep.errors import Crashed, LaunchError, Unavailable, unknown_name
 from kernelsweep.operation import Array
 from kernelsweep.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
 STAGING_BYTES = 32 * 2**20
-INTEGERS = {"char": 1, "short": 2, "int": 4, "long": 8}
-NUMBER_TYPES = {
-    "float": "f4",
-    "double": "f8",
-    **{name: f"i{nbytes}" for name, nbytes in INTEGERS.items()},
-    **{u + name: f"u{nbytes}" for name, nbytes in INTEGERS.items() for u in ("u", "unsigned ")},
-}
+NUMBER_TYPES = {each.opencl: name for name, each in TRAITS.items()}
 SPACE = cl.kernel_arg_address_qualifier
 
 Enqueue = Callable[[], cl.Event]
@@ -233,11 +228,12 @@ class OpenClPlan(Runnable):
 
 
 def _number(value: int | float | np.generic, declared: str) -> Array:
-    if declared not in NUMBER_TYPES:  # a typedef, which the runtime does not resolve
+    dtype = NUMBER_TYPES.get(declared.replace("unsigned ", "u"))
+    if dtype is None:  # a typedef, which the runtime does not resolve
         if not isinstance(value, np.generic):
             raise TypeError("give the number a NumPy type, such as np.float32")
         return np.array([value])
-    dtype, plain = np.dtype(NUMBER_TYPES[declared]), np.asarray(value).item()
-    if dtype.kind != "f" and not isinstance(plain, int):
+    plain = np.asarray(value).item()
+    if not TRAITS[dtype].is_floating and not isinstance(plain, int):
         raise TypeError(f"{plain!r} does not fit")
     return np.array([plain], dtype)
