@@ -21,10 +21,6 @@ _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
-def start(cores: int) -> Runtime:
-    return CpuRuntime(cores)
-
-
 class HostRunnable(Runnable):
     """Calls that have finished when they return, timed by the host's clock."""
 
@@ -89,7 +85,7 @@ class CpuRuntime(Runtime):
         return error_measure.rms(expected.answers[0], expected.dtype)
 
     def deviation(
-        self, region: Region, expected: Expected, scale: float, limit: float, copies: int
+        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: int
     ) -> Deviation:
         worst = Deviation(0.0, 0, 0)
         for copy in range(copies):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from kernelsweep.backends.baseline import LibraryCalls
 from kernelsweep.backends.cuda_runnable import StreamRunnable
+from kernelsweep.backends.library_calls import LibraryCalls
 from kernelsweep.backends.runtime import Operands
 
 
@@ -37,9 +37,7 @@ class CudaBaseline(StreamRunnable):
 
     def prepare(self, rounds: int) -> None:
         with self._libraries_on_our_stream():
-            for copy in range(self.copies):
-                if not self._calls.is_ready(copy):
-                    self.call(copy)
+            self._calls.prepare(self.copies)
             super().prepare(rounds)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], object]:

@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from kernelsweep.backends.gpu import GpuRuntime
 
 
-def bind(runtime: "GpuRuntime", program: Program, plan: Plan, operands: Operands) -> Runnable:
-    return CudaPlan(runtime, program, plan, operands)
-
-
 class StreamRunnable(Runnable):
     def __init__(self, stream: Stream, operands: Operands) -> None:
         super().__init__(operands)

@@ -27,10 +27,6 @@ BLOCK = 256
 MOST_ANSWERS = 64
 
 
-def start(cores: int) -> Runtime:
-    return GpuRuntime()
-
-
 def describe_device(stream: Stream) -> Device:
     major, minor = (stream.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
     return Device(
@@ -112,7 +108,7 @@ class GpuRuntime(Runtime):
         return largest * math.sqrt(total / terms)
 
     def deviation(
-        self, region: Region, expected: Expected, scale: float, limit: float, copies: int
+        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: int
     ) -> Deviation:
         got = components(region.array(0))
         addresses = np.array([answer.data.ptr for answer in expected.answers], np.uint64)
@@ -123,7 +119,7 @@ class GpuRuntime(Runtime):
         )
         found = self._find("largest_error", got.size, copies, *arguments, -1.0)
         error = float(found.view(np.float64)[0])
-        if error <= limit:
+        if error <= tolerance:
             return Deviation(error, 0, 0)
         complement = self._find("largest_error", got.size, copies, *arguments, error)[0]
         copy, position = divmod(int(~complement), got.size)

@@ -14,7 +14,7 @@ from pathlib import Path
 from kernelsweep.backends import gcc
 from kernelsweep.backends.build import Build, EntryPoint, Program, demangled
 from kernelsweep.backends.native import NativePlan
-from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.backends.runtime import Operands, Runtime
 from kernelsweep.errors import LaunchError, Unavailable, unknown_name
 from kernelsweep.plan import Launch, Plan, Step
 
@@ -44,10 +44,6 @@ def compile_to(build: Build, path: Path) -> Program:
     )
     symbols = re.findall(r" [TW] (\S+)", listing.stdout)
     return replace(program, entries={symbol: EntryPoint(symbol, ()) for symbol in symbols})
-
-
-def bind(runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> Runnable:
-    return HostFunction(runtime, program, plan, operands)
 
 
 class HostFunction(NativePlan):

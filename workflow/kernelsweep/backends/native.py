@@ -12,15 +12,11 @@ import numpy as np
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.cpu import HostRunnable
-from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.backends.runtime import Operands, Runtime
 from kernelsweep.errors import LaunchError
 from kernelsweep.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
 THREAD_LIBRARIES = ("libgomp.so.1", "libomp.so", "libomp.so.5", "libnvomp.so")
-
-
-def bind(runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> Runnable:
-    return NativePlan(runtime, program, plan, operands)
 
 
 class NativePlan(HostRunnable):

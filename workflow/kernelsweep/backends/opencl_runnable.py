@@ -26,10 +26,6 @@ SPACE = cl.kernel_arg_address_qualifier
 Enqueue = Callable[[], cl.Event]
 
 
-def bind(runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> Runnable:
-    return OpenClPlan(runtime, program, plan, operands)
-
-
 class Mirror:
     """OpenCL buffers are always aligned, so the mirror of a misaligned region is shifted."""
 

@@ -1,6 +1,6 @@
 """What the executor needs from a device, and from anything that runs on one."""
 
-import importlib
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -14,13 +14,13 @@ from kernelsweep.plan import Buffer, Plan
 from kernelsweep.problem import Expected
 from kernelsweep.records import Row
 
-# Each module has `bind(runtime, program, plan, operands) -> Runnable`.
-BINDERS = {
-    "cuda": "cuda_runnable",
-    "c": "native",
-    "fortran": "native",
-    "opencl": "opencl_runnable",
-    "host": "host_code",
+# By name, since each needs a library that the others do without.
+RUNNABLES = {
+    "cuda": "cuda_runnable:CudaPlan",
+    "c": "native:NativePlan",
+    "fortran": "native:NativePlan",
+    "opencl": "opencl_runnable:OpenClPlan",
+    "host": "host_code:HostFunction",
 }
 
 Operands = Mapping[str, Region]
@@ -105,9 +105,9 @@ class Runtime(ABC):
 
     @abstractmethod
     def deviation(
-        self, region: Region, expected: Expected, scale: float, limit: float, copies: int
+        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: int
     ) -> Deviation:
-        """The largest error in the first `copies`. Its place is sought if it exceeds `limit`."""
+        """The largest error in the first `copies`. Its place is sought only over `tolerance`."""
 
     @abstractmethod
     def to_host(self, array: Array) -> Array: ...
@@ -134,10 +134,11 @@ class Runtime(ABC):
         return {**operands, **{r.buffer.name: r for r in runnable.scratch + runnable.state}}
 
     def bind(self, program: Program, plan: Plan, operands: Operands) -> Runnable:
-        binder = importlib.import_module(f"kernelsweep.backends.{BINDERS[program.language]}")
-        return binder.bind(self, program, plan, operands)
+        runnable = pkgutil.resolve_name(f"{__package__}.{RUNNABLES[program.language]}")
+        return runnable(self, program, plan, operands)
 
 
 def start_runtime(kind: Kind, cores: int) -> Runtime:
-    module = importlib.import_module(f"kernelsweep.backends.{kind}")
-    return module.start(cores)
+    if kind == "gpu":
+        return pkgutil.resolve_name(f"{__package__}.gpu:GpuRuntime")()
+    return pkgutil.resolve_name(f"{__package__}.cpu:CpuRuntime")(cores)

@@ -25,13 +25,13 @@ class Probe:
 
 def probe_build(device: Device) -> Build:
     name = "gpu.cu" if device.kind == "gpu" else "cpu.c"
-    source = Source(name, read_text(Path(__file__).with_name(name)))
-    chains = ("CHAINS", str(CHAINS))
+    text, chains = read_text(Path(__file__).with_name(name)), ("CHAINS", str(CHAINS))
     if device.kind == "cpu":
-        return Build("c", source, (chains,), ("-ffp-contract=fast",), device.name)
+        return Build("c", Source(name, text), (chains,), ("-ffp-contract=fast",), device.name)
     registers = ",".join(f"%{i}" for i in range(TENSOR_ACCUMULATORS))
-    operands = ",".join(f'"+f"(sums[{i}])' for i in range(TENSOR_ACCUMULATORS))
-    text = source.text.replace("SUM_REGISTERS", f'"{registers}"').replace("SUM_OPERANDS", operands)
+    operands = ",".join(f'"+f"(accumulators[{i}])' for i in range(TENSOR_ACCUMULATORS))
+    text = text.replace("ACCUMULATOR_REGISTERS", f'"{registers}"')
+    text = text.replace("ACCUMULATOR_OPERANDS", operands)
     return Build("cuda", Source(name, text), (chains,), arch=device.arch)
 
 

@@ -59,16 +59,16 @@ extern "C" __global__ void fma_fp16(float* sink, int steps) {
 #if __CUDA_ARCH__ >= 800
 extern "C" __global__ void mma(float* sink, int steps) {
     const unsigned halves = __float_as_uint(*sink);
-    float sums[CHAINS][4], sum = 0;
-    for (int i = 0; i < 4 * CHAINS; ++i) sums[i / 4][i % 4] = i;
+    float accumulators[CHAINS][4], sum = 0;
+    for (int i = 0; i < 4 * CHAINS; ++i) accumulators[i / 4][i % 4] = i;
 #pragma unroll 4
     for (int step = 0; step < steps; ++step)
-        for (float(&d)[4] : sums)
+        for (float(&d)[4] : accumulators)
             asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
                          "{%0,%1,%2,%3}, {%4,%4,%4,%4}, {%4,%4}, {%0,%1,%2,%3};"
                          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
                          : "r"(halves));
-    for (int i = 0; i < 4 * CHAINS; ++i) sum += sums[i / 4][i % 4];
+    for (int i = 0; i < 4 * CHAINS; ++i) sum += accumulators[i / 4][i % 4];
     if (sum == NEVER) *sink = 1;
 }
 #endif
@@ -85,19 +85,19 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) wgmma(float* sink, int st
     // Address, 1024 bytes between groups of eight rows, and the 128-byte swizzle.
     const unsigned long long descriptor =
         (__cvta_generic_to_shared(tile) & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;
-    float sums[128] = {}, sum = 0;
+    float accumulators[128] = {}, sum = 0;
     for (int step = 0; step < steps; step += 8) {
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
         for (int part = 0; part < 8; ++part)
-            asm volatile("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" SUM_REGISTERS
+            asm volatile("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" ACCUMULATOR_REGISTERS
                          "}, %128, %128, 1, 1, 1, 0, 0;"
-                         : SUM_OPERANDS
+                         : ACCUMULATOR_OPERANDS
                          : "l"(descriptor + part % 4 * 2));
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-        asm volatile("wgmma.wait_group.sync.aligned 0;" : SUM_OPERANDS::"memory");
+        asm volatile("wgmma.wait_group.sync.aligned 0;" : ACCUMULATOR_OPERANDS::"memory");
     }
-    for (float value : sums) sum += value;
+    for (float value : accumulators) sum += value;
     if (sum == NEVER) *sink = 1;
 }
 #endif
