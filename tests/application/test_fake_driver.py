@@ -51,6 +51,7 @@ class Driver:
 
     def __init__(self):
         self.stream, self.capture, self.launches, self.zeroed, self.freed = 0, None, [], [], []
+        self.moved = []
 
     def cuLaunchKernelEx(self, config, function, arguments, extra):
         slots = (ctypes.POINTER(ctypes.c_uint64) * 6).from_address(arguments)
@@ -62,6 +63,11 @@ class Driver:
         descriptor = cu.CUtensorMap()
         ctypes.c_uint64.from_address(descriptor.getPtr()).value = address + self.map_bias
         return descriptor
+
+    def cuTensorMapReplaceAddress(self, descriptor, address):
+        assert descriptor.getPtr() % 64 == 0
+        self.moved.append(address)
+        ctypes.c_uint64.from_address(descriptor.getPtr()).value = address + self.map_bias
 
     def cuMemsetD8Async(self, address, *others):
         self.zeroed.append(address)
@@ -113,6 +119,14 @@ def test_each_call_passes_its_own_addresses(kernel, driver, n, bias):
         assert (launch.y, launch.x, launch.n) == (y.data.ptr, start + 64, n)
         assert (launch.map, y.shape) == (start + bias, (n, 8))
         assert (y.data.ptr + 32 in driver.zeroed) == n % 2
+
+
+def test_the_driver_moves_a_tensor_map_when_its_array_is_another(kernel, driver):
+    first, second = Array((100, 8)), Array((100, 8))
+    for x in (first, first, second, second, first):
+        kernel(x)
+        assert driver.launches[-1].map == x.data.ptr
+    assert driver.moved == [second.data.ptr, first.data.ptr]
 
 
 @pytest.mark.parametrize("n", [100, 2**19])

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,19 @@ from kernelsweep.backends.driver import check
 from kernelsweep.device import Device
 from kernelsweep.plan import Argument, Buffer, Constant, Launch, Plan, Step, TensorMap, Texture
 
-MAP_BYTES = 128
+MAP_BYTES, MAP_ALIGNMENT = 128, 64
 SUCCESS = cu.CUresult.CUDA_SUCCESS
 
 # Where an argument is kept, which of a call's addresses it follows, and at what offset.
 Slot = tuple[ctypes.c_uint64, int, int]
+
+
+@dataclass
+class Descriptor:
+    argument: TensorMap | Texture
+    slot: Slot
+    target: int | None = None  # the address that the slot describes now
+    tensor_map: Any = None  # the driver's view of the slot, once that holds a map
 
 
 class MovablePlan(LoadedPlan):
@@ -29,7 +37,7 @@ class MovablePlan(LoadedPlan):
         super().__init__(program, plan, device)
         self._names, self._addresses = list(names), [0] * len(names)
         self._pointers: list[Slot] = []
-        self._descriptors: list[tuple[Slot, TensorMap | Texture]] = []
+        self._descriptors: list[Descriptor] = []
         self._textures: dict[tuple[Texture, int], Any] = {}
         self._steps: list[Callable[[], Any]] = []
         self._arguments: list[object] = []  # the driver is only given their addresses
@@ -54,23 +62,26 @@ class MovablePlan(LoadedPlan):
         self._addresses = addresses
         for word, index, offset in self._pointers:
             word.value = addresses[index] + offset
-        if self._descriptors:
-            self._make_descriptors()
+        for descriptor in self._descriptors:
+            _, index, offset = descriptor.slot
+            if descriptor.target != (target := addresses[index] + offset):
+                self._move(descriptor, target)
         for step in self._steps:
             if (returned := step()) and returned[0] != SUCCESS:
                 check(returned, "launching")
 
-    def _make_descriptors(self) -> None:
-        for slot, argument in list(self._descriptors):
-            word, index, offset = slot
-            target = self._addresses[index] + offset
-            if isinstance(argument, Texture):
-                word.value = int(self._texture(argument, target))
-                continue
+    def _move(self, descriptor: Descriptor, target: int) -> None:
+        word, argument = descriptor.slot[0], descriptor.argument
+        if descriptor.tensor_map is not None:
+            returned = cu.cuTensorMapReplaceAddress(descriptor.tensor_map, target)
+            if returned[0] != SUCCESS:
+                check(returned, f"moving a tensor map of {argument.buffer.name}")
+        elif isinstance(argument, Texture):
+            word.value = int(self._texture(argument, target))
+        else:
             ctypes.memmove(ctypes.addressof(word), encode_tensor_map(argument, target), MAP_BYTES)
-            if word.value == target:  # a map that starts with its address moves like a pointer
-                self._descriptors.remove((slot, argument))
-                self._pointers.append(slot)
+            descriptor.tensor_map = cu.CUtensorMap(ctypes.addressof(word))
+        descriptor.target = target
 
     def _texture(self, texture: Texture, target: int) -> Any:
         """A texture object cannot be moved, and earlier launches may still need theirs."""
@@ -91,10 +102,11 @@ class MovablePlan(LoadedPlan):
         """In place of the argument's bytes, the address at which they will be."""
         assert isinstance(argument, Buffer | TensorMap | Texture)
         buffer = argument if isinstance(argument, Buffer) else argument.buffer
-        word = ctypes.c_uint64.from_buffer(bytearray(MAP_BYTES))
+        room = ctypes.create_string_buffer(MAP_BYTES + MAP_ALIGNMENT)
+        word = ctypes.c_uint64.from_buffer(room, -ctypes.addressof(room) % MAP_ALIGNMENT)
         slot = word, self._names.index(buffer.name), buffer.offset
         if isinstance(argument, Buffer):
             self._pointers.append(slot)
         else:
-            self._descriptors.append((slot, argument))
+            self._descriptors.append(Descriptor(argument, slot))
         return ctypes.addressof(word)
