@@ -1,9 +1,13 @@
 """Settings and declarations as people type them."""
 
+import subprocess
+import sys
+
 import pytest
 from projects import Project
 
 from kernelsweep.errors import InputError
+from kernelsweep.files import read_text
 from kernelsweep.run import resolve_run
 from kernelsweep.settings import read_settings
 
@@ -59,6 +63,40 @@ def test_a_config_as_windows_saves_it(project, encoding):
     assert (read.suite, read.budget, read.seed) == ("smoke", 1000, 7)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    ["", "é", "// 5 µs", "a: ½ × 3²", "// ÉTÉ À", "# coding: latin-1 ±", "x\n" * 9999 + "ñ"],
+    ids=range(7),
+)
+def test_text_with_few_accents_is_not_misread(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text
+
+
+def test_a_comment_in_any_other_encoding_does_no_harm(project):
+    project.write("config/config.yaml", "").write_bytes("# 設定、。\nseed: 7".encode("shift_jis"))
+    assert read_settings().seed == 7
+
+
+def test_nested_settings_as_the_command_line_passes_them():
+    read = read_settings(
+        {
+            "budget": 9,
+            "cluster": {"h100": {"mem": "4G", "runtime": "60"}},
+            "overrides": {"a": {"Budget": "null", "objective": "energy, time"}, "b": None},
+        }
+    )
+    assert read.cluster == {"h100": {"mem": "4G", "runtime": 60}}
+    assert read.overrides == {"a": {"budget": None, "objective": ["energy", "time"]}, "b": {}}
+    assert (read.for_operation("a").budget, read.for_operation("b").budget) == (None, 9)
+
+
+def test_a_job_loads_its_settings_without_pydantic():
+    code = "import sys, kernelsweep.settings as s; s.Settings(); print('pydantic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
@@ -71,6 +109,9 @@ def test_a_config_as_windows_saves_it(project, encoding):
         (dict(timeout="nan"), "timeout: 'nan' is not of type"),
         (dict(devices="../up"), "is not auto, gpu, cpu or a label"),
         (dict(overrides={"spmv": {"budgt": 3}}), "did you mean 'budget'"),
+        (dict(overrides={"spmv": {"budget": True}}), "overrides.spmv.budget: True is not of type"),
+        (dict(overrides="spmv"), "overrides: 'spmv' is not valid: write names"),
+        (dict(cluster={"h100": {"mem": 1.5}}), "cluster.h100.mem: 1.5 is not of type"),
     ],
 )
 def test_a_mistake_in_the_settings(typed, words):
@@ -82,6 +123,7 @@ def test_a_mistake_in_the_settings(typed, words):
     ("text", "words"),
     [
         ("seed: 1\nbudgit: 3\n", "config.yaml, line 2: unknown config key"),
+        ("seed: 1\nbudget: 0\n", "config.yaml, line 2: budget: 0 is less than"),
         ("seed: 1\nSeed: 2\n", "line 2: Seed is set twice"),
         ("seed: 1\noperations: [a\n", "config.yaml, line 3"),
         ("seed:1\n", "a space after the colon"),

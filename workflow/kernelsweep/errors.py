@@ -2,7 +2,8 @@
 
 import difflib
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from kernelsweep.records import Config, Status, Trial
 
@@ -65,6 +66,17 @@ class Crashed(TrialError):
 class TimedOut(TrialError):
     status = Status.TIMEOUT
     spoils_worker = True
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Whatever is wrong with a file or a setting becomes one message, led by its name."""
+    try:
+        yield
+    except RecursionError:
+        raise InputError(f"{subject}: nested too deeply") from None
+    except (InputError, OSError, ValueError) as error:
+        raise InputError(f"{subject}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def is_full_disk(error: BaseException) -> bool:

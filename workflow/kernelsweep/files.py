@@ -1,28 +1,39 @@
 """Reading text as people save it, and writing files so that a reader never sees half of one."""
 
-import codecs
 import hashlib
 import json
+import math
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import charset_normalizer
 import xxhash
+
+# In order of preference. The first two need a byte-order mark, and the last takes any bytes.
+ENCODINGS = ("utf_32", "utf_16", "utf_8", "cp1252", "cp850")
+
+
+def decode(data: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
+    """By the first encoding that fits. The library's own ranking misreads short UTF-8."""
+    fitting = charset_normalizer.from_bytes(
+        data,
+        steps=1,
+        chunk_size=8,  # the sample only serves that ranking
+        threshold=math.inf,
+        cp_isolation=list(encodings),
+        preemptive_behaviour=False,
+    )
+    return str(min(fitting, key=lambda match: encodings.index(match.encoding)))
 
 
 def read_text(path: Path) -> str:
     """Text with a byte-order mark, Windows line ends or a legacy encoding reads like clean text."""
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

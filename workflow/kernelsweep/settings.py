@@ -1,48 +1,130 @@
-"""The config, read as people type it and checked against its schema."""
+"""The config, read as people type it."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from kernelsweep.errors import InputError, unknown_name
+from annotated_types import Ge, Gt, Le, Lt, MinLen
+from typing_extensions import TypedDict
+
+from kernelsweep.errors import InputError, about, unknown_name
 from kernelsweep.files import read_text
 from kernelsweep.paths import CONFIG, SHIPPED
 
-SCHEMA = SHIPPED / "workflow/schemas/config.schema.yaml"
 BUDGETS = {"smoke": 4, "default": 40, "full": 400}
 FINALISTS = {"smoke": 1, "default": 3, "full": 3}
+REPLAYED = "auto random_sample genetic_algorithm diff_evo pso simulated_annealing greedy_ils"
+WORDING = {
+    "greater_than_equal": "is less than the minimum of {ctx[ge]}",
+    "int_type": "is not of type integer",
+    "float_type": "is not of type number",
+    "value_error": "is not valid: {ctx[error]}",
+}
+
+
+@dataclass(frozen=True)
+class AsMeant:
+    """Pydantic's `BeforeValidator`, without the import that would slow every job's start."""
+
+    convert: Callable[[Any], Any]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(self.convert, handler(source))
+
+
+def _text(typed: Any) -> Any:
+    return str(typed).strip() if type(typed) in (str, int, float) else typed
+
+
+def _number(typed: Any) -> Any:
+    """`--config` passes most things as text, and YAML takes 1e3 for text too."""
+    try:
+        number = Decimal(str(typed))
+    except InvalidOperation:
+        return typed
+    if not number.is_finite() or number.adjusted() > 30:
+        return str(typed)
+    return int(number) if number == int(number) else float(number)
+
+
+def _items(typed: Any) -> Any:
+    if isinstance(typed, Mapping):
+        return typed
+    items = typed if isinstance(typed, list) else re.split("[,;]", str(typed).strip("[] "))
+    return [item for item in items if _text(item) != ""]
+
+
+def _by_name(typed: Any) -> Any:
+    if not isinstance(typed, Mapping):
+        raise ValueError("write names, each with its keys and values")
+    return {str(name): each or {} for name, each in typed.items()}
+
+
+def _by_operation(typed: Any) -> Any:
+    defaults, meant = asdict(Settings()), _by_name(typed)
+    for name, own in meant.items():
+        if isinstance(own, Mapping):
+            meant[name] = {}
+            for typed_key, each in own.items():
+                key = choose(f"key of overrides.{name}", typed_key, Override.__annotations__)
+                meant[name][key] = defaults.get(key, {}) if _is_blank(each) else each
+    return meant
+
+
+Text = Annotated[str, AsMeant(_text)]
+Names = Annotated[list[Text], AsMeant(_items)]
+SomeNames = Annotated[list[Text], MinLen(1), AsMeant(_items)]
+Count = Annotated[int, Ge(1), AsMeant(_number)]
+Seconds = Annotated[float, Gt(0), AsMeant(_number)]
+Resources = dict[Text, Annotated[int | str, AsMeant(_number)]]
+
+
+class Override(TypedDict, total=False):
+    strategy: Text
+    strategy_options: dict[Any, Any]
+    budget: Count | None
+    budget_seconds: Seconds | None
+    objective: SomeNames
+    sizes: Annotated[Any, AsMeant(_items)]
+    tune: dict[Any, Any]
+    inputs: dict[Any, Any] | Text
 
 
 @dataclass(frozen=True)
 class Settings:
-    suite: str
-    operations: list[str] | None
-    devices: list[str]
-    seed: int
-    strategy: str
-    strategy_options: dict[str, Any]
-    budget: int | None
-    budget_seconds: float | None
-    objective: list[str]
-    replay_strategies: list[str]
-    replay_seeds: int
-    timeout: float
-    cores: int | None
-    kernels: str | None
-    c_compiler: str | None
-    fortran_compiler: str | None
-    scripts: list[str]
-    imports: list[str]
-    compare_to: str | None
-    cluster: dict[str, dict[str, Any]]  # resources, by device
-    overrides: dict[str, dict[str, Any]]  # by operation
+    """config/README.md explains each. `read_settings` checks what is given against these types."""
+
+    suite: Annotated[str, AsMeant(lambda typed: choose("suite", typed, BUDGETS))] = "default"
+    operations: Names | None = None
+    devices: SomeNames = field(default_factory=lambda: ["auto"])
+    seed: Annotated[int, Ge(0), Lt(2**63), AsMeant(_number)] = 0
+    strategy: Text = "auto"
+    strategy_options: dict[Any, Any] = field(default_factory=dict)
+    budget: Count | None = None
+    budget_seconds: Seconds | None = None
+    objective: SomeNames = field(default_factory=lambda: ["time"])
+    replay_strategies: Names = field(default_factory=REPLAYED.split)
+    replay_seeds: Annotated[Count, Le(1000)] = 20
+    timeout: Annotated[Seconds, Le(1_000_000)] = 30.0
+    cores: Count | None = None
+    kernels: Text | None = None
+    c_compiler: Text | None = None
+    fortran_compiler: Text | None = None
+    scripts: Names = field(default_factory=list)
+    imports: Names = field(default_factory=list)
+    compare_to: Text | None = None
+    cluster: Annotated[dict[str, Resources], AsMeant(_by_name)] = field(default_factory=dict)
+    overrides: Annotated[dict[str, Override], AsMeant(_by_operation)] = field(default_factory=dict)
 
     def for_operation(self, name: str) -> "Settings":
         """With the search settings that `overrides` has for this operation."""
-        own = self.overrides.get(name, {})
+        own: Mapping[str, Any] = self.overrides.get(name, {})
         if _folded(own.get("strategy", self.strategy)) != _folded(self.strategy):
             own = {"strategy_options": {}, **own}  # one strategy's options do not suit another
         return replace(self, **{key: own[key] for key in own if key in self.__dataclass_fields__})
@@ -73,18 +155,13 @@ def choose(kind: str, typed: object, valid: Iterable[str]) -> str:
 
 
 def read_settings(overrides: Mapping[str, Any] | None = None, file: Path = CONFIG) -> Settings:
-    """The schema's defaults, then the file if there is one, then `overrides`."""
-    import yaml
-
-    properties = yaml.safe_load(SCHEMA.read_text())["properties"]
-    values = {key: rule["default"] for key, rule in properties.items()}
+    """The defaults, then the file if there is one, then `overrides`."""
+    defaults, values = asdict(Settings()), {}
     given = [*_entries(file), *(("", key, value) for key, value in (overrides or {}).items())]
     for place, typed_key, typed in given:
-        try:
-            key = choose("config key", typed_key, properties)
-            values[key] = _checked(key, typed, properties[key])
-        except InputError as error:
-            raise InputError(f"{place}{error}") from None
+        with about(place) if place else nullcontext():
+            key = choose("config key", typed_key, defaults)
+            values[key] = defaults[key] if _is_blank(typed) else _checked(key, typed)
     return Settings(**values)
 
 
@@ -105,54 +182,28 @@ def _entries(file: Path) -> list[tuple[str, str, Any]]:
         raise InputError(f"{file}: write one `key: value` a line, with a space after the colon")
     places: dict[str, str] = {}
     for key, _ in node.value if node else ():
-        place = f"{file}, line {key.start_mark.line + 1}: "
+        place = f"{file}, line {key.start_mark.line + 1}"
         if places.setdefault(_folded(str(key.value)), place) != place:
-            raise InputError(f"{place}{key.value} is set twice")
-    return [(places.get(_folded(str(k)), f"{file}: "), k, value) for k, value in content.items()]
+            raise InputError(f"{place}: {key.value} is set twice")
+    return [(places.get(_folded(str(k)), str(file)), k, value) for k, value in content.items()]
 
 
 def _folded(name: str) -> str:
     return name.strip().casefold().replace("-", "_")
 
 
-def _checked(key: str, typed: Any, rule: Mapping[str, Any]) -> Any:
-    from jsonschema import Draft202012Validator
-
-    if typed is None or (isinstance(typed, str) and _folded(typed) in ("", "null")):
-        return rule.get("default")
-    value = _as_meant(key, typed, rule)
-    for error in Draft202012Validator(rule).iter_errors(value):
-        raise InputError(f"{'.'.join(map(str, [key, *error.path]))}: {error.message}")
-    return value
+def _is_blank(typed: Any) -> bool:
+    return typed is None or (isinstance(typed, str) and _folded(typed) in ("", "null"))
 
 
-def _as_meant(key: str, typed: Any, rule: Mapping[str, Any]) -> Any:
-    """`--config` passes most things as text."""
-    types = rule.get("type", [])
-    if "enum" in rule:
-        return choose(key, typed, rule["enum"])
-    if isinstance(typed, Mapping) and "properties" in rule:
-        rules = rule["properties"]
-        named = {choose(f"key of {key}", name, rules): each for name, each in typed.items()}
-        return {name: _checked(f"{key}.{name}", each, rules[name]) for name, each in named.items()}
-    if isinstance(typed, Mapping) and (of_each := rule.get("additionalProperties")):
-        return {str(name): _as_meant(f"{key}.{name}", typed[name] or {}, of_each) for name in typed}
-    if "array" in types and not isinstance(typed, Mapping):
-        items = typed if isinstance(typed, list) else re.split("[,;]", str(typed).strip("[] "))
-        meant = [_as_meant(key, item, rule["items"]) for item in items]
-        return [item for item in meant if item != ""]
-    if isinstance(typed, bool) or not isinstance(typed, str | int | float):
-        return typed
-    if "integer" in types or "number" in types:
-        return _number(typed)
-    return str(typed).strip() if "string" in types else typed
+def _checked(key: str, typed: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError
 
-
-def _number(typed: str | float) -> Any:
     try:
-        number = Decimal(str(typed))
-    except InvalidOperation:
-        return typed
-    if not number.is_finite() or number.adjusted() > 30:
-        return str(typed)
-    return int(number) if number == int(number) else float(number)
+        return TypeAdapter(Settings.__annotations__[key]).validate_python(typed, strict=True)
+    except ValidationError as refusal:
+        error = refusal.errors()[0]
+    # Pydantic also names the member of a union that it tried.
+    path = [str(part) for part in error["loc"] if not re.fullmatch(r"int|dict\[.*", str(part))]
+    problem = WORDING.get(error["type"], "is not valid: {msg}").format_map(error)
+    raise InputError(f"{'.'.join([key, *path])}: {error['input']!r:.200} {problem}")
