@@ -1,22 +1,24 @@
 """Reading Kernel Tuner caches, T4 results and T1 spaces, and writing the first two."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 from pathlib import Path
 
 import pytest
 
+from kernelsweep import json_files
 from kernelsweep.errors import InputError
-from kernelsweep.exchange import reading
 from kernelsweep.exchange.cache import write_cache
 from kernelsweep.exchange.importing import import_files, imported_rows
 from kernelsweep.exchange.reading import read_recording
 from kernelsweep.exchange.recording import Recording
-from kernelsweep.exchange.t1 import read_t1
 from kernelsweep.exchange.t4 import write_t4
 from kernelsweep.expressions import evaluate
 from kernelsweep.operation import Implementation
+from kernelsweep.overrides.t1 import read_t1
 from kernelsweep.records import Status, Trial
 from kernelsweep.space import configurations
 
@@ -87,7 +89,10 @@ def test_every_form_of_failure_has_no_time(saved, outcome, status):
     "encode",
     [
         lambda text: gzip.compress(text.encode()),
+        lambda text: bz2.compress(text.encode()),
+        lambda text: lzma.compress(text.encode()),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: gzip.compress(text.rstrip("}\n ").encode() + b"},"),
     ],
@@ -97,6 +102,11 @@ def test_encodings_read_alike_and_stay_untouched(saved, encode):
     path = saved(content)
     assert [trial.time_us for trial in read_recording(path).trials] == [2000, 1000]
     assert path.read_bytes() == content
+
+
+def test_a_file_that_was_unpacked_may_keep_its_suffix(saved):
+    rows = imported_rows([saved(cache_text({"time": 2}), "old.json.gz")])
+    assert [(row["implementation"], row["time_us"]) for row in rows["trials"]] == [("old", 2000)]
 
 
 def test_a_cache_cut_anywhere_keeps_its_whole_entries(saved):
@@ -117,6 +127,7 @@ def test_a_cache_cut_anywhere_keeps_its_whole_entries(saved):
         ('{"cache": []}', "does not map"),
         ("[" * 100_000, "nested too deeply"),
         (gzip.compress(b"{}" * 99, mtime=0)[:-9], "cut off or damaged"),
+        (lzma.compress(b"{}")[:20] + bytes(40), "cut off or damaged"),
         (b"PK\x03\x04", "zip archive"),
         (cache_text({"time": 7}, {"time": 1}).replace("7", "7 7"), "line 21.*not valid JSON"),
         (cache_text(), "no results"),
@@ -131,7 +142,7 @@ def test_other_files_get_their_cause(saved, content, cause):
 
 
 def test_the_size_limit_counts_after_decompression(saved, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(json_files, "MOST_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_recording(saved(gzip.compress(b" " * 2**21)))
 
@@ -181,6 +192,8 @@ def test_every_status_survives_a_round_trip(tmp_path, write):
     "text",
     [
         "2**20 + 1e3",
+        "10000000**2",
+        "[i for i in range(9000) if i < 2] + [i for i in range(9000) if i > 8998]",
         "[2**i for i in range(8) if i % 2]",
         "[1, 2] + list(range(32, 129, 32))",
         "4 <= 3 * 5 <= 32 and not 2 in [1, 3]",
@@ -193,7 +206,23 @@ def test_expressions_mean_what_they_do_in_python(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["open('x')", "(1).real", "9**9**9", "range(10**9)", "[0] * 10**9", "2^20", "1/0", "(" * 999],
+    [
+        "open('x')",
+        "(1).real",
+        "9**9**9",
+        "range(10**9)",
+        "[0] * 10**9",
+        "2^20",
+        "1/0",
+        "(" * 999,
+        "3999999**3999999",
+        "1 << 9999",
+        "(9**999)**999",
+        "'a' * 9",
+        "[range(9999) for i in range(9999)]",
+        "0 and open('x')",
+        "f'{1:999999999}'",
+    ],
     ids=lambda text: text[:12],
 )
 def test_expressions_refuse_all_else(text):

@@ -94,6 +94,12 @@ def test_a_bad_metric_is_refused(op, declaration):
         op.metric(*declaration)
 
 
+def test_an_expression_takes_large_powers_and_parts_of_dimensions(op):
+    op.metric("mine", "n**2 * shape[1] + round(pi, ndigits=1) * (kind == 'a')")
+    fields = {"n": 10**7, "shape": (1, 2), "kind": "a"}
+    assert apply_metrics(op.metrics.values(), fields) == {"mine": 2e14 + 3.1}
+
+
 def test_metrics_build_on_each_other_and_so_can_need_energy(op):
     op.metric("joules", "energy_mj / 1e3")
     op.metric("unrelated", "sqrt(n)")

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import simpleeval
 
 from kernelsweep.calling import call, parameters, takes_everything
 from kernelsweep.columns import OWN_COLUMNS
@@ -17,10 +18,12 @@ from kernelsweep.records import Row
 
 RESERVED_NAMES = {*OWN_COLUMNS, "time", "energy", "source"}
 NO_CLOCK_CHANGES = "kernelsweep never changes a GPU's clocks; leave out use_locked_clocks"
-EXPRESSION_NAMES = {
-    **{name: getattr(math, name) for name in ("ceil", "exp", "floor", "log", "log2", "sqrt", "pi")},
+CONSTANTS = {"pi": math.pi}
+FUNCTIONS = {
+    **{name: getattr(math, name) for name in ("ceil", "exp", "floor", "log", "log2", "sqrt")},
     **{function.__name__: function for function in (abs, float, int, max, min, round)},
 }
+OPERATORS = simpleeval.DEFAULT_OPERATORS | {ast.Pow: pow}  # its own refuses n**2 above 4 million
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Metric:
             return [name for name, required in parameters(self.formula).items() if required]
         nodes = ast.walk(ast.parse(self.formula.strip(), mode="eval"))
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
-        return sorted(names - EXPRESSION_NAMES.keys())
+        return sorted(names - FUNCTIONS.keys() - CONSTANTS.keys())
 
     def may_use(self, field: str) -> bool:
         if not callable(self.formula):
@@ -53,12 +56,11 @@ class Metric:
         by_key = takes_everything(self.formula) and field in self.formula.__code__.co_consts
         return by_key or field in parameters(self.formula)
 
-    @cached_property
-    def compute(self) -> Callable[[Row], Any]:
-        if callable(formula := self.formula):
-            return lambda fields: call(formula, fields)
-        code = compile(formula.strip(), self.name, "eval")
-        return lambda fields: eval(code, {"__builtins__": EXPRESSION_NAMES}, fields)
+    def compute(self, fields: Row) -> Any:
+        if callable(self.formula):
+            return call(self.formula, fields)
+        evaluator = simpleeval.EvalWithCompoundTypes(OPERATORS, dict(FUNCTIONS), CONSTANTS | fields)
+        return evaluator.eval(self.formula)
 
 
 def declare_metric(

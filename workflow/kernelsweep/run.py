@@ -11,8 +11,7 @@ from typing import Any
 
 from kernelsweep import catalogue
 from kernelsweep.backends.compiler import toolchain
-from kernelsweep.errors import InputError, Unavailable
-from kernelsweep.exchange.reading import about
+from kernelsweep.errors import InputError, Unavailable, about
 from kernelsweep.files import digest, read_json, write_json
 from kernelsweep.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.operation import Case, Operation

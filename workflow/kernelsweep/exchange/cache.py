@@ -95,11 +95,15 @@ def from_cache(content: Mapping[str, Any]) -> Recording:
     )
 
 
-def parse_unclosed(text: str) -> tuple[Row, bool] | None:
-    """A cache whose run was killed, and whether it ends inside an entry. None if it is no such
-    file. Damage anywhere but at the end raises `json.JSONDecodeError`."""
-    if not (start := _ENTRIES.search(text)):
-        return None
+def parse_maybe_unclosed(text: str) -> tuple[Any, bool]:
+    """JSON, or a cache whose run was killed; and whether it ends inside an entry.
+    Damage anywhere but at the end raises `json.JSONDecodeError`."""
+    try:
+        return json.loads(text), False
+    except json.JSONDecodeError as error:
+        if not (start := _ENTRIES.search(text)):
+            raise
+        damage = error
     text, decoder = text.rstrip("\0 \t\r\n"), json.JSONDecoder()
     content, position = json.loads(text[: start.end()] + "}}"), start.end()
     while text[(position := _skip(_BETWEEN_ENTRIES, text, position)) : position + 1] not in "}":
@@ -111,7 +115,9 @@ def parse_unclosed(text: str) -> tuple[Row, bool] | None:
                 return content, True
             raise
         content["cache"][str(key)] = entry
-    return None if text[position:].strip("}, \t\r\n") else (content, False)
+    if text[position:].strip("}, \t\r\n"):
+        raise damage
+    return content, False
 
 
 def write_cache(path: Path, recording: Recording, untried: Iterable[Config] = ()) -> None:

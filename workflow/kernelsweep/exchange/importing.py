@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.columns import OWN_COLUMNS
-from kernelsweep.errors import InputError
-from kernelsweep.exchange.reading import about, read_recording, require_readable
+from kernelsweep.errors import InputError, about
+from kernelsweep.exchange.reading import read_recording
 from kernelsweep.exchange.recording import Recording
+from kernelsweep.json_files import require_readable
 from kernelsweep.machine import Hardware
 from kernelsweep.records import Row, Status, Trial, finite_number
 
@@ -52,7 +53,9 @@ def imported_rows(files: Iterable[Path]) -> dict[str, list[Row]]:
 
 
 def _place(path: Path, recording: Recording, taken: set[str]) -> Row:
-    name = stem = re.sub(r"(?<=.)(\.json)?(\.gz)?$", "", path.name, flags=re.IGNORECASE)
+    name = stem = re.sub(
+        r"(?<=.)(\.json)?(\.(gz|bz2|xz|zst))?$", "", path.name, flags=re.IGNORECASE
+    )
     copies = 1
     while name in taken:
         name = f"{stem} ({(copies := copies + 1)})"

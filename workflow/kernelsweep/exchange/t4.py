@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.errors import InputError, unknown_name
+from kernelsweep.errors import InputError, about, unknown_name
 from kernelsweep.exchange.cache import FAILED_TIME, MESSAGE, STATUS, entry_of, trial_of
 from kernelsweep.exchange.recording import Recording, as_json, values_seen
 from kernelsweep.files import atomic
@@ -43,10 +43,8 @@ def from_t4(content: Mapping[str, Any]) -> Recording:
     unit = metadata.get("timeunit")
     trials = []
     for position, result in enumerate(results, 1):
-        try:
+        with about(f"result {position}"):
             trials.append(_trial(result, unit or "ms"))
-        except InputError as error:
-            raise InputError(f"result {position}: {error}") from None
     parameters = values_seen(trial.config for trial in trials)
     for trial in trials:  # in one order, so that equal configurations have equal text
         trial.config = {name: trial.config[name] for name in parameters if name in trial.config}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep import catalogue
-from kernelsweep.exchange.reading import about
+from kernelsweep.errors import about
 from kernelsweep.operation import Operation
 from kernelsweep.overrides.inputs import chosen_files, require_fit, size_of_files
 from kernelsweep.overrides.sizes import chosen_sizes

@@ -6,8 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from kernelsweep.errors import InputError
-from kernelsweep.exchange.reading import about
+from kernelsweep.errors import InputError, about
 from kernelsweep.operation import Dimensions, Operation
 from kernelsweep.records import assignments
 from kernelsweep.settings import choose

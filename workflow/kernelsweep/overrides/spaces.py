@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.exchange.reading import about
-from kernelsweep.exchange.t1 import read_t1
+from kernelsweep.errors import InputError, about, unknown_name
 from kernelsweep.operation import Implementation, Operation
+from kernelsweep.overrides.t1 import read_t1
 from kernelsweep.settings import choose
 from kernelsweep.typed import values_like
 

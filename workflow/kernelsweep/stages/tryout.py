@@ -6,10 +6,9 @@ from typing import Any
 
 from kernelsweep.catalogue import operation_names
 from kernelsweep.device import COMPILE_TARGETS, Device, Kind
-from kernelsweep.errors import InputError
+from kernelsweep.errors import InputError, about
 from kernelsweep.evaluation.executor import Entry, Executor, open_executor
 from kernelsweep.evaluation.task import Problem
-from kernelsweep.exchange.reading import about
 from kernelsweep.machine import allowed_cores
 from kernelsweep.operation import Baseline, Case, Implementation, Operation
 from kernelsweep.overrides import load_overridden, with_true_names

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.calling import call
-from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.exchange.reading import about, read_document
+from kernelsweep.errors import InputError, about, unknown_name
 from kernelsweep.expressions import evaluate, names_in
+from kernelsweep.json_files import read_document
 from kernelsweep.typed import value_like
 
 EXAMPLES: dict[str, list[Any]] = {
