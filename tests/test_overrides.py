@@ -1,6 +1,7 @@
 """Sizes, spaces and inputs from the config, and the warning about unused parameters."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,6 +142,9 @@ def test_a_file_for_each_size(overridden):
         (dict(inputs={"pick": "wide.npy"}), "did you mean 'picks'"),
         (dict(inputs={"x": "wide.npy"}), "array of 2 axes"),
         (dict(inputs={"x": "objects.npy"}), "holds object"),
+        (dict(inputs={"x": "objects.npz"}), "holds object"),
+        (dict(inputs={"x": "cut.npy"}), "cut.npy: .* damaged"),
+        (dict(inputs={"picks": "x.npy"}), "holds float64, but the operation takes int8"),
         (dict(inputs={"x": "x.npy"}, sizes=["tiny"]), "so h=2, but the size tiny has h=8"),
         (dict(inputs={"x": "x.npy", "picks": "wide.npy"}), "holds 300, which does not fit int8"),
         (dict(inputs={"x": "x.npy", "picks": "short.npy"}), "so h=0, but the size x.short has h=2"),
@@ -152,6 +156,8 @@ def test_mistakes_are_named(overridden, own, message):
     np.save("wide.npy", [1, 300, 2])
     np.save("short.npy", [1])
     np.save("objects.npy", np.array([[None]]))
+    np.savez("objects.npz", x=np.array([[None]]))
+    Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
     with pytest.raises(InputError, match=message):
         operation = overridden(**own)
         make_inputs(operation, operation.cases("default", "gpu")[0], 0, np)
