@@ -216,6 +216,22 @@ def test_init_and_new_overwrite_nothing(project):
     assert "9 configurations of BLOCK, ITEMS" in listed
 
 
+def test_git_ignores_all_results_but_the_published(project):
+    project.command("init")
+    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True)
+    files = ["results/summary.parquet", "results/published/a2/summary.parquet", "reports/a.html"]
+    ignored = subprocess.check_output(
+        ["git", "check-ignore", *files], cwd=project.folder, text=True
+    )
+    assert ignored.split() == ["results/summary.parquet", "reports/a.html"]
+
+
+def test_the_list_shows_a_users_text_as_it_is(project):
+    label = "[bold]:smile:[/x] " + "long " * 30 + "end"
+    write_twice(project).edit("kernels/twice/operation.py", "4K", label)
+    assert f"size {label}  n=4096" in project.command("list")
+
+
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
 def test_the_wheel_runs_a_new_operation_outside_the_checkout(project, tmp_path_factory):
     built = tmp_path_factory.mktemp("wheel")
