@@ -1,4 +1,7 @@
-"""One timed job at a time on a device, across all runs and users of this machine."""
+"""One timed job at a time on a device, across all runs and users of this machine.
+
+These are plain `flock` locks, since filelock's shared lock refuses a file of another user.
+"""
 
 import fcntl
 import itertools
