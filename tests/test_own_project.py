@@ -166,9 +166,9 @@ def test_the_header_finds_the_nearest_size(project, compiler):
         r"""
         #include <stdio.h>
         #include "winners.h"
-        static void show(const char* device, const char* rung, double n, const char* mode) {
+        static void show(const char* device, const char* name, double n, const char* mode) {
             const kernelsweep_value size[] = {{"mode", 0, mode}, {"n", n, NULL}};
-            const kernelsweep_winner* winner = kernelsweep_lookup(device, "op", rung, size, 2);
+            const kernelsweep_winner* winner = kernelsweep_lookup(device, "op", name, size, 2);
             printf("%g ", winner ? kernelsweep_get(winner->config, "BLOCK")->number : -1);
         }
         int main(void) {
