@@ -33,8 +33,8 @@ def loss_inputs(name: str, rows: int, columns: int) -> list[Tensor]:
     return [a.clone(), b.clone(), *labels]
 
 
-def error(got: Tensor, wanted: Tensor) -> float:
-    return ((got - wanted).abs() / (wanted.abs() + wanted.square().mean().sqrt())).max().item()
+def error(got: Tensor, wanted: Tensor) -> Tensor:
+    return ((got - wanted).abs() / (wanted.abs() + wanted.square().mean().sqrt())).max()
 
 
 def accuracy() -> Iterator[str]:
@@ -57,8 +57,8 @@ def accuracy() -> Iterator[str]:
             value = module(*leaves, *inputs[2:])
             gradients = torch.autograd.grad(value.square().sum(), [*leaves, *module.parameters()])
             results.append([value, *gradients])
-        value_error, *others = map(error, *results)
-        yield f"{name:20} value {value_error:.1e}  gradients {max(others):.1e}"
+        errors = torch.stack([*map(error, *results)])  # Python's `max` would drop a NaN
+        yield f"{name:20} value {errors[0]:.1e}  gradients {errors[1:].max():.1e}"
 
 
 def training() -> Iterator[str]:

@@ -2,19 +2,24 @@
 
 import copy
 import inspect
+import math
+from functools import partial
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 
+import kernelsweep  # noqa: E402
 import kernelsweep.torch as ours  # noqa: E402
+from kernelsweep.application import libraries  # noqa: E402
+from kernelsweep.problem import make_reference  # noqa: E402
 
-# The losses have C implementations; the layers need a GPU.
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-GPU = [pytest.param("cuda", marks=pytest.mark.gpu)]
-HALF_LIMIT = 4e-3  # two operands and a result, each rounded to 11 bits
+HALF_TOLERANCE = 4e-3  # two operands and a result, each rounded to 11 bits
 
 
 @pytest.fixture(autouse=True)
@@ -22,10 +27,37 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def references_on_the_cpu(device, monkeypatch):
+    """The losses have C implementations, but the layers' kernels need a GPU. Without one, their
+    references stand in, and all around them is tested: scaling, bias, padding and the calls."""
+
+    def by_reference(name, *positional, **named):
+        kernel = kernelsweep.load(name)
+        operation, keywords = (
+            kernel._operation,
+            {n: named[n] for n in named.keys() & kernel._dimensions},
+        )
+        tensors = kernel._by_name(positional, named, keywords)
+        given = {n: libraries.describe_array(n, each)[0] for n, each in tensors.items()}
+        match = kernel._matcher.match(given, keywords)
+        inputs = {n: tensors[n].detach().numpy() for n in match.layout.inputs}
+        ((output, expected),) = make_reference(operation, match.dimensions, inputs, np).items()
+        match.buffers({}, lambda dimensions: {output: expected.shape})  # checks every shape
+        answer = torch.from_numpy(expected.answers[0].astype(expected.dtype))
+        return tensors[output].copy_(answer) if output in tensors else answer
+
+    if device == "cpu":
+        for module in (ours.linear, ours.convolution):
+            monkeypatch.setattr(module, "kernel", lambda name: partial(by_reference, name))
+
+
 def error(got, wanted):
+    """Infinite for a NaN, which Python's `max` would drop unless it came first."""
     assert got.shape == wanted.shape
     size = wanted.abs() + wanted.square().mean().sqrt()
-    return ((got - wanted).abs() / size.clamp(min=1e-300)).max().item()
+    worst = ((got - wanted).abs() / size.double().clamp(min=1e-300)).max().item()
+    return math.inf if math.isnan(worst) else worst
 
 
 def check_loss(name, options, inputs, wanted=(True, True)):
@@ -47,12 +79,26 @@ def check_layer(layer, x, gradient_size=1.0):
     x, wide = x.requires_grad_(), x.detach().double().requires_grad_()
     y, wanted = layer(x), type(layer).__base__.forward(exact, wide)
     assert y.dtype == x.dtype
-    assert error(y, wanted.relu() if layer.relu else wanted) < HALF_LIMIT
+    assert error(y, wanted.relu() if layer.relu else wanted) < HALF_TOLERANCE
     g = gradient_size * torch.randn_like(y)
     found = torch.autograd.grad(y, [x, *layer.parameters()], g)
     g = g * (y > 0) if layer.relu else g
     right = torch.autograd.grad(wanted, [wide, *exact.parameters()], g.double())
-    assert max(map(error, found, right)) < HALF_LIMIT
+    assert max(map(error, found, right)) < HALF_TOLERANCE
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_nan_in_either_gradient_fails_the_check(position, monkeypatch):
+    right = ours.losses._Loss.backward
+
+    def spoiled(ctx, g):
+        gradients = right(ctx, g)
+        gradients[1 + position][3] = math.nan
+        return gradients
+
+    monkeypatch.setattr(ours.losses._Loss, "backward", staticmethod(spoiled))
+    with pytest.raises(AssertionError, match="inf < 1e-05"):
+        check_loss("L1Loss", {}, torch.randn(2, 9))
 
 
 @pytest.mark.parametrize("name", ours.__all__)
@@ -95,7 +141,8 @@ def test_losses_take_strided_and_broadcast_tensors(device):
     check_loss("CosineEmbeddingLoss", {}, (a, b, torch.ones(1, device=device)))
 
 
-@pytest.mark.parametrize("device", GPU)
+@pytest.mark.usefixtures("references_on_the_cpu")
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("relu", [False, True])
 @pytest.mark.parametrize("bias", [False, True])
 def test_linear(device, bias, relu):
@@ -105,7 +152,8 @@ def test_linear(device, bias, relu):
             check_layer(layer, torch.randn(shape, device=device))
 
 
-@pytest.mark.parametrize("device", GPU)
+@pytest.mark.usefixtures("references_on_the_cpu")
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("bias", "relu"), [(True, True), (False, True), (True, False)])
 @pytest.mark.parametrize(
     ("shape", "options"),
@@ -115,6 +163,8 @@ def test_linear(device, bias, relu):
         ((5, 9, 8), dict(out_channels=1, kernel_size=1, stride=3, padding=2)),
         ((4, 64, 14, 14), dict(out_channels=64, kernel_size=3, padding="same")),
         ((1, 2, 6, 7), dict(out_channels=3, kernel_size=3, padding=1, padding_mode="reflect")),
+        ((2, 3, 6, 7), dict(out_channels=4, kernel_size=(2, 4), padding="same")),
+        ((2, 3, 6, 7), dict(out_channels=4, kernel_size=(2, 3), padding="valid")),
     ],
 )
 def test_convolution(device, shape, options, bias, relu):
@@ -123,7 +173,8 @@ def test_convolution(device, shape, options, bias, relu):
         check_layer(ours.Conv2d(shape[-3], **options, **extras), torch.randn(shape, device=device))
 
 
-@pytest.mark.parametrize("device", GPU)
+@pytest.mark.usefixtures("references_on_the_cpu")
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("size", [0, 1e-12, 1e12])
 def test_dynamic_scaling_makes_magnitudes_irrelevant(device, size, bias):
@@ -132,7 +183,8 @@ def test_dynamic_scaling_makes_magnitudes_irrelevant(device, size, bias):
     check_layer(ours.Conv2d(8, 16, 3, bias=bias, device=device), x, size or 1)
 
 
-@pytest.mark.parametrize("device", GPU)
+@pytest.mark.usefixtures("references_on_the_cpu")
+@pytest.mark.parametrize("device", DEVICES)
 def test_layers_keep_float16_and_the_memory_format(device):
     x = torch.randn(2, 8, 9, 16, device=device)
     convolution = ours.Conv2d(8, 16, 3, device=device)
@@ -143,8 +195,9 @@ def test_layers_keep_float16_and_the_memory_format(device):
     assert not ours.Linear(16, 8, device=device)(x / 0).isfinite().any()
 
 
-@pytest.mark.parametrize("device", GPU)
-def test_a_small_network_trains_to_the_same_loss(device):
+@pytest.mark.gpu
+def test_a_small_network_trains_to_the_same_loss():
+    device = "cuda"
     x = torch.randn(256, 3, 9, 9, device=device)
     target = x.mean((2, 3)).mul(9).sin().repeat(2, 1)
     x, target = x.repeat(2, 1, 1, 1), target + 0.2 * torch.randn_like(target)  # a floor of noise
@@ -189,6 +242,39 @@ def test_a_compiled_model_breaks_its_graph_at_our_modules():
     assert error(compiled(a, b), 2 * (a + 1 - b).abs().mean()) < 1e-6
 
 
+def test_a_tensor_on_a_gpu_runs_on_pytorchs_current_stream():
+    def current_stream(place):
+        asked.append(place)
+        return SimpleNamespace(cuda_stream=1000 + stream.stream_id)
+
+    asked, stream = [], torch.Stream(device="cpu")
+    assert callable(torch.accelerator.current_stream)
+    fake = SimpleNamespace(
+        Tensor=torch.Tensor,
+        accelerator=SimpleNamespace(current_stream=lambda place: stream),
+        cuda=SimpleNamespace(current_stream=current_stream),
+    )
+    find = libraries.PyTorch(fake).stream_finder(1)
+    for number in (0, 3, 0, 3):
+        stream = torch.Stream(stream_id=number, device_index=1, device_type=1)
+        assert find() == 1000 + number
+    assert asked == [1, 1]
+
+
+def test_load_takes_tensors_on_the_cpu():
+    add, a = kernelsweep.load("vector_add"), torch.arange(99.0)
+    assert torch.equal(add(a, a), 2 * a)
+    assert torch.equal(add(a[1:], a[:-1].numpy()), a[1:] + a[:-1])
+    for b, message in (
+        (a.bfloat16(), "bfloat16"),
+        (a.repeat(2)[::2], "contiguous"),
+        (a.to_sparse(), "sparse"),
+        (a.to("meta"), "on the device meta"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            add(a, b)
+
+
 ONES = torch.ones(2, 2, requires_grad=True)
 
 
@@ -209,6 +295,8 @@ ONES = torch.ones(2, 2, requires_grad=True)
         (lambda: ours.L1Loss()(ONES[:0], ONES[:0]), "empty"),
         (lambda: ours.CosineEmbeddingLoss()(ONES, ONES, ONES), "shapes"),
         (lambda: ours.L1Loss()(ONES, ONES).backward(create_graph=True), "create_graph"),
+        (lambda: torch.func.vmap(ours.L1Loss())(ONES, ONES), "transforms of torch.func"),
+        (lambda: torch.func.grad(ours.L1Loss())(ONES, ONES), "transforms of torch.func"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
