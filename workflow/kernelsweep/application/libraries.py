@@ -4,7 +4,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -92,7 +92,7 @@ class NumPy(Library):
 class CuPy(GpuLibrary):
     keeps_graph_memory = False
     address = attrgetter("data.ptr")
-    _traits = attrgetter("shape", "dtype", "_c_contiguous", "data.device_id")
+    _traits = attrgetter("shape", "dtype", "strides", "data.device_id")
 
     def identify(self, arrays: Sequence[Array]) -> Identity:
         return [*map(self.address, arrays)], ("cupy", *map(self._traits, arrays))
@@ -156,23 +156,9 @@ class PyTorch(GpuLibrary):
         return Facts(np.dtype(name), place, array.is_contiguous(), array.stride())
 
     def allocator(self, buffer: Buffer, place: int, pinned: bool = False) -> Callable[[], Array]:
-        torch, shape = self.module, buffer.shape
-        dtype = getattr(torch, buffer.dtype.name)
-        if pinned or place == HOST:
-            return partial(torch.empty, shape, dtype=dtype, device="cpu", pin_memory=pinned)
-        # What `torch.compile` allocates with: it skips the dispatcher, but has no device argument.
-        empty_here, current_gpu = (
-            torch._C._dynamo.guards._empty_strided_cuda,
-            torch._C._cuda_getDevice,
-        )
-        strides = torch.empty(shape, device="meta").stride()
-
-        def empty() -> Array:
-            if current_gpu() == place:
-                return empty_here(shape, strides, dtype)
-            return torch.empty(shape, dtype=dtype, device=place)
-
-        return empty
+        torch, dtype = self.module, getattr(self.module, buffer.dtype.name)
+        device = torch.device("cpu") if pinned or place == HOST else torch.device("cuda", place)
+        return partial(torch.empty, buffer.shape, dtype=dtype, device=device, pin_memory=pinned)
 
     def for_reference(self, array: Array) -> Array:
         return array_module(self.facts(array).place).from_dlpack(array.detach())
@@ -181,8 +167,10 @@ class PyTorch(GpuLibrary):
         return self.module.cuda.current_device()
 
     def stream_finder(self, place: int) -> Callable[[], int]:
-        # What Triton uses too: `torch.cuda.current_stream` alone takes longer than a launch.
-        return partial(self.module._C._cuda_getCurrentRawStream, place)
+        # `torch.cuda.current_stream` takes longer than a launch, so it is asked once a stream.
+        torch, current_stream = self.module, self.module.accelerator.current_stream
+        handle = cache(lambda stream_id: torch.cuda.current_stream(place).cuda_stream)
+        return lambda: handle(current_stream(place).stream_id)
 
 
 KINDS: dict[str, tuple[str, Callable[[ModuleType], Library]]] = {

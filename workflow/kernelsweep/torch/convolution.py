@@ -86,8 +86,8 @@ class _Convolution(Function):
 
 
 class Conv2d(nn.Conv2d):
-    """`torch.nn.Conv2d` with float16 operands and float32 sums, without dilation or groups, and
-    with one stride for both axes. `relu` and `dynamic_scaling` are as in `Linear`."""
+    """`torch.nn.Conv2d` with float16 operands and a float32 accumulator, without dilation or
+    groups, and with one stride for both axes. `relu` and `dynamic_scaling` are as in `Linear`."""
 
     def __init__(
         self,
@@ -120,6 +120,14 @@ class Conv2d(nn.Conv2d):
         if len(set(self.stride)) > 1:
             raise unsupported(self, f"stride={self.stride}, which differs between the axes")
 
+    def _sides(self) -> list[int]:
+        """The padding on the left, right, top and bottom."""
+        height, width = self.kernel_size
+        if self.padding == "same":
+            return [(width - 1) // 2, width // 2, (height - 1) // 2, height // 2]
+        rows, columns = (0, 0) if isinstance(self.padding, str) else self.padding
+        return [columns, columns, rows, rows]
+
     def forward(self, input: Tensor) -> Tensor:
         self._require_supported()
         require_operands(self, input)
@@ -128,7 +136,7 @@ class Conv2d(nn.Conv2d):
                 f"the input has shape {tuple(input.shape)}, not (N, {self.in_channels}, H, W)"
             )
         images = input if input.dim() == 4 else input.unsqueeze(0)
-        sides = self._reversed_padding_repeated_twice
+        sides = self._sides()
         padding = sides[0]
         if self.padding_mode != "zeros" or len(set(sides)) > 1:  # the kernels pad evenly, with 0
             mode = "constant" if self.padding_mode == "zeros" else self.padding_mode

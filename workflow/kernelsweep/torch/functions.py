@@ -19,11 +19,13 @@ class Function(torch.autograd.Function):
     def run(cls, *arguments: Any) -> Tensor:
         if torch.compiler.is_compiling():  # it cannot trace a launch, so its graph breaks here
             return torch.compiler.disable(cls.apply)(*arguments)
-        if torch._C._are_functorch_transforms_active():
-            raise ArgumentError("kernelsweep.torch does not support the transforms of torch.func")
-        # All that `apply` itself adds is for those transforms, and takes as long as a launch.
-        base: Any = super(torch.autograd.Function, cls)
-        return base.apply(*arguments)
+        try:
+            return cls.apply(*arguments)
+        except RuntimeError as error:
+            if "functorch transforms" not in str(error):
+                raise
+        # PyTorch's own refusal asks for a change to this class, which is no help to a user.
+        raise ArgumentError("kernelsweep.torch does not support the transforms of torch.func")
 
 
 def unsupported(module: object, what: str) -> ArgumentError:

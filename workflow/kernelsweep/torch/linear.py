@@ -71,7 +71,7 @@ class _Linear(Function):
 
 
 class Linear(nn.Linear):
-    """`torch.nn.Linear` with float16 operands and float32 sums.
+    """`torch.nn.Linear` with float16 operands and a float32 accumulator.
 
     `relu` applies ReLU within the product. `dynamic_scaling` multiplies each operand and gradient
     by a power of two before it is rounded to float16, so that none overflows or underflows.

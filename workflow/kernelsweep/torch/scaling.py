@@ -26,11 +26,7 @@ def step_for(scaling: bool, tensor: Tensor, at_least: Tensor | None = None) -> T
     return power.clamp_(min=SMALLEST_MAGNITUDE).div_(LEADING_UNIT)
 
 
-def in_steps(tensor: Tensor, step: Tensor) -> Tensor:
-    """A contiguous float16 copy."""
-    return torch.div(tensor, step, out=tensor.new_empty(tensor.shape, dtype=torch.float16))
-
-
 def to_half(scaling: bool, tensor: Tensor) -> tuple[Tensor, Tensor]:
+    """A contiguous float16 copy, and its step."""
     step = step_for(scaling, tensor)
-    return in_steps(tensor, step), step
+    return torch.div(tensor, step, out=tensor.new_empty(tensor.shape, dtype=torch.float16)), step
