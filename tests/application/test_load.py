@@ -119,7 +119,7 @@ def test_dimensions_follow_from_the_arrays(name, examples):
     example, kernel = examples(name)[1], kernelsweep.load(name)
     given = {key: describe_array(key, array)[0] for key, array in example.inputs.items()}
     match = kernel._matcher.match(given, example.keywords(kernel))
-    for dimension in kernel._matcher.probes.used & example.case.dimensions.keys():
+    for dimension in kernel._matcher.used & example.case.dimensions.keys():
         assert match.dimensions[dimension] == example.case.dimensions[dimension]
 
 
@@ -132,7 +132,7 @@ def test_shipped_operations_give_the_reference(name, examples):
         example.check(kernel.choice(**arguments), kernel(**arguments))
 
 
-def test_without_results_the_highest_valid_rung_runs_its_default(marked):
+def test_without_results_the_last_valid_implementation_runs_its_default(marked):
     assert marks(marked, 8, 7) == [3, 1]
 
 

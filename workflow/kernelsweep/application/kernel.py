@@ -22,7 +22,6 @@ from kernelsweep.application.libraries import (
 )
 from kernelsweep.application.matching import Match, Matcher, Shapes
 from kernelsweep.application.placing import Site, site_of
-from kernelsweep.application.probes import output_buffers
 from kernelsweep.device import Device
 from kernelsweep.errors import InputError, LaunchError, Unavailable
 from kernelsweep.operation import Array, Arrays, Dimensions, Operation
@@ -30,6 +29,7 @@ from kernelsweep.paths import CONFIG, RESULTS, SHIPPED
 from kernelsweep.plan import ALIGNMENT
 from kernelsweep.saved import SUMMARY
 from kernelsweep.settings import choose, read_settings
+from kernelsweep.shapes import output_buffers
 
 MOST_CALLS = 256  # kinds of call that stay ready; each holds a loaded module
 # What looking up a call raises if it is new, or if its arguments cannot be used.
@@ -70,17 +70,17 @@ class Kernel:
 
     def __init__(self, operation: Operation, project: Path) -> None:
         self._operation, self._project, self._matcher = operation, project, Matcher(operation)
-        self._dimensions = frozenset(self._matcher.probes.declared)
+        self._dimensions = frozenset(self._matcher.inference.declared)
         self._calls: dict[Hashable, Call] = {}
         self._standings: dict[Device, Standings] = {}
         self._preparing = threading.RLock()
         self.__doc__ = f"{self!r}\n\n{operation.description}"
 
     def __repr__(self) -> str:
-        inputs = self._matcher.probes.layout(self._matcher.probes.base).inputs
+        inputs = self._matcher.inference.layout(self._matcher.inference.base).inputs
         defaults, outputs = self._operation.defaults, self._operation.outputs
         parts = [*inputs, *(f"{name}=None" for name in outputs if name not in inputs)]
-        if keywords := [n for n in self._matcher.probes.declared if n in self._matcher.accepted]:
+        if keywords := [n for n in self._matcher.inference.declared if n in self._matcher.accepted]:
             parts += [
                 "*",
                 *(f"{n}={defaults[n]!r}" if n in defaults else f"{n}=…" for n in keywords),

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from kernelsweep.application import ArgumentError
-from kernelsweep.application.axes import Axis, learn_axes
-from kernelsweep.application.probes import Layout, Probes, is_whole
+from kernelsweep.calling import parameters, takes_everything
 from kernelsweep.errors import unknown_name
 from kernelsweep.operation import Dimensions, Operation
 from kernelsweep.plan import Buffer
 from kernelsweep.records import assignments
+from kernelsweep.shapes import Axis, OperandLayout, ShapeInference, is_whole
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -24,10 +24,10 @@ Shapes = Mapping[str, tuple[int, ...]]
 class Match:
     """The arrays of one call, understood."""
 
-    probes: Probes
+    inference: ShapeInference
     given: Mapping[str, Buffer]
     dimensions: Dimensions
-    layout: Layout  # for the types
+    layout: OperandLayout  # for the types
     axes: Mapping[str, list[Axis]]
 
     @property
@@ -40,7 +40,9 @@ class Match:
             if any(axis.free and axis.probed not in known for axis in axes)
         ]
 
-    def buffers(self, config: Dimensions, reference: Callable[[Dimensions], Shapes]) -> Layout:
+    def buffers(
+        self, config: Dimensions, reference: Callable[[Dimensions], Shapes]
+    ) -> OperandLayout:
         """All operands, with the shapes of those given checked. `reference` gives the shapes of
         the outputs; it is slow, and is asked only where nothing else can tell."""
         dimensions, inputs = {**self.dimensions, **config}, self.layout.inputs
@@ -55,17 +57,17 @@ class Match:
                     lengths[axis.probed] = self.given[name].shape[index]
                     return lengths[axis.probed]
                 if name not in made:
-                    ask = self.probes.input_shapes if name in inputs else reference
+                    ask = self.inference.input_shapes if name in inputs else reference
                     made.update(ask(dimensions))
                 lengths[axis.probed] = made[name][index]
             return lengths[axis.probed]
 
-        buffers = Layout()
+        buffers = OperandLayout()
         for name, axes in self.axes.items():
             shape = tuple(length(name, index, axis) for index, axis in enumerate(axes))
             buffers[name] = self.given.get(name) or replace(self.layout[name], shape=shape)
             if buffers[name].shape != shape or min(shape, default=0) < 0:
-                counts = {name: dimensions[name] for name in self.probes.counts}
+                counts = {name: dimensions[name] for name in self.inference.counts}
                 has = f", not {buffers[name].shape}" if name in self.given else ""
                 raise ArgumentError(f"with {assignments(counts)}, {name} has shape {shape}{has}")
         return buffers
@@ -73,10 +75,9 @@ class Match:
 
 class Matcher:
     def __init__(self, operation: Operation) -> None:
-        self._operation, self.probes = operation, Probes(operation)
-        self._options = [name for name in self.probes.shaping if name not in self.probes.counts]
-        self._axes: dict[str, dict[str, list[Axis]]] = {}
-        self.accepted = self.probes.used | set(self.probes.shaping)
+        self._operation, self.inference = operation, ShapeInference(operation)
+        self.used = self._used()
+        self.accepted = self.used | set(self.inference.shaping)
 
     def operand_names(self, keywords: Dimensions) -> list[str]:
         """In the order of positional arguments."""
@@ -93,10 +94,10 @@ class Matcher:
         """With NumPy's scalars as Python's."""
         plain = {n: v.item() if isinstance(v, np.generic) else v for n, v in keywords.items()}
         for name, value in plain.items():
-            declared = [*self.probes.declared[name], *self._own_default(name)]
+            declared = [*self.inference.declared[name], *self._own_default(name)]
             if name not in self.accepted:
                 raise ArgumentError(f"{name} only says how test inputs are drawn; leave it out")
-            if name in self.probes.counts and not is_whole(value):
+            if name in self.inference.counts and not is_whole(value):
                 raise ArgumentError(f"{name} must be an integer, not {value!r}")
             if all(isinstance(each, str) for each in declared) and value not in declared:
                 raise ArgumentError(unknown_name(name, value, declared))
@@ -112,17 +113,30 @@ class Matcher:
         faults, variant = min(ranked, key=lambda pair: len(pair[0]))
         if faults:
             raise ArgumentError(faults[0])
-        if (key := repr(variant)) not in self._axes:
-            self._axes[key] = learn_axes(self.probes, variant)
-        axes, fitting = self._axes[key], [each for faults, each in ranked if not faults]
+        axes, fitting = (
+            self.inference.axes(variant),
+            [each for faults, each in ranked if not faults],
+        )
         # The types and names of the arrays settle an option if only one of its values fits.
         settled = {
             name: value
             for name, value in variant.items()
-            if len(self.probes.declared[name]) > 1 and all(v.get(name) == value for v in fitting)
+            if len(self.inference.declared[name]) > 1 and all(v.get(name) == value for v in fitting)
         }
         dimensions = self._solve(axes, given, settled | keywords)
-        return Match(self.probes, given, dimensions, self._layout(variant), axes)
+        return Match(self.inference, given, dimensions, self._layout(variant), axes)
+
+    def _used(self) -> set[str]:
+        """The dimensions that can change a result. The rest only say how inputs are drawn."""
+        operation, declared = self._operation, self.inference.declared.keys()
+        users: list[Any] = [operation.make_reference, operation.shapes, *operation.outputs.values()]
+        for each in operation.implementations.values():
+            users += [each.function, each.where, each.source]
+        users = [each for each in users if callable(each) and not isinstance(each, type)]
+        named = {name for each in users for name in parameters(each)}
+        if any(map(takes_everything, users)):
+            named |= declared - parameters(operation.make_inputs)
+        return named & declared
 
     def _own_default(self, name: str) -> list[Any]:
         """Of a dimension that some sizes leave to the signature of a function."""
@@ -132,23 +146,23 @@ class Matcher:
 
     def _variants(self, keywords: Dimensions) -> list[dict[str, Any]]:
         """The ways to set the options that shape operands, with the default first."""
-        base, declared = self.probes.base, self.probes.declared
+        base, declared = self.inference.base, self.inference.declared
         usual = {**base, **self._operation.defaults, **keywords}
-        first = {name: usual[name] for name in self._options if name in usual}
+        first = {name: usual[name] for name in self.inference.options if name in usual}
         structure = self._layout(first).structure
         telling = {
             name: declared[name]
-            for name in self._options
+            for name in self.inference.options
             if name not in keywords
             and any(self._layout(first | {name: v}).structure != structure for v in declared[name])
         }
         points = itertools.product(*telling.values())
         return [first, *(first | dict(zip(telling, point, strict=True)) for point in points)]
 
-    def _layout(self, variant: Dimensions) -> Layout:
-        return self.probes.layout({**self.probes.base, **variant})
+    def _layout(self, variant: Dimensions) -> OperandLayout:
+        return self.inference.layout({**self.inference.base, **variant})
 
-    def _faults(self, layout: Layout, given: Mapping[str, Buffer]) -> list[str]:
+    def _faults(self, layout: OperandLayout, given: Mapping[str, Buffer]) -> list[str]:
         faults = [f"{name} does not go with the others" for name in given if name not in layout]
         if missing := [name for name in layout.inputs if name not in given]:
             faults.append(f"{missing[0]} is missing; the inputs are {', '.join(layout.inputs)}")
@@ -165,15 +179,15 @@ class Matcher:
     def _solve(
         self, axes: Mapping[str, list[Axis]], given: Mapping[str, Buffer], known: dict[str, Any]
     ) -> dict[str, Any]:
-        probes, operation = self.probes, self._operation
-        least = {name: min(1, *probes.declared[name]) for name in probes.counts}
+        inference, operation = self.inference, self._operation
+        least = {name: min(1, *inference.declared[name]) for name in inference.counts}
         tunable = {name for each in operation.implementations.values() for name in each.tune}
         lengths = [
             (name, axis, length)
             for name, buffer in given.items()
             for axis, length in zip(axes[name], buffer.shape, strict=True)
         ]
-        for name in known.keys() & least.keys() & set(probes.shaping):
+        for name in known.keys() & least.keys() & set(inference.shaping):
             if known[name] < least[name]:
                 raise ArgumentError(f"{name} must be at least {least[name]}, not {known[name]}")
         impossible = {}
@@ -192,7 +206,7 @@ class Matcher:
                         )
             for count in impossible.keys() - known.keys():
                 raise ArgumentError(impossible[count])
-        needed = probes.used | (set(probes.shaping) & least.keys())
-        if missing := [name for name in probes.base if name in needed and name not in known]:
+        needed = self.used | (set(inference.shaping) & least.keys())
+        if missing := [name for name in inference.base if name in needed and name not in known]:
             raise ArgumentError(f"the arrays do not tell {', '.join(missing)}; pass by keyword")
-        return probes.base | known
+        return inference.base | known

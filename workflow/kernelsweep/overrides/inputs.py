@@ -1,30 +1,19 @@
 """The files that the config chooses as an operation's inputs, checked before any work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from kernelsweep import catalogue
 from kernelsweep.errors import InputError
 from kernelsweep.files import file_digest
 from kernelsweep.input_files import names_in_file, shape_in_file
-from kernelsweep.operation import Arrays, Dimensions, InputFile, Operation
-from kernelsweep.problem import make_inputs
+from kernelsweep.operation import Dimensions, InputFile, Operation
+from kernelsweep.shapes import ShapeInference
 
 SIZE = "{size}"
 Inputs = str | Mapping[str, Any]
-
-
-class Axis(NamedTuple):
-    """An axis of a file's array, and the value that it gives a dimension."""
-
-    file: InputFile
-    shape: tuple[int, ...]
-    dimension: str
-    value: int
 
 
 def chosen_files(operation: Operation, typed: Inputs, label: str) -> tuple[InputFile, ...]:
@@ -34,7 +23,8 @@ def chosen_files(operation: Operation, typed: Inputs, label: str) -> tuple[Input
         return str(Path(text.replace(SIZE, label)).expanduser())
 
     if isinstance(typed, str):
-        names, own = names_in_file(path_of(typed)), list(_samples(operation.folder)[0][1])
+        inference = _inference(operation.folder)
+        names, own = names_in_file(path_of(typed)), inference.layout(inference.base).inputs
         typed = dict.fromkeys(own if len(names) == len(own) == 1 else names, typed)
     paths = {name: path_of(text) for name, text in typed.items()}
     if not paths:
@@ -48,7 +38,9 @@ def size_of_files(operation: Operation, typed: Inputs) -> dict[str, Dimensions]:
         raise InputError(f"{SIZE} stands for a label under `sizes`, which is not set")
     files = chosen_files(operation, typed, "")
     dimensions = dict(operation.cases("default", "gpu")[0].dimensions)
-    dimensions |= {axis.dimension: axis.value for axis in reversed(_axes(operation, files))}
+    for file in reversed(files):  # where two disagree the first holds, and `require_fit` objects
+        for _, count, value in reversed(list(_counts_given_by(file, operation, dimensions))):
+            dimensions[count] = value
     label = "+".join(dict.fromkeys(Path(file.path).stem for file in files))
     return {label: dimensions}
 
@@ -57,12 +49,13 @@ def require_fit(
     operation: Operation, label: str, size: Dimensions, files: tuple[InputFile, ...]
 ) -> None:
     dimensions = {**operation.defaults, **size}
-    for file, shape, dimension, value in _axes(operation, files):
-        if value != dimensions.get(dimension, value):
-            raise InputError(
-                f"{file.path}: {file.name} has the shape {shape}, so {dimension}={value}, but the "
-                f"size {label} has {dimension}={dimensions[dimension]}"
-            )
+    for file in files:
+        for shape, count, value in _counts_given_by(file, operation, dimensions):
+            if value != dimensions[count]:
+                raise InputError(
+                    f"{file.path}: {file.name} has the shape {shape}, "
+                    f"so {count}={value}, but the size {label} has {count}={dimensions[count]}"
+                )
 
 
 @cache
@@ -71,42 +64,25 @@ def _digest(path: str) -> str:
     return file_digest(Path(path))
 
 
-def _axes(operation: Operation, files: tuple[InputFile, ...]) -> list[Axis]:
-    """Those that follow one dimension, and no other, in all of the small cases."""
-    samples = _samples(operation.folder)
-    (first_size, seeded), axes = samples[0], []
-    for file in files:
-        shape = shape_in_file(file, seeded)
-        shapes = [(size, made[file.name].shape) for size, made in samples if file.name in made]
-        if len(shape) not in (ranks := {len(each) for _, each in shapes}):
-            raise InputError(
-                f"{file.path}: {file.name} has the shape {shape}, but the operation takes an "
-                f"array of {min(ranks)} {'axis' if min(ranks) == 1 else 'axes'}"
-            )
-        for axis, length in enumerate(shape):
-            lengths = [(size, each[axis]) for size, each in shapes if len(each) == len(shape)]
-            excesses = {name: _excess(name, lengths) for name in first_size}
-            matching = [(name, excess) for name, excess in excesses.items() if excess is not None]
-            if len(matching) == 1:
-                axes += [Axis(file, shape, name, length - excess) for name, excess in matching]
-    return axes
-
-
-def _excess(dimension: str, lengths: list[tuple[Dimensions, int]]) -> int | None:
-    """By how much an axis is always longer than the dimension, as row pointers are by one."""
-    values = [size.get(dimension) for size, _ in lengths]
-    if not all(type(value) is int for value in values):
-        return None
-    excess, *others = {length - size[dimension] for size, length in lengths}
-    return excess if not others and (excess == 0 or len(set(values)) > 1) else None
+def _counts_given_by(
+    file: InputFile, operation: Operation, dimensions: Dimensions
+) -> Iterator[tuple[tuple[int, ...], str, int]]:
+    """From each axis that follows one count, not counting those that are the same in all sizes."""
+    inference = _inference(operation.folder)
+    options = {name: dimensions[name] for name in inference.options if name in dimensions}
+    shape = shape_in_file(file, inference.layout({**inference.base, **options}))
+    axes = inference.axes(options)[file.name]
+    if len(shape) != len(axes):
+        raise InputError(
+            f"{file.path}: {file.name} has the shape {shape}, but the operation takes an "
+            f"array of {len(axes)} {'axis' if len(axes) == 1 else 'axes'}"
+        )
+    for axis, length in zip(axes, shape, strict=True):
+        counts = [name for name in axis.uses if len(inference.declared[name]) > 1] or [*axis.uses]
+        if len(counts) == 1 and len(values := axis.solve(counts[0], 0, dimensions, length)) == 1:
+            yield shape, counts[0], values[0]
 
 
 @cache
-def _samples(folder: Path) -> list[tuple[Dimensions, Arrays]]:
-    operation = catalogue.load(folder)
-    edges = [case for case in operation.edge_cases() if not case.misaligned]
-    with catalogue.located(folder.parent):
-        return [
-            (case.dimensions, make_inputs(operation, case, 0, np))
-            for case in edges or operation.cases("smoke", "cpu")[:1]
-        ]
+def _inference(folder: Path) -> ShapeInference:
+    return ShapeInference(catalogue.load(folder), inputs_only=True)
