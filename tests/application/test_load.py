@@ -12,8 +12,10 @@ import pytest
 import kernelsweep
 from kernelsweep import catalogue
 from kernelsweep.application.libraries import describe_array
-from kernelsweep.machine import cpu_name
+from kernelsweep.errors import InputError
+from kernelsweep.machine import cpu_name, this_cpu
 from kernelsweep.paths import SHIPPED
+from kernelsweep.search.head_start import published_winners
 from kernelsweep.tables import write_table
 
 NAMES = catalogue.operation_names(SHIPPED / "kernels")
@@ -88,9 +90,9 @@ def marked(project):
     return project
 
 
-def record(folder, *rows, name=None):
+def record(folder, *rows, name=None, label="box"):
     """Each row is (n, implementation, MARK, microseconds or a status)."""
-    device = dict(device="box", origin="measured")
+    device = dict(device=label, origin="measured")
     write_table(
         folder / "environment.parquet", "environment", [dict(device, name=name or cpu_name())]
     )
@@ -152,6 +154,33 @@ def test_own_results_come_before_published_ones_and_other_devices_do_not_count(m
     assert marks(marked, 100, 102) == [4, 5]
     choice = kernelsweep.load("mark", marked.folder).choice(np.zeros(102, np.float32))
     assert (choice.implementation, choice.origin, choice.size) == ("fast", "published", "100")
+
+
+def test_a_published_summary_alone_is_matched_by_its_label(marked, monkeypatch):
+    published = marked.folder / "results/published"
+    record(published / "mine", (100, "fast", 5, 1.0), label=this_cpu().label)
+    record(published / "other", (100, "fast", 4, 0.1), label="cpu-another-model")
+    for environment in published.glob("*/environment.parquet"):
+        environment.unlink()
+    assert marks(marked, 100) == [5]
+    monkeypatch.chdir(marked.folder)
+    opening = published_winners("mark", "fast", "cpu-another-model", dict(n=100))
+    assert opening == [dict(MARK=4), dict(MARK=5)]
+
+
+def test_winners_are_read_without_pandas():
+    code = (
+        "import sys; from kernelsweep.search.head_start import published_winners;"
+        "print(len(published_winners('vector_add', 'plain', '', {})), 'pandas' in sys.modules)"
+    )
+    count, loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert int(count) > 0 and loaded == "False"
+
+
+def test_another_table_in_place_of_a_summary_is_named(marked):
+    write_table(marked.folder / "results/summary.parquet", "checks", [])
+    with pytest.raises(InputError, match=r"summary\.parquet is not a summary table"):
+        marks(marked, 100)
 
 
 def test_an_implementation_found_faulty_is_no_fallback(marked):
