@@ -5,6 +5,9 @@ import itertools
 import math
 import os
 import random
+import subprocess
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kernelsweep.draws import global_generators_kept
 from kernelsweep.errors import InputError, MachineError
 from kernelsweep.exchange.reading import read_recording
 from kernelsweep.objectives import TIME, Objective, pareto_front
@@ -19,8 +23,9 @@ from kernelsweep.records import Status, Trial, config_text
 from kernelsweep.search import kernel_tuner_runner as adapter
 from kernelsweep.search.auto import Experience
 from kernelsweep.search.ledger import Space
+from kernelsweep.search.options import Search
 from kernelsweep.search.replay import RecordedSweep
-from kernelsweep.search.strategies import STRATEGIES, Search, search
+from kernelsweep.search.strategies import STRATEGIES, search
 
 NEED_MORE_PACKAGES = {"skopt", "pyatf_strategies"}
 INSTALLED = sorted(set(STRATEGIES) - NEED_MORE_PACKAGES)
@@ -75,6 +80,33 @@ def test_kernel_tuner_has_the_interface_that_we_build_on():
     failed = {"__error__": adapter.util.RuntimeFailedConfig()}
     assert adapter.util.get_result_cost(failed, ["a"], [True])[0] > 1e300
     assert adapter.util.get_result_cost({"a": 2, "b": 3}, ["a", "b"], [True, False]) == [-2, 3]
+
+
+@pytest.mark.parametrize(
+    ("module", "loads_torch"),
+    [("kernel_tuner", True), ("kernelsweep.search.kernel_tuner_import", False)],
+)
+def test_pytorch_has_to_be_hidden_from_kernel_tuner(module, loads_torch, tmp_path):
+    """Once Kernel Tuner no longer loads it, stop hiding it."""
+    (tmp_path / "torch.py").write_text("class Tensor: ...")
+    code = f"import sys, {module}; print('torch' in sys.modules); import torch"
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert said.split() == [str(loads_torch)]
+
+
+@pytest.mark.parametrize("strategy", ["bayes_opt", "diff_evo"])
+def test_kernel_tuners_samplers_need_more_than_the_global_seeds(strategy, monkeypatch):
+    """Once they do not, stop replacing NumPy's `default_rng`."""
+
+    @contextmanager
+    def global_seeds(seed):
+        with global_generators_kept():
+            random.seed(seed), np.random.seed(seed)
+            yield
+
+    monkeypatch.setattr(adapter, "seeded", global_seeds)
+    how = Search(strategy, budget=12)
+    assert search(SPACE, evaluate, how) != search(SPACE, evaluate, how)
 
 
 @pytest.mark.parametrize("strategy", INSTALLED)
@@ -174,7 +206,7 @@ def test_the_callers_random_numbers_are_left_alone():
 
 
 @pytest.mark.parametrize("strategy", ["simulated_annealing", "greedy_mls", "nsga2"])
-def test_most_configurations_of_a_one_at_a_time_strategy_are_foreseen(strategy):
+def test_most_configurations_of_a_one_at_a_time_strategy_are_compiled_ahead(strategy):
     offered, early, foreseen = [], [], []
 
     def watch(configs):

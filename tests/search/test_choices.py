@@ -5,7 +5,7 @@ import pytest
 from kernelsweep import Operation
 from kernelsweep.errors import InputError
 from kernelsweep.metrics import apply_metrics
-from kernelsweep.search.choice import search_for
+from kernelsweep.search.choice import search_for, strategy_identity
 from kernelsweep.search.goal import goal_for
 from kernelsweep.search.setup import check_search
 from kernelsweep.settings import read_settings
@@ -50,6 +50,24 @@ def test_a_mistake_in_a_users_strategy_has_its_line(op, tmp_path):
     (tmp_path / "mine.py").write_text("\nimport absent_module\n")
     with pytest.raises(InputError, match=r"mine\.py, line 2: ModuleNotFoundError"):
         check(op, strategy="mine.py")
+
+
+def test_a_strategy_is_known_by_its_name_and_its_files_contents(tmp_path):
+    assert strategy_identity("Diff-Evo") == "diff_evo"
+    for file, text in dict(mine="", copy="", edited="# other\n").items():
+        (tmp_path / f"{file}.py").write_text(text + "tune = other = lambda *given: None")
+    assert strategy_identity("mine.py") == strategy_identity("copy.py")
+    assert len({*map(strategy_identity, ["mine.py", "mine.py:other", "edited.py"])}) == 3
+
+
+def test_a_goal_is_known_by_plain_data(op):
+    op.metric("gain", "A / time_us", higher_is_better=True)
+    op.metric("unrelated", "sqrt(n)")
+    assert goal_for(op, ["gain", "time"]).identity(op) == {
+        "objectives": [("gain", True), ("time_us", False)],
+        "metrics": ["gain"],
+        "observers": False,
+    }
 
 
 def test_options_are_read_from_text_and_stay_with_their_strategy():

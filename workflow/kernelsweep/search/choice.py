@@ -15,7 +15,8 @@ from kernelsweep.files import digest, file_digest, read_text
 from kernelsweep.objectives import TIME, Objective
 from kernelsweep.records import Status, Trial
 from kernelsweep.search.ledger import Space
-from kernelsweep.search.strategies import LIMIT_OPTIONS, STRATEGIES, Search, check_options, search
+from kernelsweep.search.options import Search
+from kernelsweep.search.strategies import LIMIT_OPTIONS, STRATEGIES, check_options, search
 from kernelsweep.settings import Settings, choose
 
 WORDS = {"true": True, "false": False, "null": None, "none": None}
@@ -44,12 +45,10 @@ def strategy_named(typed: str) -> Any:
     return _load(path, name) if path else choose("strategy", typed, STRATEGIES)
 
 
-def strategy_identity(typed: str) -> object:
-    """For a fingerprint. An instance is known by its class and by the file that made it."""
+def strategy_identity(typed: str) -> str | tuple[str, str]:
+    """For a job's key: a built-in's name, or the name in the user's file and that file's digest."""
     strategy, (path, name) = strategy_named(typed), _file_and_name(typed)
-    if path is None:
-        return strategy
-    return file_digest(path), name
+    return (name or "tune", file_digest(path)) if path else strategy
 
 
 def rehearse(how: Search) -> None:

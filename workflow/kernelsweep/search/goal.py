@@ -1,6 +1,5 @@
 """The objectives that the config names for an operation, and what each trial must record."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,12 +29,13 @@ class Goal:
             for column in ENERGY_COLUMNS
         )
 
-    def identity(self, operation: Operation) -> object:
-        """For a sweep's fingerprint."""
-        metrics = [(each.name, each.formula) for each in self.metrics]
-        work = (operation.flops, operation.bytes) if metrics or self.needs_energy else ()
-        observers = [(type(each), _settings_of(each)) for each in self.observers]
-        return repr(self.objectives), metrics, work, observers
+    def identity(self, operation: Operation) -> dict[str, Any]:
+        """For a sweep's key, which has the formulas and observers in the declaration's text."""
+        return {
+            "objectives": [(each.column, each.maximize) for each in self.objectives],
+            "metrics": [each.name for each in self.metrics],
+            "observers": bool(self.observers),
+        }
 
 
 def goal_for(operation: Operation, typed: Sequence[str]) -> Goal:
@@ -73,10 +73,3 @@ def _objective(operation: Operation, typed: str) -> Objective:
         if operation.observers:
             return Objective(typed)
         raise InputError(f"{operation.name}: {error}") from None
-
-
-def _settings_of(observer: Any) -> object:
-    """Where possible only what its constructor was given: the rest may be a reading of a clock."""
-    state = {name.lstrip("_"): value for name, value in getattr(observer, "__dict__", {}).items()}
-    given = list(inspect.signature(type(observer)).parameters)
-    return [state[name] for name in given] if state.keys() >= set(given) else state

@@ -10,31 +10,23 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
-
-import numpy as np
+from typing import Any
 
 from kernelsweep.catalogue import where_raised
-from kernelsweep.draws import global_generators_kept
 from kernelsweep.errors import InputError, describe
 from kernelsweep.records import Row
-from kernelsweep.search.foresight import Foresight
+from kernelsweep.search.kernel_tuner_import import (
+    OptAlgWrapper,
+    Options,
+    Runner,
+    Searchspace,
+    seeded,
+    strategy_map,
+    util,
+)
 from kernelsweep.search.ledger import CompileAhead, Ledger, Space
-
-if TYPE_CHECKING:
-    from kernelsweep.search.strategies import Search
-
-# Kernel Tuner imports PyTorch where it can, which takes seconds.
-_torch = sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
-from kernel_tuner import util  # noqa: E402
-from kernel_tuner.interface import Options, strategy_map  # noqa: E402
-from kernel_tuner.runners.runner import Runner  # noqa: E402
-from kernel_tuner.searchspace import Searchspace  # noqa: E402
-from kernel_tuner.strategies.wrapper import OptAlgWrapper  # noqa: E402
-
-if _torch is None:
-    del sys.modules["torch"]
+from kernelsweep.search.lookahead import Lookahead
+from kernelsweep.search.options import Search
 
 MOST_REVISITS = 2000  # in a row, without a new configuration: the search has converged
 MOST_VAIN_STARTS = 3
@@ -63,13 +55,13 @@ class LedgerRunner(Runner):
         self,
         ledger: Ledger,
         opening: Sequence[int],
-        foresee: Foresight | None,
+        lookahead: Lookahead | None,
         finite_failures: bool,  # for a model that overflows on the largest float
     ) -> None:
         super().__init__()
         self.dev = SimpleNamespace(max_threads=sys.maxsize)  # the space has its limits already
         self.budget = _Budget(ledger)
-        self._ledger, self._opening, self._foresee = ledger, opening, foresee
+        self._ledger, self._opening, self._lookahead = ledger, opening, lookahead
         self._positions, self._revisits = ledger.space.positions, 0
         self._finite_failures = finite_failures
 
@@ -88,8 +80,8 @@ class LedgerRunner(Runner):
             self._revisits = 0
             raise util.StopCriterionReached("converged" if ledger.room else "the budget is spent")
         try:
-            if fresh and len(points) == 1 and self._foresee:
-                self._foresee(fresh)
+            if fresh and len(points) == 1 and self._lookahead:
+                self._lookahead(fresh)
             ledger.run(fresh)
         except Exception as error:
             raise _EvaluationFailed from error
@@ -119,11 +111,11 @@ def option_names(strategy: str) -> set[str]:
 
 
 def run_strategy(
-    ledger: Ledger, how: "Search", opening: Sequence[int], compile_ahead: CompileAhead | None = None
+    ledger: Ledger, how: Search, opening: Sequence[int], compile_ahead: CompileAhead | None = None
 ) -> None:
     rerun = partial(run_strategy, how=how, opening=opening) if how.is_built_in else None
-    foresee = Foresight(ledger, compile_ahead, rerun) if compile_ahead else None
-    runner = LedgerRunner(ledger, opening, foresee, finite_failures=how.strategy == "skopt")
+    lookahead = Lookahead(ledger, compile_ahead, rerun) if compile_ahead else None
+    runner = LedgerRunner(ledger, opening, lookahead, finite_failures=how.strategy == "skopt")
     with _blamed_on(how.name):
         space = _searchspace(ledger.space)
         if _first_population(how, space) >= space.size:
@@ -131,14 +123,12 @@ def run_strategy(
         else:
             if how.strategy == "diff_evo":
                 import_module("scipy.stats")  # which draws random numbers as it loads
-            with _seeded(how.seed):
+            with seeded(how.seed):
                 _run_until_spent(ledger, how, space, runner)
     ledger.run(opening)
 
 
-def _run_until_spent(
-    ledger: Ledger, how: "Search", space: Searchspace, runner: LedgerRunner
-) -> None:
+def _run_until_spent(ledger: Ledger, how: Search, space: Searchspace, runner: LedgerRunner) -> None:
     """Many strategies count revisits against their budget, or stop at a local optimum. Unless
     `maxiter` was set to end them, they start afresh for as long as that finds something new."""
     strategy = strategy_map[how.strategy] if how.is_built_in else how.strategy
@@ -171,7 +161,7 @@ def _searchspace(space: Space) -> Searchspace:
     return searchspace
 
 
-def _first_population(how: "Search", space: Searchspace) -> int:
+def _first_population(how: Search, space: Searchspace) -> int:
     """Of the strategies that fail if the space is smaller."""
     if how.strategy not in ("bayes_opt", "diff_evo", "firefly_algorithm"):
         return 0
@@ -182,7 +172,7 @@ def _first_population(how: "Search", space: Searchspace) -> int:
 
 
 def _tuning_options(
-    ledger: Ledger, how: "Search", space: Searchspace, budget: _Budget, limited: bool
+    ledger: Ledger, how: Search, space: Searchspace, budget: _Budget, limited: bool
 ) -> Options:
     own = Options(how.options)
     if limited:
@@ -209,23 +199,6 @@ def _tuning_options(
         simulation_mode=False,
         budget=budget,
     )
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Strategies draw from the two global generators, and SciPy's samplers from fresh ones."""
-    seeds = np.random.SeedSequence(seed)
-
-    def default_rng(seed: Any = None) -> np.random.Generator:
-        return _fresh_generator(seeds.spawn(1)[0] if seed is None else seed)
-
-    with global_generators_kept(), patch.object(np.random, "default_rng", default_rng):
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        yield
-
-
-_fresh_generator = np.random.default_rng
 
 
 @contextmanager

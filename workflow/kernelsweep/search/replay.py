@@ -12,7 +12,8 @@ import pandas as pd
 from kernelsweep.metrics import as_cell
 from kernelsweep.records import Row, Status, Trial
 from kernelsweep.search.ledger import Space
-from kernelsweep.search.strategies import Search, search
+from kernelsweep.search.options import Search
+from kernelsweep.search.strategies import search
 
 SWEEP_COLUMNS = ["device", "origin", "operation", "size", "implementation"]
 SMALLEST_SPACE = 4

@@ -14,7 +14,7 @@ import numpy as np
 from kernelsweep.records import Config, Status, Trial
 from kernelsweep.search.ledger import CompileAhead, Ledger
 
-LOOK_AHEAD = 16  # configurations
+LOOKAHEAD = 16  # configurations
 LONGEST_REHEARSAL_SECONDS = 0.5
 
 
@@ -22,7 +22,7 @@ class _FarEnough(Exception):
     pass
 
 
-class Foresight:
+class Lookahead:
     def __init__(
         self, ledger: Ledger, compile_ahead: CompileAhead, rerun: Callable[[Ledger], None] | None
     ) -> None:
@@ -50,7 +50,7 @@ class Foresight:
                 if real.trials and time.monotonic() - begun > LONGEST_REHEARSAL_SECONDS:
                     self._rerun = None
                     raise _FarEnough
-                if len(rehearsal.trials) > len(real.trials) + LOOK_AHEAD:
+                if len(rehearsal.trials) > len(real.trials) + LOOKAHEAD:
                     raise _FarEnough
                 yield real.trials.get(real.space.nearest(config), poor)
 
