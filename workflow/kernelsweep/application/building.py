@@ -14,7 +14,7 @@ from kernelsweep.sources import source_of
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ChosenKernel:
     operation: Operation
     implementation: Implementation
     config: Config

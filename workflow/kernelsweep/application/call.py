@@ -8,14 +8,19 @@ from typing import Any
 from kernelsweep.application import ArgumentError
 from kernelsweep.application.choosing import Choice
 from kernelsweep.application.libraries import address_of
-from kernelsweep.application.placing import Runner, Site
+from kernelsweep.application.placing import CallSite, Runner
 from kernelsweep.operation import Array
 from kernelsweep.plan import Buffer
 
 
-class Call:
+class PreparedCall:
     def __init__(
-        self, choice: Choice, site: Site, runner: Runner, given: list[Buffer], fresh: list[Buffer]
+        self,
+        choice: Choice,
+        site: CallSite,
+        runner: Runner,
+        given: list[Buffer],
+        fresh: list[Buffer],
     ) -> None:
         self.choice, self.runner = choice, runner
         self._allocators = [site.allocator(each) for each in fresh]

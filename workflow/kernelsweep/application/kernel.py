@@ -10,8 +10,8 @@ from typing import Any
 
 from kernelsweep import catalogue
 from kernelsweep.application import ArgumentError
-from kernelsweep.application.building import Candidate
-from kernelsweep.application.call import Call
+from kernelsweep.application.building import ChosenKernel
+from kernelsweep.application.call import PreparedCall
 from kernelsweep.application.choosing import Choice, Standings
 from kernelsweep.application.libraries import (
     BY_TYPE,
@@ -21,7 +21,7 @@ from kernelsweep.application.libraries import (
     library_of,
 )
 from kernelsweep.application.matching import Match, Matcher, Shapes
-from kernelsweep.application.placing import Site, site_of
+from kernelsweep.application.placing import CallSite, site_of
 from kernelsweep.device import Device
 from kernelsweep.errors import InputError, LaunchError, Unavailable
 from kernelsweep.operation import Array, Arrays, Dimensions, Operation
@@ -36,7 +36,7 @@ MOST_CALLS = 256  # kinds of call that stay ready; each holds a loaded module
 UNFAMILIAR = (LookupError, TypeError, RuntimeError)
 
 
-def load(name: str, project: str | os.PathLike[str] = ".") -> "Kernel":
+def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
     """The operation as a function of arrays, which runs the best configuration that is known.
 
     `project` is the folder in which the workflow ran. docs/python.md has the details.
@@ -59,19 +59,19 @@ def load(name: str, project: str | os.PathLike[str] = ".") -> "Kernel":
 
 
 @cache
-def _kernel(folder: Path, project: Path, measured_at: int | None) -> "Kernel":
+def _kernel(folder: Path, project: Path, measured_at: int | None) -> "LoadedOperation":
     """Kept for ever, so that the collector never unloads a module in the middle of a capture."""
-    return Kernel(catalogue.load(folder), project)
+    return LoadedOperation(catalogue.load(folder), project)
 
 
-class Kernel:
+class LoadedOperation:
     """Takes the inputs, then optionally the outputs, by position or name, and by keyword the
     dimensions that the arrays do not tell. Returns the output, or a named tuple of several."""
 
     def __init__(self, operation: Operation, project: Path) -> None:
         self._operation, self._project, self._matcher = operation, project, Matcher(operation)
         self._dimensions = frozenset(self._matcher.inference.declared)
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[Hashable, PreparedCall] = {}
         self._standings: dict[Device, Standings] = {}
         self._preparing = threading.RLock()
         self.__doc__ = f"{self!r}\n\n{operation.description}"
@@ -135,7 +135,9 @@ class Kernel:
             traits = traits, *(gcd(ALIGNMENT, address) for address in addresses)
         return arrays, addresses, (keywords, traits)
 
-    def _prepare(self, positional: Sequence[Array], named: dict[str, Any]) -> tuple[Call, Arrays]:
+    def _prepare(
+        self, positional: Sequence[Array], named: dict[str, Any]
+    ) -> tuple[PreparedCall, Arrays]:
         """Also returns `named`, with any outputs that had to be made for this very data."""
         keywords = {name: value for name, value in named.items() if name in self._dimensions}
         try:
@@ -148,7 +150,7 @@ class Kernel:
             if not match.sized_by_data:
                 key = self._identify(positional, named)[2]
                 return self._remember(key, site, match, arrays, keywords), named
-            site.ladders()  # refuses before the reference takes its time
+            site.implementation_groups()  # refuses before the reference takes its time
             buffers = match.buffers(
                 {}, partial(self._reference_shapes, site, match.layout.inputs, arrays)
             )
@@ -174,8 +176,8 @@ class Kernel:
         return arrays | others
 
     def _remember(
-        self, key: Hashable, site: Site, match: Match, arrays: Arrays, keywords: Dimensions
-    ) -> Call:
+        self, key: Hashable, site: CallSite, match: Match, arrays: Arrays, keywords: Dimensions
+    ) -> PreparedCall:
         if not all(isinstance(value, Hashable) for value in keywords.values()):
             key = repr(key)  # a list among the dimensions
         if key not in self._calls:
@@ -185,7 +187,9 @@ class Kernel:
             del self._calls[next(iter(self._calls))]
         return call
 
-    def _first_valid(self, site: Site, match: Match, arrays: Arrays, keywords: Dimensions) -> Call:
+    def _first_valid(
+        self, site: CallSite, match: Match, arrays: Arrays, keywords: Dimensions
+    ) -> PreparedCall:
         operation, device = self._operation, site.device
         if device not in self._standings:
             self._standings[device] = Standings(operation, device, self._project)
@@ -195,17 +199,19 @@ class Kernel:
         by_config = cache(lambda *items: match.buffers(dict(items), reference))
         if not self._tunable_dimensions():
             by_config()  # a wrong shape is the first thing to hear of
-        for ladder in site.ladders():
-            for choice in self._standings[device].choices(ladder, match.dimensions, pins):
+        for group in site.implementation_groups():
+            for choice in self._standings[device].choices(group, match.dimensions, pins):
                 buffers = by_config(*operation.reference_config(choice.config).items())
                 given = list(match.given.values())
                 fresh = [site.fresh(each) for n, each in buffers.items() if n not in match.given]
                 implementation = operation.implementations[choice.implementation]
-                candidate = Candidate(
+                candidate = ChosenKernel(
                     operation, implementation, choice.config, match.dimensions, device
                 )
                 try:
-                    return Call(choice, site, site.runner(candidate, given + fresh), given, fresh)
+                    return PreparedCall(
+                        choice, site, site.runner(candidate, given + fresh), given, fresh
+                    )
                 except (Unavailable, LaunchError, ValueError) as reason:
                     reasons.setdefault(choice.implementation, reason)
         said = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
@@ -222,7 +228,7 @@ class Kernel:
         } & self._dimensions
 
     def _reference_shapes(
-        self, site: Site, names: list[str], arrays: Arrays, dimensions: Dimensions
+        self, site: CallSite, names: list[str], arrays: Arrays, dimensions: Dimensions
     ) -> Shapes:
         inputs = {name: library_of(arrays[name]).for_reference(arrays[name]) for name in names}
         outputs = output_buffers(self._operation, dimensions, inputs, array_module(site.place))

@@ -33,14 +33,15 @@ class Library(ABC):
     """`address` and `identify` run on every call, so their loops stay within compiled code."""
 
     address: Callable[[Array], int]
+    _traits: Callable[[Array], Hashable]
 
     def __init__(self, module: ModuleType) -> None:
         self.module = module
 
-    @abstractmethod
     def identify(self, arrays: Sequence[Array]) -> Identity:
         """The addresses, and a key that changes with any shape or `facts` that matter.
         Raises if an array is of another library."""
+        return [*map(self.address, arrays)], (*map(self._traits, arrays),)
 
     @abstractmethod
     def facts(self, array: Array) -> Facts: ...
@@ -50,9 +51,9 @@ class Library(ABC):
         self, buffer: Buffer, place: int, pinned: bool = False
     ) -> Callable[[], Array]: ...
 
-    @abstractmethod
     def for_reference(self, array: Array) -> Array:
         """The same memory as an array of NumPy or CuPy."""
+        return array
 
 
 class GpuLibrary(Library):
@@ -70,9 +71,6 @@ class NumPy(Library):
     address = attrgetter("ctypes.data")
     _traits = attrgetter("shape", "dtype", "flags.c_contiguous", "flags.writeable")
 
-    def identify(self, arrays: Sequence[Array]) -> Identity:
-        return [*map(self.address, arrays)], ("numpy", *map(self._traits, arrays))
-
     def facts(self, array: Array) -> Facts:
         flags = array.flags
         return Facts(array.dtype, HOST, flags.c_contiguous, array.strides, flags.writeable)
@@ -85,17 +83,11 @@ class NumPy(Library):
 
         return aligned
 
-    def for_reference(self, array: Array) -> Array:
-        return array
-
 
 class CuPy(GpuLibrary):
     keeps_graph_memory = False
     address = attrgetter("data.ptr")
     _traits = attrgetter("shape", "dtype", "strides", "data.device_id")
-
-    def identify(self, arrays: Sequence[Array]) -> Identity:
-        return [*map(self.address, arrays)], ("cupy", *map(self._traits, arrays))
 
     def facts(self, array: Array) -> Facts:
         return Facts(array.dtype, array.data.device_id, array.flags.c_contiguous, array.strides)
@@ -106,9 +98,6 @@ class CuPy(GpuLibrary):
             return np.ndarray(buffer.shape, buffer.dtype, memory)
 
         return on_host if pinned else partial(self.module.ndarray, buffer.shape, buffer.dtype)
-
-    def for_reference(self, array: Array) -> Array:
-        return array
 
     def current_gpu(self) -> int:
         return self.module.cuda.runtime.getDevice()

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
-from kernelsweep.application.building import Candidate
+from kernelsweep.application.building import ChosenKernel
 from kernelsweep.application.libraries import HOST_ALIGNMENT
 from kernelsweep.backends.cpu import CpuRuntime
 from kernelsweep.backends.region import GUARD, Region
@@ -23,7 +23,7 @@ class CpuRunner:
 
     is_capturing = False
 
-    def __init__(self, candidate: Candidate, buffers: list[Buffer]) -> None:
+    def __init__(self, candidate: ChosenKernel, buffers: list[Buffer]) -> None:
         operation, is_opencl = candidate.operation, candidate.implementation.language == "opencl"
         # NumPy aligns to 16 bytes, and code that was only checked on aligned arrays may need more.
         self._copied = {

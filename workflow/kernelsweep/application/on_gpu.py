@@ -12,7 +12,7 @@ import numpy as np
 from cuda.bindings import driver as cu
 
 from kernelsweep.application import ArgumentError
-from kernelsweep.application.building import Candidate
+from kernelsweep.application.building import ChosenKernel
 from kernelsweep.application.libraries import GpuLibrary
 from kernelsweep.application.movable_plan import MovablePlan
 from kernelsweep.backends.driver import Stream, check, new_stream
@@ -77,7 +77,7 @@ class Lane:
 
 class GpuRunner:
     def __init__(
-        self, candidate: Candidate, buffers: list[Buffer], library: GpuLibrary, place: int
+        self, candidate: ChosenKernel, buffers: list[Buffer], library: GpuLibrary, place: int
     ) -> None:
         self._plan, self._program = candidate.build(buffers)
         self._gpu, self._library = gpu(place), library

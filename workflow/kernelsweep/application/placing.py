@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from kernelsweep.application import ArgumentError, on_cpu
-from kernelsweep.application.building import Candidate
+from kernelsweep.application.building import ChosenKernel
 from kernelsweep.application.libraries import (
     HOST,
     HOST_ALIGNMENT,
@@ -31,7 +31,7 @@ class Runner(Protocol):
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     operation: Operation
     library: Library  # that makes the outputs
     place: int
@@ -48,7 +48,7 @@ class Site:
     def is_one_library(self) -> bool:
         return self.place != HOST and not self.operation.on_host
 
-    def ladders(self) -> list[list[Implementation]]:
+    def implementation_groups(self) -> list[list[Implementation]]:
         """OpenCL works on copies, so it comes last, and cannot reach a GPU's arrays at all."""
         device, name = self.device, self.operation.name
         here = [
@@ -71,7 +71,7 @@ class Site:
         pinned = self.place != HOST and output.name in self.operation.on_host
         return self.library.allocator(output, self.place, pinned)
 
-    def runner(self, candidate: Candidate, buffers: list[Buffer]) -> Runner:
+    def runner(self, candidate: ChosenKernel, buffers: list[Buffer]) -> Runner:
         if self.place == HOST:
             return on_cpu.CpuRunner(candidate, buffers)
         from kernelsweep.application.on_gpu import GpuRunner
@@ -82,7 +82,7 @@ class Site:
 
 def site_of(
     operation: Operation, arrays: Arrays, given: Mapping[str, Buffer], facts: Mapping[str, Facts]
-) -> Site:
+) -> CallSite:
     if not arrays:
         raise ArgumentError("pass an output, to show where it should run")
     leader = max(arrays, key=lambda name: facts[name].place)
@@ -107,4 +107,4 @@ def site_of(
     if arrays.keys() <= set(operation.on_host) and operation.implementations_on("gpu"):
         library = library if isinstance(library, GpuLibrary) else CuPy(array_module(0))
         place = library.current_gpu()  # no array says which
-    return Site(operation, library, place)
+    return CallSite(operation, library, place)
