@@ -170,18 +170,18 @@ def test_an_operation_can_have_a_strategy_of_the_users_own(copy):
     assert not (copy.folder / "results/strategies.parquet").exists()
 
 
-def test_published_winners_open_the_sweep_and_are_in_its_fingerprint(copy):
+def test_published_winners_open_the_sweep_but_do_not_repeat_it(copy):
     def publish(config):
         table = copy.table("summary").assign(config=json.dumps(config))
         (folder := copy.folder / "results/published/other").mkdir(parents=True, exist_ok=True)
         table.to_parquet(folder / "summary.parquet")
 
     publish({"A": 1, "B": 2, "DROPPED": 7})
-    assert "tune_job" not in copy.run("tune", "--dry-run")  # an exhaustive sweep does not use them
+    assert "tune_job" not in copy.run("tune", "--dry-run")
     copy.run("tables", budget=2)
     assert list(swept(copy).sort_values("order").index) == [(2, 1), (1, 2)]
     publish({"A": 3, "B": 1})
-    assert "tune_job" in copy.run("tune", "--dry-run", budget=2)
+    assert "tune_job" not in copy.run("tune", "--dry-run", budget=2)
 
 
 def test_a_killed_sweep_resumes_the_same_search(copy):
