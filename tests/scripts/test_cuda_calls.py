@@ -84,9 +84,11 @@ def compiled(name, source, config, lang=None, options=None):
     from kernelsweep.backends.compiler import compile_cached
     from kernelsweep.device import COMPILE_TARGETS
     from kernelsweep.scripts.arguments import Operands
-    from kernelsweep.scripts.kernel import Kernel
+    from kernelsweep.scripts.kernel import ScriptKernel
 
-    kernel = Kernel(name, source, N, (None,) * 3, None, lang, None, None, None, options, config)
+    kernel = ScriptKernel(
+        name, source, N, (None,) * 3, None, lang, None, None, None, options, config
+    )
     return compile_cached(kernel.prepare(config, Operands([], None), COMPILE_TARGETS[-1])[1])
 
 

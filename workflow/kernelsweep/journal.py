@@ -12,10 +12,11 @@ from kernelsweep.files import make_file
 class Journal:
     """One line for each entry, with a checksum. A torn or damaged line is work to do again."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, nothing outlasts the process."""
         self.path = path
         self._entries: dict[str, Any] = {}
-        for line in path.read_bytes().split(b"\n") if path.exists() else ():
+        for line in path.read_bytes().split(b"\n") if path and path.exists() else ():
             checksum, _, entry = line.partition(b" ")
             if entry and checksum == _checksum(entry):
                 key, value = json.loads(entry)
@@ -26,9 +27,10 @@ class Journal:
 
     def put(self, key: str, value: Any) -> None:
         entry = json.dumps([key, value]).encode()
-        with make_file(self.path).open("ab") as file:
-            # The line break comes first, to close a line that was torn.
-            file.write(b"\n" + _checksum(entry) + b" " + entry)
+        if self.path:
+            with make_file(self.path).open("ab") as file:
+                # The line break comes first, to close a line that was torn.
+                file.write(b"\n" + _checksum(entry) + b" " + entry)
         self._entries[key] = json.loads(entry)[1]
 
     def remember(self, key: str, work: Callable[[], Any]) -> Any:
@@ -37,7 +39,8 @@ class Journal:
         return self._entries[key]
 
     def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+        if self.path:
+            self.path.unlink(missing_ok=True)
 
 
 def _checksum(entry: bytes) -> bytes:

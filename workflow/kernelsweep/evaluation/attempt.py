@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from kernelsweep import timing
 from kernelsweep.backends.baseline import bind_baseline
 from kernelsweep.catalogue import where_raised
@@ -16,8 +18,9 @@ from kernelsweep.errors import (
     describe,
     is_full_disk,
 )
-from kernelsweep.evaluation.task import Candidate
+from kernelsweep.evaluation.task import Candidate, Checked
 from kernelsweep.evaluation.workspace import Workspace
+from kernelsweep.operation import Arrays
 from kernelsweep.records import Status, Trial
 
 # NaN and -1, then huge values: no element that is left unwritten can be right under both.
@@ -28,6 +31,7 @@ class Attempt:
     def __init__(self, workspace: Workspace, candidate: Candidate) -> None:
         self.workspace, self._candidate = workspace, candidate
         self._judged = (0.0, 0.0)
+        self._outputs: dict[str, Arrays] = {}
         self._rounds, self._lead_in = 1, False
         runtime, problem = workspace.runtime, workspace.problem
         with self._faults():
@@ -46,24 +50,18 @@ class Attempt:
         return self._rounds * self.runnable.copies
 
     def check_first_call(self) -> float:
-        with self._faults():
-            self.workspace.reset(self.runnable, FIRST_POISON)
+        with self._checking("", FIRST_POISON, 1):
             seconds = self.runnable.run()
-            self._judge(1)
         return seconds
 
     def check_second_call(self) -> None:
-        with self._faults("on the second call: "):
-            self.workspace.reset(self.runnable, SECOND_POISON)
+        with self._checking("on the second call: ", SECOND_POISON, 1):
             self.runnable.run()
-            self._judge(1)
 
     def check_replay(self) -> None:
         """Check the very graph that was timed."""
-        with self._faults("on repeated calls: "):
-            self.workspace.reset(self.runnable, SECOND_POISON)
+        with self._checking("on repeated calls: ", SECOND_POISON, self.runnable.copies):
             self.runnable.replay(self._rounds, lead_in=False)
-            self._judge(self.runnable.copies)
 
     def start_timing(self, effort: timing.Effort, first_seconds: float) -> None:
         runnable, workspace = self.runnable, self.workspace
@@ -73,7 +71,7 @@ class Attempt:
             if self._candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
                 self.restore()  # the first call may have compiled or allocated something
                 seconds = min(seconds, runnable.run())
-            runnable.copies = max(1, min(runnable.copies, int(longest_pass / max(seconds, 1e-9))))
+            self.shorten_pass(longest_pass, seconds)
             runnable.prepare(1)
             if seconds < effort.sample_seconds:
                 seconds = self.sample()
@@ -81,6 +79,10 @@ class Attempt:
                 self._rounds = timing.rounds_for(effort, seconds * runnable.copies)
                 self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
                 runnable.prepare(self._rounds)
+
+    def shorten_pass(self, longest_seconds: float, call_seconds: float) -> None:
+        affordable = int(longest_seconds / max(call_seconds, 1e-9))
+        self.runnable.copies = max(1, min(self.runnable.copies, affordable))
 
     def sample(self) -> float:
         with self._faults():
@@ -93,11 +95,11 @@ class Attempt:
         rotated = self.runnable.copies * self.workspace.operand_bytes
         return rotated >= 2 * self.workspace.runtime.device.cache_bytes
 
-    def outcome(self) -> Trial:
-        error, limit = self._judged
-        return Trial(
-            {}, Status.OK, error=error, error_limit=limit, extra={**self.runnable.resources}
-        )
+    def outcome(self) -> Checked:
+        error, tolerance = self._judged
+        resources = dict(self.runnable.resources)
+        trial = Trial({}, Status.OK, error=error, error_limit=tolerance, extra=resources)
+        return Checked(trial, self._outputs)
 
     def close(self) -> None:
         self.runnable.close()
@@ -108,9 +110,17 @@ class Attempt:
             self.workspace.restore()
             self.runnable.restore(self.workspace.in_place)
 
-    def _judge(self, copies: int) -> None:
-        judged = self.workspace.check(self.runnable, self._candidate.limits, copies)
-        self._judged = max(self._judged, judged)
+    @contextmanager
+    def _checking(self, when: str, poison: int, copies: int) -> Iterator[None]:
+        with self._faults(when):
+            self.workspace.reset(self.runnable, poison)
+            yield
+            judged = self.workspace.check(self.runnable, self._candidate.tolerances, copies)
+            self._judged = max(self._judged, judged)
+            if self._candidate.returns_outputs:
+                written = self.workspace.written()
+                if not any(same_bytes(written, each) for each in self._outputs.values()):
+                    self._outputs[when] = written
 
     @contextmanager
     def _faults(self, when: str = "") -> Iterator[None]:
@@ -129,5 +139,9 @@ class Attempt:
                 raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
             if not self._candidate.baseline or is_full_disk(error):
                 raise
-            place = where_raised(error, self.workspace.problem.folder.parent)
+            place = where_raised(error, self.workspace.problem.operation.folder.parent)
             raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error
+
+
+def same_bytes(first: Arrays, second: Arrays) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[n], second[n]) for n in first)

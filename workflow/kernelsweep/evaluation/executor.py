@@ -8,21 +8,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from kernelsweep.backends.build import Build, Program, build_for
+from kernelsweep.backends.build import Program
 from kernelsweep.backends.compiler import CompilePool
-from kernelsweep.catalogue import where_raised
+from kernelsweep.backends.planning import ForeignImplementation, plan_and_build
 from kernelsweep.device import Device
-from kernelsweep.errors import InputError, LaunchError, TrialError, describe
+from kernelsweep.errors import TrialError, WrongResult
 from kernelsweep.evaluation import locks
 from kernelsweep.evaluation.session import Session
-from kernelsweep.evaluation.task import Candidate, Layout, Problem
+from kernelsweep.evaluation.task import Candidate, Checked, Layout, Problem
 from kernelsweep.evaluation.worker import Worker
 from kernelsweep.machine import Hardware, require_one_cupy
-from kernelsweep.operation import Baseline, Implementation, Operation
+from kernelsweep.operation import Arrays, Baseline, Implementation, Operation
 from kernelsweep.plan import Buffer, Plan
 from kernelsweep.problem import error_limits
 from kernelsweep.records import Config, Trial, config_text
-from kernelsweep.sources import source_of
+
+STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the last check
 
 
 @dataclass(frozen=True)
@@ -31,24 +32,6 @@ class Entry:
 
     contender: Implementation | Baseline
     config: Config
-
-
-def record_build(
-    operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
-) -> tuple[Plan, Build]:
-    """A plan and what it needs compiled, for whichever `device` is among the values."""
-    implementation, device = entry.contender, values["device"]
-    assert isinstance(implementation, Implementation)
-    implementation.require_device(device)
-    try:
-        plan = implementation.record(values, buffers)
-        source = source_of(operation, implementation, values)
-    except (TrialError, InputError):
-        raise
-    except Exception as error:
-        place = where_raised(error, operation.folder.parent)
-        raise LaunchError(f"no plan: {place}: {describe(error)}") from error
-    return plan, build_for(implementation, source, entry.config, plan, device)
 
 
 class Executor:
@@ -82,7 +65,8 @@ class Executor:
     def submit(
         self, operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
     ) -> tuple[Plan, Future[Program]]:
-        plan, build = record_build(operation, entry, values, buffers)
+        assert isinstance(entry.contender, Implementation)
+        plan, build = plan_and_build(operation, entry.contender, entry.config, values, buffers)
         return plan, self.pool.submit(build)
 
     def compile_ahead(self, problem: Problem, entries: Iterable[Entry]) -> None:
@@ -95,37 +79,62 @@ class Executor:
         candidate, compiling = self._begin(problem, entry)
         if self.hardware.kind == "cpu":
             wait(self.pool.unfinished())  # compilers would share the cores being timed
-        return replace(candidate, program=compiling.result()) if compiling else candidate
+        if not (compiling and candidate.plan):
+            return candidate
+        plan, program = candidate.plan, compiling.result()
+        if isinstance(entry.contender, ForeignImplementation):
+            plan = entry.contender.fitted(plan, program)
+        return replace(candidate, plan=plan, program=program)
 
     def load(self, problem: Problem, candidate: Candidate) -> None:
         """Have the operands in place, so that making them does not count against `timeout`."""
         self.worker.call(Session.layout, problem, candidate.reference_config)
 
+    def outputs(self, problem: Problem, entry: Entry) -> Arrays:
+        """The bytes that one call writes, by buffer. Raises a `TrialError` for a fault."""
+        candidate = replace(self.candidate(problem, entry), returns_outputs=False)
+        self.load(problem, candidate)
+        return self.worker.call(Session.run_once, problem, candidate, timeout=self.timeout)
+
     def verify(self, problem: Problem, entry: Entry) -> Trial:
-        return self._run(Session.verify, problem, entry)
+        return self._run(Session.verify, problem, entry, timeout=self.timeout)
 
     def trial(self, problem: Problem, entry: Entry, best_us: float | None = None) -> Trial:
         """Verify and time. What is far slower than `best_us` gets a single sample."""
-        return self._run(Session.trial, problem, entry, best_us)
+        steps = problem.rules.samples + STEPS_BESIDE_SAMPLES if problem.rules.samples else 1
+        return self._run(Session.trial, problem, entry, best_us, timeout=steps * self.timeout)
 
-    def _run(self, method: Any, problem: Problem, entry: Entry, *arguments: Any) -> Trial:
+    def accept(self, problem: Problem, entry: Entry, checked: Checked) -> Trial:
+        """The worker's trial, once it has passed the check in this process, if there is one."""
+        for when, written in checked.outputs.items():
+            assert problem.source.verify
+            try:
+                problem.source.verify(entry.config, written)
+            except WrongResult as wrong:
+                raise WrongResult(f"{when}{wrong}") from wrong
+        return replace(checked.trial, config=entry.config)
+
+    def _run(
+        self, method: Any, problem: Problem, entry: Entry, *arguments: Any, timeout: float
+    ) -> Trial:
         try:
             candidate = self.candidate(problem, entry)
             self.load(problem, candidate)
-            trial = self.worker.call(method, problem, candidate, *arguments, timeout=self.timeout)
+            checked = self.worker.call(method, problem, candidate, *arguments, timeout=timeout)
+            return self.accept(problem, entry, checked)
         except TrialError as fault:
             return fault.as_trial(entry.config)
-        return replace(trial, config=entry.config)
 
     def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
         operation, values = problem.operation, self.values(problem, entry.config)
         reference_config = operation.reference_config(entry.config)
         buffers = self.layout(problem, reference_config).buffers
-        limits = error_limits(operation, entry.contender, values, buffers)
+        tolerances = error_limits(operation, entry.contender, values, buffers)
         if isinstance(entry.contender, Baseline):
-            return Candidate(limits, baseline=entry.contender.name), None
+            return Candidate(tolerances, baseline=entry.contender.name), None
         plan, compiling = self.submit(operation, entry, values, buffers)
-        return Candidate(limits, reference_config, plan), compiling
+        verifies = problem.source.verify is not None
+        return Candidate(tolerances, reference_config, plan, returns_outputs=verifies), compiling
 
 
 @contextmanager

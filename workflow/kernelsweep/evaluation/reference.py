@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.backends.build import build_for
 from kernelsweep.backends.compiler import compile_cached
+from kernelsweep.backends.planning import plan_and_build
 from kernelsweep.backends.region import READ_GUARD, WRITE_GUARD
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.calling import call
@@ -18,7 +18,6 @@ from kernelsweep.operation import Arrays, Implementation, Operation
 from kernelsweep.plan import Buffer
 from kernelsweep.problem import Expected, as_expected, require_outputs
 from kernelsweep.records import Config
-from kernelsweep.sources import source_of
 from kernelsweep.space import default_config
 
 POISONS = (0x00, 0xFF)  # zero; then NaN, or -1
@@ -75,10 +74,9 @@ def _run(
     if (default := default_config(kernel, values)) is None:
         raise Unavailable("no configuration is allowed at this size")
     config = {name: values.get(name, default[name]) for name in default}
-    values |= config
     buffers = [Buffer(name, tuple(a.shape), a.dtype) for name, a in (outputs | inputs).items()]
-    plan, source = kernel.record(values, buffers), source_of(operation, kernel, values)
-    program = compile_cached(build_for(kernel, source, config, plan, runtime.device))
+    plan, build = plan_and_build(operation, kernel, config, values, buffers)
+    program = compile_cached(build)
     operands = {
         each.name: runtime.region(
             each,

@@ -1,5 +1,6 @@
 """What a worker does. A job calls these methods, or any function of a session, by name."""
 
+import math
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,11 +9,14 @@ from kernelsweep.backends.runtime import Runtime
 from kernelsweep.device import Device
 from kernelsweep.evaluation.attempt import Attempt
 from kernelsweep.evaluation.reference import expected_for
-from kernelsweep.evaluation.task import Candidate, Layout, Problem
+from kernelsweep.evaluation.task import Candidate, Checked, Layout, Problem
 from kernelsweep.evaluation.workspace import Workspace, array_library, making_arrays
+from kernelsweep.operation import Arrays
 from kernelsweep.plan import Buffer
 from kernelsweep.problem import operand_buffers
-from kernelsweep.records import Config, Trial, config_text
+from kernelsweep.records import Config, config_text
+
+LONGEST_CPU_PASS_SECONDS = 0.03  # where the caller may ask for any number of samples
 
 
 class Session:
@@ -31,11 +35,10 @@ class Session:
             self._workspaces = {
                 other_key: other
                 for other_key, other in self._workspaces.items()
-                if other.problem.folder == problem.folder
+                if repr(other.problem.source) == repr(problem.source)
                 and not (problem.timed and other.problem.timed)
             }
-            workspace_type = problem.workspace_type or Workspace
-            self._workspaces[key] = workspace_type(self.runtime, problem, reference_config)
+            self._workspaces[key] = Workspace(self.runtime, problem, reference_config)
         return self._workspaces[key]
 
     def forget(self) -> None:
@@ -57,22 +60,38 @@ class Session:
     def attempt(self, problem: Problem, candidate: Candidate) -> Attempt:
         return Attempt(self.workspace(problem, candidate.reference_config), candidate)
 
-    def verify(self, problem: Problem, candidate: Candidate) -> Trial:
+    def run_once(self, problem: Problem, candidate: Candidate) -> Arrays:
+        with closing(self.attempt(problem, candidate)) as attempt:
+            attempt.check_first_call()
+            return attempt.workspace.written()
+
+    def verify(self, problem: Problem, candidate: Candidate) -> Checked:
         with closing(self.attempt(problem, candidate)) as attempt:
             attempt.check_first_call()
             attempt.check_second_call()
             return attempt.outcome()
 
-    def trial(self, problem: Problem, candidate: Candidate, best_us: float | None) -> Trial:
-        effort = timing.SWEEP[self.runtime.device.kind]
-        hopeless = timing.FAR_SLOWER * best_us / 1e6 if best_us else float("inf")
+    def trial(self, problem: Problem, candidate: Candidate, best_us: float | None) -> Checked:
+        """With a set number of samples, `times` has each in milliseconds."""
+        kind, count = self.runtime.device.kind, problem.rules.samples
+        effort = timing.SWEEP[kind]
+        hopeless = timing.FAR_SLOWER * best_us / 1e6 if best_us and not count else math.inf
         with closing(self.attempt(problem, candidate)) as attempt:
-            attempt.start_timing(effort, attempt.check_first_call())
+            first_seconds = attempt.check_first_call()
+            if count:
+                effort = replace(effort, fewest=count, most=count, cap_seconds=math.inf)
+            if count and kind == "cpu":
+                attempt.shorten_pass(LONGEST_CPU_PASS_SECONDS, first_seconds)
+            attempt.start_timing(effort, first_seconds)
             samples = timing.Samples(effort, attempt.calls, [attempt.sample()])
             while not samples.enough and min(samples.seconds) < hopeless:
                 samples.seconds.append(attempt.sample())
             attempt.check_replay()
-            return replace(attempt.outcome(), time_us=samples.median * 1e6, spread=samples.spread)
+            checked = attempt.outcome()
+        checked.trial.time_us, checked.trial.spread = samples.median * 1e6, samples.spread
+        if count:
+            checked.trial.extra["times"] = [each * 1e3 for each in samples.seconds]
+        return checked
 
     def enter(self, number: int, problem: Problem, candidate: Candidate) -> int:
         """Check a finalist and make it ready to be sampled. Returns the calls in a sample."""
@@ -83,7 +102,7 @@ class Session:
     def sample(self, number: int) -> float:
         return self.finalists[number].sample()
 
-    def finish(self, number: int) -> tuple[Trial, bool]:
+    def finish(self, number: int) -> tuple[Checked, bool]:
         """Check a finalist once more. Also says whether its cache was cold."""
         attempt = self.finalists[number]
         attempt.check_replay()

@@ -3,31 +3,39 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
-from typing import ClassVar
 
-from kernelsweep import catalogue
 from kernelsweep.backends.build import Program
+from kernelsweep.evaluation.operation_source import OperationSource
 from kernelsweep.evaluation.store import Store
 from kernelsweep.files import digest
 from kernelsweep.operation import Arrays, Case, Operation
 from kernelsweep.plan import Buffer, Plan
-from kernelsweep.problem import Expected, make_inputs, make_reference
-from kernelsweep.records import Config
+from kernelsweep.problem import Expected
+from kernelsweep.records import Config, Trial
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Where another tool's format asks for other checks or samples than a declaration gets."""
+
+    atol: float | None = None  # compare as `numpy.allclose`, in place of the tolerances
+    # If not, any input may be written too. One that is, is from then on restored as in-place.
+    outputs_declared: bool = True
+    samples: int | None = None  # in a trial, in place of as many as its time needs to settle
+    few_copies: bool = False  # no more for in-place operands than for others
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One case of an operation. Its arrays come from the store, or else from the seed."""
+    """One case of an operation. Its arrays come from the store, or else from the source."""
 
-    folder: Path
+    source: OperationSource
     case: Case
     seed: int
     store: Store | None = None
     timed: bool = True  # if not, one copy of the operands will do
-
-    workspace_type: ClassVar[type | None] = None  # for a problem with checks of its own
+    rules: Rules = Rules()
 
     @cached_property
     def key(self) -> str:
@@ -35,12 +43,12 @@ class Problem:
 
     @property
     def operation(self) -> Operation:
-        return catalogue.load(self.folder)
+        return self.source.load()
 
-    def inputs(self, xp: ModuleType) -> Arrays:
+    def inputs(self, xp: ModuleType, config: Config | None = None) -> Arrays:
         if self.store and (stored := self.store.inputs()) is not None:
             return stored
-        made = make_inputs(self.operation, self.case, self.seed, xp)
+        made = self.source.inputs(self.case, self.seed, xp, config or {})
         if self.store:
             self.store.require_same(made, self.operation)
         return made
@@ -49,7 +57,7 @@ class Problem:
         """`config` holds the tuning parameters that the reference names, if any."""
         if self.store and not config and (stored := self.store.expected()) is not None:
             return stored
-        return make_reference(self.operation, {**self.case.dimensions, **config}, inputs, xp)
+        return self.source.expected(self.case, inputs, xp, config)
 
 
 @dataclass(frozen=True)
@@ -65,8 +73,18 @@ class Layout:
 class Candidate:
     """A compiled plan, or the name of a baseline."""
 
-    limits: Mapping[str, float]
+    tolerances: Mapping[str, float]
     reference_config: Config = field(default_factory=dict)
     plan: Plan | None = None
     program: Program | None = None
     baseline: str | None = None
+    returns_outputs: bool = False  # for a check in the job's process
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A trial that passed in the worker. If its candidate asks, `outputs` has the bytes that each
+    checked call wrote, by the words that name the call; a repetition is left out."""
+
+    trial: Trial
+    outputs: dict[str, Arrays]

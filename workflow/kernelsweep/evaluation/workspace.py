@@ -23,6 +23,7 @@ from kernelsweep.errors import (
     describe,
     is_full_disk,
 )
+from kernelsweep.evaluation import allclose
 from kernelsweep.evaluation.reference import expected_for
 from kernelsweep.evaluation.task import Layout, Problem
 from kernelsweep.operation import Array, Arrays
@@ -62,7 +63,7 @@ def making_arrays(runtime: Runtime, problem: Problem) -> Iterator[None]:
         if is_full_disk(error):
             raise
         runtime.synchronize()
-        place = where_raised(error, problem.folder.parent)
+        place = where_raised(error, problem.operation.folder.parent)
         raise BrokenReference(f"no reference: {place}: {describe(error)}") from error
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, limits)
@@ -79,7 +80,7 @@ class Workspace:
         self.runtime, self.problem, self.reference_config = runtime, problem, reference_config
         xp = array_library(runtime, problem)
         with making_arrays(runtime, problem):
-            inputs = problem.inputs(xp)
+            inputs = problem.inputs(xp, reference_config)
             expected = expected_for(runtime, problem, inputs, xp, reference_config)
             self.layout = self._measure(inputs, expected)
         self.in_place = [name for name in expected if name in inputs]
@@ -92,6 +93,12 @@ class Workspace:
             for name, output in expected.items()
         }
         self._scales = {name: runtime.scale(output) for name, output in self.expected.items()}
+        self._backstops = {
+            name: allclose.backstop(inputs[name], output.answers[0], problem.rules.atol)
+            for name, output in expected.items()
+            if problem.rules.atol is not None
+        }
+        self._unchecked = False  # whether there have been calls since the last check
         self._originals = {name: runtime.xp.asarray(inputs[name]) for name in self.in_place}
         self.operands: dict[str, Region] = {}
         self._seals: dict[str, object] = {}
@@ -109,6 +116,9 @@ class Workspace:
 
     def reset(self, runnable: Runnable, poison: int) -> None:
         """Nothing that an earlier call left behind may help the next."""
+        if self._unchecked:
+            self._notice_writes()
+        self._unchecked = True
         outputs = [self.operands[name] for name in self.expected if name not in self.in_place]
         for region in outputs + runnable.scratch:
             self.runtime.fill(region, poison)
@@ -116,13 +126,39 @@ class Workspace:
         runnable.push()
 
     def check(
-        self, runnable: Runnable, limits: Mapping[str, float], copies: int
+        self, runnable: Runnable, tolerances: Mapping[str, float], copies: int
     ) -> tuple[float, float]:
-        """The error and limit of the output that is nearest its limit. Raises if it is wrong."""
+        """The error and tolerance of the output that is nearest to failing. Raises if one does."""
         runnable.collect()
+        self._notice_writes()
+        self._unchecked = False
         self._check_bounds(runnable)
-        judged = [self._check_output(name, limits[name], copies) for name in self.expected]
+        if (atol := self.problem.rules.atol) is not None:
+            errors = [self._check_close(name, atol, copies) for name in self.expected]
+            return max(errors, default=0.0), 0.0
+        judged = [self._check_output(name, tolerances[name], copies) for name in self.expected]
         return max(judged, key=lambda pair: pair[0] and pair[0] / pair[1], default=(0.0, 0.0))
+
+    def written(self) -> Arrays:
+        """The bytes of the operands that are outputs, or that any call has written."""
+        return {
+            name: np.array(self.runtime.to_host(region.data(0)))
+            for name, region in self.operands.items()
+            if name not in self._seals
+        }
+
+    def _input(self, name: str) -> Array:
+        xp = array_library(self.runtime, self.problem)
+        return self.problem.inputs(xp, self.reference_config)[name]
+
+    def _notice_writes(self) -> None:
+        if self.problem.rules.outputs_declared:
+            return
+        for name, seal in list(self._seals.items()):
+            if not self.runtime.intact(self.operands[name], seal):
+                del self._seals[name]
+                self._originals[name] = self.runtime.xp.asarray(self._input(name))
+                self.in_place.append(name)
 
     def _measure(self, inputs: Arrays, expected: Mapping[str, Expected]) -> Layout:
         operation = self.problem.operation
@@ -136,7 +172,8 @@ class Workspace:
         )
 
     def _count_copies(self) -> int:
-        factor = IN_PLACE_ROTATION[self.runtime.device.kind] if self.in_place else 1
+        more = self.in_place and not self.problem.rules.few_copies
+        factor = IN_PLACE_ROTATION[self.runtime.device.kind] if more else 1
         wanted = ceil_div(factor * self.runtime.rotation_bytes, max(self.operand_bytes, 1))
         return min(wanted, MOST_COPIES) if self.problem.timed else 1
 
@@ -172,8 +209,7 @@ class Workspace:
 
     def _first_change(self, name: str) -> str:
         runtime, region = self.runtime, self.operands[name]
-        made = self.problem.inputs(array_library(runtime, self.problem))[name]
-        original = runtime.to_host(made).reshape(-1)
+        original = runtime.to_host(self._input(name)).reshape(-1)
         for copy in range(region.copies):
             now = runtime.to_host(region.array(copy)).reshape(-1)
             changed = now.view(np.uint8) != original.view(np.uint8)
@@ -182,20 +218,24 @@ class Workspace:
                 return f": {_element(region.buffer, at)} is {now[at]!s}, expected {original[at]!s}"
         return ""
 
-    def _check_output(self, name: str, limit: float, copies: int) -> tuple[float, float]:
+    def _check_close(self, name: str, atol: float, copies: int) -> float:
+        output = self.operands[name], self.expected[name], self._scales[name]
+        return allclose.compare(self.runtime, *output, atol, self._backstops[name], copies)
+
+    def _check_output(self, name: str, tolerance: float, copies: int) -> tuple[float, float]:
         region, expected = self.operands[name], self.expected[name]
-        worst = self.runtime.deviation(region, expected, self._scales[name], limit, copies)
-        if worst.error <= limit:
-            return worst.error, limit
+        worst = self.runtime.deviation(region, expected, self._scales[name], tolerance, copies)
+        if worst.error <= tolerance:
+            return worst.error, tolerance
         at = slice(worst.position, worst.position + 1)
         got = self.runtime.to_host(region.array(worst.copy).reshape(-1)[at])[0]
         wanted = [self.runtime.to_host(each.reshape(-1)[at])[0] for each in expected.answers]
         wrong = WrongResult(
             f"{_element(region.buffer, worst.position)} is {got!s}, expected "
             f"{' or '.join(dict.fromkeys(map(str, wanted)))} "
-            f"(error {worst.error:.3g}, limit {limit:g})"
+            f"(error {worst.error:.3g}, limit {tolerance:g})"
         )
-        wrong.error, wrong.error_limit = worst.error, limit
+        wrong.error, wrong.error_limit = worst.error, tolerance
         raise wrong
 
 

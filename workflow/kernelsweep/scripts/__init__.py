@@ -1,6 +1,6 @@
-"""Serve Kernel Tuner's `tune_kernel` and `run_kernel` with our executor.
+"""Serve Kernel Tuner's `tune_kernel` and `run_kernel`: a front end, which neither checks nor times.
 
-`api` takes a call, `kernel` and `arguments` turn it into plans, `bench` runs them and `sweep` and
-`measuring` keep the account. `workspace` is the worker's part.
-In the workflow, `host` runs a whole script, and `outputs` says when it has to run again.
+`api` takes a call, and `operation` turns its `kernel` and `arguments` into an operation for the
+executor. `measuring` runs the sweep and the final, and `account` keeps what Kernel Tuner reports.
+In the workflow, `host` runs a whole script.
 """

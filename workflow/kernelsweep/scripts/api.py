@@ -6,24 +6,27 @@ import random
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from kernel_tuner import util
+from kernel_tuner.core import instantiate_observer
+from kernel_tuner.observers.observer import OutputObserver
 
 from kernelsweep.errors import InputError, TrialError, Unavailable
+from kernelsweep.evaluation.executor import Entry
 from kernelsweep.exchange.recording import Recording
 from kernelsweep.records import Row
 from kernelsweep.scripts import results, rows, spellings
-from kernelsweep.scripts.bench import open_bench
+from kernelsweep.scripts.account import Account, CallRequest, replay, skip
+from kernelsweep.scripts.arguments import Arguments
 from kernelsweep.scripts.caches import cache_path
-from kernelsweep.scripts.kernel import Kernel
-from kernelsweep.scripts.measuring import Measuring
+from kernelsweep.scripts.kernel import ScriptKernel
+from kernelsweep.scripts.measuring import measure
 from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.operation import open_call
 from kernelsweep.scripts.space import allowed_space, parameter_values, plain
-from kernelsweep.scripts.stock import OutputObserver, instantiate_observer, util
-from kernelsweep.scripts.sweep import Replay, Request, Skipping, Sweep
-from kernelsweep.scripts.verification import Check
+from kernelsweep.scripts.verification import Check, like
 from kernelsweep.search.strategies import Search, check_options
 
 
@@ -82,7 +85,7 @@ def tune_kernel(
     parameters = parameter_values(tune_params)
     space = allowed_space(parameters, restrictions)
     sample = space.configs[0] if space.configs else {n: v[0] for n, v in parameters.items()}
-    kernel = Kernel(
+    kernel = ScriptKernel(
         kernel_name,
         kernel_source,
         problem_size,
@@ -96,33 +99,29 @@ def tune_kernel(
         sample,
     )
     header = Recording("", kernel_name, rows.extents_of(problem_size), parameters, [])
-    request = Request(space, how, metrics, quiet, cache_path(cache) if cache else None, header)
+    request = CallRequest(space, how, metrics, quiet, cache_path(cache) if cache else None, header)
 
-    def measuring(stack: ExitStack) -> Sweep:
+    def measuring() -> Account:
         context = dict(device=device, platform=platform, compiler=compiler, lang=kernel.dialect)
         watchers = [instantiate_observer(each, context) for each in observers or ()]
         spellings.refuse_settings(parameters, watchers)
         spellings.refuse_textures(texmem_args, kernel.cuda_text)
         of_output = [each for each in watchers if isinstance(each, OutputObserver)]
-        others = [each for each in watchers if each not in of_output]
-        check = Check(answer, atol, verify, of_output)
+        given = Arguments(arguments, cmem_args, Check(answer, atol, verify, of_output))
         try:
-            bench = open_bench(kernel, arguments, cmem_args, check, device, timeout)
-            return Measuring(request, stack.enter_context(bench), int(iterations), others)
+            with open_call(kernel, given, device, timeout, int(iterations)) as call:
+                return measure(request, call, watchers)
         except Unavailable as lack:
-            return Skipping(request, lack)
+            return skip(request, lack)
 
-    with ExitStack() as stack:
-        sweep = Replay(request) if simulation_mode else measuring(stack)
-        sweep.run()
-        if Occasion.current().folder:
-            rows.save_call(kernel, sweep)
-
-    for warning in sweep.warnings:
+    account = replay(request) if simulation_mode else measuring()
+    if Occasion.current().folder:
+        rows.save_call(kernel, account)
+    for warning in account.warnings:
         warnings.warn(warning, stacklevel=2)
-    tried, best = results.conclude(sweep.trials, goals, metrics, quiet)
+    tried, best = results.conclude(account.trials, account.best(), goals, metrics, quiet)
     env = {"iterations": int(iterations), "compiler_options": compiler_options}
-    env |= sweep.environment | best
+    env |= account.environment | best
     return tried, util.get_total_timings(tried, env, (time.perf_counter() - begun) * 1e3)
 
 
@@ -153,7 +152,7 @@ def run_kernel(
     """Run one configuration once. Returns the arguments as the kernel left them; the caller's own
     arrays stay as they are. A fault of the kernel raises `RuntimeError`."""
     config = {name: plain(value) for name, value in params.items()}
-    kernel = Kernel(
+    kernel = ScriptKernel(
         kernel_name,
         kernel_source,
         problem_size,
@@ -168,10 +167,13 @@ def run_kernel(
     )
     spellings.refuse_textures(texmem_args, kernel.cuda_text)
     try:
-        with open_bench(kernel, arguments, cmem_args, Check(), device, timeout) as bench:
-            return bench.run_once(config)
+        with open_call(kernel, Arguments(arguments, cmem_args, Check()), device, timeout) as call:
+            written = call.executor.outputs(call.problem, Entry(call.implementation, config))
+            operands = call.arguments.of(config)
     except TrialError as fault:
         raise KernelFailed(kernel_name, rows.size_label(problem_size), fault) from None
+    pairs = zip(operands.given, operands.on_host(written), strict=True)
+    return [given if array is None else like(given, array) for given, array in pairs]
 
 
 class KernelFailed(RuntimeError):

@@ -1,23 +1,20 @@
 """A call's arguments and answers, on their way to the worker and back."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from os import getpid
 from typing import Any
 
 import numpy as np
+from kernel_tuner.accuracy import Tunable
 
 from kernelsweep.errors import InputError
-from kernelsweep.files import digest
+from kernelsweep.evaluation.attempt import same_bytes
+from kernelsweep.evaluation.operation_source import share_arrays
 from kernelsweep.operation import Array, Arrays
 from kernelsweep.plan import Argument, Buffer
-from kernelsweep.records import Config
-from kernelsweep.scripts.stock import Tunable
-from kernelsweep.scripts.verification import Check, as_numpy, is_on_gpu, is_plain
-
-SAMPLES = 2048  # elements of an array that stand for it in a cache
+from kernelsweep.records import Config, Row
+from kernelsweep.scripts.verification import Check, as_given, as_numpy, is_on_gpu, is_plain
 
 
 @dataclass
@@ -29,9 +26,8 @@ class Operands:
     arguments: list[Argument] = field(default_factory=list)
     constants: dict[str, Buffer] = field(default_factory=dict)
     starts: Arrays = field(default_factory=dict)  # on the host, by buffer
-    limits: dict[str, float] = field(default_factory=dict)
-    files: Config = field(default_factory=dict)  # for `ScriptProblem`
-    digests: tuple[str, str] = ("", "")  # of samples of the arrays and of the answers
+    from_host: list[str] = field(default_factory=list)  # the arrays that were not given on a GPU
+    files: Config = field(default_factory=dict)  # for the worker
 
     def watched(self) -> list[str]:
         """The arrays that have an answer or, without answers, all."""
@@ -53,29 +49,49 @@ class Operands:
 
 
 class Arguments:
-    """Keeps the arrays in nameless files, which a new worker can read after a crash and which
-    nothing can leave behind."""
-
     def __init__(
-        self,
-        given: Sequence[Any],
-        constants: Mapping[str, Any] | None,
-        check: Check,
-        host_code: bool,
-        files: ExitStack,
+        self, given: Sequence[Any], constants: Mapping[str, Any] | None, check: Check
     ) -> None:
-        self._given, self._constants, self._check = list(given), constants or {}, check
-        self._host_code, self._files = host_code, files
+        self.given, self._constants, self.check = list(given), constants or {}, check
+        self.files = ExitStack()
         self._operands: dict[tuple[int, ...], Operands] = {}
+        self._passed: tuple[Operands, Arrays] | None = None  # what `verify` saw last
 
     def of(self, config: Config) -> Operands:
-        given = [_selected(each, config) for each in self._given]
-        answers = _selected(self._check.answer, config)
+        given = [_selected(each, config) for each in self.given]
+        answers = _selected(self.check.answer, config)
         answers = None if answers is None else [_selected(each, config) for each in answers]
         key = tuple(map(id, [*given, *(answers or ())]))
         if key not in self._operands:
             self._operands[key] = self._prepare(Operands(given, answers or None))
         return self._operands[key]
+
+    def are_checked(self, config: Config) -> bool:
+        return bool(self.check.verify or self.of(config).files["answers"])
+
+    def verify(self, config: Config, written: Arrays) -> None:
+        """Raises `WrongResult`. The very bytes that have just passed are not judged again."""
+        operands = self.of(config)
+        watched = {name: written[name] for name in operands.watched() if name in written}
+        if self._passed and self._passed[0] is operands and same_bytes(self._passed[1], watched):
+            return
+        starts = [operands.starts.get(name_of(at)) for at in range(len(operands.given))]
+        copies = {name: array.copy() for name, array in watched.items()}  # `verify` may change them
+        self.check.judge(operands.given, operands.answers, operands.on_host(copies), starts)
+        self._passed = operands, watched
+
+    def forget_verdict(self) -> None:
+        self._passed = None
+
+    def observe(self, config: Config, written: Arrays) -> Row:
+        """The results of the observers of the output."""
+        operands, observed = self.of(config), Row()
+        for observer in self.check.observers:
+            observer.register_configuration(dict(config))
+            results = operands.on_host(written)
+            observer.process_output(*as_given(operands.given, operands.answers, results))
+            observed |= observer.get_results()
+        return observed
 
     def _prepare(self, operands: Operands) -> Operands:
         if operands.answers and len(operands.answers) != len(operands.given):
@@ -83,7 +99,7 @@ class Arguments:
                 f"answer has {len(operands.answers)} entries for {len(operands.given)} arguments; "
                 "put None for each argument that is not to be checked"
             )
-        starts, wanted, on_host = operands.starts, {}, []
+        starts, wanted = operands.starts, {}
         for position, given in enumerate(operands.given):
             name, value = name_of(position), as_numpy(given)
             if not isinstance(value, np.ndarray):
@@ -91,31 +107,21 @@ class Arguments:
                 continue
             starts[name] = value
             operands.arguments.append(_buffer(name, value))
-            if self._host_code and not is_on_gpu(given):
-                on_host.append(name)
+            if not is_on_gpu(given):
+                operands.from_host.append(name)
             if operands.answers and operands.answers[position] is not None:
                 wanted[name] = np.asarray(as_numpy(operands.answers[position]))
-        operands.digests = _sampled(starts), _sampled(wanted)
-        compared, operands.limits = self._check.prepare(starts, wanted)
+        compared = self.check.prepare(starts, wanted)
         for symbol, given in self._constants.items():
             name = f"cmem_args[{symbol!r}]"
             starts[name] = np.asarray(as_numpy(given))
             operands.constants[symbol] = _buffer(name, starts[name])
-        operands.files = {
-            "array_files": {name: self._save(_laid_out(a, a)) for name, a in starts.items()},
-            "answer_files": {
-                name: self._save(_laid_out(answer, starts[name]))
-                for name, answer in compared.items()
-            },
-            "on_host": on_host,
-        }
+        operands.files = share_arrays(
+            {name: _laid_out(start, start) for name, start in starts.items()},
+            {name: _laid_out(answer, starts[name]) for name, answer in compared.items()},
+            self.files,
+        )
         return operands
-
-    def _save(self, array: Array) -> str:
-        file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        np.save(file, array)
-        file.flush()
-        return f"/proc/{getpid()}/fd/{file.fileno()}"
 
 
 def name_of(position: int) -> str:
@@ -132,10 +138,6 @@ def _number(name: str, value: object) -> Argument:
     raise InputError(
         f"{name} is a {type(value).__name__}; pass a number, or an array of NumPy, CuPy or PyTorch"
     )
-
-
-def _sampled(arrays: Arrays) -> str:
-    return digest([a.flat[:: a.size // SAMPLES + 1].tobytes() for a in arrays.values()])
 
 
 def _is_column_major(array: Array) -> bool:

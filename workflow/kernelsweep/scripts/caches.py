@@ -2,17 +2,23 @@
 
 import platform
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from kernelsweep.errors import InputError
+from kernelsweep.backends.compiler import toolchain
+from kernelsweep.errors import InputError, TrialError
 from kernelsweep.exchange.cache import write_cache
 from kernelsweep.exchange.reading import read_recording
 from kernelsweep.exchange.recording import Recording, as_json
+from kernelsweep.files import digest
 from kernelsweep.records import Config, Status, Trial
+from kernelsweep.scripts.operation import OpenCall
 
 STAMP = "kernelsweep_stamp"
+TIMING_VERSION = 1  # raise it when a script's kernels are timed in another way
 WRITE_SECONDS = 5  # between writes; and never more than a tenth of the time
 
 
@@ -21,15 +27,48 @@ def cache_path(cache: Any) -> Path:
     return Path(named if named.endswith((".json", ".json.gz")) else f"{named}.json").absolute()
 
 
-def is_current(trial: Trial, stamp: list[str], timeout: float) -> bool:
-    """Whether a trial of ours would come out the same again. Scripts draw new inputs in each run,
-    so other data alone changes nothing; another answer to the same inputs does."""
-    code, inputs, answers = trial.extra[STAMP]
-    if code != stamp[0] or (inputs == stamp[1] and answers != stamp[2]):
-        return False
-    if trial.status == Status.TIMEOUT:
-        return trial.message.endswith(f" {timeout:g} s")
-    return trial.status in (Status.OK, Status.WRONG, Status.CRASHED)  # others may be the machine's
+class Stamps:
+    """What the time and the observed values of a configuration depend on. The contents of arrays
+    do not count, as scripts draw new ones in each run. Nor does the check: it is always redone."""
+
+    def __init__(self, call: OpenCall, observers: Sequence[Any]) -> None:
+        executor, self._call = call.executor, call
+        machine = executor.device.name, executor.pool.cores
+        watching = [_settings_of(each) for each in observers]
+        self._shared = digest(TIMING_VERSION, machine, call.problem.rules.samples, watching)
+
+    def of(self, config: Config) -> str:
+        try:
+            plan, build = self._call.implementation.prepare(config, self._call.executor.device)
+            compiler = toolchain(build.language).version(build.language)
+        except TrialError:
+            return ""
+        shapes = [start.shape for start in self._call.arguments.of(config).starts.values()]
+        code = build.source.digest, build.flags, build.arch, compiler
+        return digest(self._shared, code, plan.steps, shapes)
+
+    def is_current(self, trial: Trial) -> bool:
+        """Whether a trial of ours may stand, if its check comes out as it did."""
+        if trial.extra[STAMP] != self.of(trial.config):
+            return False
+        if trial.status == Status.TIMEOUT:
+            return trial.message.endswith(f" {self._call.executor.timeout:g} s")
+        return trial.status in (
+            Status.OK,
+            Status.WRONG,
+            Status.CRASHED,
+        )  # others may be the machine's
+
+
+def _settings_of(observer: Any) -> object:
+    """Kernel Tuner's own observers keep their settings as plain values, beside handles of devices.
+    What a script's class or function depends on cannot be told, so it matches no other call."""
+    kind, state = type(observer), vars(observer)
+    if not kind.__module__.startswith("kernel_tuner.") or any(map(callable, state.values())):
+        return uuid4().hex
+    plain = {name: v for name, v in state.items() if isinstance(v, int | float | str | list | dict)}
+    continuous = state.get("continuous_observer")
+    return kind.__name__, plain, continuous and _settings_of(continuous)
 
 
 class Cache:
@@ -50,6 +89,9 @@ class Cache:
         return trial and replace(trial, config=config, extra=dict(trial.extra))
 
     def put(self, trial: Trial) -> None:
+        held = self.get(trial.config)
+        if held and held.extra.get("timestamp") == trial.extra["timestamp"]:
+            return
         self._trials[self._key(trial.config)], self._changed = trial, True
         if time.monotonic() >= self._due:
             self.write()

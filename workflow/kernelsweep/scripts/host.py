@@ -31,6 +31,8 @@ MOVED_MODULES = {"kernel_tuner.nvml": "kernel_tuner.observers.nvml"}
 
 
 def serve_kernel_tuner() -> None:
+    """Kernel Tuner has no hook for another implementation of its two functions, and Python none
+    for a module's old name. Only this process, which runs one script, is changed."""
     for module in map(importlib.import_module, ("kernel_tuner", "kernel_tuner.interface")):
         vars(module).update(tune_kernel=api.tune_kernel, run_kernel=api.run_kernel)
     for old, new in MOVED_MODULES.items():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from kernel_tuner import util
 
 from kernelsweep.backends.build import Build, cache_folder
 from kernelsweep.backends.host_code import HostCall
@@ -20,7 +21,6 @@ from kernelsweep.plan import Argument, Constant, Plan
 from kernelsweep.records import Config
 from kernelsweep.scripts import compilers
 from kernelsweep.scripts.arguments import Operands
-from kernelsweep.scripts.stock import util
 from kernelsweep.sources import Source, find, gather
 
 LANGUAGES: dict[str, Any] = {
@@ -33,7 +33,7 @@ DOUBLE = r"double(\s+precision)?|real\s*[(*]\s*(kind\s*=\s*)?(8|c_double)\s*\)?"
 
 
 @dataclass
-class Kernel:
+class ScriptKernel:
     """The arguments of a call that say what to compile and how to launch it."""
 
     name: str
@@ -69,6 +69,10 @@ class Kernel:
         main, text = self._files[0], "\n".join(self._texts(self.sample))
         suffix, is_fortran = main.suffix if main else "", self.dialect == "FORTRAN"
         return compilers.host_compiler(self.compiler, self._options, text, suffix, is_fortran)
+
+    @property
+    def remark(self) -> str:
+        return self.host_compiler.remark if self.language == "host" else ""
 
     def listing(self) -> dict[str, str]:
         """File names with their text, main file first."""

@@ -1,117 +1,198 @@
-"""A sweep on the device, which spares what its journal or the script's cache has already."""
+"""A call's sweep and final. Its journal and its cache spare the timing, but never the check."""
 
 import itertools
 import json
-from collections.abc import Iterable
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from kernelsweep.evaluation.observing import Observers
+from kernel_tuner.observers.observer import OutputObserver
+
+from kernelsweep.errors import TrialError
+from kernelsweep.evaluation.executor import Entry
+from kernelsweep.evaluation.task import Problem
 from kernelsweep.exchange.recording import as_json
 from kernelsweep.journal import Journal
-from kernelsweep.objectives import ranked
 from kernelsweep.records import Config, Status, Trial
 from kernelsweep.scripts import results
-from kernelsweep.scripts.bench import Bench
-from kernelsweep.scripts.caches import STAMP, Cache, is_current
+from kernelsweep.scripts.account import Account, CallRequest
+from kernelsweep.scripts.caches import STAMP, Cache, Stamps
 from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.operation import OpenCall
 from kernelsweep.scripts.space import launchable
-from kernelsweep.scripts.sweep import COMPILE_AHEAD, Request, Sweep
+from kernelsweep.search.goal import Goal
 from kernelsweep.settings import FINALISTS
+from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.final import run_final
+from kernelsweep.tuning.sweep import Sweeper, Swept
 
 _calls = itertools.count()  # a script may repeat a call on purpose
 
 
-class Measuring(Sweep):
+def measure(request: CallRequest, call: OpenCall, observers: Sequence[Any]) -> Account:
+    hardware = call.executor.hardware
+    space = launchable(request.space, call.implementation.most_threads)
+    label = hardware.label if hardware.kind == "cpu" else None
+    account = Account(request, space, dict(call.environment), label)
+    header = replace(request.header, device=call.environment["device_name"])
+    cache = Cache(request.cache, header) if request.cache else None
+    sweeper = ScriptSweeper(call, account, observers, cache)
+    try:
+        with account.searching():
+            if space.configs:
+                sweeper.search(request.how)
+    finally:
+        if cache:
+            cache.write()
+    sweeper.check_the_rest()
+    if Occasion.current().folder and account.trials:
+        sweeper.run_final()
+        sweeper.check_the_rest()  # the final may have overturned the best
+    account.warn([each for each in account.trials if account.is_faulty(each)], "failed")
+    cached = [each for each in account.trials if id(each) in account.foreign]
+    account.warn(cached, "come unchecked from a cache that Kernel Tuner wrote, but for the best")
+    return account
+
+
+class ScriptAssessment(Assessment):
+    """Observers and metrics as Kernel Tuner has them: under any name, and with any value."""
+
+    def __init__(self, call: OpenCall, account: Account, observers: Sequence[Any]) -> None:
+        others = [each for each in observers if not isinstance(each, OutputObserver)]
+        iterations = call.problem.rules.samples or 1
+        super().__init__(Goal((), [], others), call.executor, iterations)
+        # Only now, as an objective with the name of an energy column is the script's own.
+        self.goal = replace(self.goal, objectives=tuple(account.request.how.objectives))
+        self._call, self._account = call, account
+
+    def complete(self, problem: Problem, entry: Entry, trial: Trial) -> Trial:
+        """A finalist keeps what was observed in the sweep."""
+        if not trial.ok:
+            return trial
+        arguments, error = self._call.arguments, self.error_of(trial)
+        remark = self._call.implementation.kernel.remark
+        trial = replace(trial, message=remark, error=error, error_limit=None)
+        if swept := self._account.trial_of(entry.config):
+            trial.extra = swept.extra | trial.extra
+            return results.with_metrics(trial, self._account.request.metrics)
+        if arguments.check.observers:
+            try:
+                written = self.executor.outputs(problem, entry)
+            except TrialError as fault:
+                return fault.as_trial(entry.config)
+            trial.extra |= arguments.observe(entry.config, written)
+        return self.observers.observe(problem, entry, trial)
+
+    def error_of(self, trial: Trial) -> float | None:
+        return trial.error if self._call.arguments.are_checked(trial.config) else None
+
+
+class ScriptSweeper(Sweeper):
+    assessment: ScriptAssessment
+
     def __init__(
-        self, request: Request, bench: Bench, iterations: int, observers: list[Any]
+        self, call: OpenCall, account: Account, observers: Sequence[Any], cache: Cache | None
     ) -> None:
-        environment, hardware = dict(bench.environment), bench.hardware
-        space = launchable(request.space, environment.pop("max_threads"))
-        label = hardware.label if hardware.kind == "cpu" else None
-        super().__init__(request, space, environment, label)
-        header = replace(request.header, device=environment["device_name"])
-        self._cache = Cache(request.cache, header) if request.cache else None
-        self._bench, self._iterations = bench, iterations
-        self._observers = Observers(observers, bench, iterations)
-        self._conditions = f"{iterations} {[type(each).__name__ for each in observers]}"
-        occasion, self._call = Occasion.current(), next(_calls)
-        self._journal = Journal(occasion.journal) if occasion.folder else None
-        self._fresh: Trial | None = None
+        self._stamps = Stamps(call, observers)  # before the observers have seen anything
+        assessment, occasion = ScriptAssessment(call, account, observers), Occasion.current()
+        journal = Journal(occasion.journal if occasion.folder else None)
+        super().__init__(assessment, call.problem, call.implementation, journal)
+        self.space, self._account, self._cache = account.space, account, cache
+        self._arguments, self._number = call.arguments, next(_calls)
+        self._unchecked: dict[int, Trial] = {}  # by id; right when they were measured
 
-    def run(self) -> None:
-        try:
-            super().run()
-        finally:
-            if self._cache:
-                self._cache.write()
-        cached = [trial for trial in self.trials if id(trial) in self.foreign]
-        self._warn(cached, "come unchecked from a cache that Kernel Tuner wrote")
+    def clock(self) -> float:
+        return time.monotonic()
 
-    def compile_ahead(self, configs: Iterable[Config]) -> None:
-        wanted = (c for c in itertools.islice(configs, COMPILE_AHEAD) if not self._earlier(c))
-        self._bench.compile_ahead(self._bench.problem, map(self._bench.entry, wanted))
+    def needs_compiling(self, config: Config) -> bool:
+        earlier, check_now = self._earlier(config)
+        return not earlier or check_now
 
     def trial(self, config: Config) -> Trial:
-        if trial := self._earlier(config):
-            if STAMP not in trial.extra:
-                self.foreign.add(id(trial))
-            trial.extra |= dict.fromkeys(results.ACCOUNTS, 0)
-            return trial
-        bench = self._bench
-        trial = bench.measure(config, self._iterations)
-        self._fresh = trial = self._observers.observe(bench.problem, bench.entry(config), trial)
-        trial.extra[STAMP] = self._stamp(config)
+        trial = self._account.record(config, self._obtain)
+        if id(trial) not in self._account.foreign:
+            self.journal.put(self._entry_name(config), json.loads(as_json(asdict(trial))))
+            if self._cache:
+                self._cache.put(trial)
         return trial
 
-    def keep(self, trial: Trial) -> None:
-        if self._journal and trial is self._fresh:
-            self._journal.put(self._key(trial.config), json.loads(as_json(asdict(trial))))
-        if self._cache and id(trial) not in self.foreign:
-            held = self._cache.get(trial.config)
-            if not held or held.extra.get("timestamp") != trial.extra["timestamp"]:
-                self._cache.put(trial)
+    def run_final(self) -> None:
+        account, most = self._account, FINALISTS["default"]  # a script has no suite
+        sweeps = {self.implementation.name: Swept(account.trials, len(self.space))}
+        final = run_final(
+            self.assessment, self.problem, sweeps, [], EdgeChecks(self.executor, []), most
+        )
+        for each in final.overturned:
+            account.overturn(each.trial)
+        (best,) = final.kernels
+        if best.trial.ok:
+            account.winner, account.default_time_us = best.trial, best.default_time_us
 
-    def final(self) -> tuple[Trial | None, Trial | None]:
-        """Where every finalist fails, the next ones get their turn."""
-        objectives, first = self.request.how.objectives, self.trials[:1]
-        while right := [trial for trial in self.trials if trial.ok]:
-            leaders = ranked(right, objectives)[: FINALISTS["default"]]  # a script has no suite
-            configs = [trial.config for trial in leaders]
-            raced = self._race(leaders + [t for t in first if t.ok and t.config not in configs])
-            if winners := ranked([trial for trial in raced if trial.config in configs], objectives):
-                return winners[0], next((t for t in raced if t.config == first[0].config), None)
-        return None, None
+    def check_the_rest(self) -> None:
+        """All from the journal. Of Kernel Tuner's, which may be many thousands that were never
+        compiled here, the best: until those pass."""
+        account, waiting = self._account, self._unchecked
+        due = [trial for key, trial in waiting.items() if key not in account.foreign]
+        while due := due or [each for each in account.best() if each.ok and id(each) in waiting]:
+            entries = [Entry(self.implementation, trial.config) for trial in due]
+            self.executor.compile_ahead(self.problem, entries)
+            for entry in entries:
+                trial = waiting.pop(id(due.pop(0)))
+                checked = self.executor.verify(self.problem, entry)
+                if checked.ok:
+                    trial.error = self.assessment.error_of(checked)
+                else:
+                    account.overturn(checked)
 
-    def _race(self, entered: list[Trial]) -> list[Trial]:
-        """Those that pass. One that fails now has failed in the sweep too."""
-        raced = []
-        for old, new in zip(entered, self._bench.final(entered), strict=True):
-            if new.ok:
-                new.extra = old.extra | new.extra
-                raced.append(results.with_metrics(new, self.request.metrics))
-            else:
-                old.status, old.message, old.error = new.status, new.message, new.error
-                old.time_us = old.spread = None
-                self.foreign.discard(id(old))
-        return raced
+    def _obtain(self, config: Config) -> Trial:
+        earlier, check_now = self._earlier(config)
+        entry, spent = Entry(self.implementation, config), dict.fromkeys(results.ACCOUNTS, 0.0)
+        if earlier and not check_now:
+            if STAMP not in earlier.extra:
+                self._account.foreign.add(id(earlier))
+            if earlier.ok and self._arguments.are_checked(config):
+                self._unchecked[id(earlier)] = earlier
+            earlier.error, earlier.extra = None, earlier.extra | spent
+            return earlier
+        with _clocked(spent, "compile_time"), suppress(TrialError):
+            self.executor.candidate(self.problem, entry)
+        self._arguments.forget_verdict()  # `verify` is called for each configuration
+        with _clocked(spent, "verification_time"):
+            trial = self.executor.verify(self.problem, entry)
+        if earlier and earlier.status == trial.status:
+            found = trial.message or earlier.message, self.assessment.error_of(trial)
+            earlier.message, earlier.error, earlier.extra = *found, earlier.extra | spent
+            return earlier
+        if trial.ok:
+            with _clocked(spent, "benchmark_time"):
+                trial = self.executor.trial(self.problem, entry)
+        trial = self.assessment.complete(self.problem, entry, trial)
+        trial.extra |= spent | {STAMP: self._stamps.of(config)}
+        return trial
 
-    def _stamp(self, config: Config) -> list[str]:
-        code, *data = self._bench.stamp(config)
-        return [f"{code} {self._conditions}", *data]
-
-    def _key(self, config: Config) -> str:
-        return f"{self._call} {config!r}"
-
-    def _earlier(self, config: Config) -> Trial | None:
-        """From an interrupted run of this job, or from the script's cache."""
-        found = [self._cache.get(config) if self._cache else None]
-        if self._journal and (row := self._journal.get(self._key(config))):
+    def _earlier(self, config: Config) -> tuple[Trial | None, bool]:
+        """A trial whose timing still holds, and whether to check it at once. A right one from an
+        interrupted run of this job waits, so that the resumed search makes the same choices."""
+        if row := self.journal.get(self._entry_name(config)):
             own = {"config": config, "status": Status(row["status"]), "extra": dict(row["extra"])}
-            found.insert(0, Trial(**row | own))
-        for trial in filter(None, found):
-            if STAMP not in trial.extra or is_current(
-                trial, self._stamp(config), self._bench.timeout
-            ):
-                return trial
-        return None
+            if self._stamps.is_current(trial := Trial(**row | own)):
+                return trial, trial.status not in (Status.OK, Status.TIMEOUT)
+        cached = self._cache.get(config) if self._cache else None
+        if cached and STAMP not in cached.extra:
+            return cached, False
+        if cached and self._stamps.is_current(cached):
+            return cached, cached.status != Status.TIMEOUT
+        return None, True
+
+    def _entry_name(self, config: Config) -> str:
+        return f"{self._number} {config!r}"
+
+
+@contextmanager
+def _clocked(spent: dict[str, float], account: str) -> Iterator[None]:
+    begun = time.perf_counter()
+    yield
+    spent[account] = (time.perf_counter() - begun) * 1e3

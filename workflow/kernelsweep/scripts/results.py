@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from kernel_tuner import util
+
 from kernelsweep.columns import RESOURCE_COLUMNS
 from kernelsweep.errors import InputError
 from kernelsweep.exchange.cache import ERROR, entry_of
-from kernelsweep.objectives import Objective, pareto_front, ranked
+from kernelsweep.objectives import Objective
 from kernelsweep.records import Row, Trial, assignments
 from kernelsweep.scripts.caches import STAMP
-from kernelsweep.scripts.stock import util
 
 UNITS = {"time": "ms"}
 ACCOUNTS = ("compile_time", "verification_time", "benchmark_time")
@@ -65,13 +66,16 @@ def show(trial: Trial, metrics: Mapping[str, Any] | None) -> None:
 
 
 def conclude(
-    trials: Sequence[Trial], objectives: Sequence[Objective], metrics: Any, quiet: bool
+    trials: Sequence[Trial],
+    best: Sequence[Trial],
+    objectives: Sequence[Objective],
+    metrics: Any,
+    quiet: bool,
 ) -> tuple[list[Row], Row]:
     """The results, and `best_config` for the environment."""
     results = {id(trial): result_of(trial) for trial in trials}
     names = ["time" if each.column == "time_us" else each.column for each in objectives]
     several = len(objectives) > 1
-    best = pareto_front(trials, objectives) if several else ranked(trials, objectives)[:1]
     chosen = [results[id(trial)] for trial in best]
     for result in chosen if several else ():
         result["optimal"] = True

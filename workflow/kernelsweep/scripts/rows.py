@@ -10,12 +10,13 @@ from kernelsweep.columns import OWN_COLUMNS, RESOURCE_COLUMNS
 from kernelsweep.exchange.recording import as_json
 from kernelsweep.files import atomic
 from kernelsweep.objectives import objectives_text, pareto_front, ranked
-from kernelsweep.records import FAULTY, Row, Status, Trial, assignments
-from kernelsweep.scripts.kernel import Kernel
+from kernelsweep.records import FAULTY, Row, Status, Trial
+from kernelsweep.scripts.account import Account
+from kernelsweep.scripts.kernel import ScriptKernel
 from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.results import BOOKKEEPING
 from kernelsweep.scripts.space import plain
-from kernelsweep.scripts.sweep import Replay, Sweep
+from kernelsweep.tuning.outcomes import Outcome
 
 PREFIX = "script_"  # for a metric that has the name of one of our columns
 FROM_THE_EXECUTOR = {*RESOURCE_COLUMNS, "samples", "clock_mhz", "flags", "metric_note"}
@@ -31,28 +32,32 @@ def size_label(problem_size: Any) -> str:
     return "x".join(map(str, _dimensions(problem_size).values())) or "variable"
 
 
-def save_call(kernel: Kernel, sweep: Sweep) -> None:
-    size, space = size_label(kernel.problem_size), sweep.space
-    place = {"device": sweep.label, "operation": kernel.name, "size": size}
-    objectives = sweep.request.how.objectives
-    winner, default = sweep.final()
+def save_call(kernel: ScriptKernel, account: Account) -> None:
+    size, space = size_label(kernel.problem_size), account.space
+    objectives = account.request.how.objectives
     empty = Trial({}, Status.SKIPPED, "the restrictions allow no configuration")
-    trials = sweep.trials or [empty]
-    foreign, front = sweep.foreign, set(map(id, pareto_front(trials, objectives)))
+    trials = account.trials or [empty]
+    foreign, front = account.foreign, set(map(id, pareto_front(trials, objectives)))
 
     def row(trial: Trial) -> Row:
-        return _row(trial) | place | {"origin": "imported" if id(trial) in foreign else "measured"}
+        whence = {
+            "device": account.label,
+            "origin": "imported" if id(trial) in foreign else "measured",
+        }
+        return Outcome(kernel.name, size, kernel.name, _with_columns(trial)).to_row() | whence
 
     # Without a result, the first fault stands for them all.
     best = ranked(trials, objectives)[0]
-    best = winner or (best if best.ok else max(trials, key=lambda trial: trial.status in FAULTY))
-    language = None if isinstance(sweep, Replay) else _language(kernel)
+    best = account.winner or (
+        best if best.ok else max(trials, key=lambda trial: trial.status in FAULTY)
+    )
+    language = None if account.environment.get("simulation") else _language(kernel)
     summary = row(best) | {
         "kind": "kernel",
         "language": language,
         "dimensions": json.dumps(_dimensions(kernel.problem_size)),
-        "default_config": _row(trials[0])["config"],
-        "default_time_us": default and default.time_us,
+        "default_config": row(trials[0])["config"],
+        "default_time_us": account.default_time_us,
         "space_size": len(space),
         "objective": objectives_text(objectives),
     }
@@ -75,7 +80,7 @@ def save_call(kernel: Kernel, sweep: Sweep) -> None:
         partial.write_text(as_json({"trials": swept, "summary": summary, "catalogue": catalogue}))
 
 
-def _row(trial: Trial) -> Row:
+def _with_columns(trial: Trial) -> Trial:
     columns = {
         PREFIX * (name in TAKEN) + name: _cell(value)
         for name, value in trial.extra.items()
@@ -83,10 +88,7 @@ def _row(trial: Trial) -> Row:
     }
     if isinstance(joules := columns.get("nvml_energy"), float) and joules > 0:
         columns["energy_mj"] = joules * 1e3
-    row = replace(trial, config=json.loads(as_json(trial.config)), extra=columns).to_row()
-    if trial.status in FAULTY and trial.config:
-        row["message"] = f"{assignments(trial.config)}: {trial.message}"
-    return row
+    return replace(trial, config=json.loads(as_json(trial.config)), extra=columns)
 
 
 def _cell(value: Any) -> Any:
@@ -100,7 +102,7 @@ def _dimensions(problem_size: Any) -> Row:
     return dict(zip("xyz", listed, strict=False))
 
 
-def _language(kernel: Kernel) -> str:
+def _language(kernel: ScriptKernel) -> str:
     if kernel.language != "host":
         return kernel.language
     suffix = kernel.host_compiler.suffix

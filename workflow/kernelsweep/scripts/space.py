@@ -12,10 +12,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from kernel_tuner import util
 
 from kernelsweep.errors import InputError, describe
 from kernelsweep.records import Config, assignments
-from kernelsweep.scripts.stock import util
 from kernelsweep.search.ledger import Space
 from kernelsweep.space import MOST_COMBINATIONS
 

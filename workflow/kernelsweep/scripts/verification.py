@@ -1,20 +1,16 @@
 """What a script's `answer`, `atol` and `verify` ask for, and what they would let slip through."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+from kernel_tuner import util
 
-from kernelsweep import error_measure
 from kernelsweep.errors import InputError, WrongResult, describe
+from kernelsweep.evaluation.allclose import everywhere
 from kernelsweep.operation import Array, Arrays
-from kernelsweep.scripts.stock import util
-
-LIMIT_WITHOUT_ATOL = 0.01  # of the usual error, which is at least 0.5 for an all-zero output
-ROUNDING = 16  # epsilons
-CHUNK = 2**16
 
 
 @dataclass(frozen=True)
@@ -36,20 +32,15 @@ class Check:
             raise InputError("atol must be one number, 0 or more; for anything else pass verify")
         return float(self.atol)
 
-    def prepare(self, starts: Arrays, wanted: Arrays) -> tuple[Arrays, dict[str, float]]:
-        """The answers for the device to compare with, and the limit of the usual error for those
-        that `atol` is too wide for. Outputs that hold their answer already are poisoned."""
+    def prepare(self, starts: Arrays, wanted: Arrays) -> Arrays:
+        """The answers for the device. Outputs that hold their answer already are poisoned."""
         if wanted and all(_holds(starts[name], answer) for name, answer in wanted.items()):
             for name in wanted:
                 starts[name] = starts[name].copy("A")
                 starts[name].ravel("A").view(np.uint8)[:] = 0xFF
         if not self.on_device:
-            return {}, {}
-        answers = {name: _comparable(name, starts[name], each) for name, each in wanted.items()}
-        limits = {
-            name: _limit(starts[name], each, self.tolerance) for name, each in answers.items()
-        }
-        return answers, limits
+            return {}
+        return {name: _comparable(name, starts[name], each) for name, each in wanted.items()}
 
     def judge(
         self, given: list[Any], answers: list[Any] | None, results: list[Any], starts: list[Any]
@@ -86,9 +77,9 @@ def as_numpy(value: Any) -> Any:
 def like(given: Any, array: Array | None) -> Any:
     """An output in the library of its argument, as Kernel Tuner returns it."""
     if array is not None and _library(given) == "cupy":
-        return sys.modules["cupy"].asarray(array)
+        return import_module("cupy").asarray(array)
     if array is not None and _library(given) == "torch":
-        return sys.modules["torch"].from_numpy(array)
+        return import_module("torch").from_numpy(array)
     return array
 
 
@@ -106,18 +97,11 @@ def _library(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def _everywhere(holds: Callable[..., Any], *arrays: Array) -> bool:
-    """In chunks, since the first one nearly always says no."""
-    flat = [array.reshape(-1) for array in arrays]
-    starts = range(0, flat[0].size, CHUNK)
-    return all(np.all(holds(*(each[at : at + CHUNK] for each in flat))) for at in starts)
-
-
 def _holds(array: Array, answer: Array) -> bool:
     if array.size != answer.size or not (is_plain(array.dtype) and is_plain(answer.dtype)):
         return False
     with np.errstate(all="ignore"):
-        return _everywhere(lambda got, wanted: got == wanted.astype(got.dtype), array, answer)
+        return everywhere(lambda got, wanted: got == wanted.astype(got.dtype), array, answer)
 
 
 def _comparable(name: str, start: Array, answer: Array) -> Array:
@@ -133,22 +117,6 @@ def _comparable(name: str, start: Array, answer: Array) -> Array:
     if wide := {"f": np.float64, "c": np.complex128}.get(start.dtype.kind):
         return answer.astype(wide, copy=False)
     return (answer.round() if answer.dtype.kind == "f" else answer).astype(start.dtype, copy=False)
-
-
-def _limit(start: Array, answer: Array, atol: float) -> float:
-    def passes(got: Array, wanted: Array) -> Array:
-        return np.isclose(got, wanted, atol=atol, equal_nan=True)
-
-    if _everywhere(passes, start, answer):
-        # An update in place may be small beside the values: it must be at least half done.
-        flat, wanted = np.ravel(start), np.ravel(answer)
-        undone, _ = error_measure.worst_error(flat, [wanted], error_measure.rms(wanted, flat.dtype))
-        noise = ROUNDING * float(np.finfo(flat.dtype).eps) if flat.dtype.kind in "fc" else 0
-        if undone > noise:
-            return min(LIMIT_WITHOUT_ATOL, undone / 2)
-    if answer.any() and _everywhere(lambda wanted: passes(0, wanted), answer):
-        return LIMIT_WITHOUT_ATOL
-    return np.inf
 
 
 def _require_written(answers: list[Any] | None, results: list[Any], starts: list[Any]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from kernelsweep.errors import InputError, MachineError, TrialError, unknown_name
 from kernelsweep.evaluation.energy import EnergyMeter
 from kernelsweep.evaluation.executor import Entry, Executor
-from kernelsweep.evaluation.observing import Observers
+from kernelsweep.evaluation.observing import ITERATIONS, Observers
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.metrics import RESERVED_NAMES, apply_metrics, as_cell
 from kernelsweep.operation import Baseline
@@ -14,9 +14,9 @@ from kernelsweep.search.goal import MEASURED, Goal
 
 
 class Assessment:
-    def __init__(self, goal: Goal, executor: Executor) -> None:
+    def __init__(self, goal: Goal, executor: Executor, iterations: int = ITERATIONS) -> None:
         self.goal, self.executor = goal, executor
-        self._observers = Observers(goal.observers, executor)
+        self.observers = Observers(goal.observers, executor, iterations)
         self._meter = EnergyMeter(executor) if goal.needs_energy else None
         if self._meter and self._meter.obstacle:
             raise MachineError(f"the objective needs energy, but {self._meter.obstacle}")
@@ -24,7 +24,7 @@ class Assessment:
     def complete(self, problem: Problem, entry: Entry, trial: Trial) -> Trial:
         if not trial.ok:
             return trial
-        watched = self._observers.observe(problem, entry, trial)
+        watched = self.observers.observe(problem, entry, trial)
         if not watched.ok:
             return watched
         extra = trial.extra | _observed(watched.extra, trial.extra)

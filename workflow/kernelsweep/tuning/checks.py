@@ -132,4 +132,4 @@ def _submit(
 ) -> tuple[Plan, Future[Program]]:
     operation, values = problem.operation, {**problem.case.dimensions, "device": device}
     buffers = executor.layout(problem, operation.reference_config(entry.config)).buffers
-    return executor.submit(operation, entry, values | entry.config, buffers)
+    return executor.submit(operation, entry, values, buffers)

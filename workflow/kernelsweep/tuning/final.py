@@ -92,12 +92,9 @@ class Field:
     def pareto(self, operation: str, size: str) -> list[ParetoMark]:
         if len(self._objectives) == 1:
             return []
-        front = {config_text(each.config) for each in pareto_front(self.ranked, self._objectives)}
+        front = set(map(id, pareto_front(self.ranked, self._objectives)))
         place = operation, size, self.implementation.name
-        return [
-            ParetoMark(*place, each.config, config_text(each.config) in front)
-            for each in self.ranked
-        ]
+        return [ParetoMark(*place, each.config, id(each) in front) for each in self.ranked]
 
 
 def run_final(

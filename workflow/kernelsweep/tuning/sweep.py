@@ -81,9 +81,9 @@ class Sweeper:
         implementation: Implementation,
         journal: Journal,
     ) -> None:
-        self._assessment, self._executor = assessment, assessment.executor
-        self._problem, self._implementation = problem, implementation
-        self._journal = journal
+        self.assessment, self.executor = assessment, assessment.executor
+        self.problem, self.implementation = problem, implementation
+        self.journal = journal
         self._on_trial: OnTrial | None = None
         self._best_us: float | None = None
         self._submitted: set[str] = set()
@@ -92,7 +92,7 @@ class Sweeper:
 
     @cached_property
     def space(self) -> Space:
-        return space_of(self._implementation, self._executor.values(self._problem, {}))
+        return space_of(self.implementation, self.executor.values(self.problem, {}))
 
     def most_trials(self, how: Search) -> int:
         size = len(self.space)
@@ -104,13 +104,23 @@ class Sweeper:
         space, self._on_trial = self.space, on_trial
         if obstacle := self._obstacle(space):
             return Swept([obstacle], len(space))
+        return Swept(self.search(how, space.configs[:1], experience), len(space))
+
+    def search(
+        self, how: Search, first: Sequence[Config] = (), experience: Experience | None = None
+    ) -> list[Trial]:
         if how.most_seconds():  # what is compiled ahead may never be tried
-            self._stride = self._executor.pool.cores
-        self._last_ended, default = time.monotonic(), space.configs[:1]
-        trials = search(
-            space, self._evaluate, how, default, self._speculate, experience, lambda: self._seconds
+            self._stride = self.executor.pool.cores
+        self._last_ended = time.monotonic()
+        return search(
+            self.space, self._evaluate, how, first, self._speculate, experience, self.clock
         )
-        return Swept(trials, len(space))
+
+    def clock(self) -> float:
+        return self._seconds
+
+    def needs_compiling(self, config: Config) -> bool:
+        return self.journal.get(self._key(config)) is None
 
     def _obstacle(self, space: Space) -> Trial | None:
         """What would stop every configuration alike becomes one trial."""
@@ -118,9 +128,9 @@ class Sweeper:
             reason = "the space is empty: `tune` and `where` allow no configuration at this size"
             return Trial({}, Status.SKIPPED, reason)
         try:
-            self._implementation.require_device(self._executor.device)
-            reference_config = self._problem.operation.reference_config(space.configs[0])
-            self._executor.layout(self._problem, reference_config)
+            self.implementation.require_device(self.executor.device)
+            reference_config = self.problem.operation.reference_config(space.configs[0])
+            self.executor.layout(self.problem, reference_config)
         except TrialError as fault:
             return fault.as_trial({})
         return None
@@ -130,39 +140,38 @@ class Sweeper:
             if position % self._stride == 0:
                 for coming in configs[position : position + 2 * self._stride]:
                     self._compile_ahead(coming)
-            yield self._trial(config)
+            yield self.trial(config)
 
     def _speculate(self, guesses: Sequence[Config]) -> None:
         """Only idle threads take guesses: one that had to queue would delay what is certain."""
-        pool = self._executor.pool
+        pool = self.executor.pool
         for config in guesses:
             if len(pool.unfinished()) >= pool.cores:
                 break
             self._compile_ahead(config)
 
     def _compile_ahead(self, config: Config) -> None:
-        key = self._key(config)
-        if key not in self._submitted and self._journal.get(key) is None:
-            self._submitted.add(key)
-            self._executor.compile_ahead(self._problem, [Entry(self._implementation, config)])
+        if repr(config) not in self._submitted and self.needs_compiling(config):
+            self._submitted.add(repr(config))
+            self.executor.compile_ahead(self.problem, [Entry(self.implementation, config)])
 
-    def _trial(self, config: Config) -> Trial:
+    def trial(self, config: Config) -> Trial:
         key = self._key(config)
-        resumed = self._journal.get(key) is not None
-        row, seconds = self._journal.remember(key, lambda: self._measure(config))
+        resumed = self.journal.get(key) is not None
+        row, seconds = self.journal.remember(key, lambda: self._measure(config))
         trial = Trial.from_row(row)
         self._seconds, self._last_ended = self._seconds + seconds, time.monotonic()
-        if trial.time_us and self._assessment.goal.objectives == (TIME,):
+        if trial.time_us and self.assessment.goal.objectives == (TIME,):
             self._best_us = min(trial.time_us, self._best_us or trial.time_us)
         if self._on_trial:
             self._on_trial(resumed)
         return trial
 
     def _measure(self, config: Config) -> tuple[Row, float]:
-        entry = Entry(self._implementation, config)
-        trial = self._executor.trial(self._problem, entry, self._best_us)
-        row = self._assessment.complete(self._problem, entry, trial).to_row()
+        entry = Entry(self.implementation, config)
+        trial = self.executor.trial(self.problem, entry, self._best_us)
+        row = self.assessment.complete(self.problem, entry, trial).to_row()
         return row, time.monotonic() - self._last_ended
 
     def _key(self, config: Config) -> str:
-        return f"{self._problem.case.label} {config_text(config)}"
+        return f"{self.problem.case.label} {config_text(config)}"

@@ -98,7 +98,8 @@ class _Turns:
 
     def _finish(self, number: int) -> Trial:
         executor, samples = self._executor, self._samples[number]
-        trial, cold = executor.worker.call(Session.finish, number, timeout=executor.timeout)
+        checked, cold = executor.worker.call(Session.finish, number, timeout=executor.timeout)
+        trial = executor.accept(self._problem, self._entries[number], checked)
         extra = {
             "samples": len(samples.seconds),
             "clock_mhz": self._conditions.clock_mhz,
@@ -106,7 +107,6 @@ class _Turns:
         }
         return replace(
             trial,
-            config=self._entries[number].config,
             time_us=samples.median * 1e6,
             spread=samples.spread,
             extra=trial.extra | extra,
