@@ -12,6 +12,7 @@ from kernelsweep.backends import gcc, opencl, pocl
 from kernelsweep.backends.build import Build
 from kernelsweep.errors import Unavailable
 from kernelsweep.evaluation.executor import Entry, open_executor
+from kernelsweep.evaluation.operation_source import Declared
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.operation import Case, Operation
 from kernelsweep.sources import Source
@@ -56,7 +57,7 @@ def verify(executor, folder, language, source, steps):
     declaration = DOUBLING.format(language=language, source=source, steps=steps)
     (folder / "operation.py").write_text(declaration)
     operation = catalogue.load(folder)
-    problem = Problem(folder, Case("small", dict(n=1024)), seed=0, timed=False)
+    problem = Problem(Declared(operation), Case("small", dict(n=1024)), seed=0, timed=False)
     return executor.verify(problem, Entry(operation.implementations["kernel"], {}))
 
 
@@ -65,10 +66,10 @@ def check_vector_add(executor, name):
     rung = operation.implementations[name]
     entry = Entry(rung, {parameter: values[0] for parameter, values in rung.tune.items()})
     for case in operation.edge_cases():
-        trial = executor.verify(Problem(operation.folder, case, seed=0, timed=False), entry)
+        trial = executor.verify(Problem(Declared(operation), case, seed=0, timed=False), entry)
         assert trial.ok, f"{case.label}: {trial.message}"
     (case,) = operation.cases("smoke", executor.hardware.kind)
-    trial = executor.trial(Problem(operation.folder, case, seed=0), entry)
+    trial = executor.trial(Problem(Declared(operation), case, seed=0), entry)
     assert trial.ok, trial.message
     # In microseconds: no device adds 12 MB in less than one, or needs a second.
     assert 1 < trial.time_us < 1e6

@@ -17,14 +17,15 @@ import psutil
 
 from kernelsweep.backends.build import Build
 from kernelsweep.backends.compiler import CompilePool, compile_cached
+from kernelsweep.backends.planning import plan_and_build
 from kernelsweep.errors import TrialError
 from kernelsweep.evaluation import locks
-from kernelsweep.evaluation.executor import Entry, record_build
+from kernelsweep.evaluation.executor import Entry
 from kernelsweep.evaluation.server import end_with
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.evaluation.worker import OWNER_VARIABLE
 from kernelsweep.jobs import Job, Jobs, OperationJobs
-from kernelsweep.operation import Case
+from kernelsweep.operation import Case, Implementation
 from kernelsweep.plan import Buffer
 from kernelsweep.problem import operand_buffers
 from kernelsweep.search.ledger import Space
@@ -73,9 +74,9 @@ def _builds_of_check(jobs: OperationJobs) -> Iterator[Build]:
             values = {**problem.case.dimensions, "device": device}
             config = default_config(implementation, values)
             if config is not None and not _is_done(jobs.check()):
-                entry, buffers = Entry(implementation, config), buffers or _buffers(problem)
+                buffers = buffers or _buffers(problem)
                 with suppress(TrialError):
-                    yield record_build(jobs.operation, entry, values | config, buffers)[1]
+                    yield plan_and_build(jobs.operation, implementation, config, values, buffers)[1]
 
 
 def _buffers(problem: Problem) -> list[Buffer]:
@@ -153,5 +154,6 @@ class Compiler:
 
     def _submit(self, entry: Entry, case: Case, buffers: list[Buffer]) -> None:
         with suppress(Exception):
-            values = self._values(case) | entry.config
-            self._pool.submit(record_build(self._jobs.operation, entry, values, buffers)[1])
+            assert isinstance(entry.contender, Implementation)
+            work = entry.contender, entry.config, self._values(case), buffers
+            self._pool.submit(plan_and_build(self._jobs.operation, *work)[1])

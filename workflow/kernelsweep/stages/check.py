@@ -3,6 +3,7 @@ Without a GPU, plan and compile the CUDA implementations for the same cases."""
 
 from kernelsweep.device import COMPILE_TARGETS, Device
 from kernelsweep.evaluation.locks import Use
+from kernelsweep.evaluation.operation_source import Declared
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.operation import Implementation
@@ -24,7 +25,7 @@ def check(jobs: OperationJobs) -> None:
 
 def _smallest(jobs: OperationJobs) -> Problem:
     case = jobs.operation.cases("smoke", jobs.target.kind)[0]
-    return Problem(jobs.operation.folder, case, jobs.run.settings.seed, timed=False)
+    return Problem(Declared(jobs.operation), case, jobs.run.settings.seed, timed=False)
 
 
 def compile_only_work(

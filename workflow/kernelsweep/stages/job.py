@@ -13,6 +13,7 @@ from kernelsweep import history
 from kernelsweep.catalogue import DECLARATION
 from kernelsweep.evaluation.executor import Executor, open_executor
 from kernelsweep.evaluation.locks import Use
+from kernelsweep.evaluation.operation_source import Declared
 from kernelsweep.evaluation.store import Store
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.files import digest, make_file, write_json
@@ -38,16 +39,16 @@ def executor_for(
 
 def timed_problems(jobs: OperationJobs) -> list[Problem]:
     """With stored arrays only where those answer the declaration as it is now."""
-    folder, seed = jobs.operation.folder, jobs.run.settings.seed
+    source, seed = Declared(jobs.operation), jobs.run.settings.seed
     return [
-        Problem(folder, case, seed, stored and Store(stored.path.parent.absolute()))
+        Problem(source, case, seed, stored and Store(stored.path.parent.absolute()))
         for case, stored in zip(jobs.cases, jobs.inputs().stored(), strict=True)
     ]
 
 
 def edge_problems(jobs: OperationJobs) -> list[Problem]:
-    folder, seed = jobs.operation.folder, jobs.run.settings.seed
-    return [Problem(folder, case, seed, timed=False) for case in jobs.operation.edge_cases()]
+    source, seed = Declared(jobs.operation), jobs.run.settings.seed
+    return [Problem(source, case, seed, timed=False) for case in jobs.operation.edge_cases()]
 
 
 def rows_of(jobs: OperationJobs, outcomes: Iterable[Outcome | ParetoMark]) -> list[Row]:

@@ -11,6 +11,7 @@ from kernelsweep.backends.build import shorten
 from kernelsweep.errors import TrialError
 from kernelsweep.evaluation import locks, standalone
 from kernelsweep.evaluation.executor import Entry
+from kernelsweep.evaluation.operation_source import Declared
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.jobs import OperationJobs
 from kernelsweep.machine import Hardware
@@ -68,7 +69,7 @@ def _prepare(
 ) -> tuple[Hardware, list[list[standalone.Call]]]:
     operation, seed = jobs.operation, jobs.run.settings.seed
     smoke = [
-        Problem(operation.folder, case, seed, timed=False)
+        Problem(Declared(operation), case, seed, timed=False)
         for case in operation.cases("smoke", "gpu")
     ]
     calls: list[list[standalone.Call]] = []

@@ -8,6 +8,7 @@ from kernelsweep.catalogue import operation_names
 from kernelsweep.device import COMPILE_TARGETS, Device, Kind
 from kernelsweep.errors import InputError, about
 from kernelsweep.evaluation.executor import Entry, Executor, open_executor
+from kernelsweep.evaluation.operation_source import Declared
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.machine import allowed_cores
 from kernelsweep.operation import Baseline, Case, Implementation, Operation
@@ -51,7 +52,7 @@ def tryout(settings: Settings, request: Request) -> bool:
 
     cores = allowed_cores(settings.cores)
     with open_executor(target.hardware(), cores, settings.timeout) as executor:
-        problem = Problem(operation.folder, case, settings.seed, timed=runs_here)
+        problem = Problem(Declared(operation), case, settings.seed, timed=runs_here)
         devices = [executor.device] if runs_here else list(reversed(COMPILE_TARGETS))
         device = next((d for d in devices if d.supports(getattr(contender, "arch", None))), None)
         values = {**case.dimensions, "device": device or devices[0]}

@@ -10,6 +10,7 @@ from kernelsweep.backends.build import cache_folder
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.evaluation import locks
 from kernelsweep.evaluation.executor import Entry, Executor
+from kernelsweep.evaluation.operation_source import Declared
 from kernelsweep.evaluation.task import Problem
 from kernelsweep.evaluation.worker import Worker
 from kernelsweep.files import digest, write_json
@@ -31,7 +32,7 @@ def warm_libraries(pending: list[OperationJobs]) -> None:
         for jobs in queue:
             with suppress(Exception):
                 case = replace(jobs.operation.cases("smoke", "gpu")[0], small=False)
-                problem = Problem(jobs.operation.folder, case, run.settings.seed, timed=False)
+                problem = Problem(Declared(jobs.operation), case, run.settings.seed, timed=False)
                 for baseline in jobs.operation.baselines_on("gpu"):
                     executor.verify(problem, Entry(baseline, {}))
                 write_json(_marker(jobs), None)
