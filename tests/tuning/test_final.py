@@ -1,0 +1,73 @@
+"""The sweep and the final without a job, on a kernel whose fastest configuration fails an edge."""
+
+import copy
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from kernelsweep import catalogue
+from kernelsweep.evaluation.executor import open_executor
+from kernelsweep.evaluation.operation_source import Declared
+from kernelsweep.evaluation.task import Problem
+from kernelsweep.journal import Journal
+from kernelsweep.machine import this_cpu
+from kernelsweep.objectives import TIME
+from kernelsweep.records import Status, Trial
+from kernelsweep.search.goal import Goal
+from kernelsweep.search.strategies import Search
+from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.final import run_final
+from kernelsweep.tuning.sweep import Sweeper, Swept
+
+TRAP = Path(__file__).parents[1] / "faulty_kernels/edge_trap"
+
+
+@pytest.fixture
+def assessment():
+    with open_executor(this_cpu(), 1, 30) as executor:
+        yield Assessment(Goal((TIME,), [], []), executor)
+
+
+def finals(assessment, operation, count=1):
+    (implementation,) = operation.implementations_on("cpu")
+    source = Declared(operation)
+    problem = Problem(source, operation.cases("default", "cpu")[0], 0)
+    swept = Sweeper(assessment, problem, implementation, Journal(None)).run(Search("brute_force"))
+    assert [trial.status for trial in swept.trials] == ["ok", "ok"] and swept.space_size == 2
+    swept.trials[0].time_us, swept.trials[1].time_us = 30.0, 1.0  # whatever the machine does
+    problems = [Problem(source, case, 0, timed=False) for case in operation.edge_cases()]
+    edges, sweeps = EdgeChecks(assessment.executor, problems), {implementation.name: swept}
+    return [run_final(assessment, problem, sweeps, [], edges, 3) for _ in range(count)]
+
+
+def test_each_final_lists_its_edge_checks_though_they_run_once(assessment):
+    first, second = finals(assessment, catalogue.load(TRAP), 2)
+    for final in (first, second):
+        checks = [(each.trial.config["CAREFUL"], each.trial.status) for each in final.checks]
+        assert checks == [(0, "wrong"), (1, "ok")]
+        assert final.kernels[0].trial.config == {"CAREFUL": 1}
+        assert "CAREFUL=0: at the edge size n=7" in final.overturned[0].to_row()["message"]
+    assert first.checks[0] is second.checks[0]
+
+
+def test_a_condition_from_the_config_holds_at_the_edge_sizes(assessment):
+    declared = catalogue.load(TRAP)
+    changed = copy.copy(declared)
+    changed.implementations = {
+        name: replace(each, where=lambda n, CAREFUL: CAREFUL or n % 4 == 0)
+        for name, each in declared.implementations.items()
+    }
+    (final,) = finals(assessment, changed)
+    assert final.kernels[0].trial.config == {"CAREFUL": 0} and not final.overturned
+    assert pickle.loads(pickle.dumps(Declared(changed))).load() is declared
+
+
+def test_a_sweep_reads_back_from_its_rows():
+    right = Trial({"A": 1}, Status.OK, time_us=2.0, extra={"registers": 8})
+    swept = Swept([right, Trial({"A": 2}, Status.WRONG, "y[0] is 0")], 5)
+    rows = [each.to_row() | {"device": "cpu"} for each in swept.outcomes("add", "1M", "plain")]
+    assert rows[1]["message"] == "A=2: y[0] is 0"
+    assert Swept.from_rows(rows, 5) == swept
