@@ -5,7 +5,7 @@ import pytest
 
 from kernelsweep import tune_kernel
 from kernelsweep.scripts import caches, measuring
-from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.script_job import ScriptJob
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*configurations", "ignore:None of the tunable")
 
@@ -102,7 +102,7 @@ def test_simulation_mode_runs_nothing():
 
 
 def test_a_resumed_job_checks_what_its_journal_holds(tmp_path, monkeypatch):
-    for name, value in Occasion(folder=str(tmp_path / "job")).environment().items():
+    for name, value in ScriptJob(folder=str(tmp_path / "job")).environment().items():
         monkeypatch.setenv(name, value)
 
     def first_call_of_the_script(x):

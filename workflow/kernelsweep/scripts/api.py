@@ -23,8 +23,8 @@ from kernelsweep.scripts.arguments import Arguments
 from kernelsweep.scripts.caches import cache_path
 from kernelsweep.scripts.kernel import ScriptKernel
 from kernelsweep.scripts.measuring import measure
-from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.operation import open_call
+from kernelsweep.scripts.script_job import ScriptJob
 from kernelsweep.scripts.space import allowed_space, parameter_values, plain
 from kernelsweep.scripts.verification import Check, like
 from kernelsweep.search.strategies import Search, check_options
@@ -115,7 +115,7 @@ def tune_kernel(
             return skip(request, lack)
 
     account = replay(request) if simulation_mode else measuring()
-    if Occasion.current().folder:
+    if ScriptJob.current().folder:
         rows.save_call(kernel, account)
     for warning in account.warnings:
         warnings.warn(warning, stacklevel=2)

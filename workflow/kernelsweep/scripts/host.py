@@ -23,7 +23,7 @@ from kernelsweep.machine import visible_gpus
 from kernelsweep.reads import RECORDER
 from kernelsweep.records import Row, Status
 from kernelsweep.scripts import api
-from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.script_job import ScriptJob
 
 GPU_LIBRARIES = ("cupy", "cupyx", "cupy_backends", "pycuda", "cuda", "pynvml", "numba")
 NO_GPU_WORDS = ("NVIDIA driver", "with CUDA enabled", "No CUDA GPUs")  # PyTorch's
@@ -84,16 +84,16 @@ def _print_own_frames(error: Exception, script: Path) -> None:
 
 def main(script: Path) -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    occasion = Occasion.current()
+    job = ScriptJob.current()
     serve_kernel_tuner()
     sys.argv, sys.dont_write_bytecode = [str(script)], True
     with suppress(ImportError):
         importlib.import_module("cuda")  # before a script called cuda.py can stand in its way
     sys.path.insert(0, str(script.parent))
-    random.seed(occasion.seed)
-    np.random.seed(occasion.seed % 2**32)
-    RECORDER.start(scope_of(script.parent, Path(str(occasion.folder))), occasion.reads)
-    write_json(occasion.ending, run(script))
+    random.seed(job.seed)
+    np.random.seed(job.seed % 2**32)
+    RECORDER.start(scope_of(script.parent, Path(str(job.folder))), job.reads)
+    write_json(job.ending, run(script))
 
 
 if __name__ == "__main__":

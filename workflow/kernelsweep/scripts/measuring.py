@@ -19,8 +19,8 @@ from kernelsweep.records import Config, Status, Trial
 from kernelsweep.scripts import results
 from kernelsweep.scripts.account import Account, CallRequest
 from kernelsweep.scripts.caches import STAMP, Cache, Stamps
-from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.operation import OpenCall
+from kernelsweep.scripts.script_job import ScriptJob
 from kernelsweep.scripts.space import launchable
 from kernelsweep.search.goal import Goal
 from kernelsweep.settings import FINALISTS
@@ -48,7 +48,7 @@ def measure(request: CallRequest, call: OpenCall, observers: Sequence[Any]) -> A
         if cache:
             cache.write()
     sweeper.check_the_rest()
-    if Occasion.current().folder and account.trials:
+    if ScriptJob.current().folder and account.trials:
         sweeper.run_final()
         sweeper.check_the_rest()  # the final may have overturned the best
     account.warn([each for each in account.trials if account.is_faulty(each)], "failed")
@@ -97,8 +97,8 @@ class ScriptSweeper(Sweeper):
         self, call: OpenCall, account: Account, observers: Sequence[Any], cache: Cache | None
     ) -> None:
         self._stamps = Stamps(call, observers)  # before the observers have seen anything
-        assessment, occasion = ScriptAssessment(call, account, observers), Occasion.current()
-        journal = Journal(occasion.journal if occasion.folder else None)
+        assessment, job = ScriptAssessment(call, account, observers), ScriptJob.current()
+        journal = Journal(job.journal if job.folder else None)
         super().__init__(assessment, call.problem, call.implementation, journal)
         self.space, self._account, self._cache = account.space, account, cache
         self._arguments, self._number = call.arguments, next(_calls)

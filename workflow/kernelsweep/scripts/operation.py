@@ -22,7 +22,7 @@ from kernelsweep.records import Config, Row
 from kernelsweep.scripts import devices
 from kernelsweep.scripts.arguments import Arguments
 from kernelsweep.scripts.kernel import ScriptKernel
-from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.script_job import ScriptJob
 from kernelsweep.scripts.space import MOST_THREADS
 from kernelsweep.scripts.verification import is_on_gpu
 
@@ -92,8 +92,8 @@ def open_call(
 ) -> Iterator[OpenCall]:
     """Without `iterations`, nothing is to be timed. Raises `Unavailable` where the kernel needs a
     GPU or a compiler, and there is none."""
-    occasion, hardware = Occasion.current(), _choose_hardware(kernel, arguments.given, device)
-    cores, check = allowed_cores(occasion.cores), arguments.check
+    job, hardware = ScriptJob.current(), _choose_hardware(kernel, arguments.given, device)
+    cores, check = allowed_cores(job.cores), arguments.check
     os.environ.setdefault(OWNER_VARIABLE, str(os.getpid()))  # the next call finds the worker
     with ExitStack() as stack:
         stack.enter_context(arguments.files)
@@ -104,14 +104,14 @@ def open_call(
             samples=iterations,
             few_copies=kernel.language != "cuda",  # OpenCL sends each through the host, each sample
         )
-        executor = stack.enter_context(open_executor(hardware, cores, timeout or occasion.timeout))
+        executor = stack.enter_context(open_executor(hardware, cores, timeout or job.timeout))
         environment = _environment(kernel, executor)
         implementation = ScriptImplementation(kernel, arguments, environment.pop("max_threads"))
         verify = arguments.verify if check.verify else None
         source = GivenArrays(ScriptOperation(implementation, arguments), usual.files, verify)
         # CUDA host code works on pinned memory, which is slow to come by and is not cached.
         rotates = bool(iterations) and (kernel.language != "host" or hardware.kind == "cpu")
-        problem = Problem(source, Case("call", {}), occasion.seed, timed=rotates, rules=rules)
+        problem = Problem(source, Case("call", {}), job.seed, timed=rotates, rules=rules)
         yield OpenCall(executor, problem, implementation, arguments, environment)
 
 
@@ -124,7 +124,7 @@ def _choose_hardware(kernel: ScriptKernel, arguments: Sequence[Any], device: int
     gpus = visible_gpus() if wanted or kernel.language == "opencl" else []
     if needed and not gpus:
         raise Unavailable(f"no GPU: {kernel.name} needs an NVIDIA GPU, and this run has none")
-    position = 0 if Occasion.current().folder else device
+    position = 0 if ScriptJob.current().folder else device
     if gpus and position not in range(len(gpus)):
         raise InputError(f"there is no device {device}: {len(gpus)} GPUs are visible, from 0")
     return gpus[position] if gpus else this_cpu()

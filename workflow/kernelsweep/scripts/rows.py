@@ -13,8 +13,8 @@ from kernelsweep.objectives import objectives_text, pareto_front, ranked
 from kernelsweep.records import FAULTY, Row, Status, Trial
 from kernelsweep.scripts.account import Account
 from kernelsweep.scripts.kernel import ScriptKernel
-from kernelsweep.scripts.occasion import Occasion
 from kernelsweep.scripts.results import BOOKKEEPING
+from kernelsweep.scripts.script_job import ScriptJob
 from kernelsweep.scripts.space import plain
 from kernelsweep.tuning.outcomes import Outcome
 
@@ -76,7 +76,7 @@ def save_call(kernel: ScriptKernel, account: Account) -> None:
         | ({"pareto": id(trial) in front} if trial.ok and len(objectives) > 1 else {})
         for order, trial in enumerate(trials)
     ]
-    with atomic(Occasion.current().calls / f"{time.time_ns()}-{os.getpid()}.json") as partial:
+    with atomic(ScriptJob.current().calls / f"{time.time_ns()}-{os.getpid()}.json") as partial:
         partial.write_text(as_json({"trials": swept, "summary": summary, "catalogue": catalogue}))
 
 

@@ -22,7 +22,7 @@ from kernelsweep.machine import this_cpu
 from kernelsweep.reads import stamps_from
 from kernelsweep.records import Row, Status, Trial
 from kernelsweep.scripts.gathering import CALLS
-from kernelsweep.scripts.occasion import Occasion
+from kernelsweep.scripts.script_job import ScriptJob
 from kernelsweep.stages.job import working
 from kernelsweep.stamps import Stamps
 from kernelsweep.targets import Target
@@ -34,25 +34,27 @@ def script(jobs: Jobs, target: Target, name: str) -> None:
     run, path, settings = jobs.run, jobs.script_paths[name], jobs.run.settings
 
     def stamps(_: Path) -> Stamps:
-        return stamps_from(occasion.reads, scope_of(path.parent, work.folder), path.parent)
+        return stamps_from(script_job.reads, scope_of(path.parent, work.folder), path.parent)
 
     with working(run, jobs.script(target, name), stamps) as work:
         for number in work.pending:
-            occasion = Occasion(settings.timeout, settings.cores, settings.seed, str(work.folder))
-            shutil.rmtree(occasion.calls, ignore_errors=True)
-            make_file(occasion.reads)
-            ending = _run(path, occasion, target, run.cores)
-            calls = [read_json(file) for file in sorted(occasion.calls.glob("[!.]*.json"))]
+            script_job = ScriptJob(
+                settings.timeout, settings.cores, settings.seed, str(work.folder)
+            )
+            shutil.rmtree(script_job.calls, ignore_errors=True)
+            make_file(script_job.reads)
+            ending = _run(path, script_job, target, run.cores)
+            calls = [read_json(file) for file in sorted(script_job.calls.glob("[!.]*.json"))]
             if closing := _closing_call(ending, calls, name):
                 calls.append(closing)
             work.store(number, {CALLS: list(_named(calls, path, name, target))})
 
 
-def _run(path: Path, occasion: Occasion, target: Target, cores: int) -> Row:
+def _run(path: Path, script_job: ScriptJob, target: Target, cores: int) -> Row:
     hardware = target.hardware()
     environment = {
         **os.environ,
-        **occasion.environment(),
+        **script_job.environment(),
         **dict.fromkeys(THREAD_VARIABLES, str(cores)),
         "CUDA_VISIBLE_DEVICES": hardware.uuid if hardware.kind == "gpu" else "",
         "MPLBACKEND": "Agg",  # nobody is there to close a window
@@ -63,8 +65,8 @@ def _run(path: Path, occasion: Occasion, target: Target, cores: int) -> Row:
     status = subprocess.call(command, cwd=path.parent, env=environment, stdin=subprocess.DEVNULL)
     if -status in SENT_FROM_OUTSIDE:
         raise MachineError(f"{path.name} was killed from outside; was memory short?")
-    if occasion.ending.exists():
-        ending = read_json(occasion.ending)
+    if script_job.ending.exists():
+        ending = read_json(script_job.ending)
         if "machine" in ending:
             raise MachineError(ending["machine"])
         return ending

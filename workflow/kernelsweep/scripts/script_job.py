@@ -1,4 +1,4 @@
-"""Where a call is made: in a job of the workflow, or in a program of its own."""
+"""The job of the workflow that a call is made in. Outside the workflow, it has no folder."""
 
 import json
 import os
@@ -9,14 +9,14 @@ VARIABLE = "KERNELSWEEP_SCRIPT_JOB"  # so that the script's child processes know
 
 
 @dataclass(frozen=True)
-class Occasion:
+class ScriptJob:
     timeout: float = 30
     cores: int | None = None
     seed: int = 0
     folder: str | None = None  # of the job: its journal, and the rows of each call
 
     @classmethod
-    def current(cls) -> "Occasion":
+    def current(cls) -> "ScriptJob":
         return cls(**json.loads(os.environ.get(VARIABLE, "{}")))
 
     def environment(self) -> dict[str, str]:
