@@ -1,7 +1,7 @@
 include: "workflow/Snakefile"
 
 
-pipeline.hush(workflow)
+snakefile.hush(workflow)
 
 
 rule all:

@@ -11,12 +11,14 @@ import sys
 import time
 from collections import defaultdict
 
-from kernelsweep import catalogue, machine
-from kernelsweep.evaluation.energy import EnergyMeter
-from kernelsweep.evaluation.executor import Entry, Executor, open_executor
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.paths import SHIPPED
-from kernelsweep.space import default_config
+from kernelsweep.bench.energy import EnergyMeter
+from kernelsweep.bench.executor import Entry, Executor, open_executor
+from kernelsweep.bench.operation_source import Declared
+from kernelsweep.bench.task import Problem
+from kernelsweep.core import machine
+from kernelsweep.core.paths import SHIPPED
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.space import default_config
 
 # At the power limit; bound by memory; a few microseconds long; in place; in float64.
 WORK = (
@@ -33,7 +35,7 @@ def contests(executor: Executor) -> list[tuple[Problem, list[Entry]]]:
     for name, size, contenders in WORK:
         operation = catalogue.load(SHIPPED / "kernels" / name)
         (case,) = (each for each in operation.cases("default", "gpu") if each.label == size)
-        problem = Problem(operation.folder, case, seed=0)
+        problem = Problem(Declared(operation), case, seed=0)
         values = executor.values(problem, {})
         entries = [
             Entry(kernel, default_config(kernel, values) or {})
@@ -57,7 +59,7 @@ def main(repeats: int) -> None:
             for problem, entries in order.sample(work, len(work)):
                 executor.compile_ahead(problem, entries)
                 for entry in order.sample(entries, len(entries)):
-                    label = f"{problem.folder.name} {entry.contender.name}"
+                    label = f"{problem.operation.folder.name} {entry.contender.name}"
                     begun, row = time.monotonic(), meter.measure(problem, entry)
                     seconds.append(time.monotonic() - begun)
                     energies[label].append(row["energy_mj"])

@@ -14,10 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelsweep import catalogue, machine
-from kernelsweep.evaluation.executor import Entry, open_executor
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.space import configurations
+from kernelsweep.bench.executor import Entry, open_executor
+from kernelsweep.bench.operation_source import Declared
+from kernelsweep.bench.task import Problem
+from kernelsweep.core import machine
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.space import configurations
 
 KERNELS = Path(__file__).parent / "kernels"
 CACHES = ("KERNELSWEEP_CACHE", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
@@ -25,8 +27,9 @@ ABSOLUTE_TOLERANCE = 1e-3
 
 
 def problem_of(name: str) -> Problem:
-    (case,) = catalogue.load(KERNELS / name).cases("default", "gpu")
-    return Problem(KERNELS / name, case, seed=0)
+    operation = catalogue.load(KERNELS / name)
+    (case,) = operation.cases("default", "gpu")
+    return Problem(Declared(operation), case, seed=0)
 
 
 def ours(problem: Problem) -> tuple[int, float, float]:
@@ -57,8 +60,8 @@ def stock(problem: Problem) -> tuple[int, float]:
     space = problem.operation.implementations["kernel"].tune
     begun = time.perf_counter()
     results, _ = kernel_tuner.tune_kernel(
-        problem.folder.name,
-        (problem.folder / "kernel.cu").read_text(),
+        problem.operation.name,
+        (problem.operation.folder / "kernel.cu").read_text(),
         answer.shape,
         arguments,
         space,
@@ -80,11 +83,11 @@ def main(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         own = []
         for problem in problems:
-            empty_caches(folder, problem.folder.name)
+            empty_caches(folder, problem.operation.name)
             own.append(ours(problem))
             count, seconds, start = own[-1]
             print(
-                f"{problem.folder.name}: kernelsweep {count} configurations in {seconds:.2f} s, "
+                f"{problem.operation.name}: kernelsweep {count} configurations in {seconds:.2f} s, "
                 f"after {start:.2f} s to start",
                 flush=True,
             )
@@ -92,7 +95,7 @@ def main(names: list[str]) -> None:
         for problem, (_, own_seconds, _) in zip(problems, own, strict=True):
             count, seconds = stock(problem)
             print(
-                f"{problem.folder.name}: stock {count} configurations in {seconds:.1f} s, "
+                f"{problem.operation.name}: stock {count} configurations in {seconds:.1f} s, "
                 f"{seconds / own_seconds:.1f} times as long",
                 flush=True,
             )

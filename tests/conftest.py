@@ -5,7 +5,7 @@ import pytest
 from projects import Project
 from stored import Scaling
 
-from kernelsweep import machine
+from kernelsweep.core import machine
 
 HAS_GPU = bool(machine.visible_gpus())
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelsweep import catalogue, problem
-from kernelsweep.calling import call, parameters
+from kernelsweep.core.named_arguments import call, parameters
+from kernelsweep.declaration import catalogue, problem
 
 KERNELS = Path(__file__).parents[2] / "kernels"
 

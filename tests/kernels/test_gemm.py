@@ -11,12 +11,13 @@ import pytest
 from kernels.declared import KERNELS, answers, load
 from scipy import signal
 
-from kernelsweep import TensorMap, problem, space
+from kernelsweep import TensorMap
 from kernelsweep.backends.build import build_for
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.calling import call
-from kernelsweep.device import COMPILE_TARGETS
-from kernelsweep.sources import source_of
+from kernelsweep.core.device import COMPILE_TARGETS
+from kernelsweep.core.named_arguments import call
+from kernelsweep.declaration import problem, space
+from kernelsweep.declaration.sources import source_of
 
 HOPPER = COMPILE_TARGETS[1]
 MATRICES = ["gemm_fp16", "gemm_fp16_grad_a", "gemm_fp16_grad_b"]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from kernels.declared import answers, baseline_outputs, load
 
-from kernelsweep import problem
-from kernelsweep.operation import Case
+from kernelsweep.declaration import problem
+from kernelsweep.declaration.operation import Case
 
 HITS = np.float32([(0, 0, 0, 0), (3, 4, 0, 5), (0, 0, 9, 6), (1, 0, 0, 7), (1, 0, 2, 8)]).T
 TABLE = np.uint8([[0, 1, 1, 1, 0], [1, 1, 1, 0, 0]])  # the first two hits tie: no link

@@ -8,10 +8,10 @@ import pytest
 from kernels.declared import load
 from scipy.sparse import csr_array
 
-from kernelsweep import problem
-from kernelsweep.device import COMPILE_TARGETS
-from kernelsweep.operation import Case
-from kernelsweep.plan import Buffer, Copy, Launch
+from kernelsweep.core.device import COMPILE_TARGETS
+from kernelsweep.declaration import problem
+from kernelsweep.declaration.operation import Case
+from kernelsweep.declaration.plan import Buffer, Copy, Launch
 
 H100 = COMPILE_TARGETS[-1]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kernels.declared import answers, baseline_outputs, load
 
-from kernelsweep.calling import call
+from kernelsweep.core.named_arguments import call
 
 REALS = pytest.mark.parametrize("real", ["float32", "float64"])
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kernels.declared import answers, baseline_outputs, load
 
-from kernelsweep import problem
+from kernelsweep.declaration import problem
 
 
 def test_each_station_sums_its_own_elements():

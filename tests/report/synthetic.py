@@ -4,7 +4,7 @@ import itertools
 import json
 import random
 
-from kernelsweep.tables import write_table
+from kernelsweep.results.tables import write_table
 
 BANDWIDTH, FP32 = 2e12, 40e12
 MARKUP = '<img src="//elsewhere.invalid/x" onerror="alert(1)">$x^$ & ../é'

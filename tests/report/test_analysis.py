@@ -5,10 +5,10 @@ import pytest
 from report import synthetic
 from report.synthetic import result
 
-from kernelsweep.analysis import correctness, standings
-from kernelsweep.analysis.convergence import find_races
-from kernelsweep.analysis.results import Results
-from kernelsweep.analysis.sweeps import find_sweeps
+from kernelsweep.results.analysis import correctness, standings
+from kernelsweep.results.analysis.convergence import find_races
+from kernelsweep.results.analysis.results import Results
+from kernelsweep.results.analysis.sweeps import find_sweeps
 
 
 def results_of(**tables):

@@ -6,10 +6,10 @@ from report import synthetic
 from report.synthetic import MARKUP, result
 from typer.testing import CliRunner
 
-from kernelsweep.analysis.comparison import compare
 from kernelsweep.cli import app
-from kernelsweep.errors import InputError
+from kernelsweep.core.errors import InputError
 from kernelsweep.report.build import build_report
+from kernelsweep.results.analysis.comparison import compare
 
 WRONG = dict(status="wrong", time_us=None, message="y[3] is off")
 SKIPPED = dict(status="skipped", time_us=None)

@@ -7,10 +7,10 @@ from zipfile import ZipFile
 import pytest
 from report import synthetic
 
-from kernelsweep.errors import InputError
-from kernelsweep.ownership import NAMES_ONLY, RECORD, OwnFiles
+from kernelsweep.core.errors import InputError
 from kernelsweep.report.archive import write_archive
 from kernelsweep.report.build import build_report
+from kernelsweep.results.ownership import NAMES_ONLY, RECORD, OwnFiles
 
 PLOT = "plots/overview/gpu-a-speedups"
 

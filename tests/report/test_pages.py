@@ -10,7 +10,7 @@ import pytest
 from report import synthetic
 from report.synthetic import FORMULA, MARKUP, result
 
-from kernelsweep.columns import TABLES
+from kernelsweep.core.columns import TABLES
 from kernelsweep.report import formats
 from kernelsweep.report.build import build_report
 

@@ -7,8 +7,8 @@ import pytest
 from projects import Project
 from report import synthetic
 
-from kernelsweep.errors import InputError
-from kernelsweep.saved import earlier_run_digests
+from kernelsweep.core.errors import InputError
+from kernelsweep.results.locations import earlier_run_digests
 
 OPERATION = '''
     """Doubles a vector."""

@@ -3,13 +3,13 @@
 import pytest
 
 from kernelsweep import Operation
-from kernelsweep.errors import InputError
-from kernelsweep.metrics import apply_metrics
+from kernelsweep.config.settings import read_settings
+from kernelsweep.config.targets import resolve_targets
+from kernelsweep.core.errors import InputError
+from kernelsweep.declaration.metrics import apply_metrics
 from kernelsweep.search.choice import search_for, strategy_identity
 from kernelsweep.search.goal import goal_for
 from kernelsweep.search.setup import check_search
-from kernelsweep.settings import read_settings
-from kernelsweep.targets import resolve_targets
 
 
 @pytest.fixture(autouse=True)

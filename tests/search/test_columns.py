@@ -2,7 +2,7 @@
 
 from projects import ROOT
 
-from kernelsweep.columns import TABLES
+from kernelsweep.core.columns import TABLES
 
 
 def test_every_column_is_documented_with_its_type():

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernelsweep.errors import MachineError
-from kernelsweep.evaluation import energy, nsight
-from kernelsweep.machine import Hardware
+from kernelsweep.bench import energy, nsight
+from kernelsweep.core.errors import MachineError
+from kernelsweep.core.machine import Hardware
 
 GPU = Hardware("gpu", "Some GPU", "GPU-0")
 

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import pytest
 
-from kernelsweep import catalogue
-from kernelsweep.evaluation.executor import open_executor
-from kernelsweep.evaluation.operation_source import Declared
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.journal import Journal
-from kernelsweep.machine import this_cpu
-from kernelsweep.objectives import TIME
-from kernelsweep.records import Status, Trial
+from kernelsweep.bench.executor import open_executor
+from kernelsweep.bench.operation_source import Declared
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.machine import this_cpu
+from kernelsweep.core.records import Status, Trial
+from kernelsweep.declaration import catalogue
 from kernelsweep.search.goal import Goal
+from kernelsweep.search.objectives import TIME
 from kernelsweep.search.strategies import Search
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import EdgeChecks
 from kernelsweep.tuning.final import run_final
+from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper, Swept
 
-TRAP = Path(__file__).parents[1] / "faulty_kernels/edge_trap"
+TRAP = Path(__file__).parents[1] / "bench/faulty_kernels/edge_trap"
 
 
 @pytest.fixture

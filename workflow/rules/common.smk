@@ -1,11 +1,11 @@
 from pathlib import Path
 
-from kernelsweep import background, closing, pipeline
-from kernelsweep.derived import REPORT_FILE, STRATEGIES_FILE, TABLE_FILES
-from kernelsweep.keys import KEY_LENGTH
-from kernelsweep.placement import Placement
+from kernelsweep.pipeline import background, final_message, snakefile
+from kernelsweep.pipeline.derived import REPORT_FILE, STRATEGIES_FILE, TABLE_FILES
+from kernelsweep.pipeline.keys import KEY_LENGTH
+from kernelsweep.pipeline.placement import Placement
 
-PIPELINE = pipeline.Pipeline(workflow, config)
+PIPELINE = snakefile.Pipeline(workflow, config)
 
 # A job's output is a receipt. Its measurements go into results/, where Snakemake deletes nothing.
 RECEIPTS = str(PIPELINE.run.receipts)

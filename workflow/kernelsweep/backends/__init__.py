@@ -1,1 +1,4 @@
-"""One compiler and one way of running plans for each language."""
+"""For each language: compile, bind arguments, launch.
+
+It may import `results` and what lies below it. Only it imports CuPy and PyOpenCL.
+"""

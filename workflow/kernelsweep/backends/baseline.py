@@ -6,7 +6,7 @@ from typing import Any
 from kernelsweep.backends.cpu import HostRunnable
 from kernelsweep.backends.library_calls import LibraryCalls
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
-from kernelsweep.operation import Baseline
+from kernelsweep.declaration.operation import Baseline
 
 
 def bind_baseline(

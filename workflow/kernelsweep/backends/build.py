@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 
 import platformdirs
 
-from kernelsweep.device import Device
-from kernelsweep.includes import Includes
-from kernelsweep.operation import Implementation, Language
-from kernelsweep.plan import Plan
-from kernelsweep.sources import Source, every_option, macro_text
+from kernelsweep.core.device import Device
+from kernelsweep.declaration.includes import Includes
+from kernelsweep.declaration.operation import Implementation, Language
+from kernelsweep.declaration.plan import Plan
+from kernelsweep.declaration.sources import Source, every_option, macro_text
 
 LONGEST_MESSAGE = 4000
 COMPILERS = {"c": ("CC", "gcc"), "fortran": ("FC", "gfortran")}  # the variable, and its default

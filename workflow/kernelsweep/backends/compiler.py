@@ -22,8 +22,8 @@ from kernelsweep.backends.build import (
     ambient_options,
     cache_folder,
 )
-from kernelsweep.files import atomic, digest
-from kernelsweep.includes import SYSTEM, values_of
+from kernelsweep.core.files import atomic, digest
+from kernelsweep.declaration.includes import SYSTEM, values_of
 
 CACHE_VERSION = 1  # raise it when the same options give another binary, or the record changes
 LINKED = re.compile(r"@.+|[^-].*\.(o|a|so[.\d]*)")

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import psutil
 
-from kernelsweep import error_measure
 from kernelsweep.backends.region import GUARD, Region
 from kernelsweep.backends.runtime import Deviation, Runnable, Runtime
-from kernelsweep.device import Device
-from kernelsweep.machine import cpu_cache_bytes, cpu_name
-from kernelsweep.operation import Array
-from kernelsweep.plan import ALIGNMENT
-from kernelsweep.problem import Expected
+from kernelsweep.core import error_measure
+from kernelsweep.core.device import Device
+from kernelsweep.core.machine import cpu_cache_bytes, cpu_name
+from kernelsweep.declaration.operation import Array
+from kernelsweep.declaration.plan import ALIGNMENT
+from kernelsweep.declaration.problem import Expected
 
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)

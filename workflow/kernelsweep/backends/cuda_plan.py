@@ -12,9 +12,10 @@ from kernelsweep.backends.build import Program
 from kernelsweep.backends.descriptors import create_texture, encode_tensor_map
 from kernelsweep.backends.driver import check, new_stream
 from kernelsweep.backends.signature import encode_numbers, entry_for
-from kernelsweep.device import Device
-from kernelsweep.errors import LaunchError, Unavailable
-from kernelsweep.plan import (
+from kernelsweep.core.device import Device
+from kernelsweep.core.errors import LaunchError, Unavailable
+from kernelsweep.core.records import Row
+from kernelsweep.declaration.plan import (
     Argument,
     Buffer,
     Constant,
@@ -27,7 +28,6 @@ from kernelsweep.plan import (
     Zero,
     ceil_div,
 )
-from kernelsweep.records import Row
 
 Addresses = Mapping[str, int]
 Enqueue = Callable[[Any], object]  # takes a stream

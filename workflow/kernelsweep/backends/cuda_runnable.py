@@ -8,7 +8,7 @@ from kernelsweep.backends.build import Program
 from kernelsweep.backends.cuda_plan import Enqueue, LoadedPlan
 from kernelsweep.backends.driver import Graph, Stream
 from kernelsweep.backends.runtime import Operands, Runnable
-from kernelsweep.plan import Plan
+from kernelsweep.declaration.plan import Plan
 
 if TYPE_CHECKING:
     from kernelsweep.backends.gpu import GpuRuntime

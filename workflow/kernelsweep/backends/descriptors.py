@@ -6,9 +6,9 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from kernelsweep.backends.driver import check
-from kernelsweep.dtypes import traits
-from kernelsweep.errors import LaunchError
-from kernelsweep.plan import TensorMap, Texture
+from kernelsweep.core.dtypes import traits
+from kernelsweep.core.errors import LaunchError
+from kernelsweep.declaration.plan import TensorMap, Texture
 
 
 def create_texture(texture: Texture, address: int) -> Any:

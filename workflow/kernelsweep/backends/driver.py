@@ -5,7 +5,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from kernelsweep.errors import Crashed, LaunchError, MachineError, Unavailable
+from kernelsweep.core.errors import Crashed, LaunchError, MachineError, Unavailable
 
 # After one of these the context is lost.
 FATAL = (

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from kernelsweep.backends.build import COMPILERS, Build, Program, compiler_command, shorten
 from kernelsweep.backends.snapshot import Snapshot
-from kernelsweep.errors import CompileError, MachineError, Unavailable
-from kernelsweep.includes import FILE_FLAGS, FOLDER_FLAGS, values_of
-from kernelsweep.machine import cpu_features
+from kernelsweep.core.errors import CompileError, MachineError, Unavailable
+from kernelsweep.core.machine import cpu_features
+from kernelsweep.declaration.includes import FILE_FLAGS, FOLDER_FLAGS, values_of
 
 
 class Dialect(NamedTuple):

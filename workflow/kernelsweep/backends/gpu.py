@@ -15,13 +15,13 @@ from kernelsweep.backends.driver import Stream, check
 from kernelsweep.backends.region import GUARD, Region
 from kernelsweep.backends.runtime import Deviation, Runtime
 from kernelsweep.backends.signature import encode_numbers
-from kernelsweep.device import Device
-from kernelsweep.dtypes import traits
-from kernelsweep.error_measure import components
-from kernelsweep.operation import Array
-from kernelsweep.plan import Launch, ceil_div
-from kernelsweep.problem import Expected
-from kernelsweep.sources import Source
+from kernelsweep.core.device import Device
+from kernelsweep.core.dtypes import traits
+from kernelsweep.core.error_measure import components
+from kernelsweep.declaration.operation import Array
+from kernelsweep.declaration.plan import Launch, ceil_div
+from kernelsweep.declaration.problem import Expected
+from kernelsweep.declaration.sources import Source
 
 BLOCK = 256
 MOST_ANSWERS = 64

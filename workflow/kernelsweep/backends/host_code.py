@@ -15,8 +15,8 @@ from kernelsweep.backends import gcc
 from kernelsweep.backends.build import Build, EntryPoint, Program, demangled
 from kernelsweep.backends.native import NativePlan
 from kernelsweep.backends.runtime import Operands, Runtime
-from kernelsweep.errors import LaunchError, Unavailable, unknown_name
-from kernelsweep.plan import Launch, Plan, Step
+from kernelsweep.core.errors import LaunchError, Unavailable, unknown_name
+from kernelsweep.declaration.plan import Launch, Plan, Step
 
 TOO_LARGE = -1
 RETURN_TYPES = {"float": ctypes.c_float, "double": ctypes.c_double, "void": None}

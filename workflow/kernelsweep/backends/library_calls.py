@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from kernelsweep.backends.runtime import Operands, Runtime
-from kernelsweep.calling import arguments_for, parameters
-from kernelsweep.errors import Unavailable, WrongResult
-from kernelsweep.operation import Baseline
+from kernelsweep.core.errors import Unavailable, WrongResult
+from kernelsweep.core.named_arguments import arguments_for, parameters
+from kernelsweep.declaration.operation import Baseline
 
 
 def _import_torch(on_gpu: bool) -> Any:

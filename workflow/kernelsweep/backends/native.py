@@ -13,8 +13,8 @@ import numpy as np
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.cpu import HostRunnable
 from kernelsweep.backends.runtime import Operands, Runtime
-from kernelsweep.errors import LaunchError
-from kernelsweep.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
+from kernelsweep.core.errors import LaunchError
+from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
 THREAD_LIBRARIES = ("libgomp.so.1", "libomp.so", "libomp.so.5", "libnvomp.so")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernelsweep.backends.build import Build, EntryPoint, Parameter, Program, demangled, shorten
 from kernelsweep.backends.snapshot import Snapshot, named
-from kernelsweep.errors import CompileError, Unavailable
+from kernelsweep.core.errors import CompileError, Unavailable
 
 INSTALL_HINT = "install kernelsweep with the extra cuda12 or cuda13"
 OVER_LIMIT = re.compile(

@@ -16,10 +16,10 @@ from kernelsweep.backends import pocl
 from kernelsweep.backends.build import Build, Program, shorten
 from kernelsweep.backends.nvrtc import OVER_LIMIT
 from kernelsweep.backends.snapshot import Snapshot, named
-from kernelsweep.device import Device
-from kernelsweep.errors import CompileError, Unavailable
-from kernelsweep.files import digest, read_json
-from kernelsweep.machine import package_versions
+from kernelsweep.core.device import Device
+from kernelsweep.core.errors import CompileError, Unavailable
+from kernelsweep.core.files import digest, read_json
+from kernelsweep.core.machine import package_versions
 
 VENDORS = Path("/etc/OpenCL/vendors")
 NO_CACHE: Any = False  # of PyOpenCL; its annotations do not know this value

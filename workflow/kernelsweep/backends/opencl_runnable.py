@@ -14,10 +14,10 @@ from kernelsweep.backends.build import Program
 from kernelsweep.backends.opencl import build_program, open_queue
 from kernelsweep.backends.region import Region
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
-from kernelsweep.dtypes import TRAITS
-from kernelsweep.errors import Crashed, LaunchError, Unavailable, unknown_name
-from kernelsweep.operation import Array
-from kernelsweep.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
+from kernelsweep.core.dtypes import TRAITS
+from kernelsweep.core.errors import Crashed, LaunchError, Unavailable, unknown_name
+from kernelsweep.declaration.operation import Array
+from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
 STAGING_BYTES = 32 * 2**20
 NUMBER_TYPES = {each.opencl: name for name, each in TRAITS.items()}

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kernelsweep.backends.build import Build, Program, build_for
-from kernelsweep.catalogue import where_raised
-from kernelsweep.device import Device
-from kernelsweep.errors import InputError, LaunchError, TrialError, describe
-from kernelsweep.operation import Implementation, Operation
-from kernelsweep.plan import Buffer, Plan
-from kernelsweep.records import Config
-from kernelsweep.sources import source_of
+from kernelsweep.core.device import Device
+from kernelsweep.core.errors import InputError, LaunchError, TrialError, describe
+from kernelsweep.core.records import Config
+from kernelsweep.declaration.catalogue import where_raised
+from kernelsweep.declaration.operation import Implementation, Operation
+from kernelsweep.declaration.plan import Buffer, Plan
+from kernelsweep.declaration.sources import source_of
 
 
 class ForeignImplementation(Implementation, ABC):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kernelsweep.operation import Array
-from kernelsweep.plan import ALIGNMENT, Buffer, ceil_div
+from kernelsweep.declaration.operation import Array
+from kernelsweep.declaration.plan import ALIGNMENT, Buffer, ceil_div
 
 GUARD = 4096
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.region import WRITE_GUARD, Region, bytes_for
-from kernelsweep.device import Device, Kind
-from kernelsweep.operation import Array
-from kernelsweep.plan import Buffer, Plan
-from kernelsweep.problem import Expected
-from kernelsweep.records import Row
+from kernelsweep.core.device import Device, Kind
+from kernelsweep.core.records import Row
+from kernelsweep.declaration.operation import Array
+from kernelsweep.declaration.plan import Buffer, Plan
+from kernelsweep.declaration.problem import Expected
 
 # By name, since each needs a library that the others do without.
 RUNNABLES = {

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kernelsweep.backends.build import EntryPoint, Parameter, Program
-from kernelsweep.errors import LaunchError, unknown_name
-from kernelsweep.plan import Argument, Launch, TensorMap
+from kernelsweep.core.errors import LaunchError, unknown_name
+from kernelsweep.declaration.plan import Argument, Launch, TensorMap
 
 ADDRESS = Parameter("integer", 8)
 TENSOR_MAP = Parameter("bytes", 128)

@@ -1,11 +1,14 @@
-"""The command line. Commands import what they need when they run, so that jobs start quickly."""
+"""The command line. Commands import what they need when they run, so that each starts quickly.
+
+It may import every package but `torch`.
+"""
 
 import sys
 
 import typer
 
 from kernelsweep.cli import compare, export, history, listing, run, starting, trying
-from kernelsweep.errors import InputError, MachineError
+from kernelsweep.core.errors import InputError, MachineError
 
 app = typer.Typer(
     help="Check, tune and compare kernels.",

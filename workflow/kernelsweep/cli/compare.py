@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from kernelsweep.analysis.noise import DEFAULT_THRESHOLD
 from kernelsweep.cli.export import flag_edits
-from kernelsweep.errors import InputError
-from kernelsweep.files import atomic
-from kernelsweep.paths import RESULTS
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.files import atomic
+from kernelsweep.core.paths import RESULTS
+from kernelsweep.results.analysis.noise import DEFAULT_THRESHOLD
 
 _SIDE = "A summary.parquet, or a results folder."
 
@@ -30,9 +30,9 @@ def compare(
     Exits 1 if a kernel is slower or a row is no longer right, and otherwise 2 if a new row is
     outdated or nothing can be compared.
     """
-    from kernelsweep.analysis import comparison
     from kernelsweep.report import changes
-    from kernelsweep.saved import SUMMARY
+    from kernelsweep.results.analysis import comparison
+    from kernelsweep.results.locations import SUMMARY
 
     share = _share(threshold)
     if markdown and (markdown.is_dir() or markdown.suffix == ".parquet"):

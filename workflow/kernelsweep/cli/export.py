@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from kernelsweep.errors import InputError
-from kernelsweep.paths import RESULTS
-from kernelsweep.records import Row
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.paths import RESULTS
+from kernelsweep.core.records import Row
 
 
 def export(
@@ -20,8 +20,8 @@ def export(
     ] = None,
 ) -> None:
     """Write the sweeps as Kernel Tuner caches and T4, and the winners as JSON and a C header."""
-    from kernelsweep.exchange.exporting import FORMATS, export_results
-    from kernelsweep.settings import choose
+    from kernelsweep.config.settings import choose
+    from kernelsweep.results.exchange.exporting import FORMATS, export_results
 
     typed = [name for each in formats or FORMATS for name in each.split(",")]
     chosen = {choose("format", name, FORMATS) for name in typed}
@@ -31,10 +31,10 @@ def export(
 
 def flag_edits(rows: list[Row]) -> None:
     """Flag the rows of this project whose source in the working tree has changed."""
-    from kernelsweep.analysis.results import to_rows
-    from kernelsweep.outdated import flag_outdated
-    from kernelsweep.settings import read_settings
-    from kernelsweep.tables import read_table
+    from kernelsweep.config.settings import read_settings
+    from kernelsweep.results.analysis.results import to_rows
+    from kernelsweep.results.outdated import flag_outdated
+    from kernelsweep.results.tables import read_table
 
     try:
         kernels = read_settings().kernels_folder

@@ -6,19 +6,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelsweep.errors import InputError
-from kernelsweep.paths import RESULTS
-from kernelsweep.records import assignments
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.paths import RESULTS
+from kernelsweep.core.records import assignments
 
 if TYPE_CHECKING:
-    from kernelsweep.history import State
+    from kernelsweep.results.history import State
 
 
 def history(operation: Annotated[str, typer.Argument(help="Its name.")]) -> None:
     """List the stored states of an operation, oldest first, with the winner at each size."""
-    from kernelsweep.history import adopt_tables, current_names, distinct_states, unadopted_tables
-    from kernelsweep.measurements import lock_results
-    from kernelsweep.settings import choose
+    from kernelsweep.config.settings import choose
+    from kernelsweep.results.history import (
+        adopt_tables,
+        current_names,
+        distinct_states,
+        unadopted_tables,
+    )
+    from kernelsweep.results.measurements import lock_results
 
     if unadopted_tables():
         with lock_results():
@@ -45,9 +50,9 @@ def prune(
 
     It keeps what the tables hold, and each operation's newest state of every other suite.
     """
-    from kernelsweep.history import adopt_tables
-    from kernelsweep.measurements import lock_results
-    from kernelsweep.pruning import Pruning
+    from kernelsweep.results.history import adopt_tables
+    from kernelsweep.results.measurements import lock_results
+    from kernelsweep.results.pruning import Pruning
 
     if not RESULTS.is_dir():
         raise InputError(f"there is no {RESULTS}/ here to prune")

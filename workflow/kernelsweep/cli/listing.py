@@ -10,8 +10,8 @@ def list_operations(
     suite: Annotated[str | None, typer.Option(help="By default, the config's.")] = None,
 ) -> None:
     """Show operations with their sizes, and how many configurations each implementation has."""
-    from kernelsweep.overview import show_operations
-    from kernelsweep.settings import read_settings
+    from kernelsweep.cli.overview import show_operations
+    from kernelsweep.config.settings import read_settings
 
     if not show_operations(read_settings({"suite": suite} if suite else {}), operations or []):
         raise typer.Exit(2)

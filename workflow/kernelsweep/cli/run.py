@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from kernelsweep.paths import SHIPPED
+from kernelsweep.core.paths import SHIPPED
 
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 

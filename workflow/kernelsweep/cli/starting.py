@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from kernelsweep.errors import InputError
-from kernelsweep.files import atomic
-from kernelsweep.paths import CONFIG, PACKAGE, SHIPPED
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.files import atomic
+from kernelsweep.core.paths import CONFIG, SHIPPED
 
-STARTER = PACKAGE / "starter"
+STARTER = Path(__file__).with_name("starter")
 PROFILE = Path("profiles/default/config.yaml")
 PROJECT_FILES = {
     Path("Snakefile"): STARTER / "project/Snakefile",
@@ -40,7 +40,7 @@ def init(
 
 def new(name: Annotated[str, typer.Argument(help="Of the operation and its folder.")]) -> None:
     """Write a small operation that already runs, on a GPU or a CPU, to edit into yours."""
-    from kernelsweep.settings import read_settings
+    from kernelsweep.config.settings import read_settings
 
     if not re.fullmatch(OPERATION_NAME, name):
         raise InputError(f"{name!r} cannot name an operation; use letters, digits, _ and -")

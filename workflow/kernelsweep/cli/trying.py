@@ -20,8 +20,8 @@ def try_one(
 
     Without choices it is the untuned default of the first implementation for the device.
     """
-    from kernelsweep.settings import read_settings
-    from kernelsweep.stages.tryout import Request, tryout
+    from kernelsweep.cli.tryout import Request, tryout
+    from kernelsweep.config.settings import read_settings
 
     settings = read_settings({"devices": [device]} if device else {})
     if not tryout(settings, Request(operation, choices or [], size, edges)):

@@ -1,1 +1,4 @@
-"""The static site that shows a run's tables."""
+"""Tables into pages and plots.
+
+It may import `results` and what lies below it, so it builds on any machine. Only it draws.
+"""

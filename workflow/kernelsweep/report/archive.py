@@ -6,11 +6,11 @@ from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 import pandas as pd
 
-from kernelsweep.analysis.comparison import read_summary
-from kernelsweep.analysis.results import read_tables
-from kernelsweep.ownership import OwnFiles
 from kernelsweep.report.build import render
 from kernelsweep.report.privacy import Scrubber
+from kernelsweep.results.analysis.comparison import read_summary
+from kernelsweep.results.analysis.results import read_tables
+from kernelsweep.results.ownership import OwnFiles
 
 NO_JEKYLL = ".nojekyll"  # without it, GitHub Pages hides names that start with _
 

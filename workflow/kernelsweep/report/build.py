@@ -6,13 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from kernelsweep.analysis import correctness, standings
-from kernelsweep.analysis.comparison import compare, read_summary
-from kernelsweep.analysis.convergence import Race, find_races
-from kernelsweep.analysis.results import Results, Tables, flags_of, group, is_ours, read_tables
-from kernelsweep.analysis.standings import Contest
-from kernelsweep.ownership import OwnFiles
-from kernelsweep.records import Row
+from kernelsweep.core.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.downloads import write_downloads
 from kernelsweep.report.formats import slug
@@ -20,6 +14,19 @@ from kernelsweep.report.operation_pages import add_operation
 from kernelsweep.report.repeat import Recipe
 from kernelsweep.report.site import ENTRY, StaticSite
 from kernelsweep.report.styles import styles_for
+from kernelsweep.results.analysis import correctness, standings
+from kernelsweep.results.analysis.comparison import compare, read_summary
+from kernelsweep.results.analysis.convergence import Race, find_races
+from kernelsweep.results.analysis.results import (
+    Results,
+    Tables,
+    flags_of,
+    group,
+    is_ours,
+    read_tables,
+)
+from kernelsweep.results.analysis.standings import Contest
+from kernelsweep.results.ownership import OwnFiles
 
 
 def build_report(

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from kernelsweep.analysis.comparison import Change, Comparison
-from kernelsweep.analysis.correctness import first_line, is_unverified
-from kernelsweep.analysis.results import flags_of, is_measured, measure_again, places
-from kernelsweep.analysis.sweeps import setting
-from kernelsweep.records import Row
+from kernelsweep.core.records import Row
 from kernelsweep.report import formats
+from kernelsweep.results.analysis.comparison import Change, Comparison
+from kernelsweep.results.analysis.correctness import first_line, is_unverified
+from kernelsweep.results.analysis.results import flags_of, is_measured, measure_again, places
+from kernelsweep.results.analysis.sweeps import setting
 
 LONGEST_NAME = 60
 

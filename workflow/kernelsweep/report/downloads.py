@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from kernelsweep.columns import TABLES, Column
+from kernelsweep.core.columns import TABLES, Column
 from kernelsweep.report.site import StaticSite
-from kernelsweep.tables import write_table
+from kernelsweep.results.tables import write_table
 
 MOST_CSV_ROWS = 100_000  # beyond this, one file would outweigh the rest of the report
 

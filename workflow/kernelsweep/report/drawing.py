@@ -13,12 +13,12 @@ from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
-from kernelsweep.analysis.convergence import Curve
-from kernelsweep.analysis.sweeps import Grid
 from kernelsweep.report import formats
 from kernelsweep.report.canvas import LETTER, canvas, frame, key, log_axis
 from kernelsweep.report.figures import Figure
 from kernelsweep.report.styles import INK, LOSS, MUTED, Style
+from kernelsweep.results.analysis.convergence import Curve
+from kernelsweep.results.analysis.sweeps import Grid
 
 Look = dict[str, Any]
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.analysis import standings
-from kernelsweep.analysis.convergence import Race
-from kernelsweep.analysis.history import History
-from kernelsweep.analysis.standings import Contest, Work, limit_rate, rate
-from kernelsweep.analysis.sweeps import SweepResults
-from kernelsweep.device import UNITS
-from kernelsweep.records import Row
+from kernelsweep.core.device import UNITS
+from kernelsweep.core.records import Row
 from kernelsweep.report import formats
 from kernelsweep.report.styles import Style, styles_for
+from kernelsweep.results.analysis import standings
+from kernelsweep.results.analysis.convergence import Race
+from kernelsweep.results.analysis.history import History
+from kernelsweep.results.analysis.standings import Contest, Work, limit_rate, rate
+from kernelsweep.results.analysis.sweeps import SweepResults
 
 Styles = Mapping[str, Style]
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from kernelsweep.analysis.results import json_object
-from kernelsweep.files import digest
-from kernelsweep.records import assignments
+from kernelsweep.core.files import digest
+from kernelsweep.core.records import assignments
+from kernelsweep.results.analysis.results import json_object
 
 MISSING = "–"
 RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "calls": "calls/s"}

@@ -4,20 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from kernelsweep.analysis import correctness, standings
-from kernelsweep.analysis.history import find_histories
-from kernelsweep.analysis.results import Results, filled_columns, group_by, is_ours, json_object
-from kernelsweep.analysis.standings import Contest
-from kernelsweep.analysis.sweeps import SweepResults, find_sweeps
-from kernelsweep.columns import TABLES
-from kernelsweep.files import digest
-from kernelsweep.records import Row
+from kernelsweep.core.columns import TABLES
+from kernelsweep.core.files import digest
+from kernelsweep.core.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.figures import Figure, Styles
 from kernelsweep.report.formats import slug
 from kernelsweep.report.repeat import Recipe
 from kernelsweep.report.site import Image, StaticSite
 from kernelsweep.report.styles import styles_of
+from kernelsweep.results.analysis import correctness, standings
+from kernelsweep.results.analysis.history import find_histories
+from kernelsweep.results.analysis.results import (
+    Results,
+    filled_columns,
+    group_by,
+    is_ours,
+    json_object,
+)
+from kernelsweep.results.analysis.standings import Contest
+from kernelsweep.results.analysis.sweeps import SweepResults, find_sweeps
 
 # What Kernel Tuner records of its own work. It stays in the tables, but says nothing of a kernel.
 _BOOKKEEPING = {

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from kernelsweep.files import digest
+from kernelsweep.core.files import digest
 from kernelsweep.report.figures import Figure
 
 FIGURES_PER_PROCESS = 4

@@ -5,8 +5,8 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from kernelsweep.analysis.results import Results, is_ours
-from kernelsweep.records import Row
+from kernelsweep.core.records import Row
+from kernelsweep.results.analysis.results import Results, is_ours
 
 _SETTINGS = ("suite", "seed", "strategy", "budget")
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kernelsweep.analysis import correctness, noise, results, standings, sweeps
-from kernelsweep.device import UNITS
-from kernelsweep.ownership import OwnFiles
+from kernelsweep.core.device import UNITS
 from kernelsweep.report import changes, formats, markup
 from kernelsweep.report.figures import Figure
 from kernelsweep.report.plots import draw_changed
+from kernelsweep.results.analysis import correctness, noise, results, standings, sweeps
+from kernelsweep.results.ownership import OwnFiles
 
 ENTRY = "index.html"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import cycle
 from typing import NamedTuple
 
-from kernelsweep.analysis.results import Results
+from kernelsweep.results.analysis.results import Results
 
 INK, MUTED, RULE, LOSS = "#1b2430", "#66707d", "#e3e7ec", "#b3261e"
 

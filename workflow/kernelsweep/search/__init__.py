@@ -1,1 +1,4 @@
-"""Choose which configurations to try. Only this layer imports Kernel Tuner."""
+"""Which configurations to try: strategies, budgets and objectives.
+
+It may import `bench` and what lies below it. Only it and the front end import Kernel Tuner.
+"""

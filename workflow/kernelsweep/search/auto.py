@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelsweep.objectives import ranked
-from kernelsweep.records import Config, Trial
+from kernelsweep.core.records import Config, Trial
 from kernelsweep.search.ledger import Ledger
+from kernelsweep.search.objectives import ranked
 from kernelsweep.search.surrogate import Evidence, Surrogate
 
 # Fixed, and not the number of cores, so that a seed gives the same search on any machine.

@@ -9,15 +9,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kernelsweep.catalogue import located
-from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.files import digest, file_digest, read_text
-from kernelsweep.objectives import TIME, Objective
-from kernelsweep.records import Status, Trial
+from kernelsweep.config.settings import Settings, choose
+from kernelsweep.core.errors import InputError, unknown_name
+from kernelsweep.core.files import digest, file_digest, read_text
+from kernelsweep.core.records import Status, Trial
+from kernelsweep.declaration.catalogue import located
 from kernelsweep.search.ledger import Space
+from kernelsweep.search.objectives import TIME, Objective
 from kernelsweep.search.options import Search
 from kernelsweep.search.strategies import LIMIT_OPTIONS, STRATEGIES, check_options, search
-from kernelsweep.settings import Settings, choose
 
 WORDS = {"true": True, "false": False, "null": None, "none": None}
 BOUND_TO_THE_PROBLEM = ("x0", "order", "ref_dirs_list")

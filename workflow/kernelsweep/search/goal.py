@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.columns import ENERGY_COLUMNS, OWN_COLUMNS, RESOURCE_COLUMNS
-from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.metrics import Metric, needed_for
-from kernelsweep.objectives import ENERGY, TIME, Objective
-from kernelsweep.operation import Operation
-from kernelsweep.settings import choose
+from kernelsweep.config.settings import choose
+from kernelsweep.core.columns import ENERGY_COLUMNS, OWN_COLUMNS, RESOURCE_COLUMNS
+from kernelsweep.core.errors import InputError, unknown_name
+from kernelsweep.declaration.metrics import Metric, needed_for
+from kernelsweep.declaration.operation import Operation
+from kernelsweep.search.objectives import ENERGY, TIME, Objective
 
 HIGHER_IS_BETTER = ("gflop_per_j", "occupancy")
 MEASURED = {"time_us", "spread", "error", *RESOURCE_COLUMNS, *ENERGY_COLUMNS} - {"energy_note"}

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from kernelsweep.errors import InputError
-from kernelsweep.records import Config
-from kernelsweep.saved import SUMMARY, published_folders
-from kernelsweep.winners import Winner, size_distance, summary_rows, winners_in
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.records import Config
+from kernelsweep.results.locations import SUMMARY, published_folders
+from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
 
 
 def published_winners(

@@ -1,6 +1,6 @@
 """Kernel Tuner's parts, and the two things that it offers no setting for.
 
-tests/test_search.py has a test for each, which fails once Kernel Tuner no longer needs it.
+tests/search/test_search.py has a test for each, which fails once Kernel Tuner no longer needs it.
 """
 
 import random
@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from kernelsweep.draws import global_generators_kept
+from kernelsweep.core.random_generators import global_generators_kept
 
 # It imports PyTorch where it can, for tensors that we never pass. That takes 2.5 s in each job.
 _torch = sys.modules.setdefault("torch", None)  # type: ignore[arg-type]

@@ -12,9 +12,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from kernelsweep.catalogue import where_raised
-from kernelsweep.errors import InputError, describe
-from kernelsweep.records import Row
+from kernelsweep.core.errors import InputError, describe
+from kernelsweep.core.records import Row
+from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.search.kernel_tuner_import import (
     OptAlgWrapper,
     Options,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.objectives import Objective
-from kernelsweep.records import Config, Trial
+from kernelsweep.core.records import Config, Trial
+from kernelsweep.search.objectives import Objective
 
 # Gives a trial for each configuration, in order and one by one. A batch is compiled ahead.
 Evaluate = Callable[[Sequence[Config]], Iterator[Trial]]

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from kernelsweep.records import Config, Status, Trial
+from kernelsweep.core.records import Config, Status, Trial
 from kernelsweep.search.ledger import CompileAhead, Ledger
 
 LOOKAHEAD = 16  # configurations

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kernelsweep.objectives import TIME, Objective
+from kernelsweep.search.objectives import TIME, Objective
 
 USUAL_FRACTION = 0.1  # of the space, for random_sample without any budget
 

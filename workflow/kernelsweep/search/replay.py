@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kernelsweep.metrics import as_cell
-from kernelsweep.records import Row, Status, Trial
+from kernelsweep.core.records import Row, Status, Trial
+from kernelsweep.declaration.metrics import as_cell
 from kernelsweep.search.ledger import Space
 from kernelsweep.search.options import Search
 from kernelsweep.search.strategies import search

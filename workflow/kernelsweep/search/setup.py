@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from kernelsweep.errors import InputError
-from kernelsweep.files import digest
-from kernelsweep.operation import Operation
+from kernelsweep.config.settings import Settings
+from kernelsweep.config.targets import Target
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.files import digest
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.search.choice import rehearse, search_for, strategy_identity, strategy_named
 from kernelsweep.search.goal import check_metrics, goal_for
-from kernelsweep.settings import Settings
-from kernelsweep.targets import Target
 
 
 def check_search(

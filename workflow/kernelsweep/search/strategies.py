@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from numbers import Real
 
-from kernelsweep.errors import InputError, unknown_name
-from kernelsweep.records import Config, Trial
+from kernelsweep.core.errors import InputError, unknown_name
+from kernelsweep.core.records import Config, Trial
 from kernelsweep.search.auto import Experience, run_auto
 from kernelsweep.search.ledger import CompileAhead, Evaluate, Ledger, Space
 from kernelsweep.search.options import Search

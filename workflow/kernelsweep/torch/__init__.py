@@ -1,4 +1,7 @@
-"""PyTorch modules whose forward and backward passes run on the tuned kernels."""
+"""PyTorch modules whose forward and backward passes run on the tuned kernels.
+
+It may import `runtime` and what lies below it.
+"""
 
 from importlib.util import find_spec
 

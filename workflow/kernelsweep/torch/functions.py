@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelsweep.application import ArgumentError
-from kernelsweep.application.kernel import load
+from kernelsweep.runtime import ArgumentError
+from kernelsweep.runtime.kernel import load
 
 FLOATS = (torch.float32, torch.float16)
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kernelsweep.application import ArgumentError
+from kernelsweep.runtime import ArgumentError
 from kernelsweep.torch.functions import (
     FLOATS,
     Function,

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from kernelsweep.errors import InputError, MachineError, TrialError, unknown_name
-from kernelsweep.evaluation.energy import EnergyMeter
-from kernelsweep.evaluation.executor import Entry, Executor
-from kernelsweep.evaluation.observing import ITERATIONS, Observers
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.metrics import RESERVED_NAMES, apply_metrics, as_cell
-from kernelsweep.operation import Baseline
-from kernelsweep.records import Row, Trial
+from kernelsweep.bench.energy import EnergyMeter
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.observing import ITERATIONS, Observers
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.errors import InputError, MachineError, TrialError, unknown_name
+from kernelsweep.core.records import Row, Trial
+from kernelsweep.declaration.metrics import RESERVED_NAMES, apply_metrics, as_cell
+from kernelsweep.declaration.operation import Baseline
 from kernelsweep.search.goal import MEASURED, Goal
 
 

@@ -7,15 +7,15 @@ from functools import partial
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.signature import encode_numbers
-from kernelsweep.device import Device
-from kernelsweep.errors import TrialError
-from kernelsweep.evaluation.executor import Entry, Executor
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.journal import Journal
-from kernelsweep.operation import Baseline, Implementation
-from kernelsweep.plan import Plan
-from kernelsweep.records import FAULTY, Row, Status, Trial, config_text
-from kernelsweep.space import default_config
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.device import Device
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.records import FAULTY, Row, Status, Trial, config_text
+from kernelsweep.declaration.operation import Baseline, Implementation
+from kernelsweep.declaration.plan import Plan
+from kernelsweep.declaration.space import default_config
+from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import CheckOutcome
 
 

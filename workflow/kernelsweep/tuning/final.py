@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kernelsweep.calling import call
-from kernelsweep.errors import TrialError
-from kernelsweep.evaluation.executor import Entry, Executor
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.objectives import Objective, objectives_text, pareto_front, ranked
-from kernelsweep.operation import Baseline, Implementation
-from kernelsweep.records import FAULTY, Config, Trial, config_text
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.named_arguments import call
+from kernelsweep.core.records import FAULTY, Config, Trial, config_text
+from kernelsweep.declaration.operation import Baseline, Implementation
+from kernelsweep.search.objectives import Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import EdgeChecks
 from kernelsweep.tuning.outcomes import (

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from kernelsweep.records import FAULTY, Config, Row, Trial, assignments, config_text
+from kernelsweep.core.records import FAULTY, Config, Row, Trial, assignments, config_text
 
 
 @dataclass(frozen=True)

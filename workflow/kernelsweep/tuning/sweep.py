@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
-from kernelsweep.errors import TrialError
-from kernelsweep.evaluation.executor import Entry
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.journal import Journal
-from kernelsweep.objectives import TIME
-from kernelsweep.operation import Implementation
-from kernelsweep.records import Config, Row, Status, Trial, config_text
+from kernelsweep.bench.executor import Entry
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.records import Config, Row, Status, Trial, config_text
+from kernelsweep.declaration.operation import Implementation
+from kernelsweep.declaration.space import configurations
 from kernelsweep.search.auto import Experience
 from kernelsweep.search.ledger import Space
+from kernelsweep.search.objectives import TIME
 from kernelsweep.search.strategies import Search, search
-from kernelsweep.space import configurations
 from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import SweepOutcome, trial_in
 
 COMPILE_STRIDE = 128  # configurations; two strides bound the plans and binaries in flight

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from kernelsweep import timing
-from kernelsweep.conditions import Conditions
-from kernelsweep.errors import TrialError
-from kernelsweep.evaluation.executor import Entry, Executor
-from kernelsweep.evaluation.session import Session
-from kernelsweep.evaluation.task import Problem
-from kernelsweep.evaluation.worker import PATIENCE_SECONDS
-from kernelsweep.records import Trial
+from kernelsweep.bench import timing
+from kernelsweep.bench.conditions import Conditions
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.session import Session
+from kernelsweep.bench.task import Problem
+from kernelsweep.bench.worker import PATIENCE_SECONDS
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.records import Trial
 
 WARM_UP_ROUNDS = 2
 LONGEST_REST_SECONDS = 0.005

@@ -1,0 +1,58 @@
+"""Every CUDA implementation plans and compiles for each architecture that it applies to."""
+
+import numpy as np
+import pytest
+from projects import ROOT
+
+from kernelsweep import Unavailable
+from kernelsweep.backends.build import build_for
+from kernelsweep.backends.compiler import CompilePool
+from kernelsweep.backends.signature import encode_numbers
+from kernelsweep.core.device import COMPILE_TARGETS
+from kernelsweep.core.machine import allowed_cores
+from kernelsweep.declaration import catalogue, problem
+from kernelsweep.declaration.sources import source_of
+from kernelsweep.declaration.space import default_config
+
+KERNELS = ROOT / "kernels"
+
+
+@pytest.fixture(scope="module")
+def pool():
+    pool = CompilePool(allowed_cores())
+    yield pool
+    pool.close()
+
+
+def submit(pool, operation, case, implementation, device):
+    values = {**case.dimensions, "device": device}
+    config = default_config(implementation, values)
+    if config is None:
+        raise Unavailable("the space is empty")
+    values |= config
+    inputs = problem.make_inputs(operation, case, 0, np)
+    expected = problem.make_reference(operation, values, inputs, np)
+    plan = implementation.record(values, problem.operand_buffers(case, inputs, expected))
+    source = source_of(operation, implementation, values)
+    return plan, pool.submit(build_for(implementation, source, config, plan, device))
+
+
+@pytest.mark.parametrize("name", catalogue.operation_names(KERNELS))
+def test_it_compiles_and_its_launches_fit(pool, name):
+    operation, submitted = catalogue.load(KERNELS / name), []
+    for implementation in operation.implementations.values():
+        for device in COMPILE_TARGETS:
+            if implementation.language != "cuda" or not device.supports(implementation.arch):
+                continue
+            for case in operation.edge_cases():
+                try:
+                    submitted.append(submit(pool, operation, case, implementation, device))
+                    break
+                except Unavailable:
+                    continue
+            else:
+                pytest.fail(f"{implementation.name} runs at no edge size on {device.arch}")
+    assert submitted
+    for plan, compiling in submitted:
+        for launch in plan.launches:
+            assert len(encode_numbers(compiling.result(), launch)) == len(launch.arguments)

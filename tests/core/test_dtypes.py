@@ -1,0 +1,33 @@
+"""The table of dtypes agrees with NumPy, with inspect.cu and with the CUDA driver's names."""
+
+import numpy as np
+import pytest
+
+from kernelsweep.core.dtypes import TRAITS, traits
+from kernelsweep.core.paths import PACKAGE
+
+
+@pytest.mark.parametrize("name", TRAITS)
+def test_a_row_describes_its_type(name):
+    dtype, row = np.dtype(name), traits(name)
+    assert row.is_floating == (dtype.kind in "fc") == (row.tolerance > 0)
+    assert row.parts == (2 if dtype.kind == "c" else 1)
+    assert row.largest == (float(np.finfo(dtype).max) if row.is_floating else np.inf)
+    if row.inspected_as is not None:
+        kind = {"b": "UNSIGNED", "u": "UNSIGNED", "i": "SIGNED", "f": "REAL"}[dtype.kind]
+        code = f" {kind} = {row.inspected_as - dtype.itemsize:#04x}"
+        assert code in (PACKAGE / "backends/inspect.cu").read_text()
+
+
+def test_the_driver_knows_the_formats():
+    cu = pytest.importorskip("cuda.bindings.driver")
+    for row in TRAITS.values():
+        if row.texture:
+            assert hasattr(cu.CUarray_format, f"CU_AD_FORMAT_{row.texture}")
+        if row.tensor_map:
+            assert hasattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{row.tensor_map}")
+
+
+def test_a_struct_is_exact():
+    row = traits([("x", np.float32), ("n", np.int32)])
+    assert (row.is_floating, row.tolerance) == (False, 0)

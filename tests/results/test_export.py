@@ -1,0 +1,169 @@
+"""What an export writes, keeps and refuses."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from report import synthetic
+from report.synthetic import MARKUP, result
+
+from kernelsweep.core.errors import InputError
+from kernelsweep.results.exchange.exporting import FORMATS, export_results
+from kernelsweep.results.exchange.winners import read_winners
+
+FIRST_RELEASE = Path(__file__).with_name("first_release_export")  # of the operations a and b
+FILES = ["winners.json", "winners.h"]
+SWEEP = "gpu-a/a/fast/1M"
+DECLARATION = """
+    import numpy as np
+    from kernelsweep import Operation
+
+    op = Operation(sizes={"1M": dict(n=1)})
+    op.inputs(lambda rng, n: dict(x=rng.random(n, np.float32)))
+    op.reference(y=np.float32)(lambda x: dict(y=x))
+
+    @op.c("k.c")
+    def fast(plan, x, y):
+        plan.launch("k", y, x)
+"""
+
+
+def row(operation, **columns):
+    about = dict(operation=operation, config='{"BLOCK": 64}', dimensions='{"n": 8}')
+    return result(**about | dict(fingerprint="one") | columns)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "exports"
+
+
+@pytest.fixture
+def export(tmp_path, folder):
+    """Exports from tables of these rows. `edited` operations have changed since fingerprint one."""
+
+    def run(rows, *operations, formats=FORMATS, edited=()):
+        def flag_edits(rows):
+            for each in rows:
+                if each["operation"] in edited and each["fingerprint"] == "one":
+                    each["flags"] = "outdated"
+
+        trials = [each | dict(order=0) for each in rows]
+        results = synthetic.write(tmp_path / "results", dict(summary=rows, trials=trials))
+        return "\n".join(export_results(results, folder, list(operations), formats, flag_edits))
+
+    return run
+
+
+def times(path):
+    return [(each["operation"], each["time_us"]) for each in read_winners(path)]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(("kind", "file"), [("json", "winners.json"), ("header", "winners.h")])
+def test_other_winners_stay_as_they_were(export, folder, kind, file):
+    odd = json.dumps({MARKUP: '"}, */\n??/', "list": [1, 2], "huge": 1e20, "flag": True})
+    rows = [row("a"), row("a", device="gpu-b"), row(MARKUP, config=odd, dimensions="{}")]
+    export(rows, formats=[kind])
+    before = (folder / file).read_text()
+    export([row("a", time_us=7.0), row(MARKUP, time_us=1.0)], "a", formats=[kind])
+    assert times(folder / file) == [(MARKUP, 100), ("a", 7), ("a", 100)]
+    assert "1 winners, and 2 kept" in export([row("a")], formats=[kind])
+    assert (folder / file).read_text() == before
+
+
+def test_a_winner_that_is_no_longer_right_goes(export, folder):
+    export([row("a"), row("b")])
+    export([row("a", status="wrong", time_us=None)])
+    assert [times(folder / file) for file in FILES] == [[("b", 100)]] * 2
+
+
+@pytest.mark.parametrize("name", [*FILES, f"{SWEEP}.cache.json", f"{SWEEP}.t4.json"])
+@pytest.mark.parametrize("was_ours", [True, False])
+def test_another_file_in_the_way_stops_the_export(export, folder, name, was_ours):
+    if was_ours:
+        export([row("a")])
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    with (folder / name).open("a") as file:
+        file.write("\n" if was_ours else '{"winners": [], "cache": {"1": {"time": 1}}}')
+    before = contents(folder)
+    with pytest.raises(InputError, match=name):
+        export([row("a", time_us=7.0), row("b")])
+    assert contents(folder) == before
+
+
+def test_an_export_of_the_first_release_is_taken_over(export, folder):
+    shutil.copytree(FIRST_RELEASE, folder)
+    export([row("a", time_us=7.0)])
+    assert [times(folder / file) for file in FILES] == [[("a", 7), ("b", 100)]] * 2
+    export([row("a", time_us=7.0), row("b", time_us=9.0)], "a")
+    assert [times(folder / file) for file in FILES] == [[("a", 7), ("b", 9)]] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("winners.h", "#endif", "#define MINE\n#endif"),
+        (f"{SWEEP}.cache.json", '"cache": {', '"cache": {"32": {"BLOCK": 32, "time": 1},'),
+    ],
+)
+def test_what_was_added_to_the_first_releases_export_is_not_lost(export, folder, name, old, new):
+    shutil.copytree(FIRST_RELEASE, folder)
+    (folder / name).write_text((folder / name).read_text().replace(old, new))
+    with pytest.raises(InputError, match=name):
+        export([row("a")])
+
+
+@pytest.mark.parametrize(("flags", "edited"), [("outdated", []), (None, ["b"])])
+def test_outdated_rows_are_in_no_format(export, folder, flags, edited):
+    rows = [row("a"), row("b", flags=flags)]
+    said = export(rows, edited=edited)
+    assert "b on gpu-a" in said and "kernelsweep run --config 'operations=[b]'" in said
+    assert [path.name for path in (folder / "gpu-a").iterdir()] == ["a"]
+    assert [times(folder / file) for file in FILES] == [[("a", 100)]] * 2
+    with pytest.raises(InputError, match="b on gpu-a"):
+        export(rows, "b", edited=edited)
+
+
+@pytest.mark.parametrize(
+    ("later", "edited"),
+    [([], ["b"]), ([row("b", fingerprint="two")], ["b"]), ([row("b", flags="outdated")], [])],
+)
+def test_earlier_winners_are_judged_too(export, folder, later, edited):
+    export([row("a"), row("b")])
+    assert "b on gpu-a" in export([row("a"), *later], "a", edited=edited)
+    assert [times(folder / file) for file in FILES] == [[("a", 100)]] * 2
+
+
+def test_a_cache_that_stock_kernel_tuner_replayed_is_still_ours(export, folder):
+    import kernel_tuner
+
+    export([row("a")])
+    options = dict(cache=str(folder / f"{SWEEP}.cache.json"), simulation_mode=True, lang="C")
+    kernel_tuner.tune_kernel("a", "", [8], [], {"BLOCK": [64]}, **options)
+    assert "1M.cache.json" in export([row("a", time_us=7.0)])
+
+
+@pytest.mark.parametrize("config", ["", "samples: [of another workflow]"])
+def test_the_commands_see_an_edit_that_was_not_run(project, config):
+    project.write("config/config.yaml", config)
+    project.write("kernels/a/operation.py", DECLARATION)
+    source = project.write("kernels/a/k.c", "void k(float* y, float* x) { *y = *x; }")
+    declared = dict(operation="a", implementation="fast", kind="kernel")
+    catalogue = [declared | dict(sources=json.dumps({"k.c": source.read_text()}))]
+    for name in ("old", "results"):
+        synthetic.write(
+            project.folder / name, dict(summary=[result(operation="a")], catalogue=catalogue)
+        )
+    project.command("export")
+    project.command("compare", "old", "results")
+
+    project.edit("kernels/a/k.c", "*y = *x", "*y = -*x")
+    assert "a on gpu-a" in project.command("export", status=2)
+    for new in ("results", "results/summary.parquet"):
+        assert "1 outdated result" in project.command("compare", "old", new, status=2)
+    project.command("compare", "results", "old")

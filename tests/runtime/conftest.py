@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from kernelsweep.core import error_measure
+from kernelsweep.core.paths import SHIPPED
+from kernelsweep.declaration import catalogue, problem
+
+
+class Example:
+    """The inputs of a shipped operation at one edge size, and what they should give."""
+
+    def __init__(self, operation, case):
+        self.operation, self.case = operation, case
+        self.inputs = problem.make_inputs(operation, case, 5, np)
+
+    def keywords(self, kernel):
+        """All but the counts that the inputs' shapes give away."""
+        accepted = kernel._matcher.accepted - {"n", "m", "k", "h", "w", "R", "D", "BLOCK"}
+        return {name: value for name, value in self.case.dimensions.items() if name in accepted}
+
+    def check(self, choice, returned, to_host=np.asarray):
+        operation, values = self.operation, {**self.case.dimensions, **choice.config}
+        expected = problem.make_reference(operation, values, self.inputs, np)
+        outputs = returned._asdict() if len(expected) > 1 else dict.fromkeys(expected, returned)
+        buffers = problem.operand_buffers(self.case, self.inputs, expected)
+        implementation = operation.implementations[choice.implementation]
+        for name, limit in problem.error_limits(operation, implementation, values, buffers).items():
+            got, wanted = to_host(outputs[name]), expected[name]
+            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), name
+            scale = error_measure.rms(wanted.answers[0], wanted.dtype)
+            assert error_measure.worst_error(got, wanted.answers, scale)[0] <= limit, name
+
+
+@pytest.fixture
+def examples():
+    def of(name):
+        operation = catalogue.load(SHIPPED / "kernels" / name)
+        return [Example(operation, case) for case in operation.edge_cases() if not case.misaligned]
+
+    return of

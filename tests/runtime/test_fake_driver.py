@@ -1,0 +1,153 @@
+"""What reaches the CUDA driver, with the driver replaced by a recorder. Needs NVRTC alone."""
+
+import ctypes
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+cu = pytest.importorskip("cuda.bindings.driver")
+
+import kernelsweep  # noqa: E402
+from kernelsweep.core.device import COMPILE_TARGETS  # noqa: E402
+from kernelsweep.runtime import kernel as kernel_module  # noqa: E402
+from kernelsweep.runtime import libraries, on_gpu  # noqa: E402
+
+DECLARATION = """
+    import numpy as np
+    from kernelsweep import Operation
+
+    op = Operation(sizes={"small": dict(n=64)})
+    op.inputs(lambda n: dict(x=np.zeros((n, 8), np.float32)))
+    op.reference(y=np.float32)(lambda x: dict(y=x))
+
+    @op.cuda("seen.cu")
+    def plain(plan, x, y, n):
+        if n % 2:
+            plan.zero(y[1:])
+        scratch, state = plan.scratch(n, np.float32), plan.state(1, np.int32)
+        plan.launch("seen", y, x[2:], scratch, state, plan.tensor_map(x, (1, 8)), n)
+"""
+SOURCE = """
+    struct alignas(64) Map { char bytes[128]; };
+    __global__ void seen(float* y, float* x, float* scratch, int* state, Map map, long long n) {}
+"""
+
+
+class Array:
+    addresses = itertools.count(2**32, 2**26)
+
+    def __init__(self, shape, dtype=np.float32):
+        self.shape, self.dtype, self.strides = shape, np.dtype(dtype), ()
+        self.data = SimpleNamespace(ptr=next(self.addresses), device_id=0)
+        self.flags, self._c_contiguous = SimpleNamespace(c_contiguous=True), True
+
+
+class Driver:
+    """Each call succeeds. A tensor map is its address, plus a bias if it is to be opaque."""
+
+    map_bias = 0
+
+    def __init__(self):
+        self.stream, self.capture, self.launches, self.zeroed, self.freed = 0, None, [], [], []
+        self.moved = []
+
+    def cuLaunchKernelEx(self, config, function, arguments, extra):
+        slots = (ctypes.POINTER(ctypes.c_uint64) * 6).from_address(arguments)
+        seen = dict(zip(["y", "x", "scratch", "state", "map", "n"], slots, strict=True))
+        values = {name: slot[0] for name, slot in seen.items()}
+        self.launches.append(SimpleNamespace(stream=int(config.hStream), **values))
+
+    def cuTensorMapEncodeTiled(self, dtype, rank, address, *others):
+        descriptor = cu.CUtensorMap()
+        ctypes.c_uint64.from_address(descriptor.getPtr()).value = address + self.map_bias
+        return descriptor
+
+    def cuTensorMapReplaceAddress(self, descriptor, address):
+        assert descriptor.getPtr() % 64 == 0
+        self.moved.append(address)
+        ctypes.c_uint64.from_address(descriptor.getPtr()).value = address + self.map_bias
+
+    def cuMemsetD8Async(self, address, *others):
+        self.zeroed.append(address)
+
+    def cuMemAlloc(self, nbytes):
+        return next(Array.addresses)
+
+    def cuMemFree(self, address):
+        self.freed.append(address)
+
+    def cuStreamIsCapturing(self, stream):
+        return cu.CUstreamCaptureStatus(int(self.capture is not None))
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    driver, success = Driver(), cu.CUresult.CUDA_SUCCESS
+    for name in [name for name in vars(cu) if name.startswith("cu") and name[2].isupper()]:
+        reply = getattr(driver, name, lambda *_: 1)
+        monkeypatch.setattr(cu, name, lambda *given, reply=reply: (success, reply(*given)))
+    monkeypatch.setattr(cu, "cuStreamGetCaptureInfo", lambda _: (success, 1, driver.capture, None))
+    monkeypatch.setattr(on_gpu, "describe_device", lambda _: COMPILE_TARGETS[1])
+    monkeypatch.setattr(on_gpu, "gpu", on_gpu.Gpu)
+    monkeypatch.setattr(on_gpu, "_in_graphs", [])
+    cuda = SimpleNamespace(
+        get_current_stream=lambda _: SimpleNamespace(ptr=driver.stream),
+        runtime=SimpleNamespace(getDevice=lambda: 0),
+    )
+    cupy = SimpleNamespace(ndarray=Array, cuda=cuda)
+    monkeypatch.setitem(libraries.BY_TYPE, Array, libraries.CuPy(cupy))
+    return driver
+
+
+@pytest.fixture
+def kernel(project, driver):
+    project.write("kernels/seen/operation.py", DECLARATION)
+    project.write("kernels/seen/seen.cu", SOURCE)
+    kernel = kernelsweep.load("seen", project.folder)
+    yield kernel
+    kernel._calls.clear()  # while the driver is still the fake one
+
+
+@pytest.mark.parametrize(("n", "bias"), [(100, 0), (101, 0), (101, 1)])
+def test_each_call_passes_its_own_addresses(kernel, driver, n, bias):
+    driver.map_bias = bias
+    for x in [Array((n, 8)) for _ in range(3)]:
+        y, start = kernel(x), x.data.ptr
+        launch = driver.launches[-1]
+        assert (launch.y, launch.x, launch.n) == (y.data.ptr, start + 64, n)
+        assert (launch.map, y.shape) == (start + bias, (n, 8))
+        assert (y.data.ptr + 32 in driver.zeroed) == n % 2
+
+
+def test_the_driver_moves_a_tensor_map_when_its_array_is_another(kernel, driver):
+    first, second = Array((100, 8)), Array((100, 8))
+    for x in (first, first, second, second, first):
+        kernel(x)
+        assert driver.launches[-1].map == x.data.ptr
+    assert driver.moved == [second.data.ptr, first.data.ptr]
+
+
+@pytest.mark.parametrize("n", [100, 2**19])
+def test_streams_and_graphs_share_no_scratch_or_state(kernel, driver, n):
+    places = [(0, None), (7, None), (7, 1), (7, 2)]
+    for driver.stream, driver.capture in places * 2:
+        kernel(Array((n, 8)))
+    first, again = driver.launches[:4], driver.launches[4:]
+    assert [each.stream for each in first] == [0, 7, 7, 7]
+    assert len({each.scratch for each in first} | {each.state for each in first}) == 8
+    assert [each.state for each in first] == [each.state for each in again]
+    assert [driver.zeroed.count(each.state) for each in first] == [1] * 4
+    assert [each.scratch for each in first[2:]] == [each.scratch for each in again[2:]]
+
+
+def test_old_calls_are_released_but_not_those_in_a_graph(kernel, driver, monkeypatch):
+    monkeypatch.setattr(kernel_module, "MOST_CALLS", 1)
+    driver.stream = 7
+    for n, driver.capture in ((10, None), (11, 1)):
+        kernel(Array((n, 8)))
+    assert not driver.freed  # waiting for the GPU would spoil the capture
+    driver.capture = None
+    kernel(Array((12, 8)))
+    assert driver.freed == [driver.launches[0].state]

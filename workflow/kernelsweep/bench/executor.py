@@ -1,0 +1,158 @@
+"""Compile, check and time from a job: every fault of a kernel comes back as a `Trial`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from kernelsweep.backends.build import Program
+from kernelsweep.backends.compiler import CompilePool
+from kernelsweep.backends.planning import ForeignImplementation, plan_and_build
+from kernelsweep.bench import locks
+from kernelsweep.bench.session import Session
+from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
+from kernelsweep.bench.worker import Worker
+from kernelsweep.core.device import Device
+from kernelsweep.core.errors import TrialError, WrongResult
+from kernelsweep.core.machine import Hardware, require_one_cupy
+from kernelsweep.core.records import Config, Trial, config_text
+from kernelsweep.declaration.operation import Arrays, Baseline, Implementation, Operation
+from kernelsweep.declaration.plan import Buffer, Plan
+from kernelsweep.declaration.problem import error_limits
+
+STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the last check
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An implementation in one configuration, or a baseline."""
+
+    contender: Implementation | Baseline
+    config: Config
+
+
+class Executor:
+    def __init__(
+        self, hardware: Hardware, worker: Worker, pool: CompilePool, timeout: float
+    ) -> None:
+        self.hardware, self.worker, self.timeout = hardware, worker, timeout
+        self.pool = pool
+        self._layouts: dict[tuple[str, str], Layout | TrialError] = {}
+
+    @cached_property
+    def device(self) -> Device:
+        return self.worker.call(Session.device)
+
+    def values(self, problem: Problem, config: Config) -> dict[str, Any]:
+        return {**problem.case.dimensions, **config, "device": self.device}
+
+    def layout(self, problem: Problem, reference_config: Config) -> Layout:
+        """Raises a `TrialError` if the problem does not fit or has no reference."""
+        key = problem.key, config_text(reference_config)
+        if key not in self._layouts:
+            try:
+                self._layouts[key] = self.worker.call(Session.layout, problem, reference_config)
+            except TrialError as fault:
+                self._layouts[key] = fault
+        found = self._layouts[key]
+        if isinstance(found, TrialError):
+            raise found
+        return found
+
+    def submit(
+        self, operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
+    ) -> tuple[Plan, Future[Program]]:
+        assert isinstance(entry.contender, Implementation)
+        plan, build = plan_and_build(operation, entry.contender, entry.config, values, buffers)
+        return plan, self.pool.submit(build)
+
+    def compile_ahead(self, problem: Problem, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            with suppress(TrialError):  # it is reported when its turn comes
+                self._begin(problem, entry)
+
+    def candidate(self, problem: Problem, entry: Entry) -> Candidate:
+        """Waits for the compiler. Raises a `TrialError` if there is nothing to run."""
+        candidate, compiling = self._begin(problem, entry)
+        if self.hardware.kind == "cpu":
+            wait(self.pool.unfinished())  # compilers would share the cores being timed
+        if not (compiling and candidate.plan):
+            return candidate
+        plan, program = candidate.plan, compiling.result()
+        if isinstance(entry.contender, ForeignImplementation):
+            plan = entry.contender.fitted(plan, program)
+        return replace(candidate, plan=plan, program=program)
+
+    def load(self, problem: Problem, candidate: Candidate) -> None:
+        """Have the operands in place, so that making them does not count against `timeout`."""
+        self.worker.call(Session.layout, problem, candidate.reference_config)
+
+    def outputs(self, problem: Problem, entry: Entry) -> Arrays:
+        """The bytes that one call writes, by buffer. Raises a `TrialError` for a fault."""
+        candidate = replace(self.candidate(problem, entry), returns_outputs=False)
+        self.load(problem, candidate)
+        return self.worker.call(Session.run_once, problem, candidate, timeout=self.timeout)
+
+    def verify(self, problem: Problem, entry: Entry) -> Trial:
+        return self._run(Session.verify, problem, entry, timeout=self.timeout)
+
+    def trial(self, problem: Problem, entry: Entry, best_us: float | None = None) -> Trial:
+        """Verify and time. What is far slower than `best_us` gets a single sample."""
+        steps = problem.rules.samples + STEPS_BESIDE_SAMPLES if problem.rules.samples else 1
+        return self._run(Session.trial, problem, entry, best_us, timeout=steps * self.timeout)
+
+    def accept(self, problem: Problem, entry: Entry, checked: Checked) -> Trial:
+        """The worker's trial, once it has passed the check in this process, if there is one."""
+        for when, written in checked.outputs.items():
+            assert problem.source.verify
+            try:
+                problem.source.verify(entry.config, written)
+            except WrongResult as wrong:
+                raise WrongResult(f"{when}{wrong}") from wrong
+        return replace(checked.trial, config=entry.config)
+
+    def _run(
+        self, method: Any, problem: Problem, entry: Entry, *arguments: Any, timeout: float
+    ) -> Trial:
+        try:
+            candidate = self.candidate(problem, entry)
+            self.load(problem, candidate)
+            checked = self.worker.call(method, problem, candidate, *arguments, timeout=timeout)
+            return self.accept(problem, entry, checked)
+        except TrialError as fault:
+            return fault.as_trial(entry.config)
+
+    def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
+        operation, values = problem.operation, self.values(problem, entry.config)
+        reference_config = operation.reference_config(entry.config)
+        buffers = self.layout(problem, reference_config).buffers
+        tolerances = error_limits(operation, entry.contender, values, buffers)
+        if isinstance(entry.contender, Baseline):
+            return Candidate(tolerances, baseline=entry.contender.name), None
+        plan, compiling = self.submit(operation, entry, values, buffers)
+        verifies = problem.source.verify is not None
+        return Candidate(tolerances, reference_config, plan, returns_outputs=verifies), compiling
+
+
+@contextmanager
+def open_executor(
+    devices: Hardware | list[Hardware], cores: int, timeout: float, use: locks.Use = locks.Use.TIMED
+) -> Iterator[Executor]:
+    """An executor on the device, or on one of several."""
+    with ExitStack() as stack:
+        candidates = devices if isinstance(devices, list) else [devices]
+        hardware = stack.enter_context(locks.hold(*candidates, use=use))
+        if hardware.kind == "gpu":
+            require_one_cupy()
+        pool = CompilePool(cores)
+        worker = Worker(hardware, cores, name=str(os.getpid()) if use is locks.Use.ASIDE else "")
+        stack.callback(pool.close)
+        try:
+            yield Executor(hardware, worker, pool, timeout)
+        except BaseException:
+            worker.stop()
+            raise
+        worker.close()

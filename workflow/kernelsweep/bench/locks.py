@@ -1,0 +1,82 @@
+"""One timed job at a time on a device, across all runs and users of this machine.
+
+These are plain `flock` locks, since filelock's shared lock refuses a file of another user.
+"""
+
+import fcntl
+import itertools
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum
+from pathlib import Path
+
+from kernelsweep.core.errors import InputError, MachineError
+from kernelsweep.core.machine import Hardware
+
+RETRY_SECONDS = 0.05
+
+_this_thread = threading.local()  # which would wait for ever for a lock of its own
+
+
+def lock_folder() -> Path:
+    """Not TMPDIR, which differs between the very runs that have to exclude each other."""
+    return Path(os.environ.get("KERNELSWEEP_LOCKS", "/tmp"))
+
+
+def private_folder() -> Path:
+    """Whoever reaches a worker's socket can run code in it."""
+    folder = lock_folder() / f"kernelsweep-{os.getuid()}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise MachineError(f"{folder} must belong to you alone; remove it or set KERNELSWEEP_LOCKS")
+    return folder
+
+
+class Use(Enum):
+    """The modes of a device's two locks: that of its shared worker, and that of its quiet."""
+
+    TIMED = fcntl.LOCK_EX, fcntl.LOCK_EX
+    UNTIMED = fcntl.LOCK_EX, fcntl.LOCK_SH
+    ASIDE = None, fcntl.LOCK_SH  # untimed, with a worker of its own
+
+
+@contextmanager
+def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
+    """The first of these devices to be free. The kernel frees its locks however the holder ends."""
+    held_here = vars(_this_thread).setdefault("held", set())
+    if held_here.issuperset(devices):
+        raise InputError(
+            f"{devices[0].name} is in use by the call that this one is made from; "
+            "run a kernel before tune_kernel, not from its verify, metrics or observers"
+        )
+    for attempt in itertools.count():
+        for device in devices:
+            with ExitStack() as held:
+                try:
+                    for name, mode in zip(("worker", "quiet"), use.value, strict=True):
+                        if mode:
+                            file = held.enter_context(_lock_file(device, name).open("rb"))
+                            fcntl.flock(file, mode | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                held_here.add(device)
+                held.callback(held_here.discard, device)
+                yield device
+                return
+        if not attempt:
+            print(f"Waiting for another job to finish with {devices[0].name}", file=sys.stderr)
+        time.sleep(RETRY_SECONDS)
+
+
+def _lock_file(device: Hardware, name: str) -> Path:
+    path = lock_folder() / f"kernelsweep-{device.uuid}-{name}.lock"
+    with suppress(FileExistsError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(exist_ok=False)
+        path.chmod(0o444)
+    return path

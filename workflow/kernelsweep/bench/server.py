@@ -1,0 +1,138 @@
+"""The worker process. It serves one job after another for as long as its run lasts, since a CUDA
+context and PyTorch take longer to start than most jobs take to finish.
+
+A small parent watches it: no job may be the worker's parent, and so none could learn how it ended.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from kernelsweep.core.errors import InputError, MachineError, TrialError, describe
+from kernelsweep.core.reads import RECORDER
+
+IDLE_SECONDS = 20  # without a job; then the device is given up
+WATCH_SECONDS = 0.02
+PR_SET_PDEATHSIG = 1
+GOODBYE = None
+
+
+@dataclass(frozen=True)
+class Greeting:
+    owner: int
+    watcher: int
+    worker: int
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def end_with(process: psutil.Process) -> NoReturn:
+    while is_alive(process):
+        time.sleep(0.1)
+    os._exit(1)
+
+
+def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
+    while True:
+        ended, status = os.waitpid(worker, os.WNOHANG)
+        if ended:
+            exit_file.write_text(f"{worker} {os.waitstatus_to_exitcode(status)}")
+            return
+        if not is_alive(owner):
+            os.kill(worker, signal.SIGKILL)
+        time.sleep(WATCH_SECONDS)
+
+
+class Server:
+    def __init__(self, kind: Any, cores: int, greeting: Greeting) -> None:
+        self._kind, self._cores, self._greeting = kind, cores, greeting
+        self._session: Any = None
+
+    def serve(self, listener: socket.socket) -> NoReturn:
+        while select.select([listener], [], [], IDLE_SECONDS)[0]:
+            with Connection(listener.accept()[0].detach()) as job:
+                try:
+                    self._serve_job(job)
+                except (EOFError, ConnectionError):
+                    break
+        os._exit(0)
+
+    def _serve_job(self, job: Connection) -> None:
+        job.send(self._greeting)
+        # What an earlier job loaded would spare this one from reading it, and so from noting it.
+        RECORDER.forget_modules()
+        if self._session:
+            self._session.forget()
+        RECORDER.start(*job.recv())
+        leaving = threading.Event()
+        threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
+        while (request := job.recv()) is not GOODBYE:
+            job.send(self._answer(*request))
+        leaving.set()
+        job.send(GOODBYE)
+
+    def _answer(self, function: Any, arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+        try:
+            self._session = self._session or self._start()
+            return function(self._session, *arguments), None
+        except (TrialError, InputError, MachineError, OSError) as error:
+            return None, error.with_traceback(None)
+        except Exception:
+            return None, MachineError(f"the worker failed:\n{traceback.format_exc()}")
+        finally:
+            ctypes.CDLL(None).fflush(None)  # what a kernel has printed
+
+    def _start(self) -> Any:
+        from kernelsweep.backends.runtime import start_runtime
+        from kernelsweep.bench.session import Session
+
+        try:
+            return Session(start_runtime(self._kind, self._cores))
+        except Exception as error:
+            raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
+
+
+def die_with(job: int, leaving: threading.Event) -> None:
+    """If the job at the other end is killed, its work must not stay on the device."""
+    hang_up = select.poll()
+    hang_up.register(job, select.POLLRDHUP)
+    hang_up.poll()
+    if not leaving.is_set():
+        os._exit(0)
+    os.close(job)
+
+
+def main(listener: str, kind: str, cores: str, owner: str, exit_file: str) -> None:
+    watcher, owning = os.getpid(), psutil.Process(int(owner))
+    if worker := os.fork():
+        os.close(int(listener))
+        watch(worker, owning, Path(exit_file))
+    else:
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        listening = socket.socket(fileno=int(listener))
+        listening.set_inheritable(False)
+        Server(kind, int(cores), Greeting(int(owner), watcher, os.getpid())).serve(listening)
+
+
+if __name__ == "__main__":
+    # Under its own name, so that the job can unpickle a `Greeting`.
+    from kernelsweep.bench import server
+
+    server.main(*sys.argv[1:])

@@ -1,0 +1,104 @@
+"""Run CUDA plans in a bare process, for tools that watch one from outside. Buffers have their exact
+size, without guards or poison, so that the tool sees each stray or uninitialised access."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from kernelsweep.backends.build import Program
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.server import end_with
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.device import Device
+from kernelsweep.core.machine import Hardware
+from kernelsweep.declaration.plan import Buffer, Plan
+
+
+@dataclass(frozen=True)
+class Call:
+    problem: Problem
+    buffers: list[Buffer]
+    plan: Plan
+    program: Program
+    device: Device
+
+
+def call_for(executor: Executor, problem: Problem, entry: Entry) -> Call:
+    candidate = executor.candidate(problem, entry)
+    assert candidate.plan and candidate.program
+    buffers = executor.layout(problem, candidate.reference_config).buffers
+    return Call(problem, buffers, candidate.plan, candidate.program, executor.device)
+
+
+def run_under(
+    tool: Sequence[str], calls: Sequence[Call], hardware: Hardware, timeout: float
+) -> subprocess.CompletedProcess[str]:
+    """Each call lies between the driver's profiler start and stop."""
+    with tempfile.NamedTemporaryFile(suffix=".pickle") as file:
+        Path(file.name).write_bytes(pickle.dumps(list(calls)))
+        command = [*tool, sys.executable, "-Pm", __name__, file.name, str(os.getpid())]
+        with subprocess.Popen(
+            command,
+            env={**os.environ, "CUDA_VISIBLE_DEVICES": hardware.uuid},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            process_group=0,
+        ) as process:
+            try:
+                output, _ = process.communicate(timeout=timeout)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # the tool's child too
+    return subprocess.CompletedProcess(command, process.returncode, output)
+
+
+def _run(calls: list[Call]) -> None:
+    from cuda.bindings import driver as cu
+
+    from kernelsweep.backends.cuda_plan import LoadedPlan
+    from kernelsweep.backends.driver import Stream, check
+
+    stream = Stream()
+    for call in calls:
+        problem, plan = call.problem, call.plan
+        inputs = problem.inputs(np if problem.case.small else __import__("cupy"))
+        inputs |= {
+            buffer.name: np.zeros(buffer.shape, buffer.dtype) for buffer in plan.state_buffers
+        }
+        addresses = {}
+        with ExitStack() as owned:
+            for buffer in call.buffers + plan.scratch_buffers + plan.state_buffers:
+                on_host = buffer.name in problem.operation.on_host
+                allocate = cu.cuMemAllocHost if on_host else cu.cuMemAlloc
+                start = check(allocate(max(buffer.skew + buffer.nbytes, 1)))
+                owned.callback(cu.cuMemFreeHost if on_host else cu.cuMemFree, start)
+                addresses[buffer.name] = int(start) + buffer.skew
+                if (array := inputs.get(buffer.name)) is not None and array.size:
+                    source = array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+                    check(cu.cuMemcpy(addresses[buffer.name], source, buffer.nbytes))
+            loaded = LoadedPlan(call.program, plan, call.device)
+            owned.callback(loaded.close)
+            enqueue = loaded.bind(addresses)
+            stream.synchronize()
+            cu.cuProfilerStart()
+            enqueue(stream.handle)
+            stream.synchronize()
+            cu.cuProfilerStop()
+
+
+if __name__ == "__main__":
+    threading.Thread(target=end_with, args=(psutil.Process(int(sys.argv[2])),), daemon=True).start()
+    _run(pickle.loads(Path(sys.argv[1]).read_bytes()))

@@ -1,0 +1,168 @@
+"""A job's end of the worker process, which is replaced after a crash or a time-out."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+from kernelsweep.backends.build import cache_folder
+from kernelsweep.bench.locks import private_folder
+from kernelsweep.bench.server import GOODBYE, Greeting, is_alive
+from kernelsweep.core.errors import Crashed, MachineError, TimedOut, TrialError
+from kernelsweep.core.files import digest
+from kernelsweep.core.machine import Hardware
+from kernelsweep.core.reads import RECORDER, Scope
+
+Result = TypeVar("Result")
+
+OWNER_VARIABLE = "KERNELSWEEP_OWNER"  # the process whose jobs share a worker
+PATIENCE_SECONDS = 900  # for work that is no trial: starting, inputs, a baseline that compiles
+EXIT_SECONDS = 60
+SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+)
+
+
+class Worker:
+    """Hold the device's lock while this is open. A `name` gives a worker of this job
+    alone."""
+
+    def __init__(self, hardware: Hardware, cores: int, name: str = "") -> None:
+        self._hardware, self._cores, self._name = hardware, cores, name
+        self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
+        self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
+        self._exit_file = self._socket.with_suffix(".exit")
+        self._connection: Connection | None = None
+        self._greeting: Greeting | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def call(
+        self, function: Callable[..., Result], *arguments: Any, timeout: float = PATIENCE_SECONDS
+    ) -> Result:
+        """Run `function(session, *arguments)` in the worker."""
+        connection = self._connection or self._connect()
+        try:
+            connection.send((function, arguments))
+            if not connection.poll(timeout):
+                raise TimedOut(f"no result after {timeout:g} s")
+            result, error = connection.recv()
+            if error:
+                raise error
+        except (EOFError, ConnectionError):
+            raise self._cause_of_death() from None
+        except TrialError as fault:
+            if fault.spoils_worker:
+                self.stop()
+            raise
+        return result
+
+    def close(self) -> None:
+        """Leave the worker to the run's next job, if there can be one."""
+        if self._connection and OWNER_VARIABLE in os.environ and not self._name:
+            with suppress(EOFError, ConnectionError):
+                self._connection.send(GOODBYE)
+                self._connection.recv()
+            self._connection.close()
+            self._connection = None
+        else:
+            self.stop()
+            for file in (self._socket, self._exit_file):
+                file.unlink(missing_ok=True)
+
+    def stop(self) -> None:
+        if self._greeting and self._connection:
+            with suppress(ProcessLookupError):
+                os.kill(self._greeting.worker, signal.SIGKILL)
+            self._await_exit()
+
+    def _connect(self) -> Connection:
+        if self._greet() and self._greeting and self._greeting.owner != self._owner:
+            self.stop()  # another run's, which is idle but holds memory
+        if not self._connection:
+            self._spawn()
+            self._greet()
+        if not self._connection:
+            raise MachineError("the worker process did not start")
+        return self._connection
+
+    def _greet(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as link:
+            try:
+                link.connect(str(self._socket))
+                connection = Connection(link.detach())
+                if connection.poll(EXIT_SECONDS):
+                    self._greeting = connection.recv()
+                    connection.send((RECORDER.scope, RECORDER.log))
+                    self._connection = connection
+            except (FileNotFoundError, ConnectionError, EOFError):
+                pass
+        return self._connection is not None
+
+    def _spawn(self) -> None:
+        self._socket.unlink(missing_ok=True)
+        environment = {
+            **os.environ,
+            **dict.fromkeys(THREAD_VARIABLES, str(self._cores)),
+            # Idle BLAS threads would spin through the next contender's sample.
+            "OPENBLAS_THREAD_TIMEOUT": "18",
+            "CUDA_VISIBLE_DEVICES": self._hardware.uuid if self._hardware.kind == "gpu" else "",
+        }
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(self._socket))
+            listener.listen()
+            details = listener.fileno(), self._hardware.kind, self._cores, self._owner
+            server = sys.executable, "-Pm", "kernelsweep.bench.server"
+            self._child = subprocess.Popen(
+                [*server, *map(str, details), str(self._exit_file)],
+                stdin=subprocess.DEVNULL,
+                env=environment,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+
+    def _await_exit(self) -> int | None:
+        """The worker's exit status. Its memory on the device is free once this returns."""
+        assert self._connection and self._greeting
+        self._connection.close()
+        self._connection = None
+        deadline = time.monotonic() + EXIT_SECONDS
+        with suppress(psutil.NoSuchProcess):
+            watcher = psutil.Process(self._greeting.watcher)
+            while is_alive(watcher):
+                if time.monotonic() > deadline:
+                    raise MachineError(f"process {self._greeting.worker} cannot be killed")
+                time.sleep(0.005)
+        if self._child:
+            self._child.poll()
+        return _recorded_status(self._exit_file, self._greeting.worker)
+
+    def _cause_of_death(self) -> Exception:
+        status = self._await_exit()
+        if status is None or -status in SENT_FROM_OUTSIDE:
+            return MachineError("the worker process was killed from outside; was memory short?")
+        if status < 0:
+            return Crashed(f"{signal.strsignal(-status)} ({signal.Signals(-status).name})")
+        return Crashed(f"ended the process with exit status {status}")
+
+
+def _recorded_status(exit_file: Path, worker: int) -> int | None:
+    recorded, _, status = (exit_file.read_text() if exit_file.exists() else "").partition(" ")
+    return int(status) if recorded == str(worker) and status else None
+
+
+def scope_of(home: Path, results: Path) -> Scope:
+    """The user's files, for work that compiles and has a worker."""
+    return Scope(home, (results.absolute(), cache_folder(), private_folder()))

@@ -1,0 +1,165 @@
+"""One configuration in the foreground, through the executor of the sweeps. Nothing is stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kernelsweep.bench.executor import Entry, Executor, open_executor
+from kernelsweep.bench.operation_source import Declared
+from kernelsweep.bench.task import Problem
+from kernelsweep.config.literals import declared_dimensions, dimension_like, value_like
+from kernelsweep.config.overrides import load_overridden, with_true_names
+from kernelsweep.config.settings import Settings, choose
+from kernelsweep.config.targets import resolve_targets
+from kernelsweep.config.validation import validate
+from kernelsweep.core.device import COMPILE_TARGETS, Device, Kind
+from kernelsweep.core.errors import InputError, about
+from kernelsweep.core.machine import allowed_cores
+from kernelsweep.core.records import FAULTY, Config, Trial, assignments
+from kernelsweep.declaration.catalogue import operation_names
+from kernelsweep.declaration.operation import Baseline, Case, Implementation, Operation
+from kernelsweep.declaration.space import default_config
+from kernelsweep.declaration.unused import warn_of_unused
+from kernelsweep.pipeline.run import choose_compilers
+from kernelsweep.tuning.checks import EdgeChecks, compile_only
+
+Contender = Implementation | Baseline
+
+
+@dataclass(frozen=True)
+class Request:
+    operation: str
+    choices: list[str]  # at most one name of a contender, and any `NAME=VALUE`
+    size: str | None
+    edges: bool
+
+
+def tryout(settings: Settings, request: Request) -> bool:
+    """Whether nothing was faulty."""
+    settings = with_true_names(settings)
+    choose_compilers(settings)
+    known = operation_names(settings.kernels_folder)
+    operation = load_overridden(settings, choose("operation", request.operation, known))
+    validate(operation)
+    warn_of_unused(operation)
+    (target,) = resolve_targets(settings.devices[:1])
+    typed = dict(choice.split("=", 1) for choice in request.choices if "=" in choice)
+    names = [choice for choice in request.choices if "=" not in choice]
+    contender = _contender(operation, target.kind, names, typed)
+    fixed, dimensions = _read_values(operation, contender, typed)
+    case = _case(operation, settings.suite, target.kind, request.size, dimensions)
+    runs_here = target.kind in contender.kinds
+
+    cores = allowed_cores(settings.cores)
+    with open_executor(target.hardware(), cores, settings.timeout) as executor:
+        problem = Problem(Declared(operation), case, settings.seed, timed=runs_here)
+        devices = [executor.device] if runs_here else list(reversed(COMPILE_TARGETS))
+        device = next((d for d in devices if d.supports(getattr(contender, "arch", None))), None)
+        values = {**case.dimensions, "device": device or devices[0]}
+        entry = Entry(contender, _config(contender, fixed, values))
+        print(f"{operation.name} {contender.name} {assignments(entry.config)}".strip())
+        print(f"size {case.label} on {executor.device.name}", flush=True)
+        if not runs_here:
+            return _compile_only(executor, problem, entry, values["device"])
+        trial = executor.trial(problem, entry)
+        print(_outcome(executor, problem, trial), flush=True)
+        right_at_edges = not request.edges or _check_edges(executor, problem, entry)
+        return trial.status not in FAULTY and right_at_edges
+
+
+def _contender(
+    operation: Operation, kind: Kind, names: list[str], typed: Mapping[str, str]
+) -> Contender:
+    """Unless one is named: the first for this device that has the parameters that were typed."""
+    contenders: dict[str, Contender] = {**operation.implementations, **operation.baselines}
+    if len(names) > 1:
+        raise InputError(f"name one implementation, not {len(names)}; write values as NAME=VALUE")
+    if names:
+        chosen = contenders[choose("implementation", names[0], contenders)]
+    elif operation.implementations:
+        wanted = {name.casefold() for name in typed}
+        chosen = max(
+            operation.implementations.values(),
+            key=lambda each: (len(wanted & {*map(str.casefold, each.tune)}), kind in each.kinds),
+        )
+    else:
+        raise InputError(f"{operation.name} has no implementation yet")
+    if kind not in chosen.kinds and getattr(chosen, "language", None) != "cuda":
+        other = chosen.kinds[0]
+        raise InputError(f"{chosen.name} runs on a {other.upper()}; add --device {other}")
+    return chosen
+
+
+def _read_values(
+    operation: Operation, contender: Contender, typed: Mapping[str, str]
+) -> tuple[Config, dict[str, Any]]:
+    """Those of tuning parameters, which need not be in the space, and those of dimensions."""
+    space, declared = getattr(contender, "tune", {}), declared_dimensions(operation)
+    fixed, dimensions = {}, {}
+    for typed_name, text in typed.items():
+        name = choose("parameter or dimension", typed_name, [*space, *declared])
+        with about(name):
+            if name in space:
+                fixed[name] = value_like(text, space[name])
+            else:
+                dimensions[name] = dimension_like(text, declared[name])
+    return fixed, dimensions
+
+
+def _case(
+    operation: Operation, suite: str, kind: Kind, label: str | None, dimensions: dict[str, Any]
+) -> Case:
+    named = operation.named_cases(kind)
+    case = named[choose("size", label, named)] if label else operation.cases(suite, kind)[0]
+    if not dimensions:
+        return case
+    dimensions = {**case.dimensions, **dimensions}
+    return Case(assignments(dimensions), dimensions, files=case.files)
+
+
+def _config(contender: Contender, fixed: Config, values: Mapping[str, Any]) -> Config:
+    """The first configuration that is allowed and has the fixed values."""
+    if isinstance(contender, Baseline):
+        return {}
+    space = contender.tune | {name: [value] for name, value in fixed.items()}
+    config = default_config(replace(contender, tune=space), values)
+    if config is None:
+        having = f" with {assignments(fixed)}" if fixed else ""
+        raise InputError(
+            f"`where` of {contender.name} allows no configuration{having} at this size"
+        )
+    return config
+
+
+def _compile_only(executor: Executor, problem: Problem, entry: Entry, device: Device) -> bool:
+    trial = compile_only(executor, problem, entry, device)
+    if trial.ok:
+        print(f"skipped: compiled for {device.arch}, but not run without a GPU")
+    else:
+        print(f"{trial.status}: {trial.message}")
+    return trial.status not in FAULTY
+
+
+def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
+    if not trial.ok or not trial.time_us:
+        return f"{trial.status}: {trial.message}"
+    layout = executor.layout(problem, problem.operation.reference_config(trial.config))
+    figures = [f"{trial.time_us:,.2f} us", f"{layout.bytes / trial.time_us / 1e3:,.1f} GB/s"]
+    if layout.flops:
+        figures.append(f"{layout.flops / trial.time_us / 1e3:,.1f} GFLOP/s")
+    figures.append(f"error {trial.error:.2g} (limit {trial.error_limit:g})")
+    resources = {
+        name: f"{value:.2f}" if isinstance(value, float) else value
+        for name, value in trial.extra.items()
+    }
+    return f"ok: {', '.join(figures)}\n{assignments(resources)}".strip()
+
+
+def _check_edges(executor: Executor, timed: Problem, entry: Entry) -> bool:
+    problems = [replace(timed, case=case, timed=False) for case in timed.operation.edge_cases()]
+    trials = {each.size: each.trial for each in EdgeChecks(executor, problems).run(entry)}
+    for label, trial in trials.items():
+        if not trial.ok:
+            print(f"{trial.status} at the edge size {label}: {trial.message}")
+    print(f"{sum(trial.ok for trial in trials.values())} of {len(trials)} edge sizes are right")
+    return not any(trial.status in FAULTY for trial in trials.values())

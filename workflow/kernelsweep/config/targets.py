@@ -1,0 +1,62 @@
+"""Turn the `devices` of the config into hardware."""
+
+import re
+from dataclasses import dataclass
+
+from kernelsweep.core.device import Kind
+from kernelsweep.core.errors import InputError, MachineError
+from kernelsweep.core.machine import Hardware, this_cpu, visible_gpus
+
+LABEL = r"\w[\w.+-]*"
+RESERVED_LABELS = ("published", "history")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A device to measure. Its label names its folder and its rows."""
+
+    label: str
+    kind: Kind
+    driver: str = ""  # unknown if the device is on another node
+
+    def present(self) -> list[Hardware]:
+        """The devices of this model on this machine."""
+        return [each for each in self._of_its_kind() if each.answers_to(self.label)]
+
+    def candidates(self) -> list[Hardware]:
+        """The same for a job, which cannot do without one."""
+        if present := self.present():
+            return present
+        found = ", ".join(hardware.name for hardware in self._of_its_kind()) or "no GPU"
+        raise MachineError(f"this job is for the device {self.label}, but this machine has {found}")
+
+    def hardware(self) -> Hardware:
+        return self.candidates()[0]
+
+    def _of_its_kind(self) -> list[Hardware]:
+        return [this_cpu()] if self.kind == "cpu" else visible_gpus()
+
+
+def resolve_targets(devices: list[str]) -> list[Target]:
+    targets = [_resolve(device) for device in devices]
+    return list({target.label: target for target in targets}.values())
+
+
+def _resolve(device: str) -> Target:
+    label = device.casefold()
+    if label not in ("auto", "gpu", "cpu"):
+        if not re.fullmatch(LABEL, label) or label in RESERVED_LABELS:
+            raise InputError(f"devices: {device!r} is not auto, gpu, cpu or a label such as h100")
+        if label.startswith("cpu-"):
+            return Target(label, "cpu")
+        drivers = (gpu.driver for gpu in visible_gpus() if gpu.answers_to(label))
+        return Target(label, "gpu", next(drivers, ""))
+    gpus = [] if label == "cpu" else visible_gpus()
+    if label == "gpu" and not gpus:
+        raise InputError(
+            "devices: gpu was asked for, but no NVIDIA GPU is visible. "
+            "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or choose devices=[cpu]; "
+            "on a cluster's head node, name the model, as in devices=[h100]"
+        )
+    hardware = gpus[0] if gpus else this_cpu()
+    return Target(hardware.label, hardware.kind, hardware.driver)

@@ -1,0 +1,58 @@
+"""The error of a result: max |got - ref| / (|ref| + rms(ref)).
+
+Where the reference is not finite, any result that is not finite is right; elsewhere such a result
+has an infinite error. An integer that differs at all has an error above zero. Complex numbers
+count as their two parts. backends/inspect.cu computes the same on a GPU.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelsweep.core.dtypes import traits
+
+CHUNK = 2**15  # small enough for the temporaries to stay in cache
+SMALLEST_ERROR = 1e-300
+
+
+def components(array: Any) -> Any:
+    flat = array.reshape(-1)
+    return flat.view(flat.real.dtype) if traits(flat.dtype).parts > 1 else flat
+
+
+def rms(reference: NDArray[Any], dtype: np.dtype[Any]) -> float:
+    sizes = np.abs(components(reference).astype(np.float64, copy=False))
+    # Values of the largest size mark entries and measure nothing: one would swamp the rms.
+    sizes = sizes[sizes < traits(dtype).largest]
+    largest = float(sizes.max(initial=0))
+    return largest and largest * float(np.sqrt(np.mean(np.square(sizes / largest))))
+
+
+def worst_error(
+    got: NDArray[Any], answers: Sequence[NDArray[Any]], scale: float
+) -> tuple[float, int]:
+    """The largest error, each element against its nearest answer, and its first position."""
+    values, options = components(got), [components(answer) for answer in answers]
+    worst, position = 0.0, 0
+    for start in range(0, values.size, CHUNK):
+        part = slice(start, start + CHUNK)
+        errors = _errors(values[part], options[0][part], scale)
+        for option in options[1:]:
+            np.minimum(errors, _errors(values[part], option[part], scale), out=errors)
+        if errors[at := int(errors.argmax())] > worst:
+            worst, position = float(errors[at]), start + at
+    return worst, position // traits(got.dtype).parts
+
+
+def _errors(got: NDArray[Any], reference: NDArray[Any], scale: float) -> NDArray[np.float64]:
+    wide = reference.astype(np.float64, copy=False)
+    with np.errstate(all="ignore"):
+        errors = np.abs(got - wide) / (np.abs(wide) + scale)
+    if not traits(got.dtype).is_floating:
+        return np.where(got == reference, 0.0, np.fmax(errors, SMALLEST_ERROR))
+    if not np.isfinite(errors.sum()):
+        right = np.where(np.isfinite(wide), got == wide, ~np.isfinite(got))
+        errors = np.where(right, 0.0, np.where(np.isnan(errors), np.inf, errors))
+    return errors

@@ -1,0 +1,48 @@
+"""A function in a declaration receives what it names."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from kernelsweep.core.errors import InputError, unknown_name
+
+Result = TypeVar("Result")
+
+
+@cache
+def parameters(function: Callable[..., Any]) -> dict[str, bool]:
+    """Each name that the function takes, and whether it is required."""
+    return {
+        name: parameter.default is parameter.empty
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+
+
+def takes_everything(function: Callable[..., Any]) -> bool:
+    code = getattr(getattr(function, "func", function), "__code__", None)  # also of a partial
+    return code is not None and bool(code.co_flags & inspect.CO_VARKEYWORDS)
+
+
+def location(function: Callable[..., Any]) -> str:
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}, line {code.co_firstlineno}" if code else repr(function)
+
+
+def require_names(function: Callable[..., Any], available: Iterable[str]) -> None:
+    known = set(available)
+    for name, required in parameters(function).items():
+        if required and name not in known:
+            raise InputError(f"{location(function)}: {unknown_name('argument', name, known)}")
+
+
+def arguments_for(function: Callable[..., Any], available: Mapping[str, Any]) -> dict[str, Any]:
+    """The named values; a function with `**rest` receives them all."""
+    require_names(function, available)
+    names = available if takes_everything(function) else parameters(function)
+    return {name: available[name] for name in names if name in available}
+
+
+def call(function: Callable[..., Result], available: Mapping[str, Any]) -> Result:
+    return function(**arguments_for(function, available))

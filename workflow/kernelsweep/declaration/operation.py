@@ -1,0 +1,357 @@
+"""The declaration of an operation: sizes, inputs, reference, implementations and baselines."""
+
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from kernelsweep.core.device import UNITS, Device, Kind
+from kernelsweep.core.errors import Unavailable, unknown_name
+from kernelsweep.core.named_arguments import call, parameters
+from kernelsweep.core.records import Config, assignments
+from kernelsweep.declaration.metrics import Metric, checked_observer, declare_metric
+from kernelsweep.declaration.plan import Buffer, Plan
+
+Array: TypeAlias = Any  # of NumPy, CuPy or PyTorch
+Arrays: TypeAlias = dict[str, Array]
+Generator: TypeAlias = np.random.Generator
+Dimensions = Mapping[str, Any]
+Language = Literal["cuda", "opencl", "c", "fortran"]
+Limit = float | Mapping[str, float] | Callable[..., float | Mapping[str, float]] | None
+Unit = str | Callable[..., str]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+KINDS_BY_LANGUAGE: dict[Language, tuple[Kind, ...]] = {
+    "cuda": ("gpu",),
+    "opencl": ("gpu", "cpu"),
+    "c": ("cpu",),
+    "fortran": ("cpu",),
+}
+
+
+class OneOf:
+    """A reference output with several right answers: each element may match any of them."""
+
+    def __init__(self, *answers: Array) -> None:
+        self.answers = answers
+
+
+@dataclass(kw_only=True)
+class Contender:
+    """What implementations and baselines have in common."""
+
+    name: str
+    function: Callable[..., Any]
+    kinds: tuple[Kind, ...]
+    limit: Limit = None
+    unit: Unit | None = None
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+
+@dataclass(kw_only=True)
+class Baseline(Contender):
+    capture: bool = True
+    rival: bool = True
+    finish: Callable[..., object] | None = None
+
+
+@dataclass(kw_only=True)
+class Implementation(Contender):
+    language: Language
+    source: str | Callable[..., str]
+    tune: dict[str, list[Any]] = field(default_factory=dict)
+    where: Callable[..., object] | None = None
+    arch: str | None = None
+    flags: tuple[str, ...] = ()
+
+    def admits(self, values: Mapping[str, Any]) -> bool:
+        """`values` holds a configuration, the dimensions and `device`."""
+        return self.where is None or bool(call(self.where, values))
+
+    def require_device(self, device: Device) -> None:
+        if not device.supports(self.arch):
+            raise Unavailable(f"needs {self.arch}; {device.name} is {device.arch}")
+
+    def record(self, values: Mapping[str, Any], buffers: Iterable[Buffer]) -> Plan:
+        """The plan of one call. `values` holds a configuration, the dimensions and `device`."""
+        plan = Plan()
+        call(self.function, {**values, **{each.name: each for each in buffers}, "plan": plan})
+        return plan
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """An array of the user's, which takes the place of the seeded input with its name."""
+
+    name: str
+    path: str  # of a .npy file, or of a .npz file that has this name
+    digest: str  # so that a case is another once the file has changed
+
+
+@dataclass(frozen=True)
+class Case:
+    """One problem to solve: a benchmark size or an edge size."""
+
+    label: str
+    dimensions: Dimensions
+    small: bool = False  # quicker with NumPy than CuPy, which would first compile its kernels
+    misaligned: bool = False
+    files: tuple[InputFile, ...] = ()
+
+
+@dataclass(kw_only=True)
+class Operation:
+    """One computation. docs/adding-an-operation.md explains every argument."""
+
+    sizes: Mapping[str, Dimensions]
+    smoke_sizes: Mapping[str, Dimensions] = field(default_factory=dict)
+    full_sizes: Mapping[str, Dimensions] = field(default_factory=dict)
+    cpu_sizes: Mapping[str, Dimensions] = field(default_factory=dict)
+    edge_sizes: Sequence[Dimensions] = ()
+    defaults: Dimensions = field(default_factory=dict)
+    flops: Callable[..., float] | None = None
+    bytes: Callable[..., float] | None = None
+    shapes: Callable[..., Mapping[str, Sequence[int | None]]] | None = None
+    unit: Unit = "fp32"
+    limit: Limit = None
+    any_alignment: bool = False
+    on_host: Sequence[str] = ()
+
+    name: str = field(default="", init=False)
+    description: str = field(default="", init=False)
+    digest: str = field(default="", init=False)  # of the declaration without its sizes
+    folder: Path = field(default=Path(), init=False)
+    make_inputs: Callable[..., Arrays] | None = field(default=None, init=False)
+    make_reference: Callable[..., Arrays] | None = field(default=None, init=False)
+    reference_kernels: tuple[Implementation, ...] = field(default=(), init=False)
+    same_sizes_everywhere: bool = field(default=False, init=False)  # set by the config
+    input_files: Mapping[str, tuple[InputFile, ...]] = field(default_factory=dict, init=False)
+    outputs: dict[str, Any] = field(default_factory=dict, init=False)
+    implementations: dict[str, Implementation] = field(default_factory=dict, init=False)
+    baselines: dict[str, Baseline] = field(default_factory=dict, init=False)
+    metrics: dict[str, Metric] = field(default_factory=dict, init=False)
+    observers: list[Any] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        for group in ("sizes", "smoke_sizes", "full_sizes", "cpu_sizes"):
+            sizes = getattr(self, group)
+            if not isinstance(sizes, Mapping) or not _are_dimensions(sizes.values()):
+                raise ValueError(f'{group} maps labels to dimensions: {{"1M": dict(n=2**20)}}')
+        if not self.sizes:
+            raise ValueError("an operation needs at least one size")
+        if not _are_dimensions(self.edge_sizes):
+            raise ValueError("edge_sizes is a list of dimensions: [dict(n=1), dict(n=1025)]")
+        _check_unit(self.unit)
+
+    def inputs(self, function: Function) -> Function:
+        self.make_inputs = function
+        return function
+
+    def reference(
+        self, **outputs: DTypeLike | Callable[..., Any]
+    ) -> Callable[[Function], Function]:
+        """Name each output with its type, or with a function of the dimensions that gives it.
+        An output with the name of an input is updated in place."""
+        if not outputs:
+            raise ValueError("name the outputs and their types: @op.reference(y=np.float32)")
+
+        def declare(function: Function) -> Function:
+            self.make_reference, self.outputs = function, dict(outputs)
+            return function
+
+        return declare
+
+    def reference_kernel(
+        self, /, *kernels: Callable[..., Any], **outputs: DTypeLike | Callable[..., Any]
+    ) -> Callable[[Function], Function]:
+        """Take the answers from the first of these implementations that runs on the device, in
+        its default configuration. The decorated function gives the shape of each output."""
+        by_function = {each.function: each for each in self.implementations.values()}
+        if not kernels or not all(kernel in by_function for kernel in kernels):
+            raise ValueError(
+                "name implementations that are declared above: "
+                "@op.reference_kernel(plain, y=np.float32)"
+            )
+        self.reference_kernels = tuple(by_function[kernel] for kernel in kernels)
+        return self.reference(**outputs)
+
+    def implementation(
+        self,
+        language: Language,
+        source: str | Callable[..., str],
+        *,
+        tune: Mapping[str, Iterable[Any]] | None = None,
+        where: Callable[..., object] | None = None,
+        arch: str | None = None,
+        flags: Sequence[str] = (),
+        limit: Limit = None,
+        unit: Unit | None = None,
+    ) -> Callable[[Function], Function]:
+        """Declare a function that records launches of the kernels in `source` into a plan."""
+        if arch is not None and not re.fullmatch(r"sm_\d{2,3}a?", arch):
+            raise ValueError(f"arch is written like 'sm_80' or 'sm_90a', not {arch!r}")
+        if self.on_host and language == "opencl":
+            raise ValueError("OpenCL would keep the on_host operands on the device; use CUDA")
+        _check_unit(unit)
+        space = {name: _tunable_values(name, values) for name, values in (tune or {}).items()}
+
+        def declare(function: Function) -> Function:
+            name = self._fresh_name(function)
+            self.implementations[name] = Implementation(
+                name=name,
+                function=function,
+                kinds=KINDS_BY_LANGUAGE[language],
+                limit=limit,
+                unit=unit,
+                language=language,
+                source=source,
+                tune=space,
+                where=where,
+                arch=arch,
+                flags=tuple(flags.split() if isinstance(flags, str) else flags),
+            )
+            return function
+
+        return declare
+
+    def cuda(self, source: Any, **options: Any) -> Callable[[Function], Function]:
+        return self.implementation("cuda", source, **options)
+
+    def opencl(self, source: Any, **options: Any) -> Callable[[Function], Function]:
+        return self.implementation("opencl", source, **options)
+
+    def c(self, source: Any, **options: Any) -> Callable[[Function], Function]:
+        return self.implementation("c", source, **options)
+
+    def fortran(self, source: Any, **options: Any) -> Callable[[Function], Function]:
+        return self.implementation("fortran", source, **options)
+
+    def baseline(
+        self,
+        function: Callable[..., Any] | None = None,
+        *,
+        on: Kind | None = None,
+        limit: Limit = None,
+        unit: Unit | None = None,
+        capture: bool = True,
+        rival: bool = True,
+        finish: Callable[..., object] | None = None,
+    ) -> Any:
+        """Declare a library call to compare with.
+
+        It writes into the outputs, or returns them, or returns a function that does either: then
+        only that function is timed. If it names `torch`, its arrays are tensors. `capture=False`
+        is for calls that wait for the GPU; `rival=False` shows it without ranking against it.
+        `finish` completes the outputs in place before each check, untimed, for a library that is
+        spared a step which the kernels fuse. Applying it twice must change nothing.
+        """
+        if on not in (None, "gpu", "cpu"):
+            raise ValueError(unknown_name("device kind", on, ("gpu", "cpu")))
+        _check_unit(unit)
+
+        def declare(function: Function) -> Function:
+            name = self._fresh_name(function)
+            self.baselines[name] = Baseline(
+                name=name,
+                function=function,
+                kinds=(on,) if on else ("gpu", "cpu"),
+                limit=limit,
+                unit=unit,
+                capture=capture,
+                rival=rival,
+                finish=finish,
+            )
+            return function
+
+        return declare(function) if function else declare
+
+    def metric(
+        self, name: Any = None, formula: Any = None, *, higher_is_better: bool = False
+    ) -> Any:
+        """Add a column: a name with an expression or a function, or a decorated function."""
+        return declare_metric(self.metrics, name, formula, higher_is_better)
+
+    def observer(self, observer: Any) -> Any:
+        """Add the results of one of Kernel Tuner's `BenchmarkObserver`s as columns."""
+        self.observers.append(checked_observer(observer))
+        return observer
+
+    def cases(self, suite: str, kind: Kind) -> list[Case]:
+        usual = self.cpu_sizes if kind == "cpu" and self.cpu_sizes else self.sizes
+        sizes = {
+            "smoke": self.smoke_sizes or dict([next(iter(usual.items()))]),
+            "default": usual,
+            "full": {**usual, **(self.sizes if kind == "cpu" else self.full_sizes)},
+        }[suite]
+        sizes = self.sizes if self.same_sizes_everywhere else sizes
+        small = sizes is self.smoke_sizes
+        return [
+            Case(
+                str(label), {**self.defaults, **size}, small, files=self.input_files.get(label, ())
+            )
+            for label, size in sizes.items()
+        ]
+
+    def named_cases(self, kind: Kind = "gpu") -> dict[str, Case]:
+        """The sizes of every suite and device. Of two with one label, this kind's counts."""
+        named: dict[str, Case] = {}
+        for suite, on in itertools.product(("default", "full", "smoke"), (kind, "gpu", "cpu")):
+            for case in self.cases(suite, on):
+                named.setdefault(case.label, case)
+        return named
+
+    def edge_cases(self) -> list[Case]:
+        skews = {"": False, ", misaligned": True} if self.any_alignment else {"": False}
+        return [
+            Case(assignments(size) + suffix, {**self.defaults, **size}, True, misaligned)
+            for size in self.edge_sizes
+            for suffix, misaligned in skews.items()
+        ]
+
+    def output_type(self, name: str, values: Mapping[str, Any]) -> np.dtype[Any]:
+        declared = self.outputs[name]
+        is_function = callable(declared) and not isinstance(declared, type)
+        return np.dtype(call(declared, values) if is_function else declared)
+
+    def reference_config(self, config: Config) -> Config:
+        """The tuning parameters that the reference names: its outputs depend on them."""
+        named = parameters(self.make_reference) if self.make_reference else {}
+        return {name: value for name, value in config.items() if name in named}
+
+    def implementations_on(self, kind: Kind) -> list[Implementation]:
+        return [each for each in self.implementations.values() if kind in each.kinds]
+
+    def baselines_on(self, kind: Kind) -> list[Baseline]:
+        return [each for each in self.baselines.values() if kind in each.kinds]
+
+    def _fresh_name(self, function: Callable[..., Any]) -> str:
+        if function.__name__ in self.implementations | self.baselines:
+            raise ValueError(f"two implementations or baselines are named {function.__name__}")
+        return function.__name__
+
+
+def _are_dimensions(sizes: Iterable[object]) -> bool:
+    return all(isinstance(size, Mapping) for size in sizes)
+
+
+def _check_unit(unit: Unit | None) -> None:
+    if isinstance(unit, str) and unit not in UNITS:
+        raise ValueError(unknown_name("unit", unit, UNITS))
+
+
+def _tunable_values(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise ValueError(f"the values of {name} must be a list, such as [{values!r}]")
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if not all(isinstance(value, int | float | str) for value in plain):
+        raise ValueError(f"the values of {name} must be numbers or text")
+    return list(dict.fromkeys(plain))

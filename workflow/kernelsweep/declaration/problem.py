@@ -1,0 +1,145 @@
+"""The arrays of one case: seeded inputs, and the reference's answers to them."""
+
+import random
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep.core.dtypes import traits
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.named_arguments import call, location, parameters, takes_everything
+from kernelsweep.core.random_generators import ThreadedGenerator
+from kernelsweep.declaration.input_files import read_input
+from kernelsweep.declaration.operation import Array, Arrays, Case, Contender, OneOf, Operation
+from kernelsweep.declaration.plan import Buffer
+
+
+@dataclass
+class Expected:
+    dtype: np.dtype[Any]  # of the output that a kernel writes
+    answers: list[Array]  # usually one; float64 for a floating output
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.answers[0].shape)
+
+
+def make_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
+    """Arrays of NumPy, or of `xp` where the declaration derives them there."""
+    made = _seeded_inputs(operation, case, seed, xp)
+    for file in case.files:
+        seeded = made.get(file.name)
+        made[file.name] = array = read_input(file, made)
+        assert seeded is not None
+        # A shape that changes with the seed, such as that of a graph's edges, is the data's own.
+        if array.shape != seeded.shape and (
+            array.ndim != seeded.ndim
+            or _seeded_inputs(operation, case, seed + 1, xp)[file.name].shape == seeded.shape
+        ):
+            raise InputError(
+                f"{file.path}: {file.name} has the shape {array.shape}, but the size {case.label} "
+                f"of {operation.name} needs {seeded.shape}; set `sizes` to match the file"
+            )
+    return made
+
+
+def _seeded_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
+    assert operation.make_inputs is not None
+    # Large inputs are made anew in each job, so even draws that bypass `rng` must repeat.
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    available = {**case.dimensions, "rng": ThreadedGenerator(seed), "xp": xp}
+    made = call(operation.make_inputs, available)
+    if not isinstance(made, Mapping):
+        raise InputError(f"{location(operation.make_inputs)}: return the arrays in a dict")
+    return {
+        name: _contiguous(xp if isinstance(array, xp.ndarray) else np, array)
+        for name, array in made.items()
+    }
+
+
+def make_reference(
+    operation: Operation, values: Mapping[str, Any], inputs: Arrays, xp: ModuleType
+) -> dict[str, Expected]:
+    """`values` holds the dimensions. The reference may change the floating arrays it receives."""
+    function = operation.make_reference
+    assert function is not None
+    named = inputs if takes_everything(function) else inputs.keys() & parameters(function)
+    widened = {name: _widen(xp, inputs[name], name in operation.outputs) for name in named}
+    with np.errstate(all="ignore"):  # special values are meant
+        answers = call(function, {**values, **inputs, **widened, "xp": xp})
+    del widened
+    return as_expected(operation, values, inputs, answers, xp)
+
+
+def require_outputs(operation: Operation, returned: object) -> None:
+    """`returned` is what the function marked as the reference gave."""
+    assert operation.make_reference
+    if not isinstance(returned, Mapping) or set(returned) != set(operation.outputs):
+        place, names = location(operation.make_reference), ", ".join(operation.outputs)
+        raise InputError(f"{place}: return a dict with exactly these outputs: {names}")
+
+
+def as_expected(
+    operation: Operation, values: Mapping[str, Any], inputs: Arrays, answers: Arrays, xp: ModuleType
+) -> dict[str, Expected]:
+    function = operation.make_reference
+    assert function is not None
+    require_outputs(operation, answers)
+    expected = {}
+    for name in operation.outputs:
+        dtype = operation.output_type(name, values)
+        options = answers[name].answers if isinstance(answers[name], OneOf) else [answers[name]]
+        wide = traits(dtype).reference or dtype
+        spread = xp.broadcast_arrays(*(xp.asarray(option, dtype=wide) for option in options))
+        expected[name] = Expected(dtype, [_contiguous(xp, option) for option in spread])
+        if name in inputs and (inputs[name].dtype, inputs[name].shape) != (dtype, spread[0].shape):
+            raise InputError(
+                f"{location(function)}: {name} is updated in place, so it must stay "
+                f"{inputs[name].dtype} of shape {inputs[name].shape}"
+            )
+    return expected
+
+
+def operand_buffers(case: Case, inputs: Arrays, expected: Mapping[str, Expected]) -> list[Buffer]:
+    """In a misaligned case, neighbouring operands lie one, two and three elements off."""
+    described: dict[str, Any] = {**inputs, **expected}
+    return [
+        Buffer(
+            name,
+            tuple(each.shape),
+            each.dtype,
+            skew=(position % 3 + 1) * each.dtype.itemsize if case.misaligned else 0,
+        )
+        for position, (name, each) in enumerate(described.items())
+    ]
+
+
+def error_limits(
+    operation: Operation, contender: Contender, values: Mapping[str, Any], buffers: Iterable[Buffer]
+) -> dict[str, float]:
+    """The tolerance of each output. Integers match exactly, whatever is declared."""
+    declared = operation.limit if contender.limit is None else contender.limit
+    if callable(declared):
+        declared = call(declared, values)
+    tolerances = {}
+    for buffer in buffers:
+        if buffer.name not in operation.outputs:
+            continue
+        own = declared.get(buffer.name) if isinstance(declared, Mapping) else declared
+        usual = traits(buffer.dtype)
+        tolerances[buffer.name] = own if own is not None and usual.is_floating else usual.tolerance
+    return tolerances
+
+
+def _contiguous(xp: ModuleType, array: Array) -> Array:
+    return xp.asarray(array, order="C")
+
+
+def _widen(xp: ModuleType, array: Array, in_place: bool) -> Array:
+    wide = traits(array.dtype).reference
+    array = xp.asarray(array)
+    return array.astype(wide or array.dtype, copy=bool(wide) or in_place)

@@ -1,0 +1,290 @@
+"""How the shapes of an operation's operands follow from its dimensions.
+
+A declaration need not say, so the operands are made at small sizes, and each axis is fitted.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelsweep.core.errors import InputError, describe
+from kernelsweep.core.named_arguments import call, location
+from kernelsweep.core.random_generators import global_generators_kept
+from kernelsweep.declaration import problem
+from kernelsweep.declaration.catalogue import where_raised
+from kernelsweep.declaration.operation import Array, Arrays, Case, Dimensions, Operation
+from kernelsweep.declaration.plan import Buffer, ceil_div
+
+SMALL = 12
+LARGE = 1031  # beyond a block, so that a count of blocks does not pass for a constant
+LONGEST_AXIS = 2**40
+# Data for the same dimensions: a seed, and what is then done to each input.
+DRAWS: dict[str, tuple[int, Callable[[Array], Array]]] = {
+    "usual": (0, np.asarray),
+    "reseeded": (1, np.asarray),
+    "zeros": (0, np.zeros_like),
+    "negated": (0, lambda array: np.asarray(-array) if array.dtype.kind == "f" else array),
+}
+
+Formula = Callable[[Dimensions], int]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Without a formula, only the declaration's own functions can tell the length."""
+
+    probed: tuple[int, ...]  # axes that were equal in every probe are held to be equal
+    formula: Formula | None = None
+    uses: frozenset[str] = frozenset()
+    free: bool = False  # it depends on the data
+
+    def solve(self, name: str, least: int, known: Dimensions, length: int) -> range:
+        """The values of the one unknown dimension that give this length."""
+
+        def at(value: int) -> int:
+            assert self.formula
+            return self.formula({**known, name: value})
+
+        values = range(least, LONGEST_AXIS)
+        start, stop = (bisect_left(values, each, key=at) for each in (length, length + 1))
+        return values[start:stop] if start < stop and at(values[start]) == length else range(0)
+
+
+class OperandLayout(dict[str, Buffer]):
+    """The operands of one case, inputs first."""
+
+    inputs: list[str]
+
+    @property
+    def structure(self) -> list[object]:
+        return [(name, each.dtype, len(each.shape)) for name, each in self.items()]
+
+
+class ShapeInference:
+    """A dimension is a count, which shapes can reveal, or an option, such as a text or a real.
+    With `inputs_only`, the reference is never run, and nothing is known of the outputs."""
+
+    def __init__(self, operation: Operation, inputs_only: bool = False) -> None:
+        self.operation, self._inputs_only = operation, inputs_only
+        self._layouts: dict[str, OperandLayout | str] = {}  # or why it cannot be made
+        self._axes: dict[str, dict[str, list[Axis]]] = {}
+        groups = operation.sizes, operation.smoke_sizes, operation.cpu_sizes, operation.full_sizes
+        timed = [{**operation.defaults, **size} for group in groups for size in group.values()]
+        self._edges = [{**operation.defaults, **size} for size in operation.edge_sizes]
+        cases = timed + self._edges
+        self.declared: dict[str, list[Any]] = {name: [] for case in cases for name in case}
+        for name, values in self.declared.items():
+            for value in (case[name] for case in cases if name in case):
+                if value not in values:
+                    values.append(value)
+        always = [name for name in self.declared if all(name in case for case in cases)]
+        whole = [name for name in always if all(map(is_whole, self.declared[name]))]
+        small = {name: timed[0][name] for name in always}
+        small |= {name: min(small[name], SMALL) for name in whole}
+        smoke = operation.cases("smoke", "gpu")[0].dimensions
+        working = (case for case in (small, *self._edges, smoke, timed[0]) if self._attempt(case))
+        self.base = {name: value for name, value in next(working, small).items() if name in always}
+
+        layout = self.layout(self.base)
+        effects = {name: self._effects(name, name in whole) for name in self.declared}
+        self.counts = [
+            name
+            for name in whole
+            if all(each.structure == layout.structure for each in effects[name])
+        ]
+        # An option that could not be varied may do anything.
+        self.shaping = [
+            name
+            for name, found in effects.items()
+            if not found or any(each != layout for each in found)
+        ]
+        self.options = [name for name in self.shaping if name not in self.counts]
+
+    def axes(self, options: Dimensions) -> dict[str, list[Axis]]:
+        """Of each operand, with the options set so."""
+        if (key := repr(options)) not in self._axes:
+            samples = self._samples(options)
+            self._axes[key] = {
+                name: [self._axis(name, index, samples) for index in range(len(buffer.shape))]
+                for name, buffer in self.layout(samples[0]).items()
+            }
+        return self._axes[key]
+
+    def layout(self, dimensions: Dimensions) -> OperandLayout:
+        if isinstance(found := self._make(dimensions, "usual"), str):
+            raise InputError(
+                f"{self.operation.name} cannot make its operands for {dict(dimensions)}: {found}"
+            )
+        return found
+
+    def input_shapes(self, dimensions: Dimensions) -> dict[str, tuple[int, ...]]:
+        with global_generators_kept():
+            inputs = problem.make_inputs(self.operation, Case("", dimensions), 0, np)
+        return {name: array.shape for name, array in inputs.items()}
+
+    def _axis(self, name: str, index: int, samples: list[dict[str, Any]]) -> Axis:
+        probed = tuple(self.layout(sample)[name].shape[index] for sample in samples)
+        if self.operation.shapes and name in call(self.operation.shapes, samples[0]):
+            return self._declared_axis(name, index, samples, probed)
+        # Also with the usual options: a threshold that no test input reaches would hide it.
+        if self._depends_on_data(name, index, [samples[0], self.base]):
+            return Axis(probed, free=True)
+        counts = [count for count in self.counts if len({each[count] for each in samples}) > 1]
+        fitted = _affine(samples, counts, probed) or _product(samples, counts, probed)
+        # One result in all probes may yet be one for each of many thousand inputs.
+        if fitted and (name in self.layout(samples[0]).inputs or set(probed) != {1}):
+            return fitted
+        return Axis(probed, free=self._depends_on_data(name, index, samples))
+
+    def _declared_axis(
+        self, name: str, index: int, samples: list[dict[str, Any]], probed: tuple[int, ...]
+    ) -> Axis:
+        shapes, base = self.operation.shapes, samples[0]
+        assert shapes
+
+        def formula(dimensions: Dimensions) -> Any:
+            return call(shapes, {**base, **dimensions})[name][index]
+
+        for sample in samples:
+            said, made = tuple(call(shapes, sample)[name]), self.layout(sample)[name].shape
+            if len(said) != len(made) or said[index] not in (None, made[index]):
+                raise InputError(f"{location(shapes)}: {name} is {made}, not {said}, for {sample}")
+        if formula(base) is None:
+            return Axis(probed, free=True)
+        uses = {
+            count
+            for count in self.counts
+            if any(formula({count: sample[count]}) != probed[0] for sample in samples)
+        }
+        return Axis(probed, formula, frozenset(uses))
+
+    def _samples(self, options: Dimensions) -> list[dict[str, Any]]:
+        """Each count varied alone, then all together, then the edge sizes."""
+        cases = [self.base]
+        cases += [self.base | {name: each} for name in self.counts for each in self._steps(name)]
+        for step in (1, 5):
+            steps = enumerate(self.counts, start=1)
+            cases.append(self.base | {name: self.base[name] + step * at for at, name in steps})
+        cases = [{**case, **options} for case in cases + self._edges]
+        structure = self.layout(cases[0]).structure
+        return [c for c in cases if (found := self._attempt(c)) and found.structure == structure]
+
+    def _depends_on_data(self, name: str, axis: int, samples: Iterable[Dimensions]) -> bool:
+        for sample in samples:
+            layouts = (self._attempt(sample, draw) for draw in DRAWS)
+            shapes = [each[name].shape for each in layouts if each and name in each]
+            if len({shape[axis : axis + 1] for shape in shapes}) > 1:
+                return True
+        return False
+
+    def _steps(self, name: str) -> list[int]:
+        """Multiples too, for a count that has to be divisible."""
+        start = self.base[name]
+        large = ceil_div(LARGE, start) * start if start > 0 else LARGE
+        steps = start + 1, 2 * start, min(large, max(self.declared[name]))
+        return [step for step in dict.fromkeys(steps) if step != start]
+
+    def _effects(self, name: str, is_count: bool) -> list[OperandLayout]:
+        values = self._steps(name) if is_count else list(self.declared[name])
+        values += [1.5 * value + 0.25 for value in values[:1] if isinstance(value, float)]
+        others = [value for value in values if name not in self.base or value != self.base[name]]
+        return [found for value in others if (found := self._attempt(self.base | {name: value}))]
+
+    def _attempt(self, dimensions: Dimensions, draw: str = "usual") -> OperandLayout | None:
+        """None for dimensions that the declaration does not allow."""
+        found = self._make(dimensions, draw)
+        return None if isinstance(found, str) else found
+
+    def _make(self, dimensions: Dimensions, draw: str) -> OperandLayout | str:
+        operation, key = self.operation, repr((sorted(dimensions.items()), draw))
+        if key not in self._layouts:
+            case, (seed, change) = Case("", dimensions), DRAWS[draw]
+            try:
+                with global_generators_kept(), np.errstate(all="ignore"):
+                    inputs = problem.make_inputs(operation, case, seed, np)
+                    inputs = {name: change(array) for name, array in inputs.items()}
+                    layout = OperandLayout(
+                        {n: Buffer(n, x.shape, x.dtype) for n, x in inputs.items()}
+                    )
+                    if not self._inputs_only:
+                        layout.update(output_buffers(operation, dimensions, inputs, np))
+            except Exception as error:
+                place = where_raised(error, operation.folder.parent)
+                self._layouts[key] = f"{place}: {describe(error)}"
+            else:
+                layout.inputs = list(inputs)
+                self._layouts[key] = layout
+        return self._layouts[key]
+
+
+def output_buffers(
+    operation: Operation, dimensions: Dimensions, inputs: Arrays, xp: ModuleType
+) -> dict[str, Buffer]:
+    """What the reference gives for these inputs."""
+    if operation.reference_kernels:  # then the function tells the shapes alone
+        assert operation.make_reference
+        said = call(operation.make_reference, {**dimensions, **inputs})
+        shapes = {name: np.broadcast_shapes(shape) for name, shape in said.items()}
+    else:
+        expected = problem.make_reference(operation, dimensions, inputs, xp)
+        shapes = {name: each.shape for name, each in expected.items()}
+    types = {name: operation.output_type(name, dimensions) for name in operation.outputs}
+    return {name: Buffer(name, shapes[name], dtype) for name, dtype in types.items()}
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _affine(
+    samples: Sequence[Dimensions], counts: list[str], lengths: tuple[int, ...]
+) -> Axis | None:
+    """Such as n, 3, rows + 1 or h + fh - 1."""
+    constant, weights = _least_squares(samples, counts, lengths, float)
+
+    def formula(dimensions: Dimensions) -> int:
+        return round(constant) + sum(each * dimensions[name] for name, each in weights.items())
+
+    fits = tuple(map(formula, samples)) == lengths
+    return Axis(lengths, formula, frozenset(weights)) if fits else None
+
+
+def _product(
+    samples: Sequence[Dimensions], counts: list[str], lengths: tuple[int, ...]
+) -> Axis | None:
+    """Such as 3 h w or n n."""
+    kept = [
+        (sample, length)
+        for sample, length in zip(samples, lengths, strict=True)
+        if min([length, *(sample[name] for name in counts)]) > 0
+    ]
+    if not kept:
+        return None
+    positive, their_lengths = zip(*kept, strict=True)
+    constant, powers = _least_squares(positive, counts, their_lengths, math.log)
+    if min(powers.values(), default=0) < 0:
+        return None
+
+    def formula(dimensions: Dimensions) -> int:
+        return round(math.exp(constant)) * math.prod(dimensions[n] ** powers[n] for n in powers)
+
+    fits = tuple(map(formula, samples)) == lengths
+    return Axis(lengths, formula, frozenset(powers)) if fits else None
+
+
+def _least_squares(
+    samples: Sequence[Dimensions],
+    counts: list[str],
+    lengths: Sequence[int],
+    scale: Callable[[int], float],
+) -> tuple[float, dict[str, int]]:
+    """The constant term, and the whole weight of each count that has one."""
+    rows = [[1, *(scale(sample[name]) for name in counts)] for sample in samples]
+    constant, *weights = np.linalg.lstsq(rows, list(map(scale, lengths)))[0].tolist()
+    whole = zip(counts, map(round, weights), strict=True)
+    return constant, {name: weight for name, weight in whole if weight}

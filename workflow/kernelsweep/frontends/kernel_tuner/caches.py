@@ -1,0 +1,136 @@
+"""A call's `cache` file. Kernel Tuner's survives any edit; our entries say what they measured."""
+
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from kernelsweep.backends.compiler import toolchain
+from kernelsweep.core.errors import InputError, TrialError
+from kernelsweep.core.files import digest
+from kernelsweep.core.records import Config, Status, Trial
+from kernelsweep.frontends.kernel_tuner.operation import OpenCall
+from kernelsweep.results.exchange.cache import write_cache
+from kernelsweep.results.exchange.reading import read_recording
+from kernelsweep.results.exchange.recording import Recording, as_json
+
+STAMP = "kernelsweep_stamp"
+TIMING_VERSION = 1  # raise it when a script's kernels are timed in another way
+WRITE_SECONDS = 5  # between writes; and never more than a tenth of the time
+
+
+def cache_path(cache: Any) -> Path:
+    named = str(cache)
+    return Path(named if named.endswith((".json", ".json.gz")) else f"{named}.json").absolute()
+
+
+class Stamps:
+    """What the time and the observed values of a configuration depend on. The contents of arrays
+    do not count, as scripts draw new ones in each run. Nor does the check: it is always redone."""
+
+    def __init__(self, call: OpenCall, observers: Sequence[Any]) -> None:
+        executor, self._call = call.executor, call
+        machine = executor.device.name, executor.pool.cores
+        watching = [_settings_of(each) for each in observers]
+        self._shared = digest(TIMING_VERSION, machine, call.problem.rules.samples, watching)
+
+    def of(self, config: Config) -> str:
+        try:
+            plan, build = self._call.implementation.prepare(config, self._call.executor.device)
+            compiler = toolchain(build.language).version(build.language)
+        except TrialError:
+            return ""
+        shapes = [start.shape for start in self._call.arguments.of(config).starts.values()]
+        code = build.source.digest, build.flags, build.arch, compiler
+        return digest(self._shared, code, plan.steps, shapes)
+
+    def is_current(self, trial: Trial) -> bool:
+        """Whether a trial of ours may stand, if its check comes out as it did."""
+        if trial.extra[STAMP] != self.of(trial.config):
+            return False
+        if trial.status == Status.TIMEOUT:
+            return trial.message.endswith(f" {self._call.executor.timeout:g} s")
+        return trial.status in (
+            Status.OK,
+            Status.WRONG,
+            Status.CRASHED,
+        )  # others may be the machine's
+
+
+def _settings_of(observer: Any) -> object:
+    """Kernel Tuner's own observers keep their settings as plain values, beside handles of devices.
+    What a script's class or function depends on cannot be told, so it matches no other call."""
+    kind, state = type(observer), vars(observer)
+    if not kind.__module__.startswith("kernel_tuner.") or any(map(callable, state.values())):
+        return uuid4().hex
+    plain = {name: v for name, v in state.items() if isinstance(v, int | float | str | list | dict)}
+    continuous = state.get("continuous_observer")
+    return kind.__name__, plain, continuous and _settings_of(continuous)
+
+
+class Cache:
+    def __init__(self, path: Path, call: Recording, replay: bool = False) -> None:
+        """`call` is what a new file would hold."""
+        self.path, self._call, self._due, self._changed = path, call, 0.0, False
+        if replay and not path.exists():
+            raise InputError(f"simulation_mode needs a cache, and {path} does not exist")
+        if not replay and path.suffix == ".gz":
+            raise InputError(f"cannot add to {path}; unpack it, or set simulation_mode=True")
+        has_content = path.exists() and (replay or path.stat().st_size)
+        self.found = read_recording(path) if has_content else replace(call, trials=[])
+        self._require_same(replay)
+        self._trials = {self._key(trial.config): trial for trial in self.found.trials}
+
+    def get(self, config: Config) -> Trial | None:
+        trial = self._trials.get(self._key(config))
+        return trial and replace(trial, config=config, extra=dict(trial.extra))
+
+    def put(self, trial: Trial) -> None:
+        held = self.get(trial.config)
+        if held and held.extra.get("timestamp") == trial.extra["timestamp"]:
+            return
+        self._trials[self._key(trial.config)], self._changed = trial, True
+        if time.monotonic() >= self._due:
+            self.write()
+
+    def write(self) -> None:
+        if self._changed:
+            begun = time.monotonic()
+            values = {
+                name: list({str(v): v for v in [*self.found.parameters[name], *own]}.values())
+                for name, own in self._call.parameters.items()
+            }
+            trials = list(self._trials.values())
+            write_cache(self.path, replace(self._call, parameters=values, trials=trials))
+            self._due = begun + max(WRITE_SECONDS, 10 * (time.monotonic() - begun))
+            self._changed = False
+
+    def _key(self, config: Config) -> tuple[str, ...]:
+        return tuple(as_json(config[name]) for name in self._call.parameters)
+
+    def _require_same(self, replay: bool) -> None:
+        found, call = self.found, self._call
+        # Kernel Tuner names the device of a host function by its architecture.
+        any_device = replay or found.device in (platform.processor(), platform.machine())
+        sizes = _extents(found.problem_size), _extents(call.problem_size)
+        differences = {
+            "device": (call.device if any_device else found.device, call.device),
+            "kernel": (found.kernel or call.kernel, call.kernel),
+            "problem size": sizes if None not in sizes else (None, None),
+            "parameters": (sorted(found.parameters), sorted(call.parameters)),
+        }
+        for what, (held, asked) in differences.items():
+            if held != asked:
+                raise InputError(
+                    f"{self.path} is for the {what} {held}, not {asked}; name another cache"
+                )
+
+
+def _extents(size: Any) -> list[Any] | None:
+    if size is None or size == "callable":
+        return None
+    extents = size if isinstance(size, list) else [size]
+    return [*extents, 1, 1, 1][:3]

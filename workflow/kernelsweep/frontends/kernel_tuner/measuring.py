@@ -1,0 +1,198 @@
+"""A call's sweep and final. Its journal and its cache spare the timing, but never the check."""
+
+import itertools
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from kernel_tuner.observers.observer import OutputObserver
+
+from kernelsweep.bench.executor import Entry
+from kernelsweep.bench.task import Problem
+from kernelsweep.config.settings import FINALISTS
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.records import Config, Status, Trial
+from kernelsweep.frontends.kernel_tuner import results
+from kernelsweep.frontends.kernel_tuner.account import Account, CallRequest
+from kernelsweep.frontends.kernel_tuner.caches import STAMP, Cache, Stamps
+from kernelsweep.frontends.kernel_tuner.operation import OpenCall
+from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
+from kernelsweep.frontends.kernel_tuner.space import launchable
+from kernelsweep.results.exchange.recording import as_json
+from kernelsweep.search.goal import Goal
+from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.final import run_final
+from kernelsweep.tuning.journal import Journal
+from kernelsweep.tuning.sweep import Sweeper, Swept
+
+_calls = itertools.count()  # a script may repeat a call on purpose
+
+
+def measure(request: CallRequest, call: OpenCall, observers: Sequence[Any]) -> Account:
+    hardware = call.executor.hardware
+    space = launchable(request.space, call.implementation.most_threads)
+    label = hardware.label if hardware.kind == "cpu" else None
+    account = Account(request, space, dict(call.environment), label)
+    header = replace(request.header, device=call.environment["device_name"])
+    cache = Cache(request.cache, header) if request.cache else None
+    sweeper = ScriptSweeper(call, account, observers, cache)
+    try:
+        with account.searching():
+            if space.configs:
+                sweeper.search(request.how)
+    finally:
+        if cache:
+            cache.write()
+    sweeper.check_the_rest()
+    if ScriptJob.current().folder and account.trials:
+        sweeper.run_final()
+        sweeper.check_the_rest()  # the final may have overturned the best
+    account.warn([each for each in account.trials if account.is_faulty(each)], "failed")
+    cached = [each for each in account.trials if id(each) in account.foreign]
+    account.warn(cached, "come unchecked from a cache that Kernel Tuner wrote, but for the best")
+    return account
+
+
+class ScriptAssessment(Assessment):
+    """Observers and metrics as Kernel Tuner has them: under any name, and with any value."""
+
+    def __init__(self, call: OpenCall, account: Account, observers: Sequence[Any]) -> None:
+        others = [each for each in observers if not isinstance(each, OutputObserver)]
+        iterations = call.problem.rules.samples or 1
+        super().__init__(Goal((), [], others), call.executor, iterations)
+        # Only now, as an objective with the name of an energy column is the script's own.
+        self.goal = replace(self.goal, objectives=tuple(account.request.how.objectives))
+        self._call, self._account = call, account
+
+    def complete(self, problem: Problem, entry: Entry, trial: Trial) -> Trial:
+        """A finalist keeps what was observed in the sweep."""
+        if not trial.ok:
+            return trial
+        arguments, error = self._call.arguments, self.error_of(trial)
+        remark = self._call.implementation.kernel.remark
+        trial = replace(trial, message=remark, error=error, error_limit=None)
+        if swept := self._account.trial_of(entry.config):
+            trial.extra = swept.extra | trial.extra
+            return results.with_metrics(trial, self._account.request.metrics)
+        if arguments.check.observers:
+            try:
+                written = self.executor.outputs(problem, entry)
+            except TrialError as fault:
+                return fault.as_trial(entry.config)
+            trial.extra |= arguments.observe(entry.config, written)
+        return self.observers.observe(problem, entry, trial)
+
+    def error_of(self, trial: Trial) -> float | None:
+        return trial.error if self._call.arguments.are_checked(trial.config) else None
+
+
+class ScriptSweeper(Sweeper):
+    assessment: ScriptAssessment
+
+    def __init__(
+        self, call: OpenCall, account: Account, observers: Sequence[Any], cache: Cache | None
+    ) -> None:
+        self._stamps = Stamps(call, observers)  # before the observers have seen anything
+        assessment, job = ScriptAssessment(call, account, observers), ScriptJob.current()
+        journal = Journal(job.journal if job.folder else None)
+        super().__init__(assessment, call.problem, call.implementation, journal)
+        self.space, self._account, self._cache = account.space, account, cache
+        self._arguments, self._number = call.arguments, next(_calls)
+        self._unchecked: dict[int, Trial] = {}  # by id; right when they were measured
+
+    def clock(self) -> float:
+        return time.monotonic()
+
+    def needs_compiling(self, config: Config) -> bool:
+        earlier, check_now = self._earlier(config)
+        return not earlier or check_now
+
+    def trial(self, config: Config) -> Trial:
+        trial = self._account.record(config, self._obtain)
+        if id(trial) not in self._account.foreign:
+            self.journal.put(self._entry_name(config), json.loads(as_json(asdict(trial))))
+            if self._cache:
+                self._cache.put(trial)
+        return trial
+
+    def run_final(self) -> None:
+        account, most = self._account, FINALISTS["default"]  # a script has no suite
+        sweeps = {self.implementation.name: Swept(account.trials, len(self.space))}
+        final = run_final(
+            self.assessment, self.problem, sweeps, [], EdgeChecks(self.executor, []), most
+        )
+        for each in final.overturned:
+            account.overturn(each.trial)
+        (best,) = final.kernels
+        if best.trial.ok:
+            account.winner, account.default_time_us = best.trial, best.default_time_us
+
+    def check_the_rest(self) -> None:
+        """All from the journal. Of Kernel Tuner's, which may be many thousands that were never
+        compiled here, the best: until those pass."""
+        account, waiting = self._account, self._unchecked
+        due = [trial for key, trial in waiting.items() if key not in account.foreign]
+        while due := due or [each for each in account.best() if each.ok and id(each) in waiting]:
+            entries = [Entry(self.implementation, trial.config) for trial in due]
+            self.executor.compile_ahead(self.problem, entries)
+            for entry in entries:
+                trial = waiting.pop(id(due.pop(0)))
+                checked = self.executor.verify(self.problem, entry)
+                if checked.ok:
+                    trial.error = self.assessment.error_of(checked)
+                else:
+                    account.overturn(checked)
+
+    def _obtain(self, config: Config) -> Trial:
+        earlier, check_now = self._earlier(config)
+        entry, spent = Entry(self.implementation, config), dict.fromkeys(results.ACCOUNTS, 0.0)
+        if earlier and not check_now:
+            if STAMP not in earlier.extra:
+                self._account.foreign.add(id(earlier))
+            if earlier.ok and self._arguments.are_checked(config):
+                self._unchecked[id(earlier)] = earlier
+            earlier.error, earlier.extra = None, earlier.extra | spent
+            return earlier
+        with _clocked(spent, "compile_time"), suppress(TrialError):
+            self.executor.candidate(self.problem, entry)
+        self._arguments.forget_verdict()  # `verify` is called for each configuration
+        with _clocked(spent, "verification_time"):
+            trial = self.executor.verify(self.problem, entry)
+        if earlier and earlier.status == trial.status:
+            found = trial.message or earlier.message, self.assessment.error_of(trial)
+            earlier.message, earlier.error, earlier.extra = *found, earlier.extra | spent
+            return earlier
+        if trial.ok:
+            with _clocked(spent, "benchmark_time"):
+                trial = self.executor.trial(self.problem, entry)
+        trial = self.assessment.complete(self.problem, entry, trial)
+        trial.extra |= spent | {STAMP: self._stamps.of(config)}
+        return trial
+
+    def _earlier(self, config: Config) -> tuple[Trial | None, bool]:
+        """A trial whose timing still holds, and whether to check it at once. A right one from an
+        interrupted run of this job waits, so that the resumed search makes the same choices."""
+        if row := self.journal.get(self._entry_name(config)):
+            own = {"config": config, "status": Status(row["status"]), "extra": dict(row["extra"])}
+            if self._stamps.is_current(trial := Trial(**row | own)):
+                return trial, trial.status not in (Status.OK, Status.TIMEOUT)
+        cached = self._cache.get(config) if self._cache else None
+        if cached and STAMP not in cached.extra:
+            return cached, False
+        if cached and self._stamps.is_current(cached):
+            return cached, cached.status != Status.TIMEOUT
+        return None, True
+
+    def _entry_name(self, config: Config) -> str:
+        return f"{self._number} {config!r}"
+
+
+@contextmanager
+def _clocked(spent: dict[str, float], account: str) -> Iterator[None]:
+    begun = time.perf_counter()
+    yield
+    spent[account] = (time.perf_counter() - begun) * 1e3

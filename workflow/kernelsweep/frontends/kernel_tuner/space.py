@@ -1,0 +1,148 @@
+"""The configurations that a script's `tune_params` and `restrictions` allow.
+
+Kernel Tuner's solver parses functions anew from their source, which loses their outer variables,
+and cannot read `4 <= a * b <= 32`. Here restrictions run as the Python that they are.
+"""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from kernel_tuner import util
+
+from kernelsweep.core.errors import InputError, describe
+from kernelsweep.core.records import Config, assignments
+from kernelsweep.declaration.space import MOST_COMBINATIONS
+from kernelsweep.search.ledger import Space
+
+Restriction = Callable[[Any], object]  # of a configuration
+IN_EXPRESSIONS = {"np": np, "math": math, "ceil": math.ceil, "floor": math.floor}
+MOST_THREADS = 1024  # in a block of CUDA; Kernel Tuner holds host code to it too
+RESERVED = ("grid_size_x", "grid_size_y", "grid_size_z", "time")
+
+
+class _Undecided(BaseException):
+    """A restriction needs a parameter that has no value yet."""
+
+
+class _Partial:
+    """The first parameters of a configuration. Anything but looking one up fails."""
+
+    def __init__(self, known: Config) -> None:
+        self._known = known
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._known:
+            raise _Undecided
+        return self._known[name]
+
+
+def parameter_values(tune_params: Mapping[str, Any]) -> dict[str, list[Any]]:
+    if not isinstance(tune_params, Mapping):
+        raise InputError('tune_params maps names to lists of values: {"block_size_x": [128, 256]}')
+    parameters = {}
+    for name, values in tune_params.items():
+        if name in RESERVED:
+            raise InputError(f"tune_params: Kernel Tuner reserves the name {name}")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InputError(f"tune_params: the values of {name} must be a list: [{values!r}]")
+        parameters[name] = list(dict.fromkeys(map(plain, values)))
+        if not parameters[name]:
+            raise InputError(f"tune_params: {name} has no values")
+    return parameters
+
+
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def allowed_space(parameters: dict[str, list[Any]], restrictions: Any) -> Space:
+    """In Kernel Tuner's order."""
+    names = list(parameters)
+    listed = restrictions if isinstance(restrictions, list | tuple) else [restrictions]
+    checks = [(_as_function(each, names), each) for each in listed if each is not None]
+    plainly_too_many = not checks and math.prod(map(len, parameters.values())) > MOST_COMBINATIONS
+    allowed = _extend({}, list(parameters.items()), checks)
+    configs = [] if plainly_too_many else list(islice(allowed, MOST_COMBINATIONS + 1))
+    if plainly_too_many or len(configs) > MOST_COMBINATIONS:
+        raise InputError(
+            f"tune_params and restrictions allow more than {MOST_COMBINATIONS:,} configurations; "
+            "list fewer values, or restrict them"
+        )
+    return Space(parameters, configs)
+
+
+def launchable(
+    space: Space, max_threads: int, known: Callable[[Config], object] = lambda config: False
+) -> Space:
+    """Kernel Tuner leaves out blocks that are too large, if their sides have the usual names."""
+    sides = [name for name in util.default_block_size_names if name in space.parameters]
+    fitting = [
+        config
+        for config in space.configs
+        if math.prod(int(config[side]) for side in sides) <= max_threads or known(config)
+    ]
+    return Space(space.parameters, fitting)
+
+
+def _extend(
+    config: Config, rest: list[tuple[str, list[Any]]], checks: list[tuple[Restriction, Any]]
+) -> Iterator[Config]:
+    """Each restriction prunes as soon as it can be decided."""
+    if not rest:
+        if all(_allows(check, written, config) for check, written in checks):
+            yield config
+        return
+    undecided = []
+    for check, written in checks:
+        try:
+            if not check(_Partial(config)):
+                return
+        except (_Undecided, Exception):
+            undecided.append((check, written))
+    (name, values), *later = rest
+    for value in values:
+        yield from _extend({**config, name: value}, later, undecided)
+
+
+def _allows(check: Restriction, written: Any, config: Config) -> bool:
+    try:
+        return bool(check(config))
+    except ZeroDivisionError:
+        return True  # as in Kernel Tuner: another restriction has to rule the zero out
+    except Exception as error:
+        which = repr(written) if isinstance(written, str) else getattr(written, "__name__", "")
+        raise InputError(
+            f"the restriction {which} fails for {assignments(config)}: {describe(error)}"
+        ) from error
+
+
+def _as_function(restriction: Any, names: list[str]) -> Restriction:
+    if isinstance(restriction, str):
+        return _expression(restriction, names)
+    if isinstance(restriction, util.Constraint | tuple):
+        return lambda p: util.check_restriction(restriction, {name: p[name] for name in names})
+    if not callable(restriction):
+        raise InputError(f"a restriction is text or a function, not {restriction!r}")
+    taken = inspect.signature(restriction).parameters.values()
+    if any(each.kind is each.VAR_KEYWORD for each in taken):
+        return lambda p: restriction(**{name: p[name] for name in names})
+    required = [each for each in taken if each.default is each.empty or each.name in names]
+    if all(each.name in names for each in required):
+        return lambda p: restriction(**{each.name: p[each.name] for each in required})
+    if len(required) == 1 and required[0].kind is not required[0].VAR_POSITIONAL:
+        return restriction
+    return lambda p: restriction(*(p[name] for name in names))
+
+
+def _expression(text: str, names: list[str]) -> Restriction:
+    used = [name for name in names if name.isidentifier() and name in re.split(r"\W", text)]
+    try:
+        function = eval(f"lambda {', '.join(used)}: ({text}\n)", dict(IN_EXPRESSIONS))
+    except SyntaxError as error:
+        raise InputError(f"the restriction {text!r} is not Python: {error.msg}") from None
+    return lambda p: function(*[p[name] for name in used])

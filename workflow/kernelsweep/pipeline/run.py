@@ -1,0 +1,136 @@
+"""A run: settings, devices and versions, resolved once and handed to every job as a file."""
+
+import os
+import re
+import shlex
+import shutil
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.backends.compiler import toolchain
+from kernelsweep.config.overrides import load_overridden, with_true_names
+from kernelsweep.config.settings import Settings, choose
+from kernelsweep.config.targets import Target, resolve_targets
+from kernelsweep.config.validation import validate
+from kernelsweep.core.errors import InputError, Unavailable, about
+from kernelsweep.core.files import digest, read_json, write_json
+from kernelsweep.core.machine import CUPY_PACKAGES, allowed_cores, package_versions
+from kernelsweep.core.paths import RUNS
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.operation import Case, Operation
+from kernelsweep.search.setup import check_search
+
+LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")
+OPENMP = re.compile(r"G?OMP_(?!NUM_THREADS).*")  # variables that change how threads run
+BASELINE_LIBRARIES = tuple(
+    f"nvidia-{name}{suffix}"
+    for name in ("cublas", "cusparse", "cudnn")
+    for suffix in ("", "-cu12", "-cu13")
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    targets: list[Target]
+    operation_names: list[str]
+    versions: dict[str, str]  # of libraries by name, and of compilers by language
+    threads: dict[str, int]  # that a job has, by the label of a CPU
+    requested: list[str] = field(default_factory=list)  # the targets on the command line
+    forced: list[str] = field(default_factory=list)  # stages that measure again
+    is_dry: bool = False
+    renders_only: bool = False  # the tables of other machines, so nothing is measured
+
+    @cached_property
+    def path(self) -> Path:
+        return RUNS / f"run-{digest(self)[:10]}.json"
+
+    @property
+    def receipts(self) -> Path:
+        """A dry run takes no lock, and must not disturb a real one."""
+        return RUNS / ("dry-run" if self.is_dry else "jobs")
+
+    @property
+    def cores(self) -> int:
+        return allowed_cores(self.settings.cores)
+
+    @property
+    def has_gpu(self) -> bool:
+        return any(target.kind == "gpu" for target in self.targets)
+
+    def operation(self, name: str) -> Operation:
+        return load_overridden(self.settings, name)
+
+    def target(self, label: str) -> Target:
+        by_label = {target.label: target for target in self.targets}
+        return by_label[choose("device", label, by_label)]
+
+    def cases(self, target: Target, operation: Operation) -> list[Case]:
+        return operation.cases(self.settings.suite, target.kind)
+
+    def save(self) -> None:
+        if not self.path.exists():
+            write_json(self.path, asdict(self))
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        if not path.is_file():
+            raise InputError(f"{path} does not exist; snakemake writes it, also in a dry run")
+        saved = read_json(path)
+        saved["settings"] = Settings(**saved["settings"])
+        saved["targets"] = [Target(**target) for target in saved["targets"]]
+        choose_compilers(saved["settings"])
+        return cls(**saved)
+
+
+def resolve_run(settings: Settings) -> Run:
+    """Raises `InputError` for any mistake that can be found before work begins."""
+    folder = settings.kernels_folder
+    if not folder.is_dir():
+        raise InputError(f"kernels: {folder} is not a folder")
+    names = known = catalogue.operation_names(folder)
+    if settings.operations is not None:
+        names = list(
+            dict.fromkeys(choose("operation", name, known) for name in settings.operations)
+        )
+    settings = with_true_names(settings)
+    settings = replace(settings, cluster=_by_label(settings))
+    choose_compilers(settings)
+    targets = resolve_targets(settings.devices)
+    threads = {each.label: allowed_cores(settings.cores) for each in targets if each.kind == "cpu"}
+    run = Run(settings, targets, names, {}, threads)
+    operations = [run.operation(name) for name in names]
+    for operation in operations:
+        validate(operation)
+    check_search(settings, operations, run.targets)
+    languages = {each.language for op in operations for each in op.implementations.values()}
+    languages |= {"cuda", "c"}  # of the probes
+    versions = package_versions(*LIBRARIES, *BASELINE_LIBRARIES)
+    versions |= {language: _compiler_version(language) for language in sorted(languages)}
+    versions |= {name: os.environ[name] for name in sorted(os.environ) if OPENMP.fullmatch(name)}
+    versions["compute-sanitizer"] = "present" if shutil.which("compute-sanitizer") else "absent"
+    return replace(run, versions=versions)
+
+
+def _by_label(settings: Settings) -> dict[str, dict[str, Any]]:
+    """`cluster` names devices as `devices` does."""
+    return {resolve_targets([name])[0].label: own for name, own in settings.cluster.items()}
+
+
+def choose_compilers(settings: Settings) -> None:
+    for key, variable in {"c_compiler": "CC", "fortran_compiler": "FC"}.items():
+        if command := getattr(settings, key):
+            os.environ[variable] = command
+        with about(key if command else f"the environment variable {variable}"):
+            for program in shlex.split(os.environ.get(variable, ""))[:1]:
+                if not shutil.which(program):
+                    raise InputError(f"there is no compiler named {program}")
+
+
+def _compiler_version(language: str) -> str:
+    try:
+        return toolchain(language).version(language)
+    except Unavailable:
+        return "absent"

@@ -1,0 +1,182 @@
+"""What the Snakefile calls: the settings, the inputs of each rule, and the command of a job."""
+
+import gc
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.bench.worker import OWNER_VARIABLE
+from kernelsweep.config.settings import Settings, read_settings
+from kernelsweep.core.errors import InputError, MachineError
+from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS
+from kernelsweep.declaration.unused import warn_of_unused
+from kernelsweep.pipeline.derived import FILES, REPORT_FILE
+from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
+from kernelsweep.pipeline.placement import with_cluster_threads
+from kernelsweep.pipeline.receipts import START, write_receipts
+from kernelsweep.pipeline.run import Run, resolve_run
+from kernelsweep.results import history
+from kernelsweep.results.locations import SUMMARY, earlier_run_digests
+from kernelsweep.results.measurements import lock_results
+from kernelsweep.results.ownership import OwnFiles
+
+MEASURING = (*USUAL_STAGES, *OPTIONAL_STAGES)
+READ_ONLY_TARGETS = {"report", "publish", "strategies"}
+# A target cannot have wildcards, so each stage has a second rule for its jobs.
+JOB_RULE_SUFFIX = "_job"
+# A cluster job reads the Snakefile again, and must name its files as the head node did.
+RUN_VARIABLE = "KERNELSWEEP_RUN"
+CHATTER = ("job_info", "job_started", "job_finished")
+
+InputFunction = Callable[[Any], list[str]]
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    """Snakemake would add a traceback to any exception."""
+    try:
+        yield
+    except (InputError, MachineError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        sys.exit(2)
+
+
+class Pipeline:
+    """Snakemake tells what the command line asks for only once it has read the Snakefile. So all
+    that depends on it is a function, which it calls while it builds the graph of jobs."""
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        gc.freeze()  # or each collection would walk all that Snakemake has imported
+        self._workflow = workflow
+        self._is_head = workflow.is_main_process or RUN_VARIABLE not in os.environ
+        # In another workflow, `use rule ... as` may have renamed ours.
+        rules = [*MEASURING, *FILES, "publish"]
+        self._stages = {
+            workflow.modifier.modify_rulename(stage + suffix): stage
+            for stage in rules
+            for suffix in ("", JOB_RULE_SUFFIX)
+        }
+        with _one_message():
+            if self._is_head:
+                run = resolve_run(_settings(workflow.modifier, config))
+                self.run = replace(run, is_dry=bool(workflow.output_settings.dryrun))
+                earlier_run_digests(run.settings.compare_to)  # refused now, not hours later
+                for name in run.operation_names:
+                    warn_of_unused(run.operation(name))
+            else:
+                self.run = Run.load(Path(os.environ[RUN_VARIABLE]))
+        os.environ[OWNER_VARIABLE] = str(os.getpid())
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        with _one_message():
+            run = self._as_requested() if self._is_head else self.run
+            run.save()
+        os.environ[RUN_VARIABLE] = str(run.path)
+        return Jobs(run)
+
+    def command(self) -> str:
+        run_file = f"--run={self.jobs.run.path}"
+        return shlex.join([sys.executable, "-Pm", "kernelsweep.pipeline.stages", run_file])
+
+    def receipts_of(self, stage: str) -> InputFunction:
+        return lambda _: _receipts(self._scheduled.of_stage(stage))
+
+    def before_tune(self, wildcards: Any) -> list[str]:
+        jobs = self._of(wildcards)
+        return _inputs_unless_done(jobs, jobs.tune(wildcards.implementation))
+
+    def before_measure(self, wildcards: Any) -> list[str]:
+        jobs = self._of(wildcards)
+        return _receipts(jobs.tunes()) + _inputs_unless_done(jobs, jobs.measure())
+
+    def after_measure(self, wildcards: Any) -> list[str]:
+        return _receipts([self._of(wildcards).measure()])
+
+    def before_tables(self, _: Any) -> list[str]:
+        jobs = self._scheduled
+        with _one_message():  # Snakemake deletes the tables before it has them built again
+            if self._is_head and jobs.run.is_dry:
+                history.unadopted_tables()
+            elif self._is_head:
+                history.adopt_tables()
+        return _receipts(jobs.for_tables()) + self._named(START)
+
+    def before_strategies(self, _: Any) -> list[str]:
+        return self._named("tables", START)
+
+    def before_report(self, _: Any) -> list[str]:
+        with _one_message():
+            OwnFiles(REPORTS).require_ours(REPORT_FILE.name)
+        replays = ["strategies"] if "strategies" in self.jobs.run.requested else []
+        return self._named("tables", *replays, START)
+
+    def _of(self, wildcards: Any) -> OperationJobs:
+        return self._scheduled.of(wildcards.device, wildcards.operation)
+
+    def _named(self, *names: str) -> list[str]:
+        return [str(self._scheduled.run.receipts / f"{name}.json") for name in names]
+
+    @cached_property
+    def _scheduled(self) -> Jobs:
+        if self._is_head:
+            with _one_message():
+                self._lock = None if self.run.is_dry else lock_results()
+                write_receipts(self.jobs)
+        return self.jobs
+
+    def _as_requested(self) -> Run:
+        chosen = self._workflow.dag_settings
+
+        def stages(names: Iterable[object]) -> list[str]:
+            return sorted({self._stages.get(str(name), "all") for name in names})
+
+        requested = stages([*(chosen.targets or ["all"]), *chosen.forcerun])
+        forced = stages([*chosen.forcerun, *(chosen.targets if chosen.forcetargets else ())])
+        # As on a laptop that was given the tables of a GPU node.
+        has_own = any(any((RESULTS / t.label).glob("environment-*/")) for t in self.run.targets)
+        only_others = not has_own and (RESULTS / SUMMARY).exists()
+        run = replace(
+            self.run,
+            requested=requested,
+            forced=list(MEASURING) if chosen.forceall else forced,
+            renders_only=only_others and set(requested) <= READ_ONLY_TARGETS,
+        )
+        return run if self._workflow.local_exec else with_cluster_threads(run)
+
+
+def _settings(module: Any, config: Mapping[str, Any]) -> Settings:
+    if module.is_main_snakefile():
+        return read_settings(config)
+    if module.modify_path(str(RESULTS)) != str(RESULTS):
+        raise InputError("a module's prefix cannot move kernelsweep's results; use --directory")
+    # Once a module is given a config, config/config.yaml is the other workflow's.
+    return read_settings(config, Path(os.devnull) if module.skip_configfile else CONFIG)
+
+
+def _receipts(jobs: list[Job]) -> list[str]:
+    return [str(job.receipt) for job in jobs]
+
+
+def _inputs_unless_done(jobs: OperationJobs, job: Job) -> list[str]:
+    return [] if job.receipt.exists() else _receipts([jobs.inputs()])
+
+
+def hush(workflow: Any) -> None:
+    """Each job says what it does, so Snakemake's ten lines about it come only with `-p`."""
+
+    def matters(record: logging.LogRecord) -> bool:
+        selecting = str(record.msg).startswith("Select jobs")
+        return not selecting and getattr(record, "event", None) not in CHATTER
+
+    shown = workflow.output_settings
+    wanted = shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings
+    if not wanted:
+        logging.getLogger("snakemake.logging").addFilter(matters)

@@ -1,0 +1,81 @@
+"""Run one job. `snakemake -np` prints these commands, for a debugger or a profiler."""
+
+import argparse
+import importlib
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.bench.worker import scope_of
+from kernelsweep.core.errors import InputError, MachineError
+from kernelsweep.core.paths import RESULTS
+from kernelsweep.core.reads import RECORDER
+from kernelsweep.pipeline import final_message
+from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, Jobs, NotDone
+from kernelsweep.pipeline.keys import VERSIONS
+from kernelsweep.pipeline.run import Run
+
+STAGES = (*VERSIONS, "verdict", "ahead", "publish", "published")
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m kernelsweep.pipeline.stages", description=__doc__)
+    parser.add_argument("stage", choices=STAGES)
+    parser.add_argument("--run", type=Path, required=True, help="the settings that Snakemake saved")
+    parser.add_argument("--device")
+    parser.add_argument("--operation")
+    parser.add_argument("--implementation")
+    parser.add_argument("--output", type=Path, help="refuse to write any other file")
+    parser.add_argument("--log", type=Path, help="add how the job ended to this file")
+    return parser.parse_args(arguments)
+
+
+def run_job(job: argparse.Namespace) -> bool:
+    work = getattr(importlib.import_module(f"kernelsweep.pipeline.stages.{job.stage}"), job.stage)
+    jobs = Jobs(Run.load(job.run))
+    subject: Any = jobs
+    arguments: list[Any] = [job.implementation] if job.implementation else []
+    if job.operation:
+        RECORDER.start(scope_of(jobs.run.settings.kernels_folder, RESULTS / job.device))
+        subject = jobs.of(job.device, job.operation)
+    elif job.device:
+        arguments = [jobs.run.target(job.device), *arguments]
+    if job.output:
+        is_optional = job.stage in OPTIONAL_STAGES
+        named = (
+            subject.after_measure(job.stage)
+            if is_optional
+            else getattr(subject, job.stage)(*arguments)
+        )
+        if named.receipt != job.output:
+            raise NotDone
+    return work(subject, *arguments) is not False
+
+
+def main(arguments: list[str]) -> int:
+    job, begun = parse(arguments), time.monotonic()
+    name = " ".join(filter(None, [job.stage, job.operation, job.implementation]))
+    ending = "interrupted"
+    try:
+        succeeded = run_job(job)
+        ending = "done" if succeeded else "a trial was faulty"
+        return 0 if succeeded else 1
+    except (InputError, MachineError, OSError) as error:
+        ending = f"failed: {error}"
+        final_message.say(job.run, [f"FAILED job {name}: {error}"])
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        ending = traceback.format_exc()
+        raise
+    finally:
+        _log(job.log, f"{name}, after {time.monotonic() - begun:.2f} s: {ending}")
+
+
+def _log(file: Path | None, line: str) -> None:
+    if file:
+        with suppress(OSError), file.open("a", encoding="utf-8") as log:  # the disk may be full
+            print(line, file=log)

@@ -1,0 +1,172 @@
+"""What the measuring stages share: the executor, the problems, the journal and the store."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from kernelsweep.bench.executor import Executor, open_executor
+from kernelsweep.bench.locks import Use
+from kernelsweep.bench.operation_source import Declared
+from kernelsweep.bench.stored_arrays import Store
+from kernelsweep.bench.task import Problem
+from kernelsweep.config.targets import Target
+from kernelsweep.core.files import digest, make_file, write_json
+from kernelsweep.core.reads import RECORDER, logged, stamps_from
+from kernelsweep.core.records import Row, Status
+from kernelsweep.core.stamps import Stamps, is_source, stamp_of
+from kernelsweep.declaration.catalogue import DECLARATION
+from kernelsweep.pipeline.jobs import Job, OperationJobs
+from kernelsweep.pipeline.run import Run
+from kernelsweep.results import history
+from kernelsweep.results.measurements import Measurement, Provenance, Rows, next_in, numbered
+from kernelsweep.tuning.journal import Journal
+from kernelsweep.tuning.outcomes import Outcome, ParetoMark
+
+READS = "reads"
+LOG_SUFFIXES = (".log", ".txt", ".out", ".jsonl", ".csv")
+
+
+def executor_for(
+    run: Run, target: Target, use: Use = Use.TIMED
+) -> AbstractContextManager[Executor]:
+    return open_executor(target.candidates(), run.cores, run.settings.timeout, use)
+
+
+def timed_problems(jobs: OperationJobs) -> list[Problem]:
+    """With stored arrays only where those answer the declaration as it is now."""
+    source, seed = Declared(jobs.operation), jobs.run.settings.seed
+    return [
+        Problem(source, case, seed, Store(stored.path.parent.absolute()) if stored else None)
+        for case, stored in zip(jobs.cases, jobs.inputs().stored(), strict=True)
+    ]
+
+
+def edge_problems(jobs: OperationJobs) -> list[Problem]:
+    source, seed = Declared(jobs.operation), jobs.run.settings.seed
+    return [Problem(source, case, seed, timed=False) for case in jobs.operation.edge_cases()]
+
+
+def rows_of(jobs: OperationJobs, outcomes: Iterable[Outcome | ParetoMark]) -> list[Row]:
+    return [each.to_row() | {"device": jobs.target.label} for each in outcomes]
+
+
+class Work:
+    """A job at work. Each measurement goes into the store as soon as it is whole."""
+
+    def __init__(self, run: Run, job: Job, stamps: Callable[[Path], Stamps]) -> None:
+        self._job, self._stamps, self._folders = job, stamps, job.folders()
+        forced = job.stage in run.forced
+        self.done: list[Measurement | None] = (
+            [None] * len(self._folders) if forced else job.stored()
+        )
+        # Named by the keys, and kept in the results: it holds the trials of an interrupted job.
+        unfinished = self._folders[0].with_name("unfinished") / digest(self._folders)
+        resumable = filter(_read_what_is_there, reversed(numbered(unfinished)))
+        self.folder = next(resumable, next_in(unfinished)).absolute()
+        self.reads = make_file(self.folder / READS)
+        self.journal = Journal(self.folder / "journal")
+
+    @property
+    def pending(self) -> list[int]:
+        return [number for number, measurement in enumerate(self.done) if not measurement]
+
+    def store(self, number: int, rows: Rows) -> None:
+        path, provenance = next_in(self._folders[number], ".json"), _provenance(self._job.base)
+        stamps = self._stamps(self.reads)
+        measurement = Measurement(path, rows, stamps, provenance, history.newest_number())
+        measurement.write()
+        self.done[number] = measurement
+
+    def finish(self) -> None:
+        shutil.rmtree(self.folder)
+        with suppress(OSError):  # unless they are empty
+            self.folder.parent.rmdir()
+            self.folder.parent.parent.rmdir()
+        write_json(self._job.receipt, [str(each.path) for each in self.done if each], durable=False)
+
+
+def _read_what_is_there(unfinished: Path) -> bool:
+    read, _ = logged(make_file(unfinished / READS))
+    return all(stamp_of(path) == stamp for path, stamp in read.items())
+
+
+@contextmanager
+def working(run: Run, job: Job, stamps: Callable[[Path], Stamps] = lambda _: {}) -> Iterator[Work]:
+    work = Work(run, job, stamps)
+    yield work
+    work.finish()
+
+
+@contextmanager
+def working_on(jobs: OperationJobs, job: Job) -> Iterator[Work]:
+    """What this process has read so far, and all that it and its worker read from now, counts."""
+    operation, scope = jobs.operation, RECORDER.scope
+    assert scope
+    keyed = _keyed_files(jobs)
+    # Stored arrays spare a job from reading what they were made from.
+    inputs = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
+    inherited = {name: stamp for each in inputs for name, stamp in each.stamps.items()}
+
+    def stamps(log: Path) -> Stamps:
+        return inherited | stamps_from(log, scope, operation.folder, keyed, _may_be_read_unseen)
+
+    with working(jobs.run, job, stamps) as work:
+        RECORDER.write_to(work.reads)
+        yield work
+
+
+def _keyed_files(jobs: OperationJobs) -> Collection[Path]:
+    inputs = [file.path for own in jobs.operation.input_files.values() for file in own]
+    files = [str(jobs.operation.folder / DECLARATION), *inputs]
+    return {Path(os.path.normpath(Path.cwd() / file)) for file in files}
+
+
+def _may_be_read_unseen(path: Path) -> bool:
+    """Not another implementation's source, nor a log that another job is writing."""
+    return path.suffix == ".py" or not (is_source(path) or path.suffix in LOG_SUFFIXES)
+
+
+def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Work], Rows]) -> None:
+    """Have the right rows of the summary studied, at the sizes where that is still to do."""
+    with working_on(jobs, jobs.after_measure(stage)) as work:
+        if not (pending := work.pending):
+            return
+        finals = jobs.measure().measurements()
+        summary = [row for number in pending for row in finals[number].rows["summary"]]
+        found = study([row for row in summary if row["status"] == Status.OK], work)
+        for number in pending:
+            size = jobs.cases[number].label
+            # What was found of no size in particular goes with each.
+            work.store(
+                number,
+                {
+                    name: [r for r in rows if r.get("size", size) == size]
+                    for name, rows in found.items()
+                },
+            )
+
+
+def _provenance(folder: Path) -> Provenance:
+    return Provenance(datetime.now(UTC).isoformat(timespec="seconds"), *_revision(folder))
+
+
+@cache
+def _revision(folder: Path) -> tuple[str | None, bool | None]:
+    def git(*arguments: str) -> str:
+        done = subprocess.run(["git", *arguments], capture_output=True, text=True, check=False)
+        return done.stdout.strip()
+
+    if not shutil.which("git"):
+        return None, None
+    described = git("describe", "--always", "--dirty", "--exclude=*", "--abbrev=12")
+    commit, dirty, _ = described.partition("-dirty")
+    if not commit:
+        return None, None
+    untracked = ["ls-files", "--others", "--exclude-standard", "--exclude=__pycache__"]
+    is_project = folder.absolute() == Path.cwd()  # which may hold anything
+    return commit, bool(dirty or (not is_project and git(*untracked, str(folder))))

@@ -1,0 +1,32 @@
+"""Run the final at each size, and store the winners, the baselines and what was overturned."""
+
+from kernelsweep.pipeline.jobs import OperationJobs
+from kernelsweep.pipeline.stages.job import (
+    edge_problems,
+    executor_for,
+    rows_of,
+    timed_problems,
+    working_on,
+)
+from kernelsweep.pipeline.stages.tune import sweep_in
+from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.final import run_final
+
+
+def measure(jobs: OperationJobs) -> None:
+    baselines, most = jobs.operation.baselines_on(jobs.target.kind), jobs.run.settings.finalists
+    with working_on(jobs, jobs.measure()) as work, executor_for(jobs.run, jobs.target) as executor:
+        swept = {each.name: jobs.tune(each.name).measurements() for each in jobs.implementations}
+        edges, problems = EdgeChecks(executor, edge_problems(jobs)), timed_problems(jobs)
+        assessment = Assessment(jobs.keys.goal, executor)
+        for number in work.pending:
+            sweeps = {name: sweep_in(by_size[number]) for name, by_size in swept.items()}
+            final = run_final(assessment, problems[number], sweeps, baselines, edges, most)
+            rows = {
+                "summary": rows_of(jobs, [*final.kernels, *final.baselines]),
+                "overturned": rows_of(jobs, final.overturned),
+                "checks": rows_of(jobs, final.checks),
+                "pareto": rows_of(jobs, final.pareto),
+            }
+            work.store(number, rows)

@@ -1,0 +1,112 @@
+"""Run the winners under compute-sanitizer, on the edge sizes and the smoke size."""
+
+import json
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from kernelsweep.backends.build import shorten
+from kernelsweep.bench import locks, standalone
+from kernelsweep.bench.executor import Entry
+from kernelsweep.bench.operation_source import Declared
+from kernelsweep.bench.task import Problem
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.machine import Hardware
+from kernelsweep.core.records import Row, Status, Trial
+from kernelsweep.pipeline.jobs import OperationJobs
+from kernelsweep.pipeline.stages.job import edge_problems, executor_for, for_winners, rows_of
+from kernelsweep.tuning.outcomes import CheckOutcome
+
+TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+FOUND_ERRORS = 86  # the exit status that the sanitizer is told to give
+SLOWDOWN = 10  # times `timeout`
+ABSENT = "compute-sanitizer is not on the PATH; it comes with the CUDA toolkit"
+
+
+def sanitize(jobs: OperationJobs) -> None:
+    for_winners(jobs, "sanitize", lambda right, _: {"checks": _check(jobs, _winners(jobs, right))})
+
+
+def _check(jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]) -> list[Row]:
+    if shutil.which("compute-sanitizer"):
+        hardware, calls = _prepare(jobs, winners)
+        with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(len(TOOLS)) as threads:
+            timeout = SLOWDOWN * jobs.run.settings.timeout
+            trials = list(threads.map(lambda tool: _run_all(tool, calls, hardware, timeout), TOOLS))
+    else:
+        trials = [[Trial({}, Status.SKIPPED, ABSENT)] * len(winners)] * len(TOOLS)
+    checks = [
+        CheckOutcome(
+            jobs.operation.name,
+            size,
+            entry.contender.name,
+            replace(trial, config=entry.config),
+            tool,
+        )
+        for tool, outcomes in zip(TOOLS, trials, strict=True)
+        for (entry, sizes), trial in zip(winners, outcomes, strict=True)
+        for size in sizes
+    ]
+    return rows_of(jobs, checks)
+
+
+def _winners(jobs: OperationJobs, right: list[Row]) -> list[tuple[Entry, list[str]]]:
+    """Each distinct winning configuration, and the sizes that it won."""
+    sizes: dict[tuple[str, str], list[str]] = {}
+    for row in right:
+        if row.get("language") == "cuda":
+            sizes.setdefault((row["implementation"], row["config"]), []).append(row["size"])
+    return [
+        (Entry(jobs.operation.implementations[name], json.loads(config)), won)
+        for (name, config), won in sizes.items()
+    ]
+
+
+def _prepare(
+    jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]
+) -> tuple[Hardware, list[list[standalone.Call]]]:
+    operation, seed = jobs.operation, jobs.run.settings.seed
+    smoke = [
+        Problem(Declared(operation), case, seed, timed=False)
+        for case in operation.cases("smoke", "gpu")
+    ]
+    calls: list[list[standalone.Call]] = []
+    with executor_for(jobs.run, jobs.target, use=locks.Use.ASIDE) as executor:
+        for entry, _ in winners:
+            calls.append([])
+            admits = operation.implementations[entry.contender.name].admits
+            for problem in edge_problems(jobs) + smoke:
+                with suppress(TrialError):
+                    if admits(executor.values(problem, entry.config)):
+                        calls[-1].append(standalone.call_for(executor, problem, entry))
+    return executor.hardware, calls
+
+
+def _run_all(
+    tool: str, calls: list[list[standalone.Call]], hardware: Hardware, timeout: float
+) -> list[Trial]:
+    """All winners in one process; only if that is not clean, each in its own."""
+    together = _run(tool, [call for own in calls for call in own], hardware, timeout)
+    return [
+        together if own and (together.ok or len(calls) == 1) else _run(tool, own, hardware, timeout)
+        for own in calls
+    ]
+
+
+def _run(tool: str, calls: list[standalone.Call], hardware: Hardware, timeout: float) -> Trial:
+    if not calls:
+        return Trial({}, Status.SKIPPED, "this configuration runs at no edge or smoke size")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", str(FOUND_ERRORS)]
+    quieter = ["--print-limit", "3", "--show-backtrace", "device", "--report-api-errors", "no"]
+    try:
+        done = standalone.run_under([*sanitizer, *quieter], calls, hardware, timeout)
+    except subprocess.TimeoutExpired:
+        return Trial({}, Status.TIMEOUT, f"{tool} gave no result after {timeout:g} s")
+    words = f"{tool}: {shorten(done.stdout.replace('========= ', ''))}"
+    if "not supported" in done.stdout.casefold():
+        return Trial({}, Status.SKIPPED, words)
+    if done.returncode:
+        return Trial({}, Status.WRONG if done.returncode == FOUND_ERRORS else Status.CRASHED, words)
+    return Trial({}, Status.OK)

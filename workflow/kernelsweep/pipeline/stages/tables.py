@@ -1,0 +1,201 @@
+"""Gather this run's measurements, and the latest states of all else, into the parquet tables."""
+
+import inspect
+import json
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from kernelsweep.core.paths import RESULTS
+from kernelsweep.core.records import FAULTY, Row, Status, Trial
+from kernelsweep.declaration.operation import Contender, Operation
+from kernelsweep.declaration.sources import sample_source
+from kernelsweep.frontends.kernel_tuner.gathering import CALLS, add_calls
+from kernelsweep.pipeline.derived import Derived
+from kernelsweep.pipeline.jobs import Jobs, OperationJobs
+from kernelsweep.pipeline.run import Run
+from kernelsweep.pipeline.stages.carrying import carry_over
+from kernelsweep.pipeline.stages.findings import IDENTITY, add_findings
+from kernelsweep.pipeline.stages.job import rows_of
+from kernelsweep.pipeline.stages.ranking import rank
+from kernelsweep.pipeline.stages.strategies import discard_stale_replays
+from kernelsweep.pipeline.stages.verdict import judge
+from kernelsweep.results import history
+from kernelsweep.results.history import STATE_TABLES, Place
+from kernelsweep.results.measurements import Measurement, Rows
+from kernelsweep.results.outdated import (
+    fingerprint_of,
+    fingerprint_of_script,
+)
+from kernelsweep.results.ownership import OwnFiles
+from kernelsweep.results.tables import write_table
+from kernelsweep.search.choice import search_for
+from kernelsweep.tuning.outcomes import Outcome
+
+OUTCOME = (*IDENTITY, "status", "message", "time_us", "spread", "error", "error_limit")
+
+
+def tables(jobs: Jobs) -> None:
+    run, own = jobs.run, OwnFiles(RESULTS)
+    history.adopt_tables()  # any that were copied here while this run lasted
+    measurements = list(map(Measurement.read, jobs.gathered()))
+    rows = defaultdict(list) if run.renders_only else _measured(jobs, measurements)
+    verdict = judge(run, rows)
+    states = history.record(rows, _by_place(measurements))
+    states += carry_over(run, rows, {state.place for state in states})
+    history.make_current(states)
+    places = {state.place for state in states}
+    rows["history"] = history.history_rows(
+        s for s in history.distinct_states() if s.place in places
+    )
+    for name in (*STATE_TABLES, "history"):
+        with own.writing(f"{name}.parquet") as partial:
+            write_table(partial, name, rows[name])
+    discard_stale_replays(jobs)
+    Derived(jobs, "tables").finish(verdict)
+
+
+def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
+    run = jobs.run
+    rows: Rows = defaultdict(list)
+    for measurement in measurements:
+        for table, more in measurement.rows.items():
+            rows[table] += more
+    for table, columns in {
+        "checks": (*IDENTITY, "check"),
+        "profiles": (*IDENTITY, "launch"),
+    }.items():
+        rows[table] = list({tuple(map(row.get, columns)): row for row in rows[table]}.values())
+    _add_fingerprints(run, measurements)
+    for operation_jobs in jobs:
+        rows["summary"] += _compiled_only(operation_jobs, rows["checks"])
+    rows["trials"] = _all_trials(rows)
+    _add_provenance(run, rows["environment"], measurements)
+    rank(rows["summary"], {row["device"]: row for row in rows["environment"]})
+    selected = [run.operation(name) for name in run.operation_names]
+    add_findings(rows, selected)
+    rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)]
+    add_calls(rows, {target.label for target in run.targets})
+    for name in STATE_TABLES:
+        rows[name] += rows[f"imported {name}"]
+        for row in rows[name] if name != "catalogue" else ():
+            row.setdefault("origin", "measured")
+    return rows
+
+
+def _identity(row: Row) -> tuple[str, ...]:
+    return tuple(row[column] for column in IDENTITY)
+
+
+def _by_place(measurements: list[Measurement]) -> dict[Place, list[Measurement]]:
+    """Each with the measurement of its device first."""
+    used: dict[Place, list[Measurement]] = defaultdict(list)
+    devices: dict[str, list[Measurement]] = defaultdict(list)
+    for measurement in measurements:
+        rows = [row for own in measurement.rows.values() for row in own]
+        rows += [row for call in measurement.rows.get(CALLS, []) for row in call["trials"]]
+        for place in {Place.of(row) for row in rows if "device" in row}:
+            is_device = "environment" in measurement.rows
+            (devices[place.device] if is_device else used[place]).append(measurement)
+    return {place: devices[place.device] + own for place, own in used.items()}
+
+
+def _add_fingerprints(run: Run, measurements: list[Measurement]) -> None:
+    """A kernel's row depends on what its sweep read; the final also read the other kernels."""
+    sweeps = {
+        _identity(row)[:4]: each.stamps
+        for each in measurements
+        for row in each.rows.get("trials", [])[:1]
+        if "order" in row
+    }
+    for each in measurements:
+        for row in each.rows.get("summary", []):
+            stamps = sweeps.get(_identity(row)[:4], each.stamps)
+            operation = run.operation(row["operation"])
+            row["fingerprint"] = fingerprint_of(operation, row["implementation"], stamps)
+        for call in each.rows.get(CALLS, []):
+            folder = str(Path(call["catalogue"]["script"]).parent)
+            call["summary"]["fingerprint"] = fingerprint_of_script(folder, each.stamps)
+
+
+def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
+    """Summary rows, without a time, for CUDA implementations in a run that has no GPU."""
+    rows = []
+    for implementation in jobs.compiled_only:
+        place = jobs.target.label, jobs.operation.name, implementation.name, "compile"
+        own = [
+            row
+            for row in checks
+            if (row["device"], row["operation"], row["implementation"], row["check"]) == place
+        ]
+        compiled = " and ".join(row["size"] for row in own if row["status"] == Status.OK)
+        reasons = [row["message"] for row in own] or [f"not compiled for {implementation.arch}"]
+        outcome = f"compiled for {compiled}, but not run" if compiled else reasons[0]
+        trial = Trial({}, Status.SKIPPED, f"no GPU: {outcome}")
+        if fault := next((row for row in own if row["status"] in FAULTY), None):
+            trial = Trial({}, Status(fault["status"]), fault["message"])
+        kernel = {"kind": "kernel", "language": "cuda"}
+        rows += [
+            row | kernel | {"dimensions": json.dumps(case.dimensions, default=str)}
+            for case in jobs.cases
+            for row in rows_of(jobs, [Outcome(place[1], case.label, implementation.name, trial)])
+        ]
+    return rows
+
+
+def _all_trials(rows: Rows) -> list[Row]:
+    """The sweeps' trials with later findings applied, the baselines, and other checks' faults."""
+    overturned = {_identity(row): row for row in rows["overturned"]}
+    swept = [row | overturned.get(_identity(row), {}) for row in rows["trials"]]
+    baselines = [row for row in rows["summary"] if row["kind"] == "baseline"]
+    counted = {(row["device"], row["operation"], *_identity(row)[3:]) for row in rows["overturned"]}
+    faults = [
+        row
+        for row in rows["checks"]
+        if row["status"] in FAULTY
+        and (row["device"], row["operation"], *_identity(row)[3:]) not in counted
+    ]
+    return swept + [{column: row[column] for column in OUTCOME} for row in baselines + faults]
+
+
+def _add_provenance(run: Run, environment: list[Row], measurements: list[Measurement]) -> None:
+    for row in environment:
+        own = [m for m in measurements if m.path.is_relative_to(RESULTS / row["device"])]
+        last = history.latest([each.provenance for each in own])
+        assert last
+        row["details"] = json.dumps(run.versions | json.loads(row["details"]))
+        row.update(
+            suite=run.settings.suite,
+            seed=run.settings.seed,
+            strategy=run.settings.strategy,
+            budget=search_for(run.settings).budget,
+            commit=last.commit and last.commit + "-dirty" * bool(last.dirty),
+            measured_at=last.measured_at,
+        )
+
+
+def _catalogue(operation: Operation) -> list[Row]:
+    def row(contender: Contender, kind: str, language: str, space: Row, texts: Row) -> Row:
+        return {
+            "operation": operation.name,
+            "selected": True,
+            "definition": operation.description,
+            "implementation": contender.name,
+            "kind": kind,
+            "language": language,
+            "description": contender.description,
+            "parameters": json.dumps(space),
+            "sources": json.dumps(texts),
+        }
+
+    rows = []
+    for each in operation.implementations.values():
+        source = sample_source(operation, each)
+        texts = dict([(source.name, source.text), *source.headers]) if source else {}
+        rows.append(row(each, "kernel", each.language, each.tune, texts))
+    for baseline in operation.baselines.values():
+        texts = {}
+        with suppress(OSError, TypeError):
+            texts["operation.py"] = inspect.getsource(baseline.function)
+        rows.append(row(baseline, "baseline", "python", {}, texts))
+    return rows

@@ -1,0 +1,61 @@
+"""Sweep one implementation at each size. Every trial is verified, and journalled as it ends."""
+
+from kernelsweep.core.records import Config
+from kernelsweep.declaration.operation import Case, Implementation
+from kernelsweep.pipeline.jobs import OperationJobs
+from kernelsweep.pipeline.progress import Progress
+from kernelsweep.pipeline.stages.job import executor_for, rows_of, timed_problems, working_on
+from kernelsweep.results.measurements import Measurement
+from kernelsweep.search.auto import Experience
+from kernelsweep.search.choice import search_for
+from kernelsweep.search.head_start import published_winners, size_distance
+from kernelsweep.search.ledger import Space
+from kernelsweep.search.strategies import Search
+from kernelsweep.tuning.assessment import Assessment
+from kernelsweep.tuning.sweep import Sweeper, Swept, first_batch
+
+
+def tune(jobs: OperationJobs, name: str) -> None:
+    implementation, how = jobs.operation.implementations[name], _search(jobs)
+    with (
+        working_on(jobs, jobs.tune(name)) as work,
+        executor_for(jobs.run, jobs.target) as executor,
+    ):
+        assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
+        sweeps = {
+            number: Sweeper(assessment, problems[number], implementation, work.journal)
+            for number in work.pending
+        }
+        total = sum(sweep.most_trials(how) for sweep in sweeps.values())
+        progress = Progress(f"{jobs.operation.name} {name}", total)
+        for number, sweep in sweeps.items():
+            case = problems[number].case
+            experience = _experience(jobs, implementation, case, work.done)
+            swept = sweep.run(how, experience, progress.advance)
+            trials = rows_of(jobs, swept.outcomes(jobs.operation.name, case.label, name))
+            work.store(number, {"trials": trials, "spaces": [{"space_size": swept.space_size}]})
+        progress.finish()
+
+
+def sweep_in(measurement: Measurement) -> Swept:
+    return Swept.from_rows(measurement.rows["trials"], measurement.rows["spaces"][0]["space_size"])
+
+
+def opening(jobs: OperationJobs, implementation: Implementation, space: Space) -> list[Config]:
+    """What the sweep of the first size, whose space this is, begins with."""
+    return first_batch(space, _search(jobs), _experience(jobs, implementation, jobs.cases[0], []))
+
+
+def _search(jobs: OperationJobs) -> Search:
+    settings = jobs.run.settings.for_operation(jobs.operation.name)
+    return search_for(settings, jobs.keys.goal.objectives)
+
+
+def _experience(
+    jobs: OperationJobs, implementation: Implementation, case: Case, done: list[Measurement | None]
+) -> Experience:
+    place = jobs.operation.name, implementation.name, jobs.target.label
+    finished = [(other, own) for other, own in zip(jobs.cases, done, strict=False) if own]
+    finished.sort(key=lambda pair: size_distance(pair[0].dimensions, case.dimensions))
+    nearest = [sweep_in(measurement).trials for _, measurement in finished]
+    return Experience(published_winners(*place, case.dimensions), nearest)

@@ -1,0 +1,94 @@
+"""The last word of a run: what failed, and where the report is."""
+
+from collections import defaultdict
+
+from kernelsweep.core.paths import REPORTS
+from kernelsweep.core.records import FAULTY, Row, Status
+from kernelsweep.pipeline import final_message
+from kernelsweep.pipeline.derived import Derived
+from kernelsweep.pipeline.jobs import Jobs
+from kernelsweep.pipeline.run import Run
+from kernelsweep.pipeline.stages.findings import finding_lines
+from kernelsweep.results.measurements import Rows
+
+MOST_FAULT_LINES = 20
+LONGEST_LINE = 300
+DOUBTS = {
+    "above_limit": "faster than the hardware's measured limit",
+    "throttled": "measured while the GPU was throttled",
+    "shared_device": "measured while another process used the GPU",
+}
+
+
+def judge(run: Run, rows: Rows) -> Row:
+    """Only this run's own measurements count: not other devices', nor imported ones."""
+    if run.renders_only:
+        return {"faulty": 0, "lines": []}
+    labels = {target.label for target in run.targets} | {row["device"] for row in rows["hosts"]}
+
+    def own(table: str) -> list[Row]:
+        return [
+            row for row in rows[table] if row["device"] in labels and row["origin"] == "measured"
+        ]
+
+    trials = own("trials")
+    faults = [row for row in trials if row["status"] in FAULTY]
+    right = sum(row["status"] == Status.OK for row in trials)
+    lines = [
+        f"{len(trials)} trials on {', '.join(sorted(labels))}: {right} right, "
+        f"{len(faults)} faulty, {len(trials) - right - len(faults)} skipped."
+    ]
+    if not run.has_gpu:
+        lines.append(_without_gpu([row for row in own("checks") if row["check"] == "compile"]))
+    for flag, meaning in DOUBTS.items():
+        if doubted := {row["operation"] for row in own("summary") if flag in row.get("flags", "")}:
+            lines.append(f"Flagged as {meaning}: {', '.join(sorted(doubted))}.")
+    lines += finding_lines(rows, labels)
+    if "sanitize" in run.requested:
+        lines.append(_sanitized(own("checks")))
+    return {"faulty": len(faults), "lines": lines + _fault_lines(faults)}
+
+
+def verdict(jobs: Jobs) -> bool:
+    judged = Derived(jobs, "tables").note()
+    final_message.say(
+        jobs.run.path, [*judged["lines"], f"Report: {(REPORTS / 'index.html').absolute()}"]
+    )
+    return not judged["faulty"]
+
+
+def _without_gpu(compiles: list[Row]) -> str:
+    compiled = {
+        (row["operation"], row["implementation"]) for row in compiles if row["status"] == Status.OK
+    }
+    skipped = [row["message"] for row in compiles if row["status"] == Status.SKIPPED]
+    if skipped and not compiled:
+        return f"No GPU ran, and no CUDA was compiled: {skipped[0]}."
+    return (
+        "No GPU ran: all times are the CPU's. "
+        f"CUDA implementations compiled, but not run: {len(compiled)}."
+    )
+
+
+def _sanitized(checks: list[Row]) -> str:
+    runs = [row for row in checks if row["check"] not in ("edge", "compile")]
+    done = [row for row in runs if row["status"] != Status.SKIPPED]
+    if not done:
+        return f"Nothing was sanitized: {runs[0]['message'] if runs else 'no CUDA kernel ran'}."
+    clean = sum(row["status"] == Status.OK for row in done)
+    return f"compute-sanitizer: {clean} of {len(done)} checks are clean."
+
+
+def _fault_lines(faults: list[Row]) -> list[str]:
+    groups = defaultdict(list)
+    for row in faults:
+        groups[row["operation"], row["implementation"], row["status"]].append(row)
+    lines = []
+    for (operation, implementation, status), (first, *others) in groups.items():
+        more = f" and {len(others)} more" if others else ""
+        message = " ".join(first["message"].split())[:LONGEST_LINE]
+        lines.append(
+            f"FAILED {operation} {implementation}: {status} at {first['size']}{more}: {message}"
+        )
+    hidden = len(lines) - MOST_FAULT_LINES
+    return lines[:MOST_FAULT_LINES] + ([f"... and {hidden} more."] if hidden > 0 else [])

@@ -1,0 +1,23 @@
+"""Whether two times really differ."""
+
+from typing import Literal
+
+from kernelsweep.core.records import Row
+
+Verdict = Literal["faster", "slower", "same"]
+
+# Medians move by about this much between runs, however tight each run's samples are.
+REPEATABILITY = 0.01
+DEFAULT_THRESHOLD = 0.03
+
+
+def margin(one: Row, other: Row, threshold: float = REPEATABILITY) -> float:
+    """The least relative gap that counts: the middle halves of the samples must not overlap."""
+    return max(threshold, ((one["spread"] or 0.0) + (other["spread"] or 0.0)) / 2)
+
+
+def verdict(row: Row, against: Row, threshold: float = REPEATABILITY) -> Verdict:
+    shorter, longer = sorted((row["time_us"], against["time_us"]))
+    if longer / shorter <= 1 + margin(row, against, threshold):
+        return "same"
+    return "faster" if row["time_us"] < against["time_us"] else "slower"

@@ -1,0 +1,165 @@
+"""The tables of a run as plain rows, in which whatever is missing is None."""
+
+import json
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from kernelsweep.core.columns import TABLES
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.records import Row
+from kernelsweep.results.locations import SUMMARY
+from kernelsweep.results.tables import read_table
+
+Tables = Mapping[str, pd.DataFrame]
+Item = TypeVar("Item")
+
+KEY_COLUMNS = ("device", "operation", "size", "implementation")
+
+
+def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    """The summary, and whichever other tables lie beside it."""
+    others = {name: folder / f"{name}.parquet" for name in TABLES if name != "summary"}
+    return {"summary": read_summary_file(folder / SUMMARY)} | {
+        name: read_table(path) for name, path in others.items() if path.exists()
+    }
+
+
+def read_summary_file(file: Path) -> pd.DataFrame:
+    table = read_table(file)
+    if lacking := [
+        name for name in (*KEY_COLUMNS, "kind", "status", "time_us") if name not in table
+    ]:
+        raise InputError(f"{file} is not a summary table: it has no {', '.join(lacking)}")
+    return table
+
+
+def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
+    """The tables of several devices as one run."""
+    parts = defaultdict(list)
+    for folder in folders:
+        for name, table in read_tables(folder).items():
+            parts[name].append(as_published(table))
+    tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+    if "catalogue" in tables:
+        tables["catalogue"] = tables["catalogue"].drop_duplicates(["operation", "implementation"])
+    return tables
+
+
+def as_published(table: pd.DataFrame) -> pd.DataFrame:
+    """Published tables are copies of a run's, so their rows still say "measured"."""
+    if "origin" not in table:
+        return table
+    origin = table["origin"].astype(object)
+    return table.assign(origin=origin.where(origin == "imported", "published"))
+
+
+def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
+    """Each row has every declared column, and `source`: its device, with any foreign origin."""
+    blank: Row = dict.fromkeys(TABLES[name])
+    names = list(table.columns)
+    columns = [table[each].astype(object).where(table[each].notna(), None) for each in names]
+    rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+    for row in rows:
+        row.update({column: row[column] or "" for column in KEY_COLUMNS if column in row})
+        if "time_us" in row and not (
+            row.get("status", "ok") == "ok" and is_positive(row["time_us"])
+        ):
+            row["time_us"] = None
+        if "device" in row:
+            row["source"] = row["device"] + ("" if is_measured(row) else f" ({row['origin']})")
+    return rows
+
+
+def is_measured(row: Row) -> bool:
+    return row["origin"] not in ("imported", "published")
+
+
+def is_ours(row: Row) -> bool:
+    """Checked and timed by kernelsweep, here or for publication."""
+    return row["origin"] != "imported"
+
+
+def is_positive(value: float | None) -> bool:
+    return value is not None and 0 < value < math.inf
+
+
+def flags_of(row: Row) -> list[str]:
+    return [flag.strip() for flag in (row["flags"] or "").split(",") if flag.strip()]
+
+
+def is_outdated(row: Row) -> bool:
+    return "outdated" in flags_of(row)
+
+
+def places(rows: Iterable[Row]) -> str:
+    return ", ".join(sorted({f"{row['operation']} on {row['device']}" for row in rows}))
+
+
+def measure_again(outdated: list[Row]) -> str:
+    chosen = shlex.quote(f"operations=[{','.join(sorted({r['operation'] for r in outdated}))}]")
+    return (
+        f"The source has changed since {places(outdated)} was measured; "
+        f"run `kernelsweep run --config {chosen}` there."
+    )
+
+
+def filled_columns(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row if row[name] is not None))
+
+
+def json_object(text: str | None) -> dict[str, Any]:
+    return dict(json.loads(text or "{}") or {})
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
+    """In order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def group(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
+    """By the value of one column, or the tuple of several."""
+    return group_by(rows, itemgetter(*columns))
+
+
+@dataclass(frozen=True)
+class Results:
+    summary: list[Row]
+    trials: list[Row]
+    checks: list[Row]
+    environment: list[Row]
+    catalogue: list[Row]
+    profiles: list[Row]
+    history: list[Row]
+
+    @classmethod
+    def from_tables(cls, tables: Tables) -> "Results":
+        names = cls.__dataclass_fields__
+        return cls(**{name: to_rows(name, tables.get(name, pd.DataFrame())) for name in names})
+
+    def sources(self) -> list[str]:
+        """Every device, those measured here first."""
+        rows = [*self.environment, *self.summary, *self.checks, *self.trials]
+        rows.sort(key=lambda row: not is_measured(row))
+        return list(dict.fromkeys(row["source"] for row in rows))
+
+    def operations(self) -> list[str]:
+        """Those that have any outcome."""
+        return sorted({row["operation"] for row in (*self.summary, *self.trials, *self.checks)})
+
+    def of(self, operation: str) -> "Results":
+        own = {
+            name: [row for row in rows if name == "environment" or row["operation"] == operation]
+            for name, rows in vars(self).items()
+        }
+        return Results(**own)

@@ -1,0 +1,158 @@
+"""Who is fastest at each size, against what, and how near the hardware's limit."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import filterfalse
+from operator import attrgetter
+from statistics import geometric_mean
+from typing import Literal
+
+from kernelsweep.core.records import Row
+from kernelsweep.results.analysis import noise
+from kernelsweep.results.analysis.correctness import is_unverified
+from kernelsweep.results.analysis.results import Results, group, group_by, is_positive
+
+Work = Literal["flops", "bytes", "calls"]
+
+_SPEEDUP = attrgetter("speedup")
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The implementations and baselines of one operation, at one size on one device."""
+
+    source: str
+    operation: str
+    size: str
+    rows: list[Row]
+
+    @cached_property
+    def timed(self) -> list[Row]:
+        return [row for row in self.rows if row["time_us"]]
+
+    @cached_property
+    def winner(self) -> Row | None:
+        kernels = [row for row in self.timed if row["kind"] != "baseline"]
+        return fastest(filterfalse(is_unverified, kernels)) or fastest(kernels)
+
+    @cached_property
+    def baseline(self) -> Row | None:
+        return fastest(r for r in self.timed if r["kind"] == "baseline" and r["rival"] is not False)
+
+    @property
+    def speedup(self) -> float | None:
+        return self.speedup_of(self.winner) if self.winner else None
+
+    @property
+    def verdict(self) -> noise.Verdict | None:
+        return self.verdict_of(self.winner) if self.winner else None
+
+    @property
+    def bulk(self) -> tuple[float, ...]:
+        """Bytes, then operations: what sizes are ordered by."""
+        return tuple(max(row[work] or 0.0 for row in self.rows) for work in ("bytes", "flops"))
+
+    @property
+    def work(self) -> Work:
+        return work_of([self])
+
+    def speedup_of(self, row: Row) -> float | None:
+        if self.baseline is None or not row["time_us"]:
+            return None
+        return self.baseline["time_us"] / row["time_us"]
+
+    def verdict_of(self, row: Row) -> noise.Verdict | None:
+        return noise.verdict(row, self.baseline) if self.baseline and row["time_us"] else None
+
+
+@dataclass(frozen=True)
+class Score:
+    """The winners of one device against their baselines."""
+
+    verdicts: Counter[str]
+    mean_speedup: float | None
+
+    @classmethod
+    def of(cls, contests: Sequence[Contest]) -> "Score":
+        speedups = [contest.speedup for contest in contests if contest.speedup]
+        verdicts = Counter[str](contest.verdict for contest in contests if contest.verdict)
+        return cls(verdicts, geometric_mean(speedups) if speedups else None)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """One operation on one device: its largest size, and the size at which it does worst."""
+
+    shown: Contest
+    worst: Contest | None
+
+
+def leads(contests: Iterable[Contest]) -> list[Lead]:
+    """Those that have no time come last."""
+    found = []
+    for own in group_by(contests, lambda each: (each.source, each.operation)).values():
+        worst = min(filter(_SPEEDUP, own), key=_SPEEDUP, default=None)
+        found.append(Lead(largest(own) or own[-1], worst))
+    return sorted(found, key=lambda lead: lead.shown.winner is None)
+
+
+def find_contests(results: Results) -> list[Contest]:
+    """By device, then operation, then from the least work to the most."""
+    sources = results.sources()
+    groups = group(results.summary, "source", "operation", "size")
+    return sorted(
+        (Contest(source, name, size, rows) for (source, name, size), rows in groups.items()),
+        key=lambda each: (sources.index(each.source), each.operation, each.bulk),
+    )
+
+
+def by_source(contests: Iterable[Contest]) -> dict[str, list[Contest]]:
+    return group_by(contests, lambda contest: contest.source)
+
+
+def largest(contests: Iterable[Contest]) -> Contest | None:
+    """The size that stands for an operation where there is room for only one."""
+    timed = [contest for contest in contests if contest.timed]
+    return max(timed, key=lambda each: (bool(each.winner), each.bulk), default=None)
+
+
+def fastest(rows: Iterable[Row]) -> Row | None:
+    return min(rows, key=lambda row: row["time_us"], default=None)
+
+
+def work_of(contests: Sequence[Contest]) -> Work:
+    """What to count a rate in: arithmetic where that is ever the limit, else traffic."""
+    rows = [row for contest in contests for row in contest.timed]
+    leaders = [contest.winner or contest.timed[0] for contest in contests if contest.timed]
+    choices: tuple[Work, ...] = ("bytes", "flops")
+    if any(row["bound"] == "compute" for row in leaders):
+        choices = choices[::-1]
+    known = (work for work in choices if rows and all(is_positive(row[work]) for row in rows))
+    return next(known, "calls")
+
+
+def rate(row: Row, work: Work) -> float | None:
+    """Operations, bytes or calls a second."""
+    amount = 1.0 if work == "calls" else row[work]
+    return amount / row["time_us"] * 1e6 if amount and row["time_us"] else None
+
+
+def limit_rate(row: Row, work: Work) -> float | None:
+    """The rate at which this row would meet its roofline."""
+    reached = rate(row, work)
+    return reached / row["limit_fraction"] if reached and row["limit_fraction"] else None
+
+
+def tuning_gain(row: Row) -> float | None:
+    """The untuned default's time over the tuned time."""
+    if not row["time_us"] or not is_positive(row["default_time_us"]):
+        return None
+    return row["default_time_us"] / row["time_us"]
+
+
+def tuning_verdict(row: Row) -> noise.Verdict | None:
+    if tuning_gain(row) is None:
+        return None
+    return noise.verdict(row, {**row, "time_us": row["default_time_us"]})

@@ -1,0 +1,213 @@
+"""Write the tables of a run as files for other programs."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from kernelsweep.config.settings import choose
+from kernelsweep.core.columns import TABLES
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.files import digest, read_json
+from kernelsweep.core.records import Config, Row, Status, Trial
+from kernelsweep.results.analysis.results import (
+    Results,
+    group,
+    is_outdated,
+    json_object,
+    measure_again,
+    read_tables,
+)
+from kernelsweep.results.exchange.cache import write_cache
+from kernelsweep.results.exchange.importing import PREFIX
+from kernelsweep.results.exchange.recording import Recording, values_seen
+from kernelsweep.results.exchange.t4 import known_correct, write_t4
+from kernelsweep.results.exchange.winners import (
+    is_as_exported,
+    read_winners,
+    winners_of,
+    write_header,
+    write_winners,
+)
+from kernelsweep.results.locations import SUMMARY
+from kernelsweep.results.ownership import OwnFiles
+
+FORMATS = ("cache", "t4", "json", "header")
+WINNERS = {"json": ("winners.json", write_winners), "header": ("winners.h", write_header)}
+SWEEP = ("device", "origin", "operation", "size", "implementation")
+PART_OF_A_TRIAL = {*SWEEP, *Trial.__dataclass_fields__, "order", "source", "format_version"}
+MOST_FILLED = 200_000  # combinations; a larger cache holds only what was tried
+
+
+def export_results(
+    results: Path,
+    folder: Path,
+    typed: list[str],
+    formats: Collection[str],
+    flag_edits: Callable[[list[Row]], None],
+) -> list[str]:
+    """Returns what to tell the user. `flag_edits` flags rows whose source has changed."""
+    if not (results / SUMMARY).exists():
+        raise InputError(
+            f"there are no tables in {results}/ to export; run `kernelsweep run` first"
+        )
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; --to takes a folder")
+    tables = Results.from_tables(read_tables(results))
+    known = sorted({row["operation"] for row in tables.summary})
+    chosen = {choose("operation", name, known) for name in typed} or set(known)
+    summary = [row for row in tables.summary if row["operation"] in chosen]
+    flag_edits(summary)
+    outdated = list(filter(is_outdated, summary))
+    left_out = group(outdated, *SWEEP)
+    swept = [r for r in tables.trials if r["operation"] in chosen and r["order"] is not None]
+    sweeps = [rows for key, rows in group(swept, *SWEEP).items() if key not in left_out]
+    winners = [
+        each for each in winners_of(summary) if tuple(each[c] for c in SWEEP) not in left_out
+    ]
+    if not sweeps and not winners:
+        cause = f". {measure_again(outdated)}" if outdated else ""
+        raise InputError(f"the tables in {results}/ hold no sweep to export{cause}")
+
+    written: dict[str, str] = {}  # each file, with what it holds
+    with TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        for rows in sweeps if "cache" in formats or "t4" in formats else ():
+            written.update(_write_sweep(scratch, _recording(rows, tables), rows[0], formats))
+        for file, write in (WINNERS[name] for name in WINNERS if name in formats):
+            earlier = _others(read_winners(folder / file), summary, tables.summary)
+            kept, stale = _split_outdated(earlier, tables.summary, flag_edits)
+            outdated += stale
+            order = itemgetter("device", "operation", "time_us")
+            write(scratch / file, sorted(winners + kept, key=order))
+            remark = f", and {len(kept)} kept from an earlier export" if kept else ""
+            written[file] = f"{len(winners)} winners{remark}"
+        OwnFiles(folder, recognise=_is_export).copy_from(scratch, list(written))
+    lines = [f"Wrote {folder / name}: {content}" for name, content in written.items()]
+    return lines + ([f"Left out as outdated. {measure_again(outdated)}"] if outdated else [])
+
+
+def _others(earlier: list[Row], exported: list[Row], summary: list[Row]) -> list[Row]:
+    """The earlier winners that this export does not replace.
+
+    Without a fingerprint nothing says which source won, so there the tables' winners take over.
+    """
+    place = itemgetter("device", "operation")
+    replaced = set(map(place, exported))
+    unknown = {place(each) for each in earlier if not each.get("fingerprint")} - replaced
+    newer = [row for row in summary if place(row) in unknown]
+    replaced.update(map(place, newer))
+    return [each for each in earlier if place(each) not in replaced] + winners_of(newer)
+
+
+def _split_outdated(
+    winners: list[Row], summary: list[Row], flag_edits: Callable[[list[Row]], None]
+) -> tuple[list[Row], list[Row]]:
+    """Those that are current, and those that are not."""
+
+    def source(row: Row) -> tuple[str | None, ...]:
+        return (
+            row["device"],
+            row["operation"],
+            row["implementation"],
+            row.get("fingerprint") or None,
+        )
+
+    flagged = {source(row) for row in summary if is_outdated(row)}
+    rows = [
+        {"fingerprint": None, **each, "kind": "kernel", "origin": each["origin"] or "measured"}
+        | {"flags": "outdated" if source(each) in flagged else ""}
+        for each in winners
+    ]
+    flag_edits(rows)
+    current = [each for each, row in zip(winners, rows, strict=True) if not is_outdated(row)]
+    return current, list(filter(is_outdated, rows))
+
+
+def _is_export(path: Path) -> bool:
+    """Whether the content shows that an export wrote all of this file."""
+    if path.stem == "winners":
+        return is_as_exported(path)
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        content = read_json(path)
+        entries = content["cache"].values() if "cache" in content else content["results"]
+        return bool(entries) and all('"kernelsweep_' in json.dumps(entry) for entry in entries)
+    return False
+
+
+def _write_sweep(
+    folder: Path, recording: Recording, row: Row, formats: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    device = row["device"] + ("" if row["origin"] == "measured" else f"-{row['origin']}")
+    names = device, row["operation"], row["implementation"], row["size"]
+    stem, trials = "/".join(map(_file_name, names)), recording.trials
+    if "cache" in formats and recording.parameters:
+        name = f"{stem}.cache.json"
+        write_cache(folder / name, recording, _every_combination(recording.parameters))
+        yield name, f"{len(trials)} trials"
+    if "t4" in formats:
+        write_t4(folder / f"{stem}.t4.json", recording)
+        unchecked = sum(trial.ok and not known_correct(trial) for trial in trials)
+        doubt = f"; {unchecked} were never verified, and have correctness 0" if unchecked else ""
+        yield f"{stem}.t4.json", f"{len(trials)} trials{doubt}"
+
+
+def _file_name(name: str) -> str:
+    """Names that have to change stay distinct."""
+    safe = re.sub(r"^\W|[^\w.=+-]+", "_", name, flags=re.ASCII)[:100]
+    return safe if safe == name and name else f"{safe}-{digest(name)[:6]}"
+
+
+def _recording(rows: list[Row], tables: Results) -> Recording:
+    def about_it(table: list[Row], *columns: str) -> Row:
+        return next((row for row in table if all(row[c] == rows[0][c] for c in columns)), {})
+
+    trials = [_trial(row) for row in sorted(rows, key=lambda row: row["order"])]
+    seen = values_seen(trial.config for trial in trials)
+    declared = json_object(
+        about_it(tables.catalogue, "operation", "implementation").get("parameters")
+    )
+    parameters = {
+        name: declared.get(name, []) + [v for v in values if v not in declared.get(name, [])]
+        for name, values in seen.items()
+    }
+    dimensions = json_object(about_it(tables.summary, *SWEEP).get("dimensions"))
+    return Recording(
+        about_it(tables.environment, "device", "origin").get("name") or rows[0]["device"],
+        rows[0]["operation"],
+        [value for value in dimensions.values() if type(value) is int] or None,
+        parameters,
+        trials,
+    )
+
+
+def _trial(row: Row) -> Trial:
+    extra = {
+        column.removeprefix(PREFIX): _as_it_was(column, value)
+        for column, value in row.items()
+        if column not in PART_OF_A_TRIAL and value is not None
+        if not isinstance(value, float) or math.isfinite(value)
+    }
+    outcome = Status(row["status"]), row["message"] or "", row["time_us"]
+    return Trial(json_object(row["config"]), *outcome, error=row["error"], extra=extra)
+
+
+def _as_it_was(column: str, value: Any) -> Any:
+    """Lists lie in the tables as JSON text, and an integer column with gaps reads as floats."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError):
+            return json.loads(value)
+    declared = TABLES["trials"].get(column)
+    return int(value) if declared and declared.type == "integer" else value
+
+
+def _every_combination(parameters: dict[str, list[Any]]) -> Iterator[Config]:
+    if math.prod(map(len, parameters.values())) <= MOST_FILLED:
+        for point in itertools.product(*parameters.values()):
+            yield dict(zip(parameters, point, strict=True))

@@ -1,0 +1,35 @@
+"""A sweep as other tools store it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernelsweep.core.records import Config, Trial
+
+
+@dataclass
+class Recording:
+    device: str  # the maker's name; empty if the file gives none
+    kernel: str
+    problem_size: Any
+    parameters: dict[str, list[Any]]
+    trials: list[Trial]
+    remarks: list[str] = field(default_factory=list)  # what the reader left out or assumed
+
+
+def values_seen(configs: Iterable[Config]) -> dict[str, list[Any]]:
+    """Each parameter with its values, in order of appearance. A value may be a list."""
+    seen: dict[str, dict[str, Any]] = {}
+    for config in configs:
+        for name, value in config.items():
+            seen.setdefault(name, {}).setdefault(repr(value), value)
+    return {name: list(values.values()) for name, values in seen.items()}
+
+
+def as_json(content: Any, indent: int | None = None) -> str:
+    return json.dumps(content, indent=indent, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

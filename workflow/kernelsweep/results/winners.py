@@ -1,0 +1,72 @@
+"""The winners in a summary table: the best configuration of each implementation at each size."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.core.device import Device
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.machine import Hardware
+from kernelsweep.core.records import Config, Row, Status
+
+
+@dataclass(frozen=True)
+class Winner:
+    device: str  # its label
+    origin: str
+    operation: str
+    size: str
+    implementation: str
+    language: str | None  # unknown for an imported one
+    time_us: float
+    dimensions: dict[str, Any]
+    config: Config
+
+
+COLUMNS = [each.name for each in fields(Winner)]
+
+
+def winners_in(summary: Iterable[Row]) -> list[Winner]:
+    return [
+        Winner(**{column: row[column] for column in COLUMNS} | _objects(row))
+        for row in summary
+        if row["kind"] == "kernel" and row["status"] == Status.OK and row["time_us"]
+    ]
+
+
+def summary_rows(summary: Path, operation: str, device: Device | None = None) -> list[Row]:
+    """Those of one operation, on all devices or on one model."""
+    from kernelsweep.results.arrow_tables import (
+        read_arrow,  # a tenth of a second that most jobs save
+    )
+
+    table, wanted = read_arrow(summary), [*COLUMNS, "kind", "status"]
+    if lacking := [name for name in wanted if name not in table.column_names]:
+        raise InputError(f"{summary} is not a summary table: it has no {', '.join(lacking)}")
+    rows = [row for row in table.select(wanted).to_pylist() if row["operation"] == operation]
+    if device is None:
+        return rows
+    if (environment := summary.with_name("environment.parquet")).exists():
+        known = read_arrow(environment).to_pylist()
+        labels = {each["device"] for each in known if each["name"] == device.name}
+        return [row for row in rows if row["device"] in labels]
+    hardware = Hardware(device.kind, device.name, uuid="")
+    return [row for row in rows if hardware.answers_to(row["device"])]
+
+
+def size_distance(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
+    """Each dimension counts with the logarithm of its ratio, or with 1 if that has none."""
+    return sum(_apart(first.get(name), second.get(name)) for name in sorted({*first, *second}))
+
+
+def _apart(a: Any, b: Any) -> float:
+    are_sizes = all(isinstance(each, Real) and float(each) > 0 for each in (a, b))
+    return abs(math.log2(a / b)) if are_sizes else float(a != b)
+
+
+def _objects(row: Row) -> Row:
+    return {column: json.loads(row[column] or "{}") for column in ("dimensions", "config")}

@@ -1,0 +1,47 @@
+"""Work that is done is written down at once, so that an interrupted job resumes."""
+
+import json
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.core.files import make_file
+
+
+class Journal:
+    """One line for each entry, with a checksum. A torn or damaged line is work to do again."""
+
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, nothing outlasts the process."""
+        self.path = path
+        self._entries: dict[str, Any] = {}
+        for line in path.read_bytes().split(b"\n") if path and path.exists() else ():
+            checksum, _, entry = line.partition(b" ")
+            if entry and checksum == _checksum(entry):
+                key, value = json.loads(entry)
+                self._entries[key] = value
+
+    def get(self, key: str) -> Any:
+        return self._entries.get(key)
+
+    def put(self, key: str, value: Any) -> None:
+        entry = json.dumps([key, value]).encode()
+        if self.path:
+            with make_file(self.path).open("ab") as file:
+                # The line break comes first, to close a line that was torn.
+                file.write(b"\n" + _checksum(entry) + b" " + entry)
+        self._entries[key] = json.loads(entry)[1]
+
+    def remember(self, key: str, work: Callable[[], Any]) -> Any:
+        if key not in self._entries:
+            self.put(key, work())
+        return self._entries[key]
+
+    def remove(self) -> None:
+        if self.path:
+            self.path.unlink(missing_ok=True)
+
+
+def _checksum(entry: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(entry)
