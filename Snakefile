@@ -10,7 +10,7 @@ rule all:
     input:
         EVERYTHING,
     log:
-        RECEIPTS + "/all.log",
+        RECEIPTS / "all.log",
     localrule: True
     params:
         stage=stage_command,

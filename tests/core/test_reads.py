@@ -71,6 +71,11 @@ READS = {
     "a module by name": ("__import__('hel' + 'per')", "lib/helper/sub.py", "K = 2"),
     "a module that is missing": (TRY.format("import later"), "work/later.py", ""),
     "a computed path": ("open('work/data/a' + '.' + 'npy').read()", "work/data/a.npy", "2"),
+    "a file in a folder with a temporary one": (
+        "import tempfile\ntempfile.TemporaryFile(dir='work')\nopen('work/data/a' + '.' + 'npy')",
+        "work/data/a.npy",
+        "2",
+    ),
     "a file that is missing": (TRY.format("open('work/extra')"), "work/extra", "1"),
     "a file that is looked for": ("import os\nos.path.exists('more.npy')", "more.npy", "1"),
     "a file for compiled code": ("NAME = 'table.h5'", "work/table.h5", "2"),

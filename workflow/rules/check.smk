@@ -6,9 +6,9 @@ rule check:
 
 rule check_job:
     output:
-        RECEIPTS + "/{device}/{operation}/check-{key}.json",
+        RECEIPTS / "{device}/{operation}/check-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/check-{key}.log",
+        RECEIPTS / "{device}/{operation}/check-{key}.log",
     priority: 2
     group:
         BY_OPERATION

@@ -8,8 +8,8 @@ from kernelsweep.pipeline.placement import Placement
 PIPELINE = snakefile.Pipeline(workflow, config)
 
 # A job's output is a receipt. Its measurements go into results/, where Snakemake deletes nothing.
-RECEIPTS = str(PIPELINE.run.receipts)
-EVERYTHING = [RECEIPTS + "/report.json"]
+RECEIPTS = PIPELINE.run.receipts
+EVERYTHING = [RECEIPTS / "report.json"]
 
 # For jobs that use a device.
 PLACEMENT = Placement(workflow, PIPELINE.run)

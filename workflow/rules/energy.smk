@@ -3,7 +3,7 @@ rule energy:
     input:
         EVERYTHING,
     log:
-        RECEIPTS + "/energy.log",
+        RECEIPTS / "energy.log",
     localrule: True
     params:
         stage=stage_command,
@@ -15,9 +15,9 @@ rule energy_job:
     input:
         PIPELINE.after_measure,
     output:
-        RECEIPTS + "/{device}/{operation}/energy-{key}.json",
+        RECEIPTS / "{device}/{operation}/energy-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/energy-{key}.log",
+        RECEIPTS / "{device}/{operation}/energy-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,

@@ -6,9 +6,9 @@ rule environment:
 
 rule environment_job:
     output:
-        RECEIPTS + "/{device}/environment-{key}.json",
+        RECEIPTS / "{device}/environment-{key}.json",
     log:
-        RECEIPTS + "/{device}/environment-{key}.log",
+        RECEIPTS / "{device}/environment-{key}.log",
     priority: 4
     threads: ALONE
     resources:

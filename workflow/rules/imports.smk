@@ -6,9 +6,9 @@ rule imports:
 
 rule imports_job:
     output:
-        RECEIPTS + "/imported/imports-{key}.json",
+        RECEIPTS / "imported/imports-{key}.json",
     log:
-        RECEIPTS + "/imported/imports-{key}.log",
+        RECEIPTS / "imported/imports-{key}.log",
     priority: 5
     params:
         stage=stage_command,

@@ -6,9 +6,9 @@ rule inputs:
 
 rule inputs_job:
     output:
-        RECEIPTS + "/{device}/{operation}/inputs-{key}.json",
+        RECEIPTS / "{device}/{operation}/inputs-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/inputs-{key}.log",
+        RECEIPTS / "{device}/{operation}/inputs-{key}.log",
     priority: 3
     group:
         BY_OPERATION

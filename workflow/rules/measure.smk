@@ -8,9 +8,9 @@ rule measure_job:
     input:
         PIPELINE.before_measure,
     output:
-        RECEIPTS + "/{device}/{operation}/measure-{key}.json",
+        RECEIPTS / "{device}/{operation}/measure-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/measure-{key}.log",
+        RECEIPTS / "{device}/{operation}/measure-{key}.log",
     group:
         BY_OPERATION
     threads: ALONE

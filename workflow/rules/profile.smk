@@ -3,7 +3,7 @@ rule profile:
     input:
         EVERYTHING,
     log:
-        RECEIPTS + "/profile.log",
+        RECEIPTS / "profile.log",
     localrule: True
     params:
         stage=stage_command,
@@ -15,9 +15,9 @@ rule profile_job:
     input:
         PIPELINE.after_measure,
     output:
-        RECEIPTS + "/{device}/{operation}/profile-{key}.json",
+        RECEIPTS / "{device}/{operation}/profile-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/profile-{key}.log",
+        RECEIPTS / "{device}/{operation}/profile-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,

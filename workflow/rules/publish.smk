@@ -1,9 +1,9 @@
 rule publish:
     """Pack the report for a static host, without user names, host names or paths."""
     input:
-        RECEIPTS + "/report.json",
+        RECEIPTS / "report.json",
     log:
-        RECEIPTS + "/publish.log",
+        RECEIPTS / "publish.log",
     localrule: True
     params:
         stage=stage_command,
@@ -14,7 +14,7 @@ rule publish:
 rule published:
     """Render the results in results/published/, and measure nothing."""
     log:
-        RECEIPTS + "/published.log",
+        RECEIPTS / "published.log",
     localrule: True
     params:
         stage=stage_command,

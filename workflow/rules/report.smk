@@ -4,9 +4,9 @@ rule report:
         PIPELINE.before_report,
     output:
         REPORT_FILE,
-        RECEIPTS + "/report.json",
+        RECEIPTS / "report.json",
     log:
-        RECEIPTS + "/report.log",
+        RECEIPTS / "report.log",
     params:
         stage=stage_command,
     shell:

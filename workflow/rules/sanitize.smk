@@ -3,7 +3,7 @@ rule sanitize:
     input:
         EVERYTHING,
     log:
-        RECEIPTS + "/sanitize.log",
+        RECEIPTS / "sanitize.log",
     localrule: True
     params:
         stage=stage_command,
@@ -15,9 +15,9 @@ rule sanitize_job:
     input:
         PIPELINE.after_measure,
     output:
-        RECEIPTS + "/{device}/{operation}/sanitize-{key}.json",
+        RECEIPTS / "{device}/{operation}/sanitize-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/sanitize-{key}.log",
+        RECEIPTS / "{device}/{operation}/sanitize-{key}.log",
     resources:
         **ON_DEVICE,
     params:

@@ -6,9 +6,9 @@ rule scripts:
 
 rule scripts_job:
     output:
-        RECEIPTS + "/{device}/scripts/script-{script}-{key}.json",
+        RECEIPTS / "{device}/scripts/script-{script}-{key}.json",
     log:
-        RECEIPTS + "/{device}/scripts/script-{script}-{key}.log",
+        RECEIPTS / "{device}/scripts/script-{script}-{key}.log",
     wildcard_constraints:
         script="[^/]+",
     threads: ALONE

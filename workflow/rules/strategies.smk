@@ -3,7 +3,7 @@ rule strategies:
     input:
         EVERYTHING,
     log:
-        RECEIPTS + "/strategies-verdict.log",
+        RECEIPTS / "strategies-verdict.log",
     localrule: True
     params:
         stage=stage_command,
@@ -16,9 +16,9 @@ rule strategies_job:
         PIPELINE.before_strategies,
     output:
         STRATEGIES_FILE,
-        RECEIPTS + "/strategies.json",
+        RECEIPTS / "strategies.json",
     log:
-        RECEIPTS + "/strategies.log",
+        RECEIPTS / "strategies.log",
     params:
         stage=stage_command,
     shell:

@@ -4,9 +4,9 @@ rule tables:
         PIPELINE.before_tables,
     output:
         TABLE_FILES,
-        RECEIPTS + "/tables.json",
+        RECEIPTS / "tables.json",
     log:
-        RECEIPTS + "/tables.log",
+        RECEIPTS / "tables.log",
     params:
         stage=stage_command,
     shell:

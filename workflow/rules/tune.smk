@@ -8,9 +8,9 @@ rule tune_job:
     input:
         PIPELINE.before_tune,
     output:
-        RECEIPTS + "/{device}/{operation}/tune-{implementation}-{key}.json",
+        RECEIPTS / "{device}/{operation}/tune-{implementation}-{key}.json",
     log:
-        RECEIPTS + "/{device}/{operation}/tune-{implementation}-{key}.log",
+        RECEIPTS / "{device}/{operation}/tune-{implementation}-{key}.log",
     priority: 1
     group:
         BY_OPERATION

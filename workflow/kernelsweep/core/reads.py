@@ -26,7 +26,8 @@ from kernelsweep.core.stamps import (
 SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/var/lib", "/usr", "/lib", "/bin")
 TOOL_VARIABLES = ("CACHE", "CUDA_HOME", "CUDA_PATH")  # in the names of those that name a folder
 INDUCTOR_CACHE = "/torchinductor_"
-WRITTEN, EDITED = "written", "edited during the job"
+# In place of a stamp. A temporary folder holds nothing that the job did not put there.
+WRITTEN, TEMPORARY, EDITED = "written", "temporary", "edited during the job"
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Recorder:
     def __init__(self) -> None:
         self.scope: Scope | None = None
         self.log: Path | None = None
-        self._lines: dict[tuple[str, bool], bytes] = {}
+        self._lines: dict[tuple[str, str | None], bytes] = {}
         self._hooked, self._thread = False, threading.local()
 
     def start(self, scope: Scope | None, log: Path | None = None) -> None:
@@ -94,12 +95,12 @@ class Recorder:
             return
         self._thread.busy = True  # taking a stamp opens the file again
         try:
-            for named, writes in EVENTS[event](*arguments):
-                self._note(self.scope, named, writes)
+            for named, use in EVENTS[event](*arguments):
+                self._note(self.scope, named, use)
         finally:
             self._thread.busy = False
 
-    def _note(self, scope: Scope, named: Any, writes: bool) -> None:
+    def _note(self, scope: Scope, named: Any, use: str | None) -> None:
         try:
             path = os.fsdecode(named)
             # A module that was compiled before is read from `__pycache__` alone.
@@ -107,10 +108,10 @@ class Recorder:
             path = os.path.abspath(path)  # noqa: PTH100
         except (TypeError, OSError, ValueError):  # a descriptor, or no name at all
             return
-        if (path, writes) not in self._lines and not path.endswith(".lock") and scope.holds(path):
-            line = json.dumps([path, WRITTEN if writes else stamp_of(Path(path))])
-            self._lines[path, writes] = f"\n{line}".encode()
-            self._append(self._lines[path, writes])
+        if (path, use) not in self._lines and not path.endswith(".lock") and scope.holds(path):
+            line = json.dumps([path, use or stamp_of(Path(path))])
+            self._lines[path, use] = f"\n{line}".encode()
+            self._append(self._lines[path, use])
 
     def _append(self, lines: bytes) -> None:
         if self.log:
@@ -118,20 +119,20 @@ class Recorder:
                 file.write(lines)
 
 
-def _opened(path: Any, mode: str | None, flags: int) -> list[tuple[Any, bool]]:
+def _opened(path: Any, mode: str | None, flags: int) -> list[tuple[Any, str | None]]:
     """`os.open`, which has no mode, may start a relative name from any folder."""
     is_known = mode is not None or str(path).startswith("/")
-    return [(path, bool(flags & (os.O_WRONLY | os.O_RDWR)))] if is_known else []
+    return [(path, WRITTEN if flags & (os.O_WRONLY | os.O_RDWR) else None)] if is_known else []
 
 
-# For each audit event, the files that it names, and whether each is written.
-EVENTS: dict[str, Callable[..., list[tuple[Any, bool]]]] = {
+# For each audit event, the files that it names, each with its use unless that is to read it.
+EVENTS: dict[str, Callable[..., list[tuple[Any, str | None]]]] = {
     "open": _opened,
-    "os.rename": lambda _, target, *rest: [(target, True)],
-    "tempfile.mkdtemp": lambda folder: [(folder, True)],
-    "os.listdir": lambda folder: [(folder or ".", False)],
-    "os.scandir": lambda folder: [(folder or ".", False)],
-    "ctypes.dlopen": lambda name: [(name, False)] if "/" in str(name) else [],
+    "os.rename": lambda _, target, *rest: [(target, WRITTEN)],
+    "tempfile.mkdtemp": lambda folder: [(folder, TEMPORARY)],
+    "os.listdir": lambda folder: [(folder or ".", None)],
+    "os.scandir": lambda folder: [(folder or ".", None)],
+    "ctypes.dlopen": lambda name: [(name, None)] if "/" in str(name) else [],
 }
 
 RECORDER = Recorder()
@@ -140,12 +141,13 @@ RECORDER = Recorder()
 def logged(log: Path) -> tuple[dict[Path, str | None], set[Path]]:
     """Each file that was read, with its stamp at that time; and those that were written."""
     read: dict[Path, str | None] = {}
-    written = set()
+    written: set[Path] = set()
+    temporary: set[Path] = set()
     for line in log.read_bytes().splitlines():
         with suppress(ValueError):  # torn by a kill
             name, stamp = json.loads(line)
-            if stamp == WRITTEN:
-                written.add(Path(name))
+            if stamp in (WRITTEN, TEMPORARY):
+                (written if stamp == WRITTEN else temporary).add(Path(name))
             elif read.setdefault(Path(name), stamp) != stamp:
                 read[Path(name)] = EDITED
     # Python lists folders to find modules too, so a listing counts only if the user asks for one.
@@ -153,7 +155,9 @@ def logged(log: Path) -> tuple[dict[Path, str | None], set[Path]]:
     return {
         path: stamp
         for path, stamp in read.items()
-        if written.isdisjoint([path, *path.parents]) and (listing or not path.is_dir())
+        if path not in written
+        and temporary.isdisjoint([path, *path.parents])
+        and (listing or not path.is_dir())
     }, written
 
 
