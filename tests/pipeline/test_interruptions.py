@@ -66,7 +66,7 @@ def processes_in(folder):
 def job_in(folder):
     """The fork that does the work."""
     forks = [
-        p for p in processes_in(folder) if "kernelsweep.pipeline.stages.forks" in p.info["cmdline"]
+        p for p in processes_in(folder) if "kernelsweep.pipeline.job_server" in p.info["cmdline"]
     ]
     (job,) = (fork for fork in forks if fork.parent() in forks)
     return job

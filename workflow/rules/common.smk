@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from kernelsweep.pipeline import background, final_message, snakefile
-from kernelsweep.pipeline.derived import REPORT_FILE, STRATEGIES_FILE, TABLE_FILES
+from kernelsweep.pipeline import snakefile
+from kernelsweep.pipeline.receipts import REPORT_FILE, STRATEGIES_FILE, TABLE_FILES
 from kernelsweep.pipeline.keys import KEY_LENGTH
 from kernelsweep.pipeline.placement import Placement
 

@@ -6,7 +6,7 @@ lists its measurements; a run begins by writing the receipts of the jobs that ha
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partialmethod
 from pathlib import Path
 
 from kernelsweep.config.targets import Target
@@ -120,12 +120,15 @@ class OperationJobs:
 
         return self._following("measure", self.tunes(), keys)
 
-    @cache
     def after_measure(self, stage: str) -> Job:
         def keys() -> list[str]:
             return [self.keys.after_measure(stage, final) for final in self.measure().paths()]
 
         return self._following(stage, [self.measure()], keys)
+
+    sanitize = partialmethod(after_measure, "sanitize")
+    energy = partialmethod(after_measure, "energy")
+    profile = partialmethod(after_measure, "profile")
 
     def of_stage(self, stage: str) -> list[Job]:
         """An operation with nothing to run on this device is only checked."""
@@ -133,8 +136,6 @@ class OperationJobs:
             return [self.check()] if self.implementations or self.compiled_only else []
         if not self.implementations or (stage == "sanitize" and self.target.kind != "gpu"):
             return []
-        if stage in OPTIONAL_STAGES:
-            return [self.after_measure(stage)]
         return self.tunes() if stage == "tune" else [getattr(self, stage)()]
 
     @property

@@ -17,10 +17,10 @@ from kernelsweep.config.settings import Settings, read_settings
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS
 from kernelsweep.declaration.unused import warn_of_unused
-from kernelsweep.pipeline.derived import FILES, REPORT_FILE
+from kernelsweep.pipeline import final_message, job_server
 from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
 from kernelsweep.pipeline.placement import with_cluster_threads
-from kernelsweep.pipeline.receipts import START, write_receipts
+from kernelsweep.pipeline.receipts import FILES, REPORT_FILE, START, write_receipts
 from kernelsweep.pipeline.run import Run, resolve_run
 from kernelsweep.results import history
 from kernelsweep.results.locations import SUMMARY, earlier_run_digests
@@ -81,6 +81,16 @@ class Pipeline:
             run.save()
         os.environ[RUN_VARIABLE] = str(run.path)
         return Jobs(run)
+
+    def start(self) -> None:
+        """When the first job is about to run."""
+        run, workflow = self.jobs.run, self._workflow
+        final_message.collect(run.path)
+        due = [job for job in workflow.dag.needrun_jobs() if "operation" in job.wildcards_dict]
+        if workflow.local_exec and len(due) > 1:
+            sweeps = sum("implementation" in job.wildcards_dict for job in due)
+            only_gpus = all(target.driver for target in run.targets)  # compilers would slow a CPU
+            job_server.start(run.path, warm=only_gpus and run.cores > 2 and sweeps > 1)
 
     def command(self) -> str:
         run_file = f"--run={self.jobs.run.path}"

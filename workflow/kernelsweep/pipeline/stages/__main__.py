@@ -1,8 +1,8 @@
 import sys
 
-from kernelsweep.pipeline.stages import forks
+from kernelsweep.pipeline import job_server
 
-status = forks.delegate(sys.argv[1:])
+status = job_server.delegate(sys.argv[1:])
 if status is None:
     from kernelsweep.pipeline.stages.command import main
 

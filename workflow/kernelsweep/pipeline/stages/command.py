@@ -13,11 +13,12 @@ from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.reads import RECORDER
 from kernelsweep.pipeline import final_message
-from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, Jobs, NotDone
+from kernelsweep.pipeline.jobs import Jobs, NotDone
 from kernelsweep.pipeline.keys import VERSIONS
 from kernelsweep.pipeline.run import Run
 
-STAGES = (*VERSIONS, "verdict", "ahead", "publish", "published")
+STAGES = (*VERSIONS, "verdict", "warm", "publish", "published")
+MODULES = {"publish": "report", "published": "report"}  # of the stages that share one
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -33,7 +34,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def run_job(job: argparse.Namespace) -> bool:
-    work = getattr(importlib.import_module(f"kernelsweep.pipeline.stages.{job.stage}"), job.stage)
+    module = importlib.import_module(f"{__package__}.{MODULES.get(job.stage, job.stage)}")
     jobs = Jobs(Run.load(job.run))
     subject: Any = jobs
     arguments: list[Any] = [job.implementation] if job.implementation else []
@@ -42,16 +43,9 @@ def run_job(job: argparse.Namespace) -> bool:
         subject = jobs.of(job.device, job.operation)
     elif job.device:
         arguments = [jobs.run.target(job.device), *arguments]
-    if job.output:
-        is_optional = job.stage in OPTIONAL_STAGES
-        named = (
-            subject.after_measure(job.stage)
-            if is_optional
-            else getattr(subject, job.stage)(*arguments)
-        )
-        if named.receipt != job.output:
-            raise NotDone
-    return work(subject, *arguments) is not False
+    if job.output and getattr(subject, job.stage)(*arguments).receipt != job.output:
+        raise NotDone
+    return getattr(module, job.stage)(subject, *arguments) is not False
 
 
 def main(arguments: list[str]) -> int:

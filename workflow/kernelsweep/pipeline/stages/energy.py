@@ -9,7 +9,7 @@ from kernelsweep.bench.task import Problem
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.records import FAULTY, Row
 from kernelsweep.pipeline.jobs import OperationJobs
-from kernelsweep.pipeline.stages.findings import identity_of
+from kernelsweep.pipeline.stages.derived_columns import identity_of
 from kernelsweep.pipeline.stages.job import Work, executor_for, for_winners, rows_of, timed_problems
 from kernelsweep.results.measurements import Rows
 from kernelsweep.tuning.outcomes import Outcome

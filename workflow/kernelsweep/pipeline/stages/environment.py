@@ -14,7 +14,7 @@ from kernelsweep.core.errors import MachineError, TrialError, Unavailable
 from kernelsweep.core.machine import Hardware, ask_gpu
 from kernelsweep.core.records import Row
 from kernelsweep.pipeline.jobs import Jobs
-from kernelsweep.pipeline.stages.job import executor_for, working
+from kernelsweep.pipeline.stages.job import Work, executor_for
 
 SAMPLES = 7
 SAMPLES_OF_HOST_MEMORY = 30  # enough to outlast the other processes that start with a run
@@ -23,7 +23,7 @@ PLAIN_BYTE = 0x3C  # an ordinary number in every floating type; zeros could flat
 
 
 def environment(jobs: Jobs, target: Target) -> None:
-    with working(jobs.run, jobs.environment(target)) as work:
+    with Work(jobs.run, jobs.environment(target)) as work:
         for number in work.pending:
             work.store(number, {"environment": [_describe(jobs, target)]})
 

@@ -3,12 +3,12 @@
 from kernelsweep.core.records import Row, Status
 from kernelsweep.pipeline import final_message
 from kernelsweep.pipeline.jobs import Jobs
-from kernelsweep.pipeline.stages.job import working
+from kernelsweep.pipeline.stages.job import Work
 from kernelsweep.results.exchange.importing import import_files, imported_rows
 
 
 def imports(jobs: Jobs) -> None:
-    with working(jobs.run, jobs.imports()) as work:
+    with Work(jobs.run, jobs.imports()) as work:
         for number in work.pending:
             rows = imported_rows(import_files(jobs.run.settings.imports))
             # Under names of their own, so that nothing ranks or judges them with the measurements.

@@ -5,18 +5,13 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
 from kernelsweep.bench.locks import Use
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.stored_arrays import Store
-from kernelsweep.core.device import Device
 from kernelsweep.core.errors import TrialError
-from kernelsweep.declaration.operation import Case
-from kernelsweep.declaration.plan import Buffer
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.keys import KEY_LENGTH
-from kernelsweep.pipeline.stages.job import executor_for, timed_problems, working_on
+from kernelsweep.pipeline.stages.job import OperationWork, executor_for, timed_problems
 from kernelsweep.results.measurements import INPUTS
 
 OUR_FILES = re.compile(r"(\.partial-\w+-)?((input|answer)-\d+\.npy|(index|\d{6}-\w{8})\.json)")
@@ -24,7 +19,7 @@ OUR_FILES = re.compile(r"(\.partial-\w+-)?((input|answer)-\d+\.npy|(index|\d{6}-
 
 def inputs(jobs: OperationJobs) -> None:
     with (
-        working_on(jobs, jobs.inputs()) as work,
+        OperationWork(jobs, jobs.inputs()) as work,
         executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor,
     ):
         in_use = {each.path.parent for each in work.done if each}
@@ -50,13 +45,3 @@ def _remove(folder: Path) -> None:
             path.unlink()
         elif path.is_dir() and not any(path.iterdir()):
             path.rmdir()
-
-
-def recorded_layouts(jobs: OperationJobs) -> tuple[Device, list[tuple[Case, list[Buffer]]]]:
-    """All that it takes to record plans without the device."""
-    stored = jobs.inputs().measurements()
-    return Device(**stored[0].rows["device"][0]), [
-        (case, [Buffer(n, tuple(s), np.dtype(t)) for n, s, t in layout["operands"]])
-        for case, each in zip(jobs.cases, stored, strict=True)
-        for layout in each.rows["layouts"]
-    ]

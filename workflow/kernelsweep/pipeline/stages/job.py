@@ -3,11 +3,12 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from kernelsweep.bench.executor import Executor, open_executor
 from kernelsweep.bench.locks import Use
@@ -20,6 +21,7 @@ from kernelsweep.core.reads import RECORDER, logged, stamps_from
 from kernelsweep.core.records import Row, Status
 from kernelsweep.core.stamps import Stamps, is_source, stamp_of
 from kernelsweep.declaration.catalogue import DECLARATION
+from kernelsweep.declaration.operation import Case
 from kernelsweep.pipeline.jobs import Job, OperationJobs
 from kernelsweep.pipeline.run import Run
 from kernelsweep.results import history
@@ -46,9 +48,9 @@ def timed_problems(jobs: OperationJobs) -> list[Problem]:
     ]
 
 
-def edge_problems(jobs: OperationJobs) -> list[Problem]:
+def untimed_problems(jobs: OperationJobs, cases: Iterable[Case]) -> list[Problem]:
     source, seed = Declared(jobs.operation), jobs.run.settings.seed
-    return [Problem(source, case, seed, timed=False) for case in jobs.operation.edge_cases()]
+    return [Problem(source, case, seed, timed=False) for case in cases]
 
 
 def rows_of(jobs: OperationJobs, outcomes: Iterable[Outcome | ParetoMark]) -> list[Row]:
@@ -58,12 +60,10 @@ def rows_of(jobs: OperationJobs, outcomes: Iterable[Outcome | ParetoMark]) -> li
 class Work:
     """A job at work. Each measurement goes into the store as soon as it is whole."""
 
-    def __init__(self, run: Run, job: Job, stamps: Callable[[Path], Stamps]) -> None:
-        self._job, self._stamps, self._folders = job, stamps, job.folders()
-        forced = job.stage in run.forced
-        self.done: list[Measurement | None] = (
-            [None] * len(self._folders) if forced else job.stored()
-        )
+    def __init__(self, run: Run, job: Job) -> None:
+        self._job, self._folders = job, job.folders()
+        self.done = [None if job.stage in run.forced else each for each in job.stored()]
+        self.pending = [number for number, measurement in enumerate(self.done) if not measurement]
         # Named by the keys, and kept in the results: it holds the trials of an interrupted job.
         unfinished = self._folders[0].with_name("unfinished") / digest(self._folders)
         resumable = filter(_read_what_is_there, reversed(numbered(unfinished)))
@@ -71,23 +71,21 @@ class Work:
         self.reads = make_file(self.folder / READS)
         self.journal = Journal(self.folder / "journal")
 
-    @property
-    def pending(self) -> list[int]:
-        return [number for number, measurement in enumerate(self.done) if not measurement]
-
-    def store(self, number: int, rows: Rows) -> None:
+    def store(self, number: int, rows: Rows, stamps: Stamps | None = None) -> None:
         path, provenance = next_in(self._folders[number], ".json"), _provenance(self._job.base)
-        stamps = self._stamps(self.reads)
-        measurement = Measurement(path, rows, stamps, provenance, history.newest_number())
+        measurement = Measurement(path, rows, stamps or {}, provenance, history.newest_number())
         measurement.write()
         self.done[number] = measurement
 
-    def finish(self) -> None:
-        shutil.rmtree(self.folder)
-        with suppress(OSError):  # unless they are empty
-            self.folder.parent.rmdir()
-            self.folder.parent.parent.rmdir()
-        write_json(self._job.receipt, [str(each.path) for each in self.done if each], durable=False)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type | None, *_: object) -> None:
+        if not failure:
+            shutil.rmtree(self.folder)
+            with suppress(OSError):  # as far as they are empty
+                os.removedirs(self.folder.parent)
+            write_json(self._job.receipt, [str(m.path) for m in self.done if m], durable=False)
 
 
 def _read_what_is_there(unfinished: Path) -> bool:
@@ -95,35 +93,25 @@ def _read_what_is_there(unfinished: Path) -> bool:
     return all(stamp_of(path) == stamp for path, stamp in read.items())
 
 
-@contextmanager
-def working(run: Run, job: Job, stamps: Callable[[Path], Stamps] = lambda _: {}) -> Iterator[Work]:
-    work = Work(run, job, stamps)
-    yield work
-    work.finish()
-
-
-@contextmanager
-def working_on(jobs: OperationJobs, job: Job) -> Iterator[Work]:
+class OperationWork(Work):
     """What this process has read so far, and all that it and its worker read from now, counts."""
-    operation, scope = jobs.operation, RECORDER.scope
-    assert scope
-    keyed = _keyed_files(jobs)
-    # Stored arrays spare a job from reading what they were made from.
-    inputs = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
-    inherited = {name: stamp for each in inputs for name, stamp in each.stamps.items()}
 
-    def stamps(log: Path) -> Stamps:
-        return inherited | stamps_from(log, scope, operation.folder, keyed, _may_be_read_unseen)
+    def __init__(self, jobs: OperationJobs, job: Job) -> None:
+        super().__init__(jobs.run, job)
+        RECORDER.write_to(self.reads)
+        inputs = [file.path for own in jobs.operation.input_files.values() for file in own]
+        keyed = [str(job.base / DECLARATION), *inputs]
+        self._keyed = {Path(os.path.normpath(Path.cwd() / file)) for file in keyed}
+        # Stored arrays spare a job from reading what they were made from.
+        stored = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
+        self._inherited = {name: stamp for each in stored for name, stamp in each.stamps.items()}
 
-    with working(jobs.run, job, stamps) as work:
-        RECORDER.write_to(work.reads)
-        yield work
-
-
-def _keyed_files(jobs: OperationJobs) -> Collection[Path]:
-    inputs = [file.path for own in jobs.operation.input_files.values() for file in own]
-    files = [str(jobs.operation.folder / DECLARATION), *inputs]
-    return {Path(os.path.normpath(Path.cwd() / file)) for file in files}
+    def store(self, number: int, rows: Rows, stamps: Stamps | None = None) -> None:
+        assert RECORDER.scope
+        own = stamps_from(
+            self.reads, RECORDER.scope, self._job.base, self._keyed, _may_be_read_unseen
+        )
+        super().store(number, rows, self._inherited | own)
 
 
 def _may_be_read_unseen(path: Path) -> bool:
@@ -133,7 +121,7 @@ def _may_be_read_unseen(path: Path) -> bool:
 
 def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Work], Rows]) -> None:
     """Have the right rows of the summary studied, at the sizes where that is still to do."""
-    with working_on(jobs, jobs.after_measure(stage)) as work:
+    with OperationWork(jobs, jobs.after_measure(stage)) as work:
         if not (pending := work.pending):
             return
         finals = jobs.measure().measurements()

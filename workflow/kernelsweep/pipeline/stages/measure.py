@@ -2,11 +2,11 @@
 
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.stages.job import (
-    edge_problems,
+    OperationWork,
     executor_for,
     rows_of,
     timed_problems,
-    working_on,
+    untimed_problems,
 )
 from kernelsweep.pipeline.stages.tune import sweep_in
 from kernelsweep.tuning.assessment import Assessment
@@ -16,9 +16,15 @@ from kernelsweep.tuning.final import run_final
 
 def measure(jobs: OperationJobs) -> None:
     baselines, most = jobs.operation.baselines_on(jobs.target.kind), jobs.run.settings.finalists
-    with working_on(jobs, jobs.measure()) as work, executor_for(jobs.run, jobs.target) as executor:
+    with (
+        OperationWork(jobs, jobs.measure()) as work,
+        executor_for(jobs.run, jobs.target) as executor,
+    ):
         swept = {each.name: jobs.tune(each.name).measurements() for each in jobs.implementations}
-        edges, problems = EdgeChecks(executor, edge_problems(jobs)), timed_problems(jobs)
+        edges, problems = (
+            EdgeChecks(executor, untimed_problems(jobs, jobs.operation.edge_cases())),
+            timed_problems(jobs),
+        )
         assessment = Assessment(jobs.keys.goal, executor)
         for number in work.pending:
             sweeps = {name: sweep_in(by_size[number]) for name, by_size in swept.items()}

@@ -11,7 +11,7 @@ from kernelsweep.core.files import atomic
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import Row
 from kernelsweep.pipeline.jobs import OperationJobs
-from kernelsweep.pipeline.stages.findings import identity_of
+from kernelsweep.pipeline.stages.derived_columns import identity_of
 from kernelsweep.pipeline.stages.job import Work, executor_for, for_winners, timed_problems
 from kernelsweep.results.measurements import Rows
 

@@ -10,13 +10,11 @@ from dataclasses import replace
 from kernelsweep.backends.build import shorten
 from kernelsweep.bench import locks, standalone
 from kernelsweep.bench.executor import Entry
-from kernelsweep.bench.operation_source import Declared
-from kernelsweep.bench.task import Problem
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import Row, Status, Trial
 from kernelsweep.pipeline.jobs import OperationJobs
-from kernelsweep.pipeline.stages.job import edge_problems, executor_for, for_winners, rows_of
+from kernelsweep.pipeline.stages.job import executor_for, for_winners, rows_of, untimed_problems
 from kernelsweep.tuning.outcomes import CheckOutcome
 
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
@@ -67,17 +65,14 @@ def _winners(jobs: OperationJobs, right: list[Row]) -> list[tuple[Entry, list[st
 def _prepare(
     jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]
 ) -> tuple[Hardware, list[list[standalone.Call]]]:
-    operation, seed = jobs.operation, jobs.run.settings.seed
-    smoke = [
-        Problem(Declared(operation), case, seed, timed=False)
-        for case in operation.cases("smoke", "gpu")
-    ]
+    operation = jobs.operation
+    problems = untimed_problems(jobs, operation.edge_cases() + operation.cases("smoke", "gpu"))
     calls: list[list[standalone.Call]] = []
     with executor_for(jobs.run, jobs.target, use=locks.Use.ASIDE) as executor:
         for entry, _ in winners:
             calls.append([])
             admits = operation.implementations[entry.contender.name].admits
-            for problem in edge_problems(jobs) + smoke:
+            for problem in problems:
                 with suppress(TrialError):
                     if admits(executor.values(problem, entry.config)):
                         calls[-1].append(standalone.call_for(executor, problem, entry))

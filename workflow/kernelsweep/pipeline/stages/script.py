@@ -21,33 +21,28 @@ from kernelsweep.core.files import make_file, read_json
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.core.reads import stamps_from
 from kernelsweep.core.records import Row, Status, Trial
-from kernelsweep.core.stamps import Stamps
-from kernelsweep.frontends.kernel_tuner.gathering import CALLS
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.pipeline.jobs import Jobs
-from kernelsweep.pipeline.stages.job import working
+from kernelsweep.pipeline.stages.derived_columns import IDENTITY
+from kernelsweep.pipeline.stages.job import Work
 
 LONGEST_MESSAGE = 2000
+CALLS = "calls"  # the table, in a script's measurement, of its calls: each with rows by table
 
 
 def script(jobs: Jobs, target: Target, name: str) -> None:
     run, path, settings = jobs.run, jobs.script_paths[name], jobs.run.settings
-
-    def stamps(_: Path) -> Stamps:
-        return stamps_from(script_job.reads, scope_of(path.parent, work.folder), path.parent)
-
-    with working(run, jobs.script(target, name), stamps) as work:
+    with Work(run, jobs.script(target, name)) as work:
+        script_job = ScriptJob(settings.timeout, settings.cores, settings.seed, str(work.folder))
         for number in work.pending:
-            script_job = ScriptJob(
-                settings.timeout, settings.cores, settings.seed, str(work.folder)
-            )
             shutil.rmtree(script_job.calls, ignore_errors=True)
             make_file(script_job.reads)
             ending = _run(path, script_job, target, run.cores)
             calls = [read_json(file) for file in sorted(script_job.calls.glob("[!.]*.json"))]
             if closing := _closing_call(ending, calls, name):
                 calls.append(closing)
-            work.store(number, {CALLS: list(_named(calls, path, name, target))})
+            stamps = stamps_from(script_job.reads, scope_of(path.parent, work.folder), path.parent)
+            work.store(number, {CALLS: list(_named(calls, path, name, target))}, stamps)
 
 
 def _run(path: Path, script_job: ScriptJob, target: Target, cores: int) -> Row:
@@ -103,8 +98,23 @@ def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[
         is_target = target.kind == "cpu" and summary["device"] == this_cpu().label
         placed = named | {"device": (not is_target and summary["device"]) or target.label}
         yield {
-            "job": target.label,
             "trials": [row | placed for row in call["trials"]],
             "summary": summary | placed,
             "catalogue": call["catalogue"] | named | whence,
         }
+
+
+def add_calls(rows: dict[str, list[Row]]) -> None:
+    """Host functions run on the CPU whichever device the job was for, so another device's job may
+    hold the same call: the first counts. `hosts` names the devices that they used."""
+    calls: dict[tuple[str, ...], Row] = {}
+    for call in rows[CALLS]:
+        calls.setdefault(tuple(call["summary"][column] for column in IDENTITY[:4]), call)
+    declared = {}
+    for (device, operation, _, implementation), call in calls.items():
+        rows["trials"] += call["trials"]
+        rows["summary"].append(call["summary"])
+        declared[operation, implementation] = call["catalogue"]
+        if call["summary"]["origin"] == "measured":
+            rows["hosts"].append({"device": device})
+    rows["catalogue"] += declared.values()

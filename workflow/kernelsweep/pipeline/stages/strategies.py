@@ -12,9 +12,9 @@ from kernelsweep.config.settings import Settings
 from kernelsweep.core.files import digest
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.pipeline import final_message
-from kernelsweep.pipeline.derived import STRATEGIES_FILE, Derived
 from kernelsweep.pipeline.jobs import Jobs
 from kernelsweep.pipeline.progress import Progress
+from kernelsweep.pipeline.receipts import STRATEGIES_FILE, Derived
 from kernelsweep.results.measurements import Damaged
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.tables import read_table, write_table

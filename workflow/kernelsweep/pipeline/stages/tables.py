@@ -10,14 +10,13 @@ from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Row, Status, Trial
 from kernelsweep.declaration.operation import Contender, Operation
 from kernelsweep.declaration.sources import sample_source
-from kernelsweep.frontends.kernel_tuner.gathering import CALLS, add_calls
-from kernelsweep.pipeline.derived import Derived
 from kernelsweep.pipeline.jobs import Jobs, OperationJobs
+from kernelsweep.pipeline.receipts import Derived
 from kernelsweep.pipeline.run import Run
 from kernelsweep.pipeline.stages.carrying import carry_over
-from kernelsweep.pipeline.stages.findings import IDENTITY, add_findings
+from kernelsweep.pipeline.stages.derived_columns import IDENTITY, add_findings, rank
 from kernelsweep.pipeline.stages.job import rows_of
-from kernelsweep.pipeline.stages.ranking import rank
+from kernelsweep.pipeline.stages.script import CALLS, add_calls
 from kernelsweep.pipeline.stages.strategies import discard_stale_replays
 from kernelsweep.pipeline.stages.verdict import judge
 from kernelsweep.results import history
@@ -75,7 +74,7 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     selected = [run.operation(name) for name in run.operation_names]
     add_findings(rows, selected)
     rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)]
-    add_calls(rows, {target.label for target in run.targets})
+    add_calls(rows)
     for name in STATE_TABLES:
         rows[name] += rows[f"imported {name}"]
         for row in rows[name] if name != "catalogue" else ():

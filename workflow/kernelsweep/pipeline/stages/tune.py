@@ -4,7 +4,7 @@ from kernelsweep.core.records import Config
 from kernelsweep.declaration.operation import Case, Implementation
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.progress import Progress
-from kernelsweep.pipeline.stages.job import executor_for, rows_of, timed_problems, working_on
+from kernelsweep.pipeline.stages.job import OperationWork, executor_for, rows_of, timed_problems
 from kernelsweep.results.measurements import Measurement
 from kernelsweep.search.auto import Experience
 from kernelsweep.search.choice import search_for
@@ -18,7 +18,7 @@ from kernelsweep.tuning.sweep import Sweeper, Swept, first_batch
 def tune(jobs: OperationJobs, name: str) -> None:
     implementation, how = jobs.operation.implementations[name], _search(jobs)
     with (
-        working_on(jobs, jobs.tune(name)) as work,
+        OperationWork(jobs, jobs.tune(name)) as work,
         executor_for(jobs.run, jobs.target) as executor,
     ):
         assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)

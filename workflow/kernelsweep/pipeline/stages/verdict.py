@@ -1,14 +1,14 @@
 """The last word of a run: what failed, and where the report is."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
-from kernelsweep.core.paths import REPORTS
+from kernelsweep.core.paths import REPORTS, RESULTS
 from kernelsweep.core.records import FAULTY, Row, Status
 from kernelsweep.pipeline import final_message
-from kernelsweep.pipeline.derived import Derived
 from kernelsweep.pipeline.jobs import Jobs
+from kernelsweep.pipeline.receipts import Derived
 from kernelsweep.pipeline.run import Run
-from kernelsweep.pipeline.stages.findings import finding_lines
 from kernelsweep.results.measurements import Rows
 
 MOST_FAULT_LINES = 20
@@ -27,9 +27,7 @@ def judge(run: Run, rows: Rows) -> Row:
     labels = {target.label for target in run.targets} | {row["device"] for row in rows["hosts"]}
 
     def own(table: str) -> list[Row]:
-        return [
-            row for row in rows[table] if row["device"] in labels and row["origin"] == "measured"
-        ]
+        return [r for r in rows[table] if r["device"] in labels and r.get("origin") != "imported"]
 
     trials = own("trials")
     faults = [row for row in trials if row["status"] in FAULTY]
@@ -43,7 +41,7 @@ def judge(run: Run, rows: Rows) -> Row:
     for flag, meaning in DOUBTS.items():
         if doubted := {row["operation"] for row in own("summary") if flag in row.get("flags", "")}:
             lines.append(f"Flagged as {meaning}: {', '.join(sorted(doubted))}.")
-    lines += finding_lines(rows, labels)
+    lines += _finding_lines(own)
     if "sanitize" in run.requested:
         lines.append(_sanitized(own("checks")))
     return {"faulty": len(faults), "lines": lines + _fault_lines(faults)}
@@ -92,3 +90,20 @@ def _fault_lines(faults: list[Row]) -> list[str]:
         )
     hidden = len(lines) - MOST_FAULT_LINES
     return lines[:MOST_FAULT_LINES] + ([f"... and {hidden} more."] if hidden > 0 else [])
+
+
+def _finding_lines(own: Callable[[str], list[Row]]) -> list[str]:
+    lines = []
+    if energies := own("energy"):
+        missing = [row["energy_note"] for row in energies if not row.get("energy_mj")]
+        reason = f"; missing because {missing[0].splitlines()[0]}" if missing else ""
+        lines.append(f"Energy: {len(energies) - len(missing)} of {len(energies)} measured{reason}.")
+    if profiles := own("profiles"):
+        files = {row["report_file"] for row in profiles if row.get("report_file")}
+        reasons = [row["message"].splitlines()[0] for row in profiles if row.get("message")]
+        lines += [f"Profiles: {len(files)}, in {RESULTS}/DEVICE/OPERATION/*.ncu-rep."] * bool(files)
+        lines += [f"Not profiled: {reason}." for reason in reasons[:1]]
+    if notes := [row for row in own("trials") + own("summary") if row.get("metric_note")]:
+        first = f"{notes[0]['operation']}: {notes[0]['metric_note']}"
+        lines.append(f"A metric or observer gave no value in {len(notes)} rows, such as {first}")
+    return lines

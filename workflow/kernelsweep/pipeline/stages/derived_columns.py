@@ -1,16 +1,17 @@
-"""Bring energy, Pareto fronts and users' metrics into the tables, and into the closing lines."""
+"""Columns that follow from others: speed-ups, shares of the limit, energy, fronts and metrics."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
-from kernelsweep.core.paths import RESULTS
-from kernelsweep.core.records import Row, Status
+from kernelsweep.core.records import Row, Status, add_flag
 from kernelsweep.declaration.metrics import apply_metrics
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.results.measurements import Rows
 
 IDENTITY = ("device", "operation", "size", "implementation", "config")
 PLACE = IDENTITY[:3]
+ABOVE_LIMIT = 1.05  # the ceilings are measurements too
 
 
 def identity_of(row: Row) -> Row:
@@ -44,21 +45,31 @@ def _add_metrics(rows: Rows, operations: dict[str, Operation]) -> None:
             row.update(apply_metrics(operations[row["operation"]].metrics.values(), fields))
 
 
-def finding_lines(rows: Rows, devices: set[str]) -> list[str]:
-    def own(table: str) -> list[Row]:
-        return [row for row in rows[table] if row["device"] in devices]
+def rank(summary: list[Row], ceilings: Mapping[str, Row]) -> None:
+    """Fill in the derived columns. No ratio ever crosses devices."""
+    groups = defaultdict(list)
+    for row in summary:
+        if row["status"] == Status.OK:
+            groups[row["device"], row["operation"], row["size"]].append(row)
+    for (device, _, _), rows in groups.items():
+        rivals = [row for row in rows if row.get("rival")]
+        best = min(rivals, key=lambda row: row["time_us"], default=None)
+        for row in rows:
+            if best:
+                row.update(
+                    baseline=best["implementation"], speedup=best["time_us"] / row["time_us"]
+                )
+            _set_against_limit(row, ceilings.get(device, {}))
 
-    lines = []
-    if energies := own("energy"):
-        missing = [row["energy_note"] for row in energies if not row.get("energy_mj")]
-        reason = f"; missing because {missing[0].splitlines()[0]}" if missing else ""
-        lines.append(f"Energy: {len(energies) - len(missing)} of {len(energies)} measured{reason}.")
-    if profiles := own("profiles"):
-        files = {row["report_file"] for row in profiles if row.get("report_file")}
-        reasons = [row["message"].splitlines()[0] for row in profiles if row.get("message")]
-        lines += [f"Profiles: {len(files)}, in {RESULTS}/DEVICE/OPERATION/*.ncu-rep."] * bool(files)
-        lines += [f"Not profiled: {reason}." for reason in reasons[:1]]
-    if notes := [row for row in own("trials") + own("summary") if row.get("metric_note")]:
-        first = f"{notes[0]['operation']}: {notes[0]['metric_note']}"
-        lines.append(f"A metric or observer gave no value in {len(notes)} rows, such as {first}")
-    return lines
+
+def _set_against_limit(row: Row, ceilings: Row) -> None:
+    demands = {
+        "memory": (row.get("bytes"), ceilings.get("bandwidth")),
+        "compute": (row.get("flops"), ceilings.get(row.get("unit", ""))),
+    }
+    seconds = {bound: work / rate for bound, (work, rate) in demands.items() if work and rate}
+    if seconds:
+        row["bound"] = max(seconds, key=seconds.__getitem__)
+        row["limit_fraction"] = seconds[row["bound"]] * 1e6 / row["time_us"]
+        if row["limit_fraction"] > ABOVE_LIMIT:
+            add_flag(row, "above_limit")

@@ -1,0 +1,144 @@
+"""Beside a run on a GPU, fill the caches of compiled code for the jobs that are still to come.
+
+Jobs take turns on the device, and each would wait for its compiler while most cores stand idle.
+Nothing depends on this: what fails here is met again, and reported, by the job itself.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from kernelsweep.backends.build import Build, cache_folder
+from kernelsweep.backends.compiler import CompilePool
+from kernelsweep.backends.planning import plan_and_build
+from kernelsweep.bench import locks
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.server import end_with
+from kernelsweep.bench.task import Problem
+from kernelsweep.bench.worker import OWNER_VARIABLE, Worker
+from kernelsweep.core.device import Device
+from kernelsweep.core.files import digest, make_file
+from kernelsweep.declaration.plan import Buffer
+from kernelsweep.declaration.problem import operand_buffers
+from kernelsweep.declaration.space import default_config
+from kernelsweep.pipeline.jobs import Job, Jobs, OperationJobs
+from kernelsweep.pipeline.stages.job import untimed_problems
+from kernelsweep.pipeline.stages.tune import opening, sweep_in
+from kernelsweep.tuning.final import Field
+from kernelsweep.tuning.sweep import space_of
+
+SPARE_CORES = 2  # for the job that is timing, and its worker
+BEHIND_THE_JOBS = 19  # niceness
+POLL_SECONDS = 0.2
+FEWEST_TO_WARM = 8  # operations; fewer do not repay starting more workers
+
+
+def warm(jobs: Jobs) -> None:
+    owner = psutil.Process(int(os.environ.pop(OWNER_VARIABLE, os.getppid())))
+    threading.Thread(target=end_with, args=(owner,), daemon=True).start()
+    # The environment is timed and comes first, so it would have to wait for the libraries.
+    while not all(job.receipt.exists() for job in jobs.of_stage("environment")):
+        if any(job.receipt.exists() for job in jobs.of_stage("inputs")):
+            break
+        time.sleep(POLL_SECONDS)
+    pending = [
+        each for each in jobs if each.implementations and not each.measure().receipt.exists()
+    ]
+    libraries = threading.Thread(target=_call_libraries, args=(pending,))
+    libraries.start()
+    pool = CompilePool(max(jobs.run.cores - SPARE_CORES, 1), BEHIND_THE_JOBS)
+    for needed, are_swept in ((lambda each: [each.inputs()], False), (OperationJobs.tunes, True)):
+        for each in _as_they_are_done(pending, needed):
+            with suppress(Exception):
+                for build in coming_builds(each, are_swept):
+                    pool.submit(build)
+    wait(pool.unfinished())
+    libraries.join()
+
+
+def _as_they_are_done(
+    pending: Iterable[OperationJobs], needed: Callable[[OperationJobs], list[Job]]
+) -> Iterator[OperationJobs]:
+    waiting = {each: [job.receipt for job in needed(each)] for each in pending}
+    while waiting:
+        for each in [each for each, paths in waiting.items() if all(map(Path.exists, paths))]:
+            del waiting[each]
+            yield each
+        time.sleep(POLL_SECONDS)
+
+
+def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
+    """Those of the check and of each sweep's first batch; or, later, of the finalists' checks."""
+    stored, operation = jobs.inputs().measurements(), jobs.operation
+    device = Device(**stored[0].rows["device"][0])
+    sizes = [
+        (
+            {**case.dimensions, "device": device},
+            [Buffer(n, tuple(s), np.dtype(t)) for n, s, t in own],
+        )
+        for case, each in zip(jobs.cases, stored, strict=True)
+        for own in (layout["operands"] for layout in each.rows["layouts"])
+    ]
+    edges = [
+        ({**problem.case.dimensions, "device": device}, _buffers(problem))
+        for problem in untimed_problems(jobs, operation.edge_cases())
+    ]
+    objectives, most = jobs.keys.goal.objectives, jobs.run.settings.finalists
+    for each in (each for each in jobs.implementations if each.language == "cuda"):
+        tune = jobs.tune(each.name)
+        if are_swept:
+            fields = [Field(each, sweep_in(m), objectives, most) for m in tune.measurements()]
+            leaders = [entry.config for field in fields for entry in field.leaders()]
+            work = [(c, *edge) for c in leaders for edge in edges if each.admits(edge[0] | c)]
+        else:
+            work = [
+                (c, *edge) for edge in edges if (c := default_config(each, edge[0])) is not None
+            ]
+            for size in [] if tune.receipt.exists() else sizes:
+                work += [(c, *size) for c in opening(jobs, each, space_of(each, size[0]))]
+        for config, values, buffers in work:
+            with suppress(Exception):
+                yield plan_and_build(operation, each, config, values, buffers)[1]
+
+
+def _buffers(problem: Problem) -> list[Buffer]:
+    inputs = problem.inputs(np)
+    return operand_buffers(problem.case, inputs, problem.expected(inputs, np, {}))
+
+
+def _call_libraries(pending: list[OperationJobs]) -> None:
+    """CuPy and PyTorch compile a kernel when it is first called, and keep it on disk. So call the
+    references and baselines at the smoke size in several workers, while nothing is timed."""
+
+    def marker(jobs: OperationJobs) -> Path:
+        return cache_folder() / "warm" / digest(jobs.operation.digest, jobs.target, run.versions)
+
+    def work(number: int) -> None:
+        worker = Worker(hardware, cores=1, name=f"warming {number}")
+        executor = Executor(hardware, worker, CompilePool(1), run.settings.timeout)
+        for jobs in queue:
+            with suppress(Exception):
+                case = replace(jobs.operation.cases("smoke", "gpu")[0], small=False)
+                for baseline in jobs.operation.baselines_on("gpu"):
+                    executor.verify(untimed_problems(jobs, [case])[0], Entry(baseline, {}))
+                make_file(marker(jobs))
+        worker.close()
+
+    if not pending:
+        return
+    run, hardware = pending[0].run, pending[0].target.hardware()
+    cold = [jobs for jobs in pending if not marker(jobs).exists()]
+    # Those with torch.compile take longest, and go first.
+    queue = iter(sorted(cold, key=lambda jobs: "compile" not in " ".join(jobs.operation.baselines)))
+    if len(cold) >= FEWEST_TO_WARM:
+        workers = min(run.cores // 2, len(cold) // 2)
+        with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(workers) as threads:
+            list(threads.map(work, range(workers)))
