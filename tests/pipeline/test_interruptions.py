@@ -124,3 +124,15 @@ def test_sweeps_on_one_device_never_overlap(tmp_path):
         assert run.returncode == 0, said
     turns = [len(list(run)) for _, run in itertools.groupby(n // 100 for n in numbers(log))]
     assert turns == [CONFIGS] * 4
+
+
+def test_a_dry_run_neither_waits_for_a_real_one_nor_disturbs_it(project):
+    log = project.folder / "log"
+    add_operation(project, "copying", log)
+    hold = project.write("hold", "")
+    run = project.start("tables", timeout=300, strategy="brute_force")
+    wait_for(lambda: HELD_AT in numbers(log))
+    assert "check_job" in project.run("tables", "-n", "--forceall", timeout=300)
+    hold.unlink()
+    said, _ = run.communicate(timeout=300)
+    assert run.returncode == 0, said

@@ -40,7 +40,7 @@ class Run:
     threads: dict[str, int]  # that a job has, by the label of a CPU
     requested: list[str] = field(default_factory=list)  # the targets on the command line
     forced: list[str] = field(default_factory=list)  # stages that measure again
-    is_dry: bool = False
+    beside_another: bool = False  # a dry run, which must not disturb the real one that is under way
     renders_only: bool = False  # the tables of other machines, so nothing is measured
 
     @cached_property
@@ -49,8 +49,7 @@ class Run:
 
     @property
     def receipts(self) -> Path:
-        """A dry run takes no lock, and must not disturb a real one."""
-        return RUNS / ("dry-run" if self.is_dry else "jobs")
+        return RUNS / ("dry-run" if self.beside_another else "jobs")
 
     @property
     def cores(self) -> int:

@@ -24,7 +24,7 @@ from kernelsweep.pipeline.receipts import FILES, REPORT_FILE, START, write_recei
 from kernelsweep.pipeline.run import Run, resolve_run
 from kernelsweep.results import history
 from kernelsweep.results.locations import SUMMARY, earlier_run_digests
-from kernelsweep.results.measurements import lock_results
+from kernelsweep.results.measurements import lock_results, try_lock_results
 from kernelsweep.results.ownership import OwnFiles
 
 MEASURING = (*USUAL_STAGES, *OPTIONAL_STAGES)
@@ -54,7 +54,7 @@ class Pipeline:
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         gc.freeze()  # or each collection would walk all that Snakemake has imported
-        self._workflow = workflow
+        self._workflow, self._is_dry = workflow, bool(workflow.output_settings.dryrun)
         self._is_head = workflow.is_main_process or RUN_VARIABLE not in os.environ
         # In another workflow, `use rule ... as` may have renamed ours.
         rules = [*MEASURING, *FILES, "publish"]
@@ -66,7 +66,11 @@ class Pipeline:
         with _one_message():
             if self._is_head:
                 run = resolve_run(_settings(workflow.modifier, config))
-                self.run = replace(run, is_dry=bool(workflow.output_settings.dryrun))
+                contested = self._is_dry and RESULTS.is_dir()
+                self._lock = (
+                    try_lock_results() if contested and os.access(RESULTS, os.W_OK) else None
+                )
+                self.run = replace(run, beside_another=contested and not self._lock)
                 earlier_run_digests(run.settings.compare_to)  # refused now, not hours later
                 for name in run.operation_names:
                     warn_of_unused(run.operation(name))
@@ -113,7 +117,7 @@ class Pipeline:
     def before_tables(self, _: Any) -> list[str]:
         jobs = self._scheduled
         with _one_message():  # Snakemake deletes the tables before it has them built again
-            if self._is_head and jobs.run.is_dry:
+            if self._is_head and self._is_dry:
                 history.unadopted_tables()
             elif self._is_head:
                 history.adopt_tables()
@@ -138,7 +142,7 @@ class Pipeline:
     def _scheduled(self) -> Jobs:
         if self._is_head:
             with _one_message():
-                self._lock = None if self.run.is_dry else lock_results()
+                self._lock = self._lock if self._is_dry else lock_results()
                 write_receipts(self.jobs)
         return self.jobs
 

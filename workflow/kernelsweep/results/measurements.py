@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from kernelsweep.core.stamps import Stamps, changed
 Rows = dict[str, list[Row]]  # by table
 
 INPUTS = "inputs-"  # these folders hold what can be made again
+LOCK = RESULTS / ".lock"
 NUMBERED = "[0-9]" * 6 + "-" + "[0-9a-f]" * 8
 
 
@@ -111,10 +113,13 @@ def read_sealed(path: Path, remedy: str) -> Any:
 def lock_results() -> BaseFileLock:
     """One run at a time writes to a results folder. The lock ends with its holder, however."""
     make_folder(RESULTS)
-    lock = FileLock(RESULTS / ".lock", mode=0o666)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        print(f"Waiting for another run that uses {RESULTS}/ to end", file=sys.stderr, flush=True)
-        lock.acquire()
-    return lock
+    if lock := try_lock_results():
+        return lock
+    print(f"Waiting for another run that uses {RESULTS}/ to end", file=sys.stderr, flush=True)
+    return FileLock(LOCK, mode=0o666).acquire().lock
+
+
+def try_lock_results() -> BaseFileLock | None:
+    with suppress(Timeout):
+        return FileLock(LOCK, mode=0o666).acquire(blocking=False).lock
+    return None
