@@ -13,8 +13,7 @@ from collections import defaultdict
 
 from kernelsweep.bench.energy import EnergyMeter
 from kernelsweep.bench.executor import Entry, Executor, open_executor
-from kernelsweep.bench.operation_source import Declared
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core import machine
 from kernelsweep.core.paths import SHIPPED
 from kernelsweep.declaration import catalogue

@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from kernelsweep.bench.executor import Entry, open_executor
-from kernelsweep.bench.operation_source import Declared
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core import machine
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.space import configurations

@@ -7,7 +7,7 @@ from projects import ROOT
 from kernelsweep import Unavailable
 from kernelsweep.backends.build import build_for
 from kernelsweep.backends.compiler import CompilePool
-from kernelsweep.backends.signature import encode_numbers
+from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.core.device import COMPILE_TARGETS
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.declaration import catalogue, problem

@@ -2,6 +2,7 @@
 
 import ctypes
 import shutil
+from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,8 +12,7 @@ from kernelsweep import Device
 from kernelsweep.backends import gcc, opencl, pocl
 from kernelsweep.backends.build import Build
 from kernelsweep.bench.executor import Entry, open_executor
-from kernelsweep.bench.operation_source import Declared
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core import machine
 from kernelsweep.core.errors import Unavailable
 from kernelsweep.declaration import catalogue
@@ -209,6 +209,14 @@ def test_only_an_old_pocl_on_an_unknown_processor_gets_a_target(
     platform = SimpleNamespace(version=f"OpenCL 3.0 PoCL {release}")
     pocl.name_the_processor(SimpleNamespace(platform=platform, int_ptr=ctypes.addressof(record)))
     assert target.value == (b"any" if renamed else name)
+
+
+def test_the_wheel_of_pocl_still_needs_its_patch():
+    installed = metadata.version("pocl-binary-distribution")
+    assert installed.split(".")[0] == "3", (
+        f"pocl-binary-distribution is now {installed}: backends/pocl.py patches only version 3, "
+        "so it can go, with its tests"
+    )
 
 
 def test_opencl_cannot_skip_the_transfers_of_host_operands():

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from kernelsweep.bench.executor import open_executor
-from kernelsweep.bench.operation_source import Declared
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.core.records import Status, Trial
 from kernelsweep.declaration import catalogue

@@ -1,9 +1,10 @@
-"""What goes into a compiler and what comes out."""
+"""What goes into a compiler and what comes out, and the one way there from an implementation."""
 
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -12,10 +13,13 @@ from typing import Any, Literal, NamedTuple
 import platformdirs
 
 from kernelsweep.core.device import Device
+from kernelsweep.core.errors import InputError, LaunchError, TrialError, describe
+from kernelsweep.core.records import Config
+from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.includes import Includes
-from kernelsweep.declaration.operation import Implementation, Language
-from kernelsweep.declaration.plan import Plan
-from kernelsweep.declaration.sources import Source, every_option, macro_text
+from kernelsweep.declaration.operation import Implementation, Language, Operation
+from kernelsweep.declaration.plan import Buffer, Plan
+from kernelsweep.declaration.sources import Source, every_option, macro_text, source_of
 
 LONGEST_MESSAGE = 4000
 COMPILERS = {"c": ("CC", "gcc"), "fortran": ("FC", "gfortran")}  # the variable, and its default
@@ -44,6 +48,48 @@ class Build:
         return self.source.includes([*ambient_options(self.language), *self.options])
 
 
+class Snapshot(NamedTuple):
+    """Copies of the project's headers for a compiler: the very text that the cache key covers.
+
+    The copies lie as the originals do, so that includes beside a header and with `..` mean the
+    same. Headers that options name stay where they are.
+    """
+
+    files: dict[str, str]  # each text, by the path of its original
+    folders: list[str]  # to search; the source lies in the first
+
+    @classmethod
+    def of(cls, build: Build, name_lines: bool) -> "Snapshot":
+        includes = build.includes()
+        files = {
+            str(header.path): named(header.name, header.text) if name_lines else header.text
+            for header in includes.headers
+            if header.own
+        }
+        return cls(files, list(map(str, includes.folders)))
+
+    def write(self, root: Path) -> list[Path]:
+        """The folders to search, as numbered links: OpenCL would split a path at its spaces."""
+
+        def copy_of(path: str) -> Path:
+            return root / "copies" / os.path.normpath(path).lstrip("/")
+
+        parents = (str(parent) for path in self.files for parent in Path(path).parents)
+        for folder in {*self.folders, *parents}:
+            copy_of(folder).mkdir(parents=True, exist_ok=True)
+        for path, text in self.files.items():
+            copy_of(path).write_text(text, encoding="utf-8")
+        links = [root / str(number) for number in range(len(self.folders))]
+        for link, folder in zip(links, self.folders, strict=True):
+            link.symlink_to(copy_of(folder))
+        return links
+
+
+def named(name: str, text: str) -> str:
+    """So that messages and line information give this name, and not that of a copy."""
+    return f'#line 1 "{name}"\n{text}'
+
+
 class Parameter(NamedTuple):
     """A kernel's parameter as compiled."""
 
@@ -63,6 +109,41 @@ class Program:
     log: str = ""
     entries: Mapping[str, EntryPoint] = field(default_factory=dict)  # where the compiler tells
     read: tuple[str, ...] = ()  # the files that the compiler says it read, other than our copies
+
+
+class ForeignImplementation(Implementation, ABC):
+    """One in another tool's format, which has its own rules for sources, macros and arguments."""
+
+    @abstractmethod
+    def prepare(self, config: Config, device: Device) -> tuple[Plan, Build]: ...
+
+    @abstractmethod
+    def fitted(self, plan: Plan, program: Program) -> Plan:
+        """The plan to run, now that the kernels' parameters are known."""
+
+
+def plan_and_build(
+    operation: Operation,
+    implementation: Implementation,
+    config: Config,
+    values: Mapping[str, Any],
+    buffers: Iterable[Buffer],
+) -> tuple[Plan, Build]:
+    """`values` holds the dimensions and `device`, which need not be present. Raises a `TrialError`
+    if the implementation cannot run there, or if one of its functions raises."""
+    values, device = {**values, **config}, values["device"]
+    implementation.require_device(device)
+    if isinstance(implementation, ForeignImplementation):
+        return implementation.prepare(config, device)
+    try:
+        plan = implementation.record(values, buffers)
+        source = source_of(operation, implementation, values)
+    except (TrialError, InputError):
+        raise
+    except Exception as error:
+        place = where_raised(error, operation.folder.parent)
+        raise LaunchError(f"no plan: {place}: {describe(error)}") from error
+    return plan, build_for(implementation, source, config, plan, device)
 
 
 def build_for(

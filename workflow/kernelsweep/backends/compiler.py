@@ -12,8 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-import xxhash
-
 from kernelsweep.backends.build import (
     Build,
     EntryPoint,
@@ -22,20 +20,14 @@ from kernelsweep.backends.build import (
     ambient_options,
     cache_folder,
 )
-from kernelsweep.core.files import atomic, digest
+from kernelsweep.core.files import atomic, digest, file_digest
 from kernelsweep.declaration.includes import SYSTEM, values_of
 
 CACHE_VERSION = 1  # raise it when the same options give another binary, or the record changes
 LINKED = re.compile(r"@.+|[^-].*\.(o|a|so[.\d]*)")
 
 # Each has `version(language)`, `own_options(build)` and `compile_to(build, path)`.
-TOOLCHAINS = {
-    "cuda": "nvrtc",
-    "c": "gcc",
-    "fortran": "gcc",
-    "opencl": "opencl",
-    "host": "host_code",
-}
+TOOLCHAINS = {"cuda": "nvrtc", "c": "gcc", "fortran": "gcc", "host": "gcc", "opencl": "opencl"}
 
 
 def toolchain(language: str) -> ModuleType:
@@ -106,7 +98,7 @@ def _checksums(files: Iterable[str]) -> dict[str, str | None]:
 
 def _checksum(path: Path) -> str | None:
     with suppress(OSError):
-        return xxhash.xxh3_128_hexdigest(path.read_bytes())
+        return file_digest(path)
     return None
 
 

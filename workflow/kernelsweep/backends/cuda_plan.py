@@ -9,9 +9,8 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from kernelsweep.backends.build import Program
-from kernelsweep.backends.descriptors import create_texture, encode_tensor_map
-from kernelsweep.backends.driver import check, new_stream
-from kernelsweep.backends.signature import encode_numbers, entry_for
+from kernelsweep.backends.driver import check, create_texture, encode_tensor_map, new_stream
+from kernelsweep.backends.nvrtc import encode_numbers, entry_for
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import LaunchError, Unavailable
 from kernelsweep.core.records import Row
@@ -48,9 +47,6 @@ class Module:
         symbol = entry_for(self.program, launch).symbol
         return check(cu.cuModuleGetFunction(self.handle, symbol.encode()), launch.kernel)
 
-    def close(self) -> None:
-        cu.cuModuleUnload(self.handle)
-
 
 class LoadedPlan:
     def __init__(self, program: Program, plan: Plan, device: Device) -> None:
@@ -58,7 +54,7 @@ class LoadedPlan:
         self.resources: Row = {}
         with ExitStack() as owned:
             self._module = Module(program)
-            owned.callback(self._module.close)
+            owned.callback(cu.cuModuleUnload, self._module.handle)
             self._launches = {
                 id(launch): (self._admit(launch), encode_numbers(program, launch))
                 for launch in plan.launches

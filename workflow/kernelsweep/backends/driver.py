@@ -1,11 +1,15 @@
-"""The CUDA driver's calls, with each of its errors laid at the right door."""
+"""The CUDA driver's streams, graphs, textures and tensor maps, and whose fault its errors are."""
 
+import ctypes
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver as cu
 
+from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import Crashed, LaunchError, MachineError, Unavailable
+from kernelsweep.declaration.plan import TensorMap, Texture
 
 # After one of these the context is lost.
 FATAL = (
@@ -71,28 +75,78 @@ class Stream:
         check(cu.cuEventSynchronize(self._end))
         return check(cu.cuEventElapsedTime(self._begin, self._end)) / 1e3
 
-
-class Graph:
-    def __init__(self, stream: Stream, enqueue: Callable[[], object]) -> None:
-        self._stream = stream
+    def graph_of(self, enqueue: Callable[[], object]) -> Callable[[], None]:
+        """A function that replays the work. The graph lives as long as it does."""
         relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        check(cu.cuStreamBeginCapture(stream.handle, relaxed))
+        check(cu.cuStreamBeginCapture(self.handle, relaxed))
         try:
             enqueue()
         finally:
-            captured = cu.cuStreamEndCapture(stream.handle)
+            captured = cu.cuStreamEndCapture(self.handle)
         graph = check(captured, "capturing a graph")
-        self._executable = check(cu.cuGraphInstantiate(graph, 0))
+        executable = check(cu.cuGraphInstantiate(graph, 0))
+
+        def replay() -> None:
+            check(cu.cuGraphLaunch(executable, self.handle))
+
+        weakref.finalize(replay, cu.cuGraphExecDestroy, executable)
         check(cu.cuGraphDestroy(graph))
-        check(cu.cuGraphUpload(self._executable, stream.handle))
-
-    def replay(self) -> None:
-        check(cu.cuGraphLaunch(self._executable, self._stream.handle))
-
-    def __del__(self) -> None:
-        if hasattr(self, "_executable"):
-            cu.cuGraphExecDestroy(self._executable)
+        check(cu.cuGraphUpload(executable, self.handle))
+        return replay
 
 
 def new_stream() -> Any:
     return check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+
+
+def create_texture(texture: Texture, address: int) -> Any:
+    dtype, (height, pitch) = texture.buffer.dtype, texture.buffer.shape
+    if not traits(dtype).texture:
+        raise LaunchError(f"a texture cannot hold {dtype}")
+    resource = cu.CUDA_RESOURCE_DESC()
+    resource.resType = cu.CUresourcetype.CU_RESOURCE_TYPE_PITCH2D
+    image = resource.res.pitch2D
+    image.devPtr = address
+    image.format = getattr(cu.CUarray_format, f"CU_AD_FORMAT_{traits(dtype).texture}")
+    image.numChannels = 1
+    image.width, image.height = texture.width, height
+    image.pitchInBytes = pitch * dtype.itemsize
+
+    sampling = cu.CUDA_TEXTURE_DESC()
+    outside = getattr(cu.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{texture.address.upper()}")
+    sampling.addressMode = [outside] * 3
+    filtering = "LINEAR" if texture.linear else "POINT"
+    sampling.filterMode = getattr(cu.CUfilter_mode, f"CU_TR_FILTER_MODE_{filtering}")
+    sampling.flags = 0 if traits(dtype).is_floating else cu.CU_TRSF_READ_AS_INTEGER
+    return check(cu.cuTexObjectCreate(resource, sampling, None), "creating a texture")
+
+
+def encode_tensor_map(tensor: TensorMap, address: int) -> bytes:
+    """The driver lists axes innermost first."""
+    dtype = tensor.buffer.dtype
+    element = traits(dtype).tensor_map or f"UINT{8 * dtype.itemsize}"
+    swizzle = f"{tensor.swizzle}B" if tensor.swizzle else "NONE"
+    layout = (
+        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
+        len(tensor.shape),
+        address,
+        [cu.cuuint64_t(extent) for extent in reversed(tensor.shape)],
+        # One axis has no strides, but the driver still wants a list.
+        [cu.cuuint64_t(stride) for stride in reversed(tensor.strides or (0,))],
+    )
+    traversal = (
+        [cu.cuuint32_t(step) for step in reversed(tensor.steps)],
+        cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
+        cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    if tensor.corners:
+        lower, upper = (list(reversed(corner)) for corner in tensor.corners)
+        pixels, channels = tensor.box
+        encoded = cu.cuTensorMapEncodeIm2col(*layout, lower, upper, channels, pixels, *traversal)
+    else:
+        box = [cu.cuuint32_t(side) for side in reversed(tensor.box)]
+        encoded = cu.cuTensorMapEncodeTiled(*layout, box, *traversal)
+    descriptor = check(encoded, f"encoding a tensor map of {tensor.buffer.name}")
+    return ctypes.string_at(descriptor.getPtr(), 128)

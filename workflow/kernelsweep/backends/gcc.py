@@ -1,4 +1,5 @@
-"""Compile C or Fortran into a shared library with the system's compiler."""
+"""Compile C or Fortran into a shared library with the system's compiler, or a script's host code
+(C, C++, Fortran or CUDA) with the command in its build's flags."""
 
 import itertools
 import os
@@ -8,12 +9,20 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.backends.build import COMPILERS, Build, Program, compiler_command, shorten
-from kernelsweep.backends.snapshot import Snapshot
+from kernelsweep.backends.build import (
+    COMPILERS,
+    Build,
+    EntryPoint,
+    Program,
+    Snapshot,
+    compiler_command,
+    shorten,
+)
 from kernelsweep.core.errors import CompileError, MachineError, Unavailable
 from kernelsweep.core.machine import cpu_features
 from kernelsweep.declaration.includes import FILE_FLAGS, FOLDER_FLAGS, values_of
@@ -56,6 +65,8 @@ def banner_of(*command: str) -> str:
 
 
 def version(language: str) -> str:
+    if language == "host":
+        return ""  # each build names its own compiler, and has its version in `arch`
     command = _command(language)
     # With -march=native, the processor is part of what the compiler does.
     return " ".join([banner_of(*command), *command[1:], "for", cpu_features()])
@@ -63,6 +74,8 @@ def version(language: str) -> str:
 
 def own_options(build: Build) -> list[str]:
     """By what the compiler says that it is: Cray's `ftn` can stand for any of them."""
+    if build.language == "host":
+        return []
     banner = banner_of(*_command(build.language))
     dialect = next((each for sign, each in DIALECTS.items() if sign in banner), GNU)
     openacc = build.language == "fortran" and "!$acc" in build.source.text.casefold()
@@ -71,12 +84,17 @@ def own_options(build: Build) -> list[str]:
 
 
 def compile_to(build: Build, path: Path) -> Program:
-    return run_compiler(
-        build, _command(build.language), [*own_options(build), *build.options], path
+    if build.language != "host":
+        return _run(build, _command(build.language), [*own_options(build), *build.options], path)
+    program = _run(build, build.flags[:1], build.flags[1:], path)
+    listing = subprocess.run(
+        ["nm", "--dynamic", "--defined-only", path], capture_output=True, text=True, check=False
     )
+    symbols = re.findall(r" [TW] (\S+)", listing.stdout)
+    return replace(program, entries={symbol: EntryPoint(symbol, ()) for symbol in symbols})
 
 
-def run_compiler(build: Build, command: Sequence[str], last: Sequence[str], path: Path) -> Program:
+def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) -> Program:
     """`last` follows the source, as libraries must."""
     program = list(itertools.takewhile(lambda word: not word.startswith(FOLDER_FLAGS), command))
     name = build.source.name

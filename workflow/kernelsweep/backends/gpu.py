@@ -1,25 +1,29 @@
-"""A GPU as a device: CuPy holds its memory, and the kernels of inspect.cu check it."""
+"""A GPU as a device: CuPy holds its memory, and the kernels of inspect.cu check it. Work on it is
+timed by replaying a graph that rotates through the copies of its operands."""
 
 import math
 import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as cu
 
-from kernelsweep.backends.build import Build
+from kernelsweep.backends.baseline import BaselineCalls
+from kernelsweep.backends.build import Build, Program
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.cuda_plan import Module, launcher
+from kernelsweep.backends.cuda_plan import LoadedPlan, Module, launcher
 from kernelsweep.backends.driver import Stream, check
-from kernelsweep.backends.region import GUARD, Region
-from kernelsweep.backends.runtime import Deviation, Runtime
-from kernelsweep.backends.signature import encode_numbers
+from kernelsweep.backends.nvrtc import encode_numbers
+from kernelsweep.backends.runtime import GUARD, Deviation, Operands, Region, Runnable, Runtime
 from kernelsweep.core.device import Device
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.error_measure import components
 from kernelsweep.declaration.operation import Array
-from kernelsweep.declaration.plan import Launch, ceil_div
+from kernelsweep.declaration.plan import Launch, Plan, ceil_div
 from kernelsweep.declaration.problem import Expected
 from kernelsweep.declaration.sources import Source
 
@@ -86,9 +90,6 @@ class GpuRuntime(Runtime):
     def seal(self, region: Region) -> object:
         words = region.raw.size // 16
         return self._find("checksum", words, 1, region.base, words).tobytes()
-
-    def intact(self, region: Region, seal: object) -> bool:
-        return self.seal(region) == seal
 
     def guard_damage(self, region: Region) -> int | None:
         for offset in (region.buffer.nbytes, -GUARD):
@@ -163,3 +164,106 @@ class GpuRuntime(Runtime):
         check(cu.cuMemcpyDtoHAsync(found.ctypes.data, on_device, found.nbytes, self.stream.handle))
         check(cu.cuStreamSynchronize(self.stream.handle))
         return found
+
+
+class StreamRunnable(Runnable):
+    """Its `call` only enqueues."""
+
+    def __init__(self, runtime: GpuRuntime, operands: Operands, plan: Plan) -> None:
+        super().__init__(runtime, operands, plan)
+        self.stream = runtime.stream
+        self._replays: dict[int, Callable[[], object]] = {}
+
+    def capture(self, enqueue: Callable[[], None]) -> Callable[[], object]:
+        return self.stream.graph_of(enqueue)
+
+    def run(self) -> float:
+        return self.stream.time(lambda: self.call(0))
+
+    def prepare(self, rounds: int) -> None:
+        def enqueue() -> None:
+            for copy in list(range(self.copies)) * rounds:
+                self.call(copy)
+
+        if rounds not in self._replays:
+            self._replays[rounds] = self.capture(enqueue)
+
+    def replay(self, rounds: int, lead_in: bool) -> float:
+        self.prepare(rounds)
+        if lead_in:
+            self._replays[rounds]()  # the timed replay is submitted while this one runs
+        return self.stream.time(self._replays[rounds]) / (rounds * self.copies)
+
+    def close(self) -> None:
+        self._replays.clear()
+
+
+class CudaPlan(StreamRunnable):
+    def __init__(
+        self, runtime: GpuRuntime, program: Program, plan: Plan, operands: Operands
+    ) -> None:
+        super().__init__(runtime, operands, plan)
+        self._loaded = LoadedPlan(program, plan, runtime.device)
+        self.resources = self._loaded.resources
+
+    def _bind(self, copies: int) -> None:
+        """Late, since constant memory that is filled once must find its source in place."""
+        for copy in range(len(self._steps), copies):
+            addresses = {name: region.address(copy) for name, region in self.regions.items()}
+            self._steps.append([partial(self._loaded.bind(addresses), self.stream.handle)])
+
+    def run(self) -> float:
+        self._bind(1)
+        return super().run()
+
+    def prepare(self, rounds: int) -> None:
+        self._bind(self.copies)
+        super().prepare(rounds)
+
+    def close(self) -> None:
+        super().close()
+        self._loaded.close()
+
+
+class CudaBaseline(BaselineCalls, StreamRunnable):
+    """Captured into a graph, so that it is timed exactly as a kernel is."""
+
+    def __init__(self, runtime: GpuRuntime, *arguments: Any) -> None:
+        super().__init__(runtime, *arguments)
+        # A graph goes on using its temporaries, so nothing else may be given their memory.
+        self._pool = runtime.xp.cuda.MemoryPool()
+        self._torch_stream = self.torch and self.torch.cuda.ExternalStream(runtime.cupy_stream.ptr)
+
+    def _on_our_stream(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        with (
+            self.runtime.xp.cuda.using_allocator(self._pool.malloc),
+            self.torch.cuda.stream(self._torch_stream) if self.torch else nullcontext(),
+        ):
+            return work(*arguments)
+
+    def run(self) -> float:
+        return self._on_our_stream(super().run)
+
+    def prepare(self, rounds: int) -> None:
+        self._on_our_stream(super().prepare, rounds)
+
+    def collect(self) -> None:
+        self._on_our_stream(super().collect)
+
+    def capture(self, enqueue: Callable[[], None]) -> Callable[[], object]:
+        if not self._baseline.capture:
+            return partial(self._on_our_stream, enqueue)
+        if not self.torch:
+            return super().capture(enqueue)
+        graph = self.torch.cuda.CUDAGraph()  # its allocator must know of the capture
+        graph.capture_begin(capture_error_mode="relaxed")
+        try:
+            enqueue()
+        finally:
+            graph.capture_end()
+        return partial(self._on_our_stream, graph.replay)
+
+    def close(self) -> None:
+        super().close()
+        self._results.clear()
+        self._pool.free_all_blocks()

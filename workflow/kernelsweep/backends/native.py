@@ -1,57 +1,64 @@
-"""Run a plan of calls into a shared library, compiled from C or Fortran."""
+"""Run a plan of calls into a shared library, compiled from C, Fortran or host code."""
 
 import _ctypes
 import ctypes
+import math
 import os
+import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kernelsweep.backends.build import Program
-from kernelsweep.backends.cpu import HostRunnable
-from kernelsweep.backends.runtime import Operands, Runtime
-from kernelsweep.core.errors import LaunchError
+from kernelsweep.backends.build import Program, demangled
+from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.core.errors import LaunchError, Unavailable, unknown_name
 from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
 THREAD_LIBRARIES = ("libgomp.so.1", "libomp.so", "libomp.so.5", "libnvomp.so")
+TOO_LARGE = -1
+RETURN_TYPES = {"float": ctypes.c_float, "double": ctypes.c_double, "void": None}
+# How Fortran compilers decorate a procedure: gfortran, Intel and Cray, nvfortran or no module.
+FORTRAN_SYMBOLS = (r"__\w+_MOD_{}", r"\w+_mp_{}_", r"{}_", r"\w+_{}_")
 
 
-class NativePlan(HostRunnable):
+class NativePlan(Runnable):
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
-        super().__init__(operands)
-        self._regions = runtime.regions_for(plan, self, operands)
+        super().__init__(runtime, operands, plan)
         try:
             self._library = ctypes.CDLL(str(program.path))
         except OSError as error:
             raise LaunchError(f"the library does not load: {error}") from error
         _keep_thread_libraries()
-        self._calls = [
+        self._functions = {each.kernel: self._function(program, each) for each in plan.launches}
+        self._steps = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
 
-    def call(self, copy: int) -> None:
-        for step in self._calls[copy]:
-            step()
-
     def close(self) -> None:
         # Static variables must not carry over into another trial.
-        self._calls.clear()
+        self._steps.clear()
         _ctypes.dlclose(self._library._handle)
 
+    def _function(self, program: Program, launch: Launch) -> Any:
+        try:
+            function = self._library[launch.kernel]
+        except AttributeError:
+            raise LaunchError(f"the source has no function named {launch.kernel}") from None
+        function.restype = None
+        return function
+
     def _address(self, buffer: Buffer, copy: int) -> int:
-        return self._regions[buffer.name].address(copy) + buffer.offset
+        return self.regions[buffer.name].address(copy) + buffer.offset
 
     def _prepare(self, step: Step, copy: int) -> Callable[[], object]:
         match step:
             case Launch():
-                try:
-                    function = self._library[step.kernel]
-                except AttributeError:
-                    raise LaunchError(f"the source has no function named {step.kernel}") from None
-                function.restype = None
+                function = self._functions[step.kernel]
                 return partial(function, *(self._convert(each, copy) for each in step.arguments))
             case Zero(target):
                 return partial(ctypes.memset, self._address(target, copy), 0, target.nbytes)
@@ -81,3 +88,56 @@ def _keep_thread_libraries() -> None:
     for name in THREAD_LIBRARIES:
         with suppress(OSError):
             ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_NODELETE)
+
+
+@dataclass(frozen=True)
+class HostCall(Launch):
+    returns: str = "float"
+
+
+class HostFunction(NativePlan):
+    """As Kernel Tuner scripts bring them: timed by the milliseconds that they return."""
+
+    def run(self) -> float:
+        """By the host's clock: this time decides how many calls a sample can afford."""
+        return self._call_on([0])[1]
+
+    def replay(self, rounds: int, lead_in: bool) -> float:
+        """One pass will do, as the function's own clock has no latency to spread."""
+        own, host = self._call_on(list(range(self.copies)))
+        return own or host
+
+    def _call_on(self, copies: list[int]) -> tuple[float, float]:
+        """The seconds of a call, by the function's clock and by the host's."""
+        self.runtime.synchronize()  # CUDA host code has streams of its own
+        begun = time.perf_counter()
+        returned = [step() for copy in copies for step in self._steps[copy]]
+        self.runtime.synchronize()
+        seconds = time.perf_counter() - begun
+        for milliseconds in filter(None, returned):
+            if milliseconds == TOO_LARGE:
+                raise Unavailable("returned -1, which in a script means too many resources")
+            if not 0 < milliseconds < math.inf:
+                raise LaunchError(f"returned {milliseconds:g} as its time in milliseconds")
+        return sum(filter(None, returned)) / 1e3 / len(copies), seconds / len(copies)
+
+    def _function(self, program: Program, launch: Launch) -> Any:
+        assert isinstance(launch, HostCall)
+        function = self._library[_symbol_of(launch.kernel, list(program.entries))]
+        function.restype = RETURN_TYPES[launch.returns]
+        return function
+
+
+def _symbol_of(name: str, symbols: list[str]) -> str:
+    """So C++ needs no `extern "C"`, and Fortran no `bind(c)`."""
+    exact, folded = re.escape(name), re.escape(name.casefold())
+    patterns = [exact, folded, rf"_Z{len(name)}{exact}\w+"]
+    for pattern in patterns + [each.format(folded) for each in FORTRAN_SYMBOLS]:
+        for symbol in symbols:
+            if re.fullmatch(pattern, symbol):
+                return symbol
+    raise LaunchError(unknown_name("function", name, map(_undecorated, symbols[:20])))
+
+
+def _undecorated(symbol: str) -> str:
+    return demangled(symbol) or symbol.rpartition("_MOD_")[2]

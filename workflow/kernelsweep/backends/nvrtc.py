@@ -1,14 +1,27 @@
-"""Compile CUDA with NVRTC. That needs neither a GPU nor a driver."""
+"""Compile CUDA with NVRTC, and hold a launch against its kernel as compiled. That needs neither a
+GPU nor a driver."""
 
 import re
 import tempfile
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.backends.build import Build, EntryPoint, Parameter, Program, demangled, shorten
-from kernelsweep.backends.snapshot import Snapshot, named
-from kernelsweep.core.errors import CompileError, Unavailable
+import numpy as np
+
+from kernelsweep.backends.build import (
+    Build,
+    EntryPoint,
+    Parameter,
+    Program,
+    Snapshot,
+    demangled,
+    named,
+    shorten,
+)
+from kernelsweep.core.errors import CompileError, LaunchError, Unavailable, unknown_name
+from kernelsweep.declaration.plan import Argument, Launch, TensorMap
 
 INSTALL_HINT = "install kernelsweep with the extra cuda12 or cuda13"
 OVER_LIMIT = re.compile(
@@ -18,6 +31,8 @@ OVER_LIMIT = re.compile(
 ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([a-z]+)(\d+)[^,\[]*(?:\[(\d+)\])?")
 KINDS = {"f": "real", "b": "untyped"}  # from sm_100 on, PTX no longer says which
+ADDRESS = Parameter("integer", 8)
+TENSOR_MAP = Parameter("bytes", 128)
 
 
 @cache
@@ -55,16 +70,13 @@ def own_options(build: Build) -> list[str]:
 
 
 def compile_to(build: Build, path: Path) -> Program:
-    with tempfile.TemporaryDirectory() as temporary:
-        return _compile(build, Snapshot.of(build, name_lines=True).write(Path(temporary)), path)
-
-
-def _compile(build: Build, folders: list[Path], path: Path) -> Program:
     nvrtc, source = _library(), build.source
-    # NVRTC looks for headers beside the name that it is given.
-    text, place = named(source.name, source.text).encode(), bytes(folders[0] / source.name)
-    _, program = nvrtc.nvrtcCreateProgram(text, place, 0, [], [])
-    try:
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as owned:
+        folders = Snapshot.of(build, name_lines=True).write(Path(temporary))
+        # NVRTC looks for headers beside the name that it is given.
+        text, place = named(source.name, source.text).encode(), bytes(folders[0] / source.name)
+        _, program = nvrtc.nvrtcCreateProgram(text, place, 0, [], [])
+        owned.callback(nvrtc.nvrtcDestroyProgram, program)
         for name in build.templates:
             nvrtc.nvrtcAddNameExpression(program, name.encode())
         words = [*(f"-I{folder}" for folder in folders), *own_options(build), *build.options]
@@ -77,8 +89,6 @@ def _compile(build: Build, folders: list[Path], path: Path) -> Program:
             entries[name] = entries[nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode()]
         path.write_bytes(_fetch(program, "CUBIN"))
         return Program("cuda", path, log, entries)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
 
 
 def _fetch(program: Any, what: str) -> bytes:
@@ -102,3 +112,53 @@ def _entries(ptx: str) -> dict[str, EntryPoint]:
         if name := demangled(symbol):
             entries[name] = entries[symbol]
     return entries
+
+
+def entry_for(program: Program, launch: Launch) -> EntryPoint:
+    entry = program.entries.get(launch.kernel)
+    if entry is None:
+        names = [name for name in program.entries if not name.startswith("_Z")]
+        raise LaunchError(unknown_name("kernel", launch.kernel, names))
+    if len(entry.parameters) != len(launch.arguments):
+        raise LaunchError(
+            f"{launch.kernel} takes {len(entry.parameters)} arguments, "
+            f"but the plan passes {len(launch.arguments)}"
+        )
+    return entry
+
+
+def encode_numbers(program: Program, launch: Launch) -> list[bytes | None]:
+    """Each argument in the type that the kernel declares; None where an address is to come."""
+    encoded = []
+    pairs = zip(launch.arguments, entry_for(program, launch).parameters, strict=True)
+    for position, (argument, parameter) in enumerate(pairs, start=1):
+        try:
+            encoded.append(_encode(argument, parameter))
+        except (TypeError, OverflowError) as error:
+            raise LaunchError(
+                f"argument {position} of {launch.kernel} is declared as {parameter.nbytes}-byte "
+                f"{parameter.kind}: {error}"
+            ) from error
+    return encoded
+
+
+def _encode(argument: Argument, parameter: Parameter) -> bytes | None:
+    if parameter.kind == "untyped":
+        is_real = isinstance(argument, float | np.floating)
+        parameter = Parameter("real" if is_real else "integer", parameter.nbytes)
+    if not isinstance(argument, int | float | np.generic):
+        if parameter != (TENSOR_MAP if isinstance(argument, TensorMap) else ADDRESS):
+            raise TypeError(f"a {type(argument).__name__} does not fit")
+        return bytes(8) if argument is None else None
+    if parameter.kind == "real":
+        return np.array(argument, f"f{parameter.nbytes}").tobytes()
+    if parameter.kind == "integer" and isinstance(argument, int | np.integer | np.bool_):
+        # Compiled code does not tell signed from unsigned: the upper half needs a NumPy type.
+        unsigned = isinstance(argument, np.unsignedinteger)
+        try:
+            return int(argument).to_bytes(parameter.nbytes, "little", signed=not unsigned)
+        except OverflowError:
+            raise OverflowError(f"{argument} does not fit") from None
+    if parameter.kind == "bytes" and np.asarray(argument).nbytes == parameter.nbytes:
+        return np.asarray(argument).tobytes()
+    raise TypeError(f"{argument!r} does not fit")

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.backends import pocl
-from kernelsweep.backends.build import Build, Program, shorten
+from kernelsweep.backends.build import Build, Program, Snapshot, named, shorten
 from kernelsweep.backends.nvrtc import OVER_LIMIT
-from kernelsweep.backends.snapshot import Snapshot, named
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import CompileError, Unavailable
 from kernelsweep.core.files import digest, read_json

@@ -12,8 +12,7 @@ import pyopencl as cl
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.opencl import build_program, open_queue
-from kernelsweep.backends.region import Region
-from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.backends.runtime import Operands, Region, Runnable, Runtime
 from kernelsweep.core.dtypes import TRAITS
 from kernelsweep.core.errors import Crashed, LaunchError, Unavailable, unknown_name
 from kernelsweep.declaration.operation import Array
@@ -22,8 +21,6 @@ from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, S
 STAGING_BYTES = 32 * 2**20
 NUMBER_TYPES = {each.opencl: name for name, each in TRAITS.items()}
 SPACE = cl.kernel_arg_address_qualifier
-
-Enqueue = Callable[[], cl.Event]
 
 
 class Mirror:
@@ -101,13 +98,12 @@ class OpenClPlan(Runnable):
     """All streams of the plan share one queue."""
 
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
-        super().__init__(operands)
-        self._runtime, self._queue = runtime, open_queue(runtime.device)
+        self._queue = open_queue(runtime.device)
         self._program = build_program(self._queue, program.path)
-        regions = runtime.regions_for(plan, self, operands)
-        self._mirrors = {name: Mirror(self._queue, region) for name, region in regions.items()}
+        super().__init__(runtime, operands, plan)
+        self._mirrors = {name: Mirror(self._queue, each) for name, each in self.regions.items()}
         self._arguments: list[Any] = []  # a kernel does not keep its arguments alive
-        self._calls = [
+        self._steps = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
 
@@ -117,7 +113,7 @@ class OpenClPlan(Runnable):
                 mirror.push()
 
     def restore(self, names: Sequence[str]) -> None:
-        self._runtime.synchronize()  # or CUDA's work would share the GPU with the next sample
+        self.runtime.synchronize()  # or CUDA's work would share the GPU with the next sample
         with _allocating():
             for name in names:
                 self._mirrors[name].restore()
@@ -127,9 +123,6 @@ class OpenClPlan(Runnable):
         for mirror in self._mirrors.values():
             mirror.collect()
 
-    def run(self) -> float:
-        return self._time([0])
-
     def replay(self, rounds: int, lead_in: bool) -> float:
         copies = list(range(self.copies))
         if lead_in:
@@ -137,13 +130,13 @@ class OpenClPlan(Runnable):
         return self._time(copies * rounds)
 
     def close(self) -> None:
-        self._calls.clear()
+        self._steps.clear()
         self._arguments.clear()
         self._mirrors.clear()
 
     def _enqueue(self, copies: list[int]) -> list[cl.Event]:
         try:
-            return [step() for copy in copies for step in self._calls[copy]]
+            return [step() for copy in copies for step in self._steps[copy]]
         except cl.Error as error:
             too_large = error.code == cl.status_code.OUT_OF_RESOURCES
             raise (Unavailable if too_large else LaunchError)(str(error)) from error
@@ -157,10 +150,7 @@ class OpenClPlan(Runnable):
         except cl.Error as error:
             raise Crashed(f"the OpenCL device failed: {error}") from error
 
-    def _place(self, buffer: Buffer, copy: int) -> tuple[cl.Buffer, int]:
-        return self._mirrors[buffer.name].place(buffer, copy)
-
-    def _prepare(self, step: Step, copy: int) -> Enqueue:
+    def _prepare(self, step: Step, copy: int) -> Callable[[], cl.Event]:
         match step:
             case Launch(cluster=None, cooperative=False):
                 items = tuple(map(operator.mul, step.grid, step.block))
@@ -168,11 +158,12 @@ class OpenClPlan(Runnable):
                 return partial(cl.enqueue_nd_range_kernel, self._queue, kernel, items, step.block)
             # NVIDIA's runtime is not safe with sub-buffers in these two.
             case Zero(target):
-                (memory, start), zero = self._place(target, copy), np.zeros(1, np.uint8)
-                arguments = memory, zero, start, target.nbytes
+                memory, start = self._mirrors[target.name].place(target, copy)
+                arguments = memory, np.zeros(1, np.uint8), start, target.nbytes
                 return partial(cl.enqueue_fill_buffer, self._queue, *arguments)
             case Copy(target, source):
-                (to, start), (origin, first) = self._place(target, copy), self._place(source, copy)
+                to, start = self._mirrors[target.name].place(target, copy)
+                origin, first = self._mirrors[source.name].place(source, copy)
                 span = dict(dst_offset=start, src_offset=first, byte_count=target.nbytes)
                 return partial(cl.enqueue_copy, self._queue, to, origin, **span)
         raise LaunchError("clusters, cooperative launches and plan.constant exist only in CUDA")

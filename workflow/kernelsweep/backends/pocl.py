@@ -3,6 +3,9 @@
 LLVM calls those "generic" and then refuses that name as a target (pocl/pocl#1049). PoCL 3, the
 only version with wheels, has no setting for the target. So the name is replaced in the device's
 record, by one that is no longer and whose instructions the processor has.
+
+A test in tests/backends/test_languages.py fails once the wheel is no longer version 3: then this
+file can go.
 """
 
 import ctypes

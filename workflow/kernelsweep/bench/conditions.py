@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass, field
+from functools import partial
 
 from kernelsweep.core.machine import Hardware, ask_gpu
 
@@ -9,6 +10,12 @@ from kernelsweep.core.machine import Hardware, ask_gpu
 POWER_CAP = 0x04
 THROTTLING = POWER_CAP | 0x08 | 0x20 | 0x40 | 0x80
 THROTTLED_SHARE = 0.25  # with fewer throttled readings than this, the median is unaffected
+
+
+def is_shared(hardware: Hardware) -> bool:
+    """Processes are counted and not identified: in a container, NVML's ids are the host's."""
+    processes = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetComputeRunningProcesses(gpu))
+    return len(processes or ()) > 1
 
 
 @dataclass
@@ -19,23 +26,16 @@ class Conditions:
     shared: bool = False
 
     def read_clocks(self) -> None:
-        clock = ask_gpu(
-            self.hardware, lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM)
-        )
-        reasons = ask_gpu(
-            self.hardware, lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu)
-        )
+        ask = partial(ask_gpu, self.hardware)
+        clock = ask(lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM))
+        reasons = ask(lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu))
         if clock is not None:
             self.clocks.append(clock)
         if reasons is not None:
             self.throttled.append(bool(reasons & THROTTLING))
 
     def read_processes(self) -> None:
-        # Counted and not identified: in a container, NVML's process ids are the host's.
-        processes = ask_gpu(
-            self.hardware, lambda n, gpu: n.nvmlDeviceGetComputeRunningProcesses(gpu)
-        )
-        self.shared |= len(processes or ()) > 1
+        self.shared |= is_shared(self.hardware)
 
     @property
     def clock_mhz(self) -> float | None:

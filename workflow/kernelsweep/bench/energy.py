@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from kernelsweep.bench import timing
-from kernelsweep.bench.conditions import POWER_CAP, Conditions
+from kernelsweep.bench.conditions import POWER_CAP, is_shared
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Candidate, Problem
@@ -106,23 +106,18 @@ def _is_limited(hardware: Hardware, watts: float) -> bool:
     return near_limit or bool((reasons or 0) & POWER_CAP)
 
 
-def _reader(hardware: Hardware) -> Callable[[], float]:
+def _read_joules(hardware: Hardware) -> float:
     library = nvml() if hardware.kind == "gpu" else None
     if library is None:
         raise NoReading("energy is read from NVML, which covers NVIDIA GPUs only")
-
-    def read_joules() -> float:
-        try:
-            gpu = library.nvmlDeviceGetHandleByUUID(hardware.uuid)
-            return library.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1e3
-        except library.NVMLError as error:
-            raise NoReading(f"NVML has no energy counter for {hardware.name}: {error}") from None
-
-    return read_joules
+    try:
+        gpu = library.nvmlDeviceGetHandleByUUID(hardware.uuid)
+        return library.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1e3
+    except library.NVMLError as error:
+        raise NoReading(f"NVML has no energy counter for {hardware.name}: {error}") from None
 
 
-@dataclass(frozen=True)
-class Sustained:
+class Sustained(NamedTuple):
     watts: float
     step_seconds: float  # by the host's clock
     call_seconds: float  # what the steps returned
@@ -131,7 +126,7 @@ class Sustained:
 
 def sustain(hardware: Hardware, step: Callable[[], float], least_seconds: float) -> Sustained:
     """Repeat the step until the counter has given a steady power."""
-    ticks = counter_ticks(_reader(hardware))
+    ticks = counter_ticks(partial(_read_joules, hardware))
     steps: list[tuple[float, float, float]] = []  # start, end and what it returned
 
     def watch(begun: float) -> tuple[list[Tick], Row]:
@@ -159,9 +154,7 @@ def _conditions(hardware: Hardware) -> Row:
         "temperature_c": lambda n, gpu: n.nvmlDeviceGetTemperature(gpu, n.NVML_TEMPERATURE_GPU),
     }
     row = {column: ask_gpu(hardware, question) or None for column, question in questions.items()}
-    conditions = Conditions(hardware)
-    conditions.read_processes()
-    if conditions.shared:
+    if is_shared(hardware):
         row["energy_note"] = "another process used the GPU, and its energy is included"
     return row
 
@@ -174,7 +167,7 @@ class EnergyMeter:
         self.idle_watts: float | None = None
         self.obstacle: str | None = None  # why nothing can be measured
         try:
-            ticks = counter_ticks(_reader(executor.hardware))
+            ticks = counter_ticks(partial(_read_joules, executor.hardware))
             self.idle_watts = watts([next(ticks), next(ticks)])
         except NoReading as reason:
             self.obstacle = str(reason)

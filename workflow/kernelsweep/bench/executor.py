@@ -3,14 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from kernelsweep.backends.build import Program
+from kernelsweep.backends.build import ForeignImplementation, Program, plan_and_build
 from kernelsweep.backends.compiler import CompilePool
-from kernelsweep.backends.planning import ForeignImplementation, plan_and_build
 from kernelsweep.bench import locks
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
@@ -142,14 +141,11 @@ def open_executor(
     devices: Hardware | list[Hardware], cores: int, timeout: float, use: locks.Use = locks.Use.TIMED
 ) -> Iterator[Executor]:
     """An executor on the device, or on one of several."""
-    with ExitStack() as stack:
-        candidates = devices if isinstance(devices, list) else [devices]
-        hardware = stack.enter_context(locks.hold(*candidates, use=use))
+    candidates = devices if isinstance(devices, list) else [devices]
+    with locks.hold(*candidates, use=use) as hardware, closing(CompilePool(cores)) as pool:
         if hardware.kind == "gpu":
             require_one_cupy()
-        pool = CompilePool(cores)
         worker = Worker(hardware, cores, name=str(os.getpid()) if use is locks.Use.ASIDE else "")
-        stack.callback(pool.close)
         try:
             yield Executor(hardware, worker, pool, timeout)
         except BaseException:

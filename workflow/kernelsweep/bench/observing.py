@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor
@@ -25,16 +26,6 @@ DURING_SECONDS = 1e-4  # between calls of `during`
 OBSERVED = 0  # its number among the session's finalists
 
 
-@dataclass
-class ObservedDevice:
-    """What an observer knows as `self.dev`."""
-
-    name: str
-    env: dict[str, str]
-    num_regs: int | None = None
-    last_execution_time: float | None = None  # of the last call, in milliseconds
-
-
 class Observers:
     def __init__(
         self, observers: Sequence[Any], executor: Executor, iterations: int = ITERATIONS
@@ -42,7 +33,10 @@ class Observers:
         self._executor, self._iterations = executor, iterations
         hardware = executor.hardware
         env = {"device_name": hardware.name, "uuid": hardware.uuid}
-        self._device = ObservedDevice(hardware.name, env)
+        # What an observer knows as `self.dev`. The last call's time is in milliseconds.
+        self._device = SimpleNamespace(
+            name=hardware.name, env=env, num_regs=None, last_execution_time=None
+        )
         self._notes: dict[int, str] = {}  # by the identity of an observer that has failed
         for observer in observers:
             if changes_clocks(observer):
@@ -149,8 +143,8 @@ def _outputs(session: Session) -> tuple[list[Array], list[Array]]:
     """The reference and the operands, in the order of the operands. An input has no reference."""
     attempt, to_host = session.finalists[OBSERVED], session.runtime.to_host
     attempt.runnable.collect()
-    expected, operands = attempt.workspace.expected, attempt.workspace.operands
+    outputs, operands = attempt.workspace.outputs, attempt.workspace.operands
     answers = [
-        to_host(expected[name].answers[0]) if name in expected else None for name in operands
+        to_host(outputs[name].expected.answers[0]) if name in outputs else None for name in operands
     ]
     return answers, [to_host(region.array(0)) for region in operands.values()]

@@ -13,7 +13,6 @@ import sys
 import threading
 import time
 import traceback
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -28,12 +27,7 @@ WATCH_SECONDS = 0.02
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
 
-
-@dataclass(frozen=True)
-class Greeting:
-    owner: int
-    watcher: int
-    worker: int
+Greeting = tuple[int, int, int]  # the process ids of the owner, the watcher and the worker
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -100,11 +94,15 @@ class Server:
             ctypes.CDLL(None).fflush(None)  # what a kernel has printed
 
     def _start(self) -> Any:
-        from kernelsweep.backends.runtime import start_runtime
+        from kernelsweep.backends.runtime import Runtime
         from kernelsweep.bench.session import Session
 
         try:
-            return Session(start_runtime(self._kind, self._cores))
+            if self._kind == "cpu":
+                return Session(Runtime(self._cores))
+            from kernelsweep.backends.gpu import GpuRuntime
+
+            return Session(GpuRuntime())
         except Exception as error:
             raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
 
@@ -128,11 +126,8 @@ def main(listener: str, kind: str, cores: str, owner: str, exit_file: str) -> No
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         listening = socket.socket(fileno=int(listener))
         listening.set_inheritable(False)
-        Server(kind, int(cores), Greeting(int(owner), watcher, os.getpid())).serve(listening)
+        Server(kind, int(cores), (int(owner), watcher, os.getpid())).serve(listening)
 
 
 if __name__ == "__main__":
-    # Under its own name, so that the job can unpickle a `Greeting`.
-    from kernelsweep.bench import server
-
-    server.main(*sys.argv[1:])
+    main(*sys.argv[1:])

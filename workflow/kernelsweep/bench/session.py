@@ -1,22 +1,151 @@
 """What a worker does. A job calls these methods, or any function of a session, by name."""
 
 import math
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.bench import timing
-from kernelsweep.bench.attempt import Attempt
-from kernelsweep.bench.reference import expected_for
+from kernelsweep.bench.output_check import same_bytes
+from kernelsweep.bench.reference import making_arrays
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
-from kernelsweep.bench.workspace import Workspace, array_library, making_arrays
+from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
-from kernelsweep.core.records import Config, config_text
+from kernelsweep.core.errors import (
+    InputError,
+    LaunchError,
+    MachineError,
+    TrialError,
+    Unavailable,
+    WrongResult,
+    describe,
+    is_full_disk,
+)
+from kernelsweep.core.records import Config, Status, Trial, config_text
+from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.operation import Arrays
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.problem import operand_buffers
 
+# NaN and -1, then huge values: no element that is left unwritten can be right under both.
+FIRST_POISON, SECOND_POISON = 0xFF, 0x7F
 LONGEST_CPU_PASS_SECONDS = 0.03  # where the caller may ask for any number of samples
+
+
+class Attempt:
+    """One candidate on one workspace: checked, timed, and checked again."""
+
+    def __init__(self, workspace: Workspace, candidate: Candidate) -> None:
+        self.workspace, self._candidate = workspace, candidate
+        self._judged = (0.0, 0.0)
+        self._outputs: dict[str, Arrays] = {}
+        self._rounds, self._lead_in = 1, False
+        runtime, problem = workspace.runtime, workspace.problem
+        with self._faults():
+            if candidate.plan and candidate.program:
+                self.runnable = runtime.bind(candidate.program, candidate.plan, workspace.operands)
+            else:
+                baseline = problem.operation.baselines[str(candidate.baseline)]
+                self.runnable = runtime.bind_baseline(
+                    baseline, problem.case.dimensions, workspace.operands, list(workspace.outputs)
+                )
+
+    @property
+    def calls(self) -> int:
+        """In each sample."""
+        return self._rounds * self.runnable.copies
+
+    def check_first_call(self) -> float:
+        return self._check("", FIRST_POISON, 1, self.runnable.run)
+
+    def check_second_call(self) -> None:
+        self._check("on the second call: ", SECOND_POISON, 1, self.runnable.run)
+
+    def check_replay(self) -> None:
+        """Check the very graph that was timed."""
+        replay = partial(self.runnable.replay, self._rounds, lead_in=False)
+        self._check("on repeated calls: ", SECOND_POISON, self.runnable.copies, replay)
+
+    def start_timing(self, effort: timing.Effort, first_seconds: float) -> None:
+        runnable, workspace = self.runnable, self.workspace
+        longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
+        with self._faults():
+            seconds = first_seconds
+            if self._candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
+                self.restore()  # the first call may have compiled or allocated something
+                seconds = min(seconds, runnable.run())
+            self.shorten_pass(longest_pass, seconds)
+            runnable.prepare(1)
+            if seconds < effort.sample_seconds:
+                seconds = self.sample()
+            if not workspace.in_place:
+                self._rounds = timing.rounds_for(effort, seconds * runnable.copies)
+                self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
+                runnable.prepare(self._rounds)
+
+    def shorten_pass(self, longest_seconds: float, call_seconds: float) -> None:
+        affordable = int(longest_seconds / max(call_seconds, 1e-9))
+        self.runnable.copies = max(1, min(self.runnable.copies, affordable))
+
+    def sample(self) -> float:
+        with self._faults():
+            self.restore()
+            return self.runnable.replay(self._rounds, self._lead_in)
+
+    @property
+    def cold(self) -> bool:
+        """Whether the copies that are rotated through push each other out of the cache."""
+        rotated = self.runnable.copies * self.workspace.operand_bytes
+        return rotated >= 2 * self.workspace.runtime.device.cache_bytes
+
+    def outcome(self) -> Checked:
+        error, tolerance = self._judged
+        resources = dict(self.runnable.resources)
+        trial = Trial({}, Status.OK, error=error, error_limit=tolerance, extra=resources)
+        return Checked(trial, self._outputs)
+
+    def close(self) -> None:
+        self.runnable.close()
+
+    def restore(self) -> None:
+        """An in-place kernel would otherwise be timed on its own results."""
+        if self.workspace.in_place:
+            self.workspace.restore()
+            self.runnable.restore(self.workspace.in_place)
+
+    def _check(self, when: str, poison: int, copies: int, run: Callable[[], float]) -> float:
+        with self._faults(when):
+            self.workspace.reset(self.runnable, poison)
+            seconds = run()
+            judged = self.workspace.check(self.runnable, self._candidate.tolerances, copies)
+            self._judged = max(self._judged, judged)
+            if self._candidate.returns_outputs:
+                written = self.workspace.written()
+                if not any(same_bytes(written, each) for each in self._outputs.values()):
+                    self._outputs[when] = written
+        return seconds
+
+    @contextmanager
+    def _faults(self, when: str = "") -> Iterator[None]:
+        try:
+            yield
+        except WrongResult as wrong:
+            wrong.args = (f"{when}{wrong}",)
+            raise
+        except (TrialError, MachineError, InputError):
+            raise
+        except Exception as error:
+            runtime = self.workspace.runtime
+            runtime.synchronize()  # a library reports a lost context in words of its own
+            if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
+                free = runtime.free_bytes()
+                raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
+            if not self._candidate.baseline or is_full_disk(error):
+                raise
+            place = where_raised(error, self.workspace.problem.operation.folder.parent)
+            raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error
 
 
 class Session:
@@ -50,12 +179,10 @@ class Session:
     def store(self, problem: Problem) -> list[Buffer]:
         assert problem.store
         self._workspaces.clear()
-        fresh, xp = replace(problem, store=None), array_library(self.runtime, problem)
-        with making_arrays(self.runtime, problem):
-            inputs = fresh.inputs(xp)
-            expected = expected_for(self.runtime, fresh, inputs, xp, {})
+        with making_arrays(self.runtime, replace(problem, store=None), {}) as (inputs, expected):
+            buffers = operand_buffers(problem.case, inputs, expected)
         problem.store.save(inputs, expected, self.runtime.to_host)
-        return operand_buffers(problem.case, inputs, expected)
+        return buffers
 
     def attempt(self, problem: Problem, candidate: Candidate) -> Attempt:
         return Attempt(self.workspace(problem, candidate.reference_config), candidate)

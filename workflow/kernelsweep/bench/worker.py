@@ -16,7 +16,7 @@ import psutil
 
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.bench.locks import private_folder
-from kernelsweep.bench.server import GOODBYE, Greeting, is_alive
+from kernelsweep.bench.server import GOODBYE, is_alive
 from kernelsweep.core.errors import Crashed, MachineError, TimedOut, TrialError
 from kernelsweep.core.files import digest
 from kernelsweep.core.machine import Hardware
@@ -37,8 +37,7 @@ THREAD_VARIABLES = (
 
 
 class Worker:
-    """Hold the device's lock while this is open. A `name` gives a worker of this job
-    alone."""
+    """Hold the device's lock while this is open. A `name` gives a worker of this job alone."""
 
     def __init__(self, hardware: Hardware, cores: int, name: str = "") -> None:
         self._hardware, self._cores, self._name = hardware, cores, name
@@ -46,7 +45,6 @@ class Worker:
         self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
         self._exit_file = self._socket.with_suffix(".exit")
         self._connection: Connection | None = None
-        self._greeting: Greeting | None = None
         self._child: subprocess.Popen[bytes] | None = None
 
     def call(
@@ -83,13 +81,13 @@ class Worker:
                 file.unlink(missing_ok=True)
 
     def stop(self) -> None:
-        if self._greeting and self._connection:
+        if self._connection:
             with suppress(ProcessLookupError):
-                os.kill(self._greeting.worker, signal.SIGKILL)
+                os.kill(self._pid, signal.SIGKILL)
             self._await_exit()
 
     def _connect(self) -> Connection:
-        if self._greet() and self._greeting and self._greeting.owner != self._owner:
+        if self._greet() and self._its_owner != self._owner:
             self.stop()  # another run's, which is idle but holds memory
         if not self._connection:
             self._spawn()
@@ -104,7 +102,7 @@ class Worker:
                 link.connect(str(self._socket))
                 connection = Connection(link.detach())
                 if connection.poll(EXIT_SECONDS):
-                    self._greeting = connection.recv()
+                    self._its_owner, self._watcher, self._pid = connection.recv()
                     connection.send((RECORDER.scope, RECORDER.log))
                     self._connection = connection
             except (FileNotFoundError, ConnectionError, EOFError):
@@ -135,19 +133,21 @@ class Worker:
 
     def _await_exit(self) -> int | None:
         """The worker's exit status. Its memory on the device is free once this returns."""
-        assert self._connection and self._greeting
+        assert self._connection
         self._connection.close()
         self._connection = None
         deadline = time.monotonic() + EXIT_SECONDS
         with suppress(psutil.NoSuchProcess):
-            watcher = psutil.Process(self._greeting.watcher)
+            watcher = psutil.Process(self._watcher)
             while is_alive(watcher):
                 if time.monotonic() > deadline:
-                    raise MachineError(f"process {self._greeting.worker} cannot be killed")
+                    raise MachineError(f"process {self._pid} cannot be killed")
                 time.sleep(0.005)
         if self._child:
             self._child.poll()
-        return _recorded_status(self._exit_file, self._greeting.worker)
+        recorded = self._exit_file.read_text() if self._exit_file.exists() else ""
+        worker, _, status = recorded.partition(" ")
+        return int(status) if worker == str(self._pid) and status else None
 
     def _cause_of_death(self) -> Exception:
         status = self._await_exit()
@@ -156,11 +156,6 @@ class Worker:
         if status < 0:
             return Crashed(f"{signal.strsignal(-status)} ({signal.Signals(-status).name})")
         return Crashed(f"ended the process with exit status {status}")
-
-
-def _recorded_status(exit_file: Path, worker: int) -> int | None:
-    recorded, _, status = (exit_file.read_text() if exit_file.exists() else "").partition(" ")
-    return int(status) if recorded == str(worker) and status else None
 
 
 def scope_of(home: Path, results: Path) -> Scope:

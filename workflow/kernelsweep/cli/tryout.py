@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
-from kernelsweep.bench.operation_source import Declared
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.literals import declared_dimensions, dimension_like, value_like
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.backends.build import Program
+from kernelsweep.backends.build import Program, plan_and_build
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.planning import plan_and_build
 from kernelsweep.core.device import Device
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.operation import Implementation, Operation

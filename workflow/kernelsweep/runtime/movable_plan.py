@@ -10,8 +10,7 @@ from cuda.bindings import driver as cu
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, launch_config
-from kernelsweep.backends.descriptors import create_texture, encode_tensor_map
-from kernelsweep.backends.driver import check
+from kernelsweep.backends.driver import check, create_texture, encode_tensor_map
 from kernelsweep.core.device import Device
 from kernelsweep.declaration.plan import (
     Argument,

@@ -5,8 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
-from kernelsweep.backends.cpu import CpuRuntime
-from kernelsweep.backends.region import GUARD, Region
+from kernelsweep.backends.runtime import GUARD, Region, Runtime
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.runtime.building import ChosenKernel
@@ -14,8 +13,8 @@ from kernelsweep.runtime.libraries import HOST_ALIGNMENT
 
 
 @cache
-def runtime() -> CpuRuntime:
-    return CpuRuntime(allowed_cores())
+def runtime() -> Runtime:
+    return Runtime(allowed_cores())
 
 
 class CpuRunner:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from kernelsweep.backends.build import Program
-from kernelsweep.backends.signature import encode_numbers
+from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.device import Device

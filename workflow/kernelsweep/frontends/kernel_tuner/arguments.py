@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from kernel_tuner.accuracy import Tunable
 
-from kernelsweep.bench.attempt import same_bytes
-from kernelsweep.bench.operation_source import share_arrays
+from kernelsweep.bench.output_check import same_bytes
+from kernelsweep.bench.task import share_arrays
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.records import Config, Row
 from kernelsweep.declaration.operation import Array, Arrays

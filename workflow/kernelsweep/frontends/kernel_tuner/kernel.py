@@ -12,7 +12,7 @@ import numpy as np
 from kernel_tuner import util
 
 from kernelsweep.backends.build import Build, cache_folder
-from kernelsweep.backends.host_code import HostCall
+from kernelsweep.backends.native import HostCall
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.files import atomic, digest, file_digest, read_text

@@ -7,11 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kernelsweep.backends.build import Build, Program
-from kernelsweep.backends.planning import ForeignImplementation
+from kernelsweep.backends.build import Build, ForeignImplementation, Program
 from kernelsweep.bench.executor import Executor, open_executor
-from kernelsweep.bench.operation_source import GivenArrays
-from kernelsweep.bench.task import Problem, Rules
+from kernelsweep.bench.task import GivenArrays, Problem, Rules
 from kernelsweep.bench.worker import OWNER_VARIABLE
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import InputError, LaunchError, TrialError, Unavailable, describe

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from kernel_tuner import util
 
-from kernelsweep.bench.allclose import everywhere
+from kernelsweep.bench.output_check import everywhere
 from kernelsweep.core.errors import InputError, WrongResult, describe
 from kernelsweep.declaration.operation import Array, Arrays
 

@@ -12,9 +12,8 @@ from typing import Self
 
 from kernelsweep.bench.executor import Executor, open_executor
 from kernelsweep.bench.locks import Use
-from kernelsweep.bench.operation_source import Declared
 from kernelsweep.bench.stored_arrays import Store
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.targets import Target
 from kernelsweep.core.files import digest, make_file, write_json
 from kernelsweep.core.reads import RECORDER, logged, stamps_from

@@ -16,9 +16,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from kernelsweep.backends.build import Build, cache_folder
+from kernelsweep.backends.build import Build, cache_folder, plan_and_build
 from kernelsweep.backends.compiler import CompilePool
-from kernelsweep.backends.planning import plan_and_build
 from kernelsweep.bench import locks
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.server import end_with
