@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from projects import ROOT, Project
 
-from kernelsweep.results.exchange.winners import write_header
+from kernelsweep.results.exchange.winners import write_winners
+from kernelsweep.results.winners import Winner
 
 KERNEL_REFERENCE = """
     import numpy as np
@@ -156,11 +157,12 @@ def test_the_header_finds_the_nearest_size(project, compiler):
     odd = 'é"\\n??/ */\n'
     rows = [("a", 100, "x", 5, 1), ("b", 100, "x", 3, 2), ("a", 10_000, "x", 9, 3)]
     winners = [
-        dict(device="gpu", operation="op", size=odd, implementation=name, time_us=time)
-        | dict(dimensions={"n": n, "mode": mode}, config={"BLOCK": block})
+        Winner(
+            "gpu", "measured", "op", odd, name, "c", time, dict(n=n, mode=mode), {"BLOCK": block}
+        )
         for name, n, mode, time, block in [*rows, ("a", 100, "y", 7, 4)]
     ]
-    write_header(project.folder / "winners.h", winners)
+    write_winners(project.folder / "winners.h", winners)
     project.write(
         "main.c",
         r"""

@@ -8,8 +8,7 @@ import pytest
 from report import synthetic
 
 from kernelsweep.core.errors import InputError
-from kernelsweep.report.archive import write_archive
-from kernelsweep.report.build import build_report
+from kernelsweep.report.build import build_report, write_archive
 from kernelsweep.results.ownership import NAMES_ONLY, RECORD, OwnFiles
 
 PLOT = "plots/overview/gpu-a-speedups"

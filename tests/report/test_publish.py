@@ -10,7 +10,7 @@ import pytest
 from report import synthetic
 from report.synthetic import result
 
-from kernelsweep.report.archive import write_archive
+from kernelsweep.report.build import write_archive
 from kernelsweep.report.privacy import Scrubber
 
 

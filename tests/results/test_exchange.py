@@ -17,8 +17,7 @@ from kernelsweep.core.records import Status, Trial
 from kernelsweep.declaration.operation import Implementation
 from kernelsweep.declaration.space import configurations
 from kernelsweep.results.exchange.cache import write_cache
-from kernelsweep.results.exchange.importing import import_files, imported_rows
-from kernelsweep.results.exchange.reading import read_recording
+from kernelsweep.results.exchange.importing import import_files, imported_rows, read_recording
 from kernelsweep.results.exchange.recording import Recording
 from kernelsweep.results.exchange.t4 import write_t4
 

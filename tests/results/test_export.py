@@ -57,7 +57,7 @@ def export(tmp_path, folder):
 
 
 def times(path):
-    return [(each["operation"], each["time_us"]) for each in read_winners(path)]
+    return [(each.operation, each.time_us) for each in read_winners(path)]
 
 
 def contents(folder):

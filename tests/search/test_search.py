@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.random_generators import global_generators_kept
 from kernelsweep.core.records import Status, Trial, config_text
-from kernelsweep.results.exchange.reading import read_recording
+from kernelsweep.results.exchange.importing import read_recording
 from kernelsweep.search import kernel_tuner_runner as adapter
 from kernelsweep.search.auto import Experience
 from kernelsweep.search.ledger import Space

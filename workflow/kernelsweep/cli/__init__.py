@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import compare, export, history, listing, run, starting, trying
+from kernelsweep.cli import commands, history, starting
 from kernelsweep.core.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -16,13 +16,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command(context_settings=run.PASS_THROUGH)(run.run)
+app.command(context_settings=commands.PASS_THROUGH)(commands.run)
 app.command()(starting.init)
 app.command()(starting.new)
-app.command("list")(listing.list_operations)
-app.command("try")(trying.try_one)
-app.command()(export.export)
-app.command()(compare.compare)
+app.command("list")(commands.list_operations)
+app.command("try")(commands.try_one)
+app.command()(commands.export)
+app.command()(commands.compare)
 app.command()(history.history)
 app.command()(history.prune)
 

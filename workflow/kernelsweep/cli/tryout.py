@@ -1,7 +1,7 @@
 """One configuration in the foreground, through the executor of the sweeps. Nothing is stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
@@ -11,7 +11,7 @@ from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import resolve_targets
 from kernelsweep.config.validation import validate
-from kernelsweep.core.device import COMPILE_TARGETS, Device, Kind
+from kernelsweep.core.device import COMPILE_TARGETS, Kind
 from kernelsweep.core.errors import InputError, about
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.records import FAULTY, Config, Trial, assignments
@@ -25,28 +25,22 @@ from kernelsweep.tuning.checks import EdgeChecks, compile_only
 Contender = Implementation | Baseline
 
 
-@dataclass(frozen=True)
-class Request:
-    operation: str
-    choices: list[str]  # at most one name of a contender, and any `NAME=VALUE`
-    size: str | None
-    edges: bool
-
-
-def tryout(settings: Settings, request: Request) -> bool:
-    """Whether nothing was faulty."""
+def tryout(
+    settings: Settings, name: str, choices: list[str], size: str | None, edges: bool
+) -> bool:
+    """Whether nothing was faulty. `choices` are at most one contender, and any `NAME=VALUE`."""
     settings = with_true_names(settings)
     choose_compilers(settings)
     known = operation_names(settings.kernels_folder)
-    operation = load_overridden(settings, choose("operation", request.operation, known))
+    operation = load_overridden(settings, choose("operation", name, known))
     validate(operation)
     warn_of_unused(operation)
     (target,) = resolve_targets(settings.devices[:1])
-    typed = dict(choice.split("=", 1) for choice in request.choices if "=" in choice)
-    names = [choice for choice in request.choices if "=" not in choice]
+    typed = dict(choice.split("=", 1) for choice in choices if "=" in choice)
+    names = [choice for choice in choices if "=" not in choice]
     contender = _contender(operation, target.kind, names, typed)
     fixed, dimensions = _read_values(operation, contender, typed)
-    case = _case(operation, settings.suite, target.kind, request.size, dimensions)
+    case = _case(operation, settings.suite, target.kind, size, dimensions)
     runs_here = target.kind in contender.kinds
 
     cores = allowed_cores(settings.cores)
@@ -59,10 +53,13 @@ def tryout(settings: Settings, request: Request) -> bool:
         print(f"{operation.name} {contender.name} {assignments(entry.config)}".strip())
         print(f"size {case.label} on {executor.device.name}", flush=True)
         if not runs_here:
-            return _compile_only(executor, problem, entry, values["device"])
+            trial = compile_only(executor, problem, entry, values["device"])
+            compiled = f"skipped: compiled for {values['device'].arch}, but not run without a GPU"
+            print(compiled if trial.ok else f"{trial.status}: {trial.message}")
+            return trial.status not in FAULTY
         trial = executor.trial(problem, entry)
         print(_outcome(executor, problem, trial), flush=True)
-        right_at_edges = not request.edges or _check_edges(executor, problem, entry)
+        right_at_edges = not edges or _check_edges(executor, problem, entry)
         return trial.status not in FAULTY and right_at_edges
 
 
@@ -128,15 +125,6 @@ def _config(contender: Contender, fixed: Config, values: Mapping[str, Any]) -> C
             f"`where` of {contender.name} allows no configuration{having} at this size"
         )
     return config
-
-
-def _compile_only(executor: Executor, problem: Problem, entry: Entry, device: Device) -> bool:
-    trial = compile_only(executor, problem, entry, device)
-    if trial.ok:
-        print(f"skipped: compiled for {device.arch}, but not run without a GPU")
-    else:
-        print(f"{trial.status}: {trial.message}")
-    return trial.status not in FAULTY
 
 
 def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:

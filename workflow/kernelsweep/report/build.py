@@ -1,25 +1,27 @@
-"""From the tables to the whole report."""
+"""From the tables to the whole report, as a folder or as an archive for a static host."""
 
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 import pandas as pd
 
+from kernelsweep.core.columns import TABLES, Column
 from kernelsweep.core.records import Row
 from kernelsweep.report import figures
-from kernelsweep.report.downloads import write_downloads
 from kernelsweep.report.formats import slug
-from kernelsweep.report.operation_pages import add_operation
-from kernelsweep.report.repeat import Recipe
+from kernelsweep.report.operation_pages import Recipe, add_operation
+from kernelsweep.report.privacy import Scrubber
 from kernelsweep.report.site import ENTRY, StaticSite
-from kernelsweep.report.styles import styles_for
 from kernelsweep.results.analysis import correctness, standings
 from kernelsweep.results.analysis.comparison import compare, read_summary
 from kernelsweep.results.analysis.convergence import Race, find_races
 from kernelsweep.results.analysis.results import (
     Results,
     Tables,
+    distinct,
     flags_of,
     group,
     is_ours,
@@ -27,6 +29,13 @@ from kernelsweep.results.analysis.results import (
 )
 from kernelsweep.results.analysis.standings import Contest
 from kernelsweep.results.ownership import OwnFiles
+from kernelsweep.results.tables import write_table
+
+NO_JEKYLL = ".nojekyll"  # without it, GitHub Pages hides names that start with _
+MOST_CSV_ROWS = 100_000  # beyond this, one file would outweigh the rest of the report
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_EXTRA = "Added by a metric, an observer or an imported file."
 
 
 def build_report(
@@ -45,6 +54,34 @@ def build_site(
         site = render(tables, Path(scratch), earlier)
         site.finish(reports, cores)
         site.install(reports)
+
+
+def write_archive(
+    results: Path, reports: Path, archive: Path, compare_to: Path | None = None, cores: int = 1
+) -> None:
+    """The site is built again from scrubbed tables, so pages, plots and downloads are all clean."""
+    own = OwnFiles(archive.parent, recognise=_is_packed_report)
+    own.require_ours(archive.name)
+    tables = read_tables(results)
+    scrubber = Scrubber.for_run(tables.get("environment", pd.DataFrame({"details": []})))
+    clean = {name: scrubber.table(table) for name, table in tables.items()}
+    earlier = scrubber.table(read_summary(compare_to)) if compare_to else None
+    with TemporaryDirectory() as scratch:
+        site = render(clean, Path(scratch), earlier)
+        site.finish(OwnFiles(reports), cores)
+        # Unlike tar, zip records no owner.
+        with own.writing(archive.name) as partial, ZipFile(partial, "w", ZIP_DEFLATED) as packed:
+            for name in sorted(site.files):
+                packed.write(site.folder / name, name)
+            packed.writestr(NO_JEKYLL, "")
+
+
+def _is_packed_report(path: Path) -> bool:
+    if not is_zipfile(path):
+        return False
+    with ZipFile(path) as packed:
+        names = packed.namelist()
+    return "static/report.css" in names and names == [*sorted(names[:-1]), NO_JEKYLL]
 
 
 def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> StaticSite:
@@ -76,7 +113,7 @@ def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> Static
         _add_strategies(site, races)
     if comparison:
         site.page("comparison.html", "comparison.html")
-    columns = {name: write_downloads(site, name, table) for name, table in tables.items()}
+    columns = {name: _add_downloads(site, name, table) for name, table in tables.items()}
     site.page("data.html", "data.html", tables=tables, columns=columns, files=site.files)
     return site
 
@@ -87,19 +124,18 @@ def _describe_run(results: Results) -> Row:
     imported = [row for row in results.summary if not is_ours(row)]
     only_imports = bool(imported) and not own  # the machine that read them is beside the point
     devices = [row for row in results.environment if is_ours(row) and not only_imports]
-    recipe = Recipe.of(results)
     left_out = {row["operation"] for row in results.catalogue if row["selected"] is False}
     current = [row for row in results.history if row["current"]]
     return dict(
         devices=devices,
         cpu_only=bool(devices) and all(row["kind"] == "cpu" for row in devices),
         smoke=any(row["suite"] == "smoke" for row in [*devices, *current]),
-        recipe=recipe,
+        recipe=Recipe.of(results),
         left_out=[] if only_imports else sorted(left_out - {row["operation"] for row in own}),
         timed=any(row["time_us"] for row in own),
-        names=list(dict.fromkeys(row["name"] for row in devices) or {r["device"]: 0 for r in own}),
-        published=list(dict.fromkeys(row["source"] for row in own if row["origin"] == "published")),
-        imported=list(dict.fromkeys(row["source"] for row in imported)),
+        names=distinct(devices, "name") or distinct(own, "device"),
+        published=distinct((row for row in own if row["origin"] == "published"), "source"),
+        imported=distinct(imported, "source"),
         flags=Counter(flag for row in own for flag in flags_of(row)),
         unverified=sum(map(correctness.is_unverified, own)),
     )
@@ -111,7 +147,8 @@ def _add_overview(site: StaticSite, results: Results, contests: list[Contest]) -
         dict(
             source=source,
             environment=environments.get(source),
-            score=standings.Score.of(own),
+            verdicts=Counter(contest.verdict for contest in own if contest.verdict),
+            mean_speedup=standings.mean_speedup(own),
             speedups=site.plot(f"overview/{slug(source)}-speedups", figures.speedups(own)),
             roofline=site.plot(
                 f"overview/{slug(source)}-roofline", figures.roofline(own, environments.get(source))
@@ -119,17 +156,14 @@ def _add_overview(site: StaticSite, results: Results, contests: list[Contest]) -
         )
         for source, own in standings.by_source(contests).items()
     ]
-    trials, checks = (
-        correctness.Tally.of(filter(is_ours, rows)) for rows in (results.trials, results.checks)
-    )
     site.page(
         ENTRY,
         ENTRY,
         contests=contests,
         leads=standings.leads(contests),
         devices=devices,
-        trials=trials,
-        checks=checks,
+        trials=correctness.count_standings(filter(is_ours, results.trials)),
+        checks=correctness.count_standings(filter(is_ours, results.checks)),
     )
 
 
@@ -142,9 +176,35 @@ def _add_devices(site: StaticSite, contests: list[Contest], sources: list[str]) 
 
 
 def _add_strategies(site: StaticSite, races: list[Race]) -> None:
-    styles = styles_for(curve.strategy for race in races for curve in race.curves)
+    styles = figures.styles_for(curve.strategy for race in races for curve in race.curves)
     images = [
         site.plot(f"strategies/{slug('-'.join(race.names))}", figures.convergence(race, styles))
         for race in races[: figures.MOST_RACES]
     ]
     site.page("strategies.html", "strategies.html", races=races, images=images, styles=styles)
+
+
+def _add_downloads(site: StaticSite, name: str, table: pd.DataFrame) -> dict[str, Column]:
+    """Returns the columns, for the page that explains them."""
+    write_table(site.claim(f"data/{name}.parquet"), name, table)
+    if len(table) <= MOST_CSV_ROWS:
+        inert = table.rename(columns=_as_text)
+        for column in inert.select_dtypes(exclude="number"):
+            inert[column] = inert[column].map(_as_text)
+        # Without the byte-order mark, Excel reads UTF-8 as a legacy encoding.
+        csv = site.claim(f"data/{name}.csv")
+        inert.to_csv(csv, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    return {each: TABLES[name].get(each) or _undeclared(table[each]) for each in table.columns}
+
+
+def _as_text(value: Any) -> Any:
+    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return value
+
+
+def _undeclared(column: pd.Series) -> Column:
+    if pd.api.types.is_bool_dtype(column):
+        return Column("flag", _EXTRA)
+    return Column("real" if pd.api.types.is_numeric_dtype(column) else "text", _EXTRA)

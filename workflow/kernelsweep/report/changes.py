@@ -14,8 +14,8 @@ LONGEST_NAME = 60
 
 _ONE_SIDED = ("only old", "only new")
 _UNCHANGED = ("same", "no time")
-_HEADINGS = ("Verdict", "Operation", "Size", "Implementation", "Device")
 _NUMBERS = ("Old", "New", "Change", "Margin")
+_HEADINGS = ("Verdict", "Operation", "Size", "Implementation", "Device", *_NUMBERS, "Note")
 
 
 def headline(comparison: Comparison) -> str:
@@ -67,14 +67,10 @@ def note(change: Change) -> str:
 def plain_text(comparison: Comparison) -> str:
     """For a terminal, where the last lines stay in view: the worst comes last."""
     changes = sorted(comparison.changes, key=lambda change: (change.fails, -change.rank))
-    lines = [[*_HEADINGS, *_NUMBERS, "Note"], *map(_cells, changes)]
-    aligned = [
-        [
-            (cell.rjust if column[0] in _NUMBERS else cell.ljust)(max(map(len, column)))
-            for cell in column
-        ]
-        for column in zip(*lines, strict=True)
-    ]
+    aligned = []
+    for column in zip(_HEADINGS, *map(_cells, changes), strict=True):
+        pad, width = str.rjust if column[0] in _NUMBERS else str.ljust, max(map(len, column))
+        aligned.append([pad(cell, width) for cell in column])
     table = "\n".join("  ".join(cells).rstrip() for cells in zip(*aligned, strict=True))
     return f"{table}\n\n{headline(comparison)}. {tally(comparison)}"
 
@@ -103,8 +99,8 @@ def _folded(title: str, changes: Sequence[Change]) -> str:
 def _table(changes: Sequence[Change]) -> str:
     if not changes:
         return ""
-    rule = ["---"] * len(_HEADINGS) + ["--:"] * len(_NUMBERS) + ["---"]
-    lines = [[*_HEADINGS, *_NUMBERS, "Note"], rule, *map(_marked_up, changes)]
+    rule = ["--:" if heading in _NUMBERS else "---" for heading in _HEADINGS]
+    lines = [_HEADINGS, rule, *map(_marked_up, changes)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 

@@ -1,28 +1,56 @@
 """Each kind of figure, drawn with seaborn. Importing this takes seconds, so it is put off."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import LogNorm
-from matplotlib.lines import Line2D
+from matplotlib.figure import Figure as Sheet
+from matplotlib.ticker import LogLocator, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from kernelsweep.report import formats
-from kernelsweep.report.canvas import LETTER, canvas, frame, key, log_axis
-from kernelsweep.report.figures import Figure
-from kernelsweep.report.styles import INK, LOSS, MUTED, Style
+from kernelsweep.report.figures import MOST_CELLS, WIDTH, Figure, Styles
 from kernelsweep.results.analysis.convergence import Curve
 from kernelsweep.results.analysis.sweeps import Grid
 
 Look = dict[str, Any]
+Points = Sequence[tuple[str, int, float]]  # the name of a line, a column and a height
 
-_LIMIT: Look = dict(color=INK, linestyle=(0, (1, 2)), linewidth=1.2)
+INK, MUTED, RULE, LOSS = "#1b2430", "#66707d", "#e3e7ec", "#b3261e"
+LETTER = 0.07  # inches: a generous width for one letter of a label
+LONGEST_LABEL = 30
+
+_STEPS_BY_SPAN = {2000: (1,), 100: (1, 3), 12: (1, 2, 5), 4: (1, 1.5, 2, 3, 5, 7)}
+_STYLE = {
+    **sns.axes_style("whitegrid"),
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9.5,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "text.color": INK,
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": "#b9c0c9",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": RULE,
+    "xtick.color": INK,
+    "ytick.color": INK,
+    "svg.fonttype": "none",  # text stays text: small files that can be searched and edited
+    "svg.hashsalt": "kernelsweep",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+_LIMIT: Look = dict(color=INK, linestyle=(0, (1, 2)), linewidth=1.2, label="roofline limit")
 _VERDICTS = {
     "faster": ("faster", INK, "o"),
     "same": ("tie", "#9aa3ae", "s"),
@@ -37,25 +65,33 @@ _UNIT_MARKERS = {"fp32": "o", "fp64": "s", "fp16": "D", "tensor_fp16": "^"}
 
 
 def draw(figure: Figure, path: Path, identifier: str) -> None:
-    """`figure.kind` names one of the functions below."""
-    with canvas(path, figure.width, figure.height, identifier) as axes:
-        globals()[figure.kind](axes, **figure.data)
+    """`figure.kind` names one of the functions below. What they give a label is in the legend."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The reader's browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        sheet = Sheet(figsize=(WIDTH, figure.height), layout="constrained")
+        globals()[figure.kind](sheet.add_subplot(), **figure.data)
+        FigureCanvasPdf(sheet).print_pdf(path.with_suffix(".pdf"), metadata={"CreationDate": None})
+        sheet.set_layout_engine("none")  # measuring text is slow, and once is enough
+        metadata = {"Identifier": identifier, "Date": None, "Creator": None}
+        FigureCanvasSVG(sheet).print_svg(path, metadata=metadata)
 
 
 def speedups(axes: Axes, points: Sequence[tuple[str, float, str]]) -> None:
     ratios = {name: [point[1] for point in points if point[0] == name] for name, _, _ in points}
     names = sorted(ratios, key=lambda name: -geometric_mean(ratios[name]))
-    for verdict, (_, colour, marker) in _VERDICTS.items():
-        if own := [(ratio, names.index(name)) for name, ratio, its in points if its == verdict]:
-            x, y = zip(*own, strict=True)
-            sns.scatterplot(x=x, y=y, color=colour, marker=marker, s=42, zorder=3, ax=axes)
+    for verdict, (label, colour, marker) in _VERDICTS.items():
+        own = [(ratio, names.index(name)) for name, ratio, its in points if its == verdict]
+        axes.plot(
+            *np.reshape(own, (-1, 2)).T, marker, color=colour, ms=8, mec="w", mew=0.5, label=label
+        )
     lows, highs = ([end(ratios[name]) for name in names] for end in (min, max))
-    axes.hlines(range(len(names)), lows, highs, color="#b9c0c9", linewidth=1.5)
-    axes.axvline(1, color=INK, linewidth=1)
-    log_axis(axes.xaxis, [0.9, 1.1, *lows, *highs], "×")
+    axes.hlines(range(len(names)), lows, highs, color="#b9c0c9", linewidth=1.5, zorder=1)
+    axes.axvline(1, color=INK, linewidth=1, zorder=1)
+    _log_axis(axes, "x", [0.9, 1.1, *lows, *highs], "×")
     axes.axvspan(axes.get_xlim()[0], 1, color=LOSS, alpha=0.05, linewidth=0)
-    legend = [key(text, color=colour, marker=marker) for text, colour, marker in _VERDICTS.values()]
-    frame(axes, "speed-up over the fastest baseline", rows=names, legend=legend)
+    _name_rows(axes, names)
+    _label(axes, "speed-up over the fastest baseline")
 
 
 def roofline(
@@ -72,16 +108,16 @@ def roofline(
         x=x, y=y, style=units, markers=markers, color=INK, s=36, legend=False, zorder=3, ax=axes
     )
     ridges = [ceiling / bandwidth for ceiling in ceilings.values()]
-    log_axis(axes.xaxis, [*x, min(ridges) / 4, max(ridges) * 8], pad=0.06)
-    log_axis(axes.yaxis, [*y, min(ceilings.values()) / scale, 1.6 * max(ceilings.values()) / scale])
+    roofs = [ceiling / scale for ceiling in ceilings.values()]
+    _log_axis(axes, "x", [*x, min(ridges) / 4, max(ridges) * 8])
+    _log_axis(axes, "y", [*y, min(roofs), 1.6 * max(roofs)])
     left, right = axes.get_xlim()
-    legend = [key(f"memory {formats.quantity(bandwidth, 'B/s')}", color=MUTED, linestyle="-")]
-    for (unit, ceiling), ridge in zip(ceilings.items(), ridges, strict=True):
-        heights = np.array([left * bandwidth, ceiling, ceiling]) / scale
-        axes.plot([left, ridge, right], heights, color=MUTED, linewidth=1.3)
-        text = f"{unit} {formats.quantity(ceiling, 'FLOP/s')}"
-        legend.append(key(text, color=INK, marker=markers[unit], markersize=5))
-    frame(axes, "arithmetic intensity (FLOP per byte)", f"{prefix}FLOP/s", legend=legend)
+    axes.plot([], color=MUTED, label=f"memory {formats.quantity(bandwidth, 'B/s')}")
+    for unit, ridge, roof in zip(ceilings, ridges, roofs, strict=True):
+        axes.plot([left, ridge, right], [roof * left / ridge, roof, roof], color=MUTED, lw=1.3)
+        label = f"{unit} {formats.quantity(ceilings[unit], 'FLOP/s')}"
+        axes.plot([], markers[unit], color=INK, markersize=5, label=label)
+    _label(axes, "arithmetic intensity (FLOP per byte)", f"{prefix}FLOP/s")
     _label_points(axes, names, np.column_stack([x, y]))
 
 
@@ -89,79 +125,61 @@ def bars(
     axes: Axes, bars: Sequence[tuple[str, float, str, str]], unit: str, limit: float | None
 ) -> None:
     names, values, notes, colours = zip(*bars, strict=True)
-    rows = range(len(names))
-    sns.barplot(x=values, y=rows, orient="y", width=0.68, color=INK, errorbar=None, ax=axes)
-    for row, patch in enumerate(axes.patches):
-        patch.set_facecolor(colours[row])
-        axes.annotate(
-            notes[row],
-            (values[row], row),
-            xytext=(4, 0),
-            textcoords="offset points",
-            va="center",
-            bbox=dict(facecolor="white", linewidth=0, pad=1),
-        )
+    drawn = axes.barh(range(len(names)), values, height=0.68, color=colours)
+    axes.bar_label(drawn, notes, padding=4, bbox=dict(facecolor="white", linewidth=0, pad=1))
     axes.set_xlim(0, max(max(values) * 1.2, (limit or 0) * 1.04))
     axes.locator_params(axis="x", nbins=6)
+    axes.grid(False, axis="y")
     if limit:
         axes.axvline(limit, **_LIMIT)
-    frame(axes, unit, rows=names, legend=[key("roofline limit", **_LIMIT)] if limit else [])
+    _name_rows(axes, names)
+    _label(axes, unit)
 
 
 def rate_over_size(
     axes: Axes,
-    points: Sequence[tuple[str, int, float]],
+    points: Points,
     sizes: Sequence[str],
-    limits: Sequence[float | None],
+    limits: Mapping[int, float],
     unit: str,
-    styles: Mapping[str, Style],
+    styles: Styles,
 ) -> None:
-    legend = _lines(axes, points, styles)
-    for position, limit in enumerate(limits):
-        if limit:
-            axes.plot([position - 0.3, position + 0.3], [limit, limit], **_LIMIT)
-    if any(limits):
-        legend.append(key("roofline limit", **_LIMIT))
-    highest = max([point[2] for point in points] + [limit or 0 for limit in limits])
-    axes.set(xlim=(-0.4, len(sizes) - 0.6), ylim=(0, 1.06 * highest))
+    _lines(axes, points, sizes, styles)
+    if limits:
+        columns = np.array(list(limits))
+        axes.hlines(list(limits.values()), columns - 0.3, columns + 0.3, **_LIMIT)
+    axes.set_ylim(0, 1.06 * axes.dataLim.ymax)
     axes.locator_params(axis="y", nbins=6)
-    frame(axes, "size", unit, legend=legend, bottom=_name_columns(axes, sizes))
+    _label(axes, "size", unit)
 
 
 def spread(axes: Axes, rows: Sequence[Mapping[str, Any]]) -> None:
-    x = [dot for row in rows for dot in row["dots"]]
-    y = np.array([index for index, row in enumerate(rows) for _ in row["dots"]])
-    jitter = np.random.default_rng(0).uniform(-0.27, 0.27, len(y))
-    for colour in dict.fromkeys(row["colour"] for row in rows):
-        own = np.array([rows[index]["colour"] == colour for index in y])
-        dots = dict(x=np.array(x)[own], y=(y + jitter)[own])
-        sns.scatterplot(**dots, color=colour, s=14, alpha=0.7, linewidth=0, ax=axes)
-    legend = []
-    for name, look in _MARKS.items():
-        if marked := [
-            (row["marks"][name], i) for i, row in enumerate(rows) if name in row["marks"]
-        ]:
-            axes.plot(*np.array(marked).T, linestyle="", **look)
-            legend.append(key(name, **look | {"markersize": min(look["markersize"], 11)}))
-    for index in range(1, len(rows)):
-        if rows[index]["size"] != rows[index - 1]["size"]:
+    random = np.random.default_rng(0)
+    for index, row in enumerate(rows):
+        y = index + random.uniform(-0.27, 0.27, len(row["dots"]))
+        axes.scatter(row["dots"], y, color=row["colour"], s=14, alpha=0.7, linewidth=0)
+        if index and row["size"] != rows[index - 1]["size"]:
             axes.axhline(index - 0.5, color="#b9c0c9", linewidth=0.8)
-    log_axis(axes.xaxis, [*x, *(mark for row in rows for mark in row["marks"].values())], "×")
+    for name, look in _MARKS.items():
+        if marked := [(row[name], index) for index, row in enumerate(rows) if name in row]:
+            axes.plot(*np.array(marked).T, linestyle="", label=name, **look)
+    _log_axis(axes, "x", axes.dataLim.intervalx.tolist(), "×")
     axes.grid(False, axis="y")
     labels = [f"{formats.shorten(r['name'], 16)} · {formats.shorten(r['size'], 15)}" for r in rows]
-    frame(axes, "time over that of the size's fastest kernel", rows=labels, legend=legend)
+    _name_rows(axes, labels)
+    _label(axes, "time over that of the size's fastest kernel")
 
 
-def heat_map(axes: Axes, grid: Grid, most_labels: int) -> None:
+def heat_map(axes: Axes, grid: Grid) -> None:
     values = np.array(grid.slowdowns, dtype=float)
     sns.heatmap(
         values,
         # A floor on the range keeps mere noise from looking like a landscape.
         norm=LogNorm(1, max(np.nanmax(values), 1.5)),
         cmap="mako_r",
-        annot=len(grid.columns) <= 12 and len(grid.rows) <= most_labels,
+        annot=len(grid.columns) <= 12 and len(grid.rows) <= MOST_CELLS,
         fmt=".2f" if np.nanmax(values) < 10 and len(grid.columns) <= 9 else ".1f",
-        annot_kws=dict(size=9 if len(grid.columns) <= 9 else 7.5),
+        annot_kws=dict(size=9 if len(grid.columns) <= 9 else 7.5, in_layout=False),
         cbar=False,
         linewidths=1,
         xticklabels=False,
@@ -169,12 +187,9 @@ def heat_map(axes: Axes, grid: Grid, most_labels: int) -> None:
         ax=axes,
     )
     axes.grid(False)
-    bottom = _name_columns(axes, grid.columns, offset=0.5)
-    frame(axes, grid.parameters[1], grid.parameters[0], rows=grid.rows, bottom=bottom)
-    shown = slice(None, None, math.ceil(len(grid.rows) / most_labels))
-    labels = [label.get_text() for label in axes.get_yticklabels()]
-    axes.set_yticks((np.arange(len(labels)) + 0.5)[shown], labels[shown], rotation=0)
-    axes.set_ylim(len(labels), 0)
+    _name_columns(axes, grid.columns, offset=0.5)
+    _name_rows(axes, grid.rows, offset=0.5, step=math.ceil(len(grid.rows) / MOST_CELLS))
+    _label(axes, grid.parameters[1], grid.parameters[0])
 
 
 def pareto(
@@ -183,69 +198,90 @@ def pareto(
     x, y, _ = zip(*points, strict=True)
     sns.scatterplot(x=x, y=y, color=colour, s=26, ax=axes)
     front = np.array(sorted(point[:2] for point in points if point[2]))
-    look: Look = dict(color=INK, marker="o", markerfacecolor="none", linestyle="-", linewidth=1)
-    axes.plot(*front.T, **look)
-    for axis, values in ((axes.xaxis, x), (axes.yaxis, y)):
+    axes.plot(*front.T, "o-", color=INK, markerfacecolor="none", lw=1, label="Pareto front")
+    for axis, values in (("x", x), ("y", y)):
         if min(values) > 0:  # a user's metric can be anything
-            log_axis(axis, values)
-    frame(axes, labels[0], labels[1], legend=[key("Pareto front", **look)])
+            _log_axis(axes, axis, values)
+    _label(axes, *labels)
 
 
-def convergence(axes: Axes, curves: Sequence[Curve], styles: Mapping[str, Style]) -> None:
-    legend = []
+def convergence(axes: Axes, curves: Sequence[Curve], styles: Styles) -> None:
     for curve in curves:
         colour, marker, _ = styles[curve.strategy]
-        look: Look = dict(color=colour, marker=marker, markersize=4.5, linestyle="-")
+        look: Look = dict(color=colour, marker=marker, markersize=4.5, markevery=0.2)
         axes.fill_between(curve.steps, curve.low, curve.high, color=colour, alpha=0.12, linewidth=0)
-        sns.lineplot(x=curve.steps, y=curve.mean, estimator=None, markevery=0.2, ax=axes, **look)
-        legend.append(key(curve.strategy, **look))
+        axes.plot(curve.steps, curve.mean, label=_key(curve.strategy), **look)
     # The first few guesses are poor whatever the strategy, and would flatten the rest.
     floor = min(curve.low[len(curve.low) // 10] for curve in curves)
     axes.set(xlim=(0, None), ylim=(min(floor, 0.95), 1 + (1 - min(floor, 0.95)) * 0.03))
     axes.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
-    frame(axes, "configurations tried", "fraction of the optimum", legend=legend)
+    _label(axes, "configurations tried", "fraction of the optimum")
 
 
-def history(
-    axes: Axes,
-    points: Sequence[tuple[str, int, float]],
-    states: int,
-    unit: str,
-    styles: Mapping[str, Style],
-) -> None:
-    legend = _lines(axes, points, styles)
-    log_axis(axes.yaxis, [point[2] for point in points], pad=0.08)
-    axes.set_xlim(-0.4, states - 0.6)
-    bottom = _name_columns(axes, [str(number + 1) for number in range(states)])
-    frame(axes, "state, oldest first", f"winner's time ({unit})", legend=legend, bottom=bottom)
+def history(axes: Axes, points: Points, states: int, unit: str, styles: Styles) -> None:
+    _lines(axes, points, [str(number + 1) for number in range(states)], styles)
+    _log_axis(axes, "y", [point[2] for point in points])
+    _label(axes, "state, oldest first", f"winner's time ({unit})")
 
 
-def _lines(
-    axes: Axes, points: Sequence[tuple[str, int, float]], styles: Mapping[str, Style]
-) -> list[Line2D]:
-    """A line through the points of each name. Returns the legend's entries."""
-    legend = []
+def _lines(axes: Axes, points: Points, columns: Sequence[str], styles: Styles) -> None:
+    """A line through the points of each name."""
     for name, (colour, marker, baseline) in styles.items():
         look: Look = dict(color=colour, marker=marker, linestyle="--" if baseline else "-")
         x, y = np.array([point[1:] for point in points if point[0] == name]).T
-        sns.lineplot(x=x, y=y, estimator=None, markersize=7, ax=axes, **look)
-        legend.append(key(name, markersize=5, **look))
-    return legend
+        sns.lineplot(x=x, y=y, estimator=None, label=_key(name), legend=False, ax=axes, **look)
+    axes.set_xlim(-0.4, len(columns) - 0.6)
+    _name_columns(axes, columns)
 
 
-def _name_columns(axes: Axes, names: Sequence[str], offset: float = 0) -> float:
-    """Label the categories on the x axis, slanted if crowded. Returns the margin they need."""
-    shown = slice(None, None, math.ceil(len(names) / 20))
-    labels = [formats.shorten(name, 22) for name in names][shown]
-    longest = LETTER * max(map(len, labels))
-    crowded = longest * len(labels) > 4.2
+def _key(name: str) -> str:
+    """A name as a legend shows it. Without the space, one that starts with _ would be left out."""
+    return f" {formats.shorten(name, LONGEST_LABEL)}"
+
+
+def _label(axes: Axes, x_label: str, y_label: str = "") -> None:
+    """Name the axes, and put the legend above them in as few lines as it fits."""
+    axes.set(xlabel=formats.shorten(x_label, 70), ylabel=formats.shorten(y_label, 50))
+    if labels := axes.get_legend_handles_labels()[1]:
+        entry_width = 0.45 + LETTER * max(map(len, labels))
+        lines = math.ceil(len(labels) / int(WIDTH / entry_width))
+        spacing: Look = dict(columnspacing=1.2, handletextpad=0.4, borderaxespad=0.1)
+        ncols = math.ceil(len(labels) / lines)
+        axes.figure.legend(loc="outside upper center", ncols=ncols, **spacing)
+
+
+def _log_axis(axes: Axes, name: str, values: Sequence[float], suffix: str = "") -> None:
+    """A logarithmic axis that spans `values`, with a few round ticks."""
+    slack = max((max(values) / min(values)) ** 0.06, 1.02)
+    low, high = min(values) / slack, max(values) * slack
+    axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
+    axis = axes.xaxis if name == "x" else axes.yaxis
+    steps = next((steps for span, steps in _STEPS_BY_SPAN.items() if high / low > span), None)
+    even = MaxNLocator(6, steps=[1, 2, 5, 10])
+    axis.set_major_locator(LogLocator(subs=steps, numticks=20) if steps else even)
+    axis.set_major_formatter(f"{{x:,.7g}}{suffix}")
+    axis.minorticks_off()
+
+
+def _name_rows(axes: Axes, names: Sequence[str], offset: float = 0, step: int = 1) -> None:
+    """Label the categories on the y axis, from the top."""
+    labels = [formats.shorten(name, LONGEST_LABEL) for name in names]
+    axes.set_yticks(np.arange(0, len(names), step) + offset, labels[::step])
+    axes.set_ylim(len(names) - 0.5 + offset, offset - 0.5)
+
+
+def _name_columns(axes: Axes, names: Sequence[str], offset: float = 0) -> None:
+    """Label the categories on the x axis, slanted if crowded."""
+    step = math.ceil(len(names) / 20)
+    labels = [formats.shorten(name, 22) for name in names[::step]]
+    crowded = LETTER * max(map(len, labels)) * len(labels) > 4.2
     slant: Look = dict(rotation=30, ha="right", rotation_mode="anchor") if crowded else {}
-    axes.set_xticks((np.arange(len(names)) + offset)[shown], labels, **slant)
-    return 0.52 + crowded * longest / 2
+    axes.set_xticks(np.arange(0, len(names), step) + offset, labels, **slant)
 
 
 def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
     """Name each point that has room beside it."""
+    axes.figure.figure.draw_without_rendering()  # settles the layout
     dots = axes.transData.transform(points) / axes.figure.dpi
     inside = Bbox(axes.bbox.get_points() / axes.figure.dpi)
     taken = [Bbox([dot - 0.03, dot + 0.03]) for dot in dots]

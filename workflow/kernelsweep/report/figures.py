@@ -1,20 +1,18 @@
 """What each figure shows, as plain data: its digest says whether it must be drawn again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import cycle
+from typing import Any, NamedTuple
 
 from kernelsweep.core.device import UNITS
 from kernelsweep.core.records import Row
 from kernelsweep.report import formats
-from kernelsweep.report.styles import Style, styles_for
 from kernelsweep.results.analysis import standings
 from kernelsweep.results.analysis.convergence import Race
-from kernelsweep.results.analysis.history import History
-from kernelsweep.results.analysis.standings import Contest, Work, limit_rate, rate
+from kernelsweep.results.analysis.results import Results
+from kernelsweep.results.analysis.standings import Contest, Work, rate
 from kernelsweep.results.analysis.sweeps import SweepResults
-
-Styles = Mapping[str, Style]
 
 WIDTH = 5.4  # inches: a column of a wide page, and still legible on a phone
 HEIGHT = 3.5
@@ -22,13 +20,46 @@ MOST_DOTS = 150  # in a row of the spread plot
 MOST_CELLS = 24  # along a side of a heat map
 MOST_RACES = 24  # convergence plots; further sweeps are only in the table
 
+# From the colour-blind-safe schemes of Okabe and Ito, and of Paul Tol. Baselines are grey.
+_KERNEL_COLOURS = (
+    *("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9"),
+    *("#D55E00", "#332288", "#999933", "#882255", "#44AA99"),
+)
+_BASELINE_COLOURS = ("#4d545e", "#8b939e", "#bcc2ca", "#22262b", "#6c747f")
+_KERNEL_MARKERS = ("o", "s", "D")
+_BASELINE_MARKERS = ("^", "v", "X", "P", "<", ">")
+
+
+class Style(NamedTuple):
+    colour: str
+    marker: str
+    baseline: bool
+
+
+Styles = Mapping[str, Style]
+
 
 @dataclass(frozen=True)
 class Figure:
     kind: str  # a function of `drawing`
     data: dict[str, Any]  # its arguments
     height: float = HEIGHT
-    width: float = WIDTH
+
+
+def styles_of(operation: Results) -> dict[str, Style]:
+    """In the order of the declaration, so that all figures and tables agree. Baselines are last."""
+    kinds: dict[str, bool] = {}
+    for row in (*operation.catalogue, *operation.summary, *operation.trials, *operation.checks):
+        if row["implementation"]:
+            kinds.setdefault(row["implementation"], row.get("kind") == "baseline")
+    kernels = styles_for(name for name in kinds if not kinds[name])
+    return kernels | styles_for(filter(kinds.get, kinds), baseline=True)
+
+
+def styles_for(names: Iterable[str], baseline: bool = False) -> dict[str, Style]:
+    colours = _BASELINE_COLOURS if baseline else _KERNEL_COLOURS
+    looks = zip(cycle(colours), cycle(_BASELINE_MARKERS if baseline else _KERNEL_MARKERS))
+    return {name: Style(*next(looks), baseline) for name in dict.fromkeys(names)}
 
 
 def speedups(contests: Sequence[Contest]) -> Figure | None:
@@ -56,7 +87,7 @@ def roofline(contests: Sequence[Contest], device: Row | None) -> Figure | None:
 
 
 def implementations(contest: Contest | None, work: Work, styles: Styles) -> Figure | None:
-    limit = limit_rate(contest.winner, work) if contest and contest.winner else None
+    limit = contest.limit(work) if contest else None
     if contest is None or (len(contest.timed) < 2 and not limit):
         return None
     rates = [(r, rate(r, work) or 0.0, formats.duration(r["time_us"])) for r in contest.timed]
@@ -73,11 +104,11 @@ def rate_over_size(contests: Sequence[Contest], work: Work, styles: Styles) -> F
         for row in contest.timed
     ]
     scale, prefix = formats.scale_of(max(point[2] for point in points))
-    limits = [limit_rate(each.winner, work) if each.winner else None for each in timed]
+    limits = [contest.limit(work) for contest in timed]
     data = dict(
         points=[(name, position, value / scale) for name, position, value in points],
         sizes=[contest.size for contest in timed],
-        limits=[limit and limit / scale for limit in limits],
+        limits={position: limit / scale for position, limit in enumerate(limits) if limit},
         unit=prefix + formats.RATE_UNITS[work],
         styles={name: styles[name] for name in styles if any(name == p[0] for p in points)},
     )
@@ -102,7 +133,7 @@ def spread(sweeps: Sequence[SweepResults], styles: Styles) -> Figure | None:
                 name=sweep.implementation,
                 colour=styles[sweep.implementation].colour,
                 dots=[time / winner["time_us"] for time in _thinned(sorted(sweep.times.values()))],
-                marks={name: time / winner["time_us"] for name, time in marks.items() if time},
+                **{name: time / winner["time_us"] for name, time in marks.items() if time},
             )
         )
     if all(len(row["dots"]) < 2 for row in rows):
@@ -115,7 +146,7 @@ def heat_map(sweep: SweepResults | None) -> Figure | None:
     if grid is None:
         return None
     height = min(_height_for(len(grid.rows), 0.34), _height_for(MOST_CELLS, 0.2))
-    return Figure("heat_map", dict(grid=grid, most_labels=MOST_CELLS), height)
+    return Figure("heat_map", dict(grid=grid), height)
 
 
 def pareto(sweep: SweepResults, styles: Styles) -> Figure | None:
@@ -148,10 +179,10 @@ def convergence(race: Race, styles: Styles) -> Figure:
     return Figure("convergence", dict(curves=race.curves, styles=used), HEIGHT + 0.05 * len(used))
 
 
-def history(past: History) -> Figure | None:
+def history(states: Sequence[Mapping[str, Row]]) -> Figure | None:
     points = [
         (size, position, row["time_us"])
-        for position, state in enumerate(past.states)
+        for position, state in enumerate(states)
         for size, row in state.items()
         if row["time_us"]
     ]
@@ -160,7 +191,7 @@ def history(past: History) -> Figure | None:
     scale, prefix = formats.scale_of(min(point[2] for point in points) * 1e-6)
     data = dict(
         points=[(size, position, time * 1e-6 / scale) for size, position, time in points],
-        states=len(past.states),
+        states=len(states),
         unit=f"{prefix}s",
         styles=styles_for(point[0] for point in points),
     )

@@ -1,11 +1,19 @@
-"""How numbers and names read on pages, in plots and in Markdown."""
+"""How numbers, names and source code read on pages, in plots and in Markdown."""
 
 import math
 import re
 import shlex
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
+from pathlib import PurePosixPath
+from textwrap import dedent
 from typing import Any
+
+import pygments
+from markupsafe import Markup, escape
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, Keyword, Name, Number, String, Text
 
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import assignments
@@ -13,6 +21,10 @@ from kernelsweep.results.analysis.results import json_object
 
 MISSING = "–"
 RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "calls": "calls/s"}
+LONGEST_HIGHLIGHTED = 200_000  # characters; generated code beyond this is shown plain
+
+_LEXERS_BY_SUFFIX = {".py": "python", ".f90": "fortran", ".f": "fortranfixed", ".c": "c"}
+_COLOURED = (Comment.Preproc, Comment, Keyword.Type, Keyword, Number, String, Name.Function)
 _HEADINGS = {"time_us": "time (µs)", "energy_mj": "energy (mJ)", "power_w": "power (W)"}
 _PREFIXES = dict(zip(range(-3, 7), ["n", "µ", "m", "", *"kMGTPE"], strict=True))
 
@@ -135,3 +147,29 @@ def shorten(text: str, length: int) -> str:
     """One printable line for a plot's label."""
     line = "".join(letter if letter.isprintable() else " " for letter in text)
     return line if len(line) <= length else line[: length - 1] + "…"
+
+
+@lru_cache(maxsize=256)
+def highlight(text: str, name: str) -> Markup:
+    language = _LEXERS_BY_SUFFIX.get(PurePosixPath(name).suffix.lower(), "cuda")
+    lexer = get_lexer_by_name(language if len(text) <= LONGEST_HIGHLIGHTED else "text")
+    # Marking up only what the style sheet colours makes the pages a third of the size.
+    tokens = (
+        (next((family for family in _COLOURED if kind in family), Text), value)
+        for kind, value in lexer.get_tokens(text)
+    )
+    return Markup(pygments.format(tokens, HtmlFormatter(nowrap=True)))
+
+
+def prose(docstring: str | None) -> Markup:
+    """Paragraphs, indented blocks and `code`. All else stays text."""
+    blocks = re.split(r"\n\s*\n", (docstring or "").strip("\n"))
+    return Markup("\n").join(_block(block) for block in blocks if block.strip())
+
+
+def _block(text: str) -> Markup:
+    if all(line.startswith("  ") for line in text.splitlines()):
+        return Markup("<pre>{}</pre>").format(dedent(text))
+    marked = re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text)))
+    # An indented line or a list item keeps its own line.
+    return Markup("<p>{}</p>").format(Markup(re.sub(r"\n(?=  |[-*] )", "<br>", marked)))

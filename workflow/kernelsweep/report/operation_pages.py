@@ -1,23 +1,23 @@
-"""An operation's page, its tuning page and the pages of the files that it includes."""
+"""An operation's pages: its results with the command that repeats them, tuning and sources."""
 
-from collections.abc import Sequence
+import json
+import re
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from kernelsweep.core.columns import TABLES
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import Row
 from kernelsweep.report import figures
-from kernelsweep.report.figures import Figure, Styles
+from kernelsweep.report.figures import Styles, styles_of
 from kernelsweep.report.formats import slug
-from kernelsweep.report.repeat import Recipe
-from kernelsweep.report.site import Image, StaticSite
-from kernelsweep.report.styles import styles_of
+from kernelsweep.report.site import StaticSite
 from kernelsweep.results.analysis import correctness, standings
-from kernelsweep.results.analysis.history import find_histories
 from kernelsweep.results.analysis.results import (
     Results,
     filled_columns,
+    group,
     group_by,
     is_ours,
     json_object,
@@ -29,6 +29,38 @@ from kernelsweep.results.analysis.sweeps import SweepResults, find_sweeps
 _BOOKKEEPING = {
     f"{step}_time" for step in ("compile", "verification", "benchmark", "strategy", "framework")
 } | {"timestamp"}
+_SETTINGS = ("suite", "seed", "strategy", "budget")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The declared operations and the scripts that the results came from."""
+
+    operations: list[str]
+    scripts: list[str]
+
+    @classmethod
+    def of(cls, results: Results) -> "Recipe":
+        scripts = {(r["operation"], r["implementation"]): r["script"] for r in results.catalogue}
+        makers = {
+            (row["operation"], scripts.get((row["operation"], row["implementation"])))
+            for row in filter(is_ours, results.summary)
+        }
+        return cls(
+            sorted({name for name, script in makers if not script}),
+            sorted({script for _, script in makers if script}),
+        )
+
+    def command(self, device: Row, all_operations: bool = False) -> str:
+        """`device` is a row of the environment table."""
+        config = {
+            "operations": None if all_operations else _as_list(self.operations),
+            "scripts": _as_list(self.scripts) if self.scripts else None,
+            "devices": _as_list([device["kind"]]),
+            **{key: device[key] for key in _SETTINGS},
+        }
+        given = [f"{key}={value}" for key, value in config.items() if value is not None]
+        return shlex.join(["kernelsweep", "run", "--forceall", "--config", *given])
 
 
 @dataclass(frozen=True)
@@ -68,10 +100,7 @@ def add_operation(site: StaticSite, name: str, results: Results) -> None:
         recipe=Recipe.of(results),
         measured_on=measured_on,
         carried=carried,
-        histories=[
-            (past, _plot(site, name, past.source, "history", figures.history(past)))
-            for past in find_histories(results.history)
-        ],
+        histories=list(_histories(site, name, results.history)),
     )
     if sweeps:
         groups = group_by(sweeps, lambda sweep: sweep.contest.source)
@@ -82,29 +111,36 @@ def add_operation(site: StaticSite, name: str, results: Results) -> None:
 def _as_measured(device: Row, history: list[Row]) -> Row:
     """The environment table has the last run's settings, which an older result need not share."""
     state = next((r for r in history if r["current"] and r["source"] == device["source"]), {})
-    return device | {
-        name: state.get(name) for name in ("suite", "seed", "commit", "strategy", "budget")
-    }
+    return device | {name: state.get(name) for name in (*_SETTINGS, "commit")}
 
 
-def _plot(
-    site: StaticSite, name: str, source: str, kind: str, figure: Figure | None
-) -> Image | None:
-    return site.plot(f"operations/{slug(name)}/{slug(source)}-{kind}", figure)
+def _plot_stem(operation: str, source: str) -> str:
+    return f"operations/{slug(operation)}/{slug(source)}"
+
+
+def _histories(site: StaticSite, name: str, history: list[Row]) -> Iterator[Row]:
+    """Of the devices that have more than one state. A state without a date counts as oldest."""
+    for source, rows in group(history, "source").items():
+        dated = sorted(group(rows, "state").values(), key=lambda own: own[0]["measured_at"] or "")
+        states = [{row["size"]: row for row in own} for own in dated]
+        if len(states) > 1:
+            sizes = list(dict.fromkeys(size for state in states for size in state))
+            image = site.plot(f"{_plot_stem(name, source)}-history", figures.history(states))
+            yield dict(source=source, states=states, sizes=sizes, image=image)
 
 
 def _results_on(site: StaticSite, contests: list[Contest], results: Results, styles: Styles) -> Row:
     first, largest = contests[0], standings.largest(contests)
     work = standings.work_of(contests)
-    plot = partial(_plot, site, first.operation, first.source)
+    stem = _plot_stem(first.operation, first.source)
     return dict(
         source=first.source,
         contests=contests,
         largest=largest,
         work=work,
-        bars=plot("implementations", figures.implementations(largest, work, styles)),
-        rates=plot("rates", figures.rate_over_size(contests, work, styles)),
-        energy=plot("energy", figures.energy(largest, styles)),
+        bars=site.plot(f"{stem}-implementations", figures.implementations(largest, work, styles)),
+        rates=site.plot(f"{stem}-rates", figures.rate_over_size(contests, work, styles)),
+        energy=site.plot(f"{stem}-energy", figures.energy(largest, styles)),
         metrics=_metrics("summary", [row for contest in contests for row in contest.rows]),
         profiles=[row for row in results.profiles if row["source"] == first.source],
     )
@@ -112,7 +148,7 @@ def _results_on(site: StaticSite, contests: list[Contest], results: Results, sty
 
 def _tuning_on(site: StaticSite, sweeps: list[SweepResults], styles: Styles) -> Row:
     first = sweeps[0].contest
-    plot = partial(_plot, site, first.operation, first.source)
+    stem = _plot_stem(first.operation, first.source)
     in_order = sorted(sweeps, key=lambda sweep: list(styles).index(sweep.implementation))
     mapped = _most_telling([sweep for sweep in sweeps if len(sweep.importance) > 1])
     fronts = [sweep for sweep in sweeps if sweep.front]
@@ -121,14 +157,14 @@ def _tuning_on(site: StaticSite, sweeps: list[SweepResults], styles: Styles) -> 
         source=first.source,
         sweeps=sweeps,
         by_implementation=group_by(in_order, lambda sweep: sweep.implementation),
-        spread=plot("spread", figures.spread(sweeps, styles)),
+        spread=site.plot(f"{stem}-spread", figures.spread(sweeps, styles)),
         mapped=mapped,
-        heat_map=plot("heat-map", figures.heat_map(mapped)),
+        heat_map=site.plot(f"{stem}-heat-map", figures.heat_map(mapped)),
         fronts=fronts,
         traded=traded,
         leading=leading,
         metrics=_metrics("trials", leading.trials if leading else []),
-        pareto=plot("pareto", figures.pareto(traded, styles) if traded else None),
+        pareto=site.plot(f"{stem}-pareto", figures.pareto(traded, styles) if traded else None),
         causes=correctness.causes(
             row for sweep in sweeps for row in sweep.trials if row["status"] != "ok"
         ),
@@ -167,3 +203,8 @@ def _metrics(table: str, rows: list[Row]) -> list[str]:
     known = {*TABLES[table], "source", *_BOOKKEEPING}
     own = [name for name in filled_columns(rows) if name not in known]
     return [name for name in own if not any(str(row[name]).startswith("[") for row in rows)]
+
+
+def _as_list(names: list[str]) -> str:
+    plain = all(re.fullmatch(r"[A-Za-z][\w./-]*", name) for name in names)
+    return f"[{','.join(names)}]" if plain else json.dumps(names)

@@ -1,22 +1,26 @@
 """A report's pages and plots, built in a scratch folder and then moved into place."""
 
 import inspect
+import multiprocessing
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelsweep.core.device import UNITS
-from kernelsweep.report import changes, formats, markup
-from kernelsweep.report.figures import Figure
-from kernelsweep.report.plots import draw_changed
+from kernelsweep.core.files import digest
+from kernelsweep.report import changes, formats
+from kernelsweep.report.figures import MOST_CELLS, WIDTH, Figure
 from kernelsweep.results.analysis import correctness, noise, results, standings, sweeps
 from kernelsweep.results.ownership import OwnFiles
 
 ENTRY = "index.html"
+FIGURES_PER_PROCESS = 4
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for module in (changes, correctness, formats, markup, results, standings, sweeps):
+    for module in (changes, correctness, formats, results, standings, sweeps):
         environment.filters.update(inspect.getmembers(module, inspect.isroutine))
     environment.tests.update(unverified=correctness.is_unverified, ours=results.is_ours)
     environment.globals.update(units=UNITS, repeatability=noise.REPEATABILITY)
@@ -48,7 +52,7 @@ class StaticSite:
         self.folder = folder
         self.shared = shared  # what every page knows
         self.files: set[str] = set()
-        self._figures: dict[Path, Figure] = {}
+        self._figures: dict[str, Figure] = {}
 
     def claim(self, name: str) -> Path:
         self.files.add(name)
@@ -59,9 +63,10 @@ class StaticSite:
         if figure is None:
             return None
         stem = f"plots/{name}"
-        self._figures[self.claim(f"{stem}.svg")] = figure
+        self._figures[stem] = figure
+        self.claim(f"{stem}.svg")
         self.claim(f"{stem}.pdf")
-        return Image(stem, round(figure.width * 96), round(figure.height * 96))
+        return Image(stem, round(WIDTH * 96), round(figure.height * 96))
 
     def page(self, name: str, template: str, /, **context: Any) -> None:
         place = dict(root="../" * name.count("/"), here=name)
@@ -72,10 +77,19 @@ class StaticSite:
         """A plot that `reports` already has is not drawn again."""
         for static in Path(__file__).with_name("static").iterdir():
             shutil.copyfile(static, self.claim(f"static/{static.name}"))
-        for name in self.files & reports.names():
-            if name.startswith("plots/") and reports.is_ours(name):
-                shutil.copyfile(reports.folder / name, self.folder / name)
-        draw_changed(self._figures, cores)
+        earlier, jobs = reports.names(), []
+        for stem, figure in self._figures.items():
+            svg, pdf = f"{stem}.svg", f"{stem}.pdf"
+            # Each file names the content that it shows, so no separate record can go stale.
+            identifier = digest(figure, _drawing_code())
+            is_whole = all(name in earlier and reports.is_ours(name) for name in (svg, pdf))
+            if is_whole and identifier.encode() in (reports.folder / svg).read_bytes():
+                for name in (svg, pdf):
+                    shutil.copyfile(reports.folder / name, self.folder / name)
+            else:
+                jobs.append((figure, self.folder / svg, identifier))
+        if jobs:
+            _draw(jobs, min(cores, len(jobs) // FIGURES_PER_PROCESS))
 
     def install(self, reports: OwnFiles) -> None:
         """The entry page comes last: where it is new, all that it links to is there."""
@@ -84,3 +98,21 @@ class StaticSite:
             if not name.endswith(".zip") and reports.is_ours(name):  # the archive is no leftover
                 reports.remove(name)
         reports.remove_names_only()
+
+
+def _draw(jobs: list[tuple[Figure, Path, str]], processes: int) -> None:
+    from kernelsweep.report.drawing import draw
+
+    if processes < 2:
+        for job in jobs:
+            draw(*job)
+        return
+    # Forked, so that seaborn is imported once and not in every process.
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(draw, *zip(*jobs, strict=True)))
+
+
+@cache
+def _drawing_code() -> str:
+    texts = [Path(__file__).with_name(name).read_bytes() for name in ("drawing.py", "formats.py")]
+    return digest(texts, WIDTH, MOST_CELLS, version("seaborn"), version("matplotlib"))

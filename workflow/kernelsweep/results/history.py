@@ -117,7 +117,7 @@ def adopt_tables() -> None:
     own, names = OwnFiles(RESULTS), unadopted_tables()
     if not names:
         return
-    from kernelsweep.results.arrow_tables import read_rows
+    from kernelsweep.results.tables import read_rows
 
     tables = {name: read_rows(RESULTS / f"{name}.parquet") for name in names}
     folder, states = next_in(HISTORY), _states_in(defaultdict(list, tables), {})
@@ -135,7 +135,7 @@ def unadopted_tables() -> list[str]:
     own = OwnFiles(RESULTS)
     if not (names := [name for name in TABLES if not own.is_ours(f"{name}.parquet")]):
         return []
-    from kernelsweep.results.arrow_tables import is_whole_table  # pyarrow takes a while
+    from kernelsweep.results.tables import is_whole_table  # pyarrow takes a while
 
     files = [f"{name}.parquet" for name in names]
     own.require_ours(*(file for file in files if not is_whole_table(RESULTS / file)))
@@ -144,7 +144,7 @@ def unadopted_tables() -> list[str]:
 
 @cache
 def tables_in(folder: Path) -> Rows:
-    from kernelsweep.results.arrow_tables import read_rows
+    from kernelsweep.results.tables import read_rows
 
     tables: Rows = defaultdict(list)
     for name, recorded in _index(folder)["files"].items():

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import InputError, about
 from kernelsweep.core.files import file_digest
 from kernelsweep.core.paths import PUBLISHED, REPORTS, RESULTS, SHIPPED
 
@@ -30,10 +30,6 @@ def published_folders() -> list[Path]:
     raise InputError(f"there are no published results: no {PUBLISHED}/<device>/{SUMMARY}")
 
 
-def is_published(table: Path) -> bool:
-    return table.resolve().parent.parent.name == PUBLISHED.name
-
-
 def earlier_run(compare_to: str | None) -> Path | None:
     return Path(compare_to).expanduser() if compare_to else None
 
@@ -42,10 +38,8 @@ def earlier_run_digests(compare_to: str | None) -> list[str]:
     """What the report depends on. A bad `compare_to` is met here, before hours of measuring."""
     if (path := earlier_run(compare_to)) is None:
         return []
-    try:
+    with about("compare_to"):
         return [file_digest(_checked(file)) for file in summary_files(path)]
-    except InputError as error:
-        raise InputError(f"compare_to: {error}") from None
 
 
 def _checked(file: Path) -> Path:

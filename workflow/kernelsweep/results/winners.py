@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import InputError
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import Config, Row, Status
 
@@ -25,6 +24,7 @@ class Winner:
     time_us: float
     dimensions: dict[str, Any]
     config: Config
+    fingerprint: str | None = None  # the first release's files have none
 
 
 COLUMNS = [each.name for each in fields(Winner)]
@@ -32,7 +32,7 @@ COLUMNS = [each.name for each in fields(Winner)]
 
 def winners_in(summary: Iterable[Row]) -> list[Winner]:
     return [
-        Winner(**{column: row[column] for column in COLUMNS} | _objects(row))
+        Winner(**{column: row[column] for column in COLUMNS if column in row} | _objects(row))
         for row in summary
         if row["kind"] == "kernel" and row["status"] == Status.OK and row["time_us"]
     ]
@@ -40,13 +40,10 @@ def winners_in(summary: Iterable[Row]) -> list[Winner]:
 
 def summary_rows(summary: Path, operation: str, device: Device | None = None) -> list[Row]:
     """Those of one operation, on all devices or on one model."""
-    from kernelsweep.results.arrow_tables import (
-        read_arrow,  # a tenth of a second that most jobs save
-    )
+    from kernelsweep.results.tables import read_arrow, read_summary_file  # most jobs need neither
 
-    table, wanted = read_arrow(summary), [*COLUMNS, "kind", "status"]
-    if lacking := [name for name in wanted if name not in table.column_names]:
-        raise InputError(f"{summary} is not a summary table: it has no {', '.join(lacking)}")
+    table = read_summary_file(summary)
+    wanted = [name for name in table.column_names if name in (*COLUMNS, "kind", "status")]
     rows = [row for row in table.select(wanted).to_pylist() if row["operation"] == operation]
     if device is None:
         return rows

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from kernelsweep.core.device import Device
-from kernelsweep.core.paths import RESULTS, SHIPPED
+from kernelsweep.core.paths import PUBLISHED, RESULTS, SHIPPED
 from kernelsweep.core.records import FAULTY, Config, Row
 from kernelsweep.declaration.operation import Dimensions, Implementation, Operation
 from kernelsweep.declaration.space import configurations
-from kernelsweep.results.locations import PUBLISHED, SUMMARY
+from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
 
 LAST_RESORTS = 256  # configurations to try, where `plan.require` rules out every default

@@ -14,7 +14,7 @@ from kernelsweep.core.files import digest
 from kernelsweep.core.records import Config, Status, Trial
 from kernelsweep.frontends.kernel_tuner.operation import OpenCall
 from kernelsweep.results.exchange.cache import write_cache
-from kernelsweep.results.exchange.reading import read_recording
+from kernelsweep.results.exchange.importing import read_recording
 from kernelsweep.results.exchange.recording import Recording, as_json
 
 STAMP = "kernelsweep_stamp"

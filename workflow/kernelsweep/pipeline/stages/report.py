@@ -4,8 +4,7 @@ from kernelsweep.core.paths import PUBLISHED, REPORTS, RESULTS
 from kernelsweep.pipeline import final_message
 from kernelsweep.pipeline.jobs import Jobs
 from kernelsweep.pipeline.receipts import Derived
-from kernelsweep.report.archive import write_archive
-from kernelsweep.report.build import build_report, build_site
+from kernelsweep.report.build import build_report, build_site, write_archive
 from kernelsweep.report.site import ENTRY
 from kernelsweep.results.analysis.results import read_published
 from kernelsweep.results.locations import earlier_run, published_folders

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from kernelsweep.core.paths import PUBLISHED
 from kernelsweep.core.records import FAULTY, Row
 from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.correctness import is_unverified
@@ -15,10 +16,10 @@ from kernelsweep.results.analysis.results import (
     is_ours,
     is_outdated,
     json_object,
-    read_summary_file,
     to_rows,
 )
-from kernelsweep.results.locations import is_published, summary_files
+from kernelsweep.results.locations import summary_files
+from kernelsweep.results.tables import read_summary_file
 
 Key = tuple[str, str, str, str]
 
@@ -106,9 +107,12 @@ class Comparison:
 
 
 def read_summary(path: Path) -> pd.DataFrame:
-    tables = {file: read_summary_file(file) for file in summary_files(path)}
-    labelled = [as_published(each) if is_published(file) else each for file, each in tables.items()]
-    return pd.concat(labelled, ignore_index=True)
+    tables = []
+    for file in summary_files(path):
+        table = read_summary_file(file).to_pandas()
+        is_published = file.resolve().parent.parent.name == PUBLISHED.name
+        tables.append(as_published(table) if is_published else table)
+    return pd.concat(tables, ignore_index=True)
 
 
 def compare(

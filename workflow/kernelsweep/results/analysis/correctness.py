@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kernelsweep.core.records import FAULTY, Row
-from kernelsweep.results.analysis.results import Results, group, group_by, is_ours
+from kernelsweep.results.analysis.results import Results, distinct, group, group_by, is_ours
 
 
 @dataclass(frozen=True)
@@ -20,24 +20,12 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Tally:
-    passed: int = 0
-    unverified: int = 0
-    skipped: int = 0
-    failed: int = 0
-
-    @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Tally":
-        return cls(**Counter(map(_standing, rows)))
-
-
-@dataclass(frozen=True)
 class Record:
     """Every outcome of one implementation on one device."""
 
     operation: str
     implementation: str
-    stages: dict[str, Tally]
+    stages: dict[str, Counter[str]]
     worst: Row | None  # the passing outcome nearest to its tolerance
 
 
@@ -54,18 +42,28 @@ def failures(rows: Iterable[Row]) -> list[Cause]:
 
 
 def causes(rows: Iterable[Row]) -> list[Cause]:
-    return [_cause(alike) for alike in group_by(rows, _kind_of_failure).values()]
+    found = []
+    for alike in group_by(rows, _kind_of_failure).values():
+        # A summary row repeats the failure of its sweep, so it is not counted again.
+        count = len({(row["size"], row["config"], row.get("check")) for row in alike})
+        found.append(Cause(alike[0], count, distinct(alike, "size"), distinct(alike, "stage")))
+    return found
 
 
 def records(rows: Iterable[Row]) -> list[Record]:
     """The lines of one device's correctness grid."""
     grid = []
     for (name, implementation), own in group(rows, "operation", "implementation").items():
-        stages = {stage: Tally.of(each) for stage, each in group(own, "stage").items()}
+        stages = {stage: count_standings(each) for stage, each in group(own, "stage").items()}
         verified = [row for row in own if row["status"] == "ok" and row["error"] is not None]
         worst = max(verified, key=share_of_tolerance, default=None)
         grid.append(Record(name, implementation, stages, worst))
     return sorted(grid, key=lambda each: each.operation)
+
+
+def count_standings(rows: Iterable[Row]) -> Counter[str]:
+    """How many passed, were unverified, were skipped, and failed."""
+    return Counter(map(_standing, rows))
 
 
 def share_of_tolerance(row: Row) -> float:
@@ -90,13 +88,3 @@ def _standing(row: Row) -> str:
 def _kind_of_failure(row: Row) -> tuple[str, ...]:
     wording = re.sub(r"[-+]?\d[\d.,e+-]*", "#", first_line(row["message"]))
     return row["source"], row["operation"], row["implementation"], row["status"], wording
-
-
-def _cause(rows: list[Row]) -> Cause:
-    # A summary row repeats the failure of its sweep, so it is not counted again.
-    distinct = {(row["size"], row["config"], row.get("check")) for row in rows}
-    sizes, stages = (
-        list(dict.fromkeys(row[column] for row in rows if row.get(column)))
-        for column in ("size", "stage")
-    )
-    return Cause(rows[0], len(distinct), sizes, stages)

@@ -13,32 +13,20 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from kernelsweep.core.columns import TABLES
-from kernelsweep.core.errors import InputError
 from kernelsweep.core.records import Row
 from kernelsweep.results.locations import SUMMARY
-from kernelsweep.results.tables import read_table
+from kernelsweep.results.tables import KEY_COLUMNS, as_arrow, read_summary_file, read_table
 
 Tables = Mapping[str, pd.DataFrame]
 Item = TypeVar("Item")
-
-KEY_COLUMNS = ("device", "operation", "size", "implementation")
 
 
 def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
     """The summary, and whichever other tables lie beside it."""
     others = {name: folder / f"{name}.parquet" for name in TABLES if name != "summary"}
-    return {"summary": read_summary_file(folder / SUMMARY)} | {
+    return {"summary": read_summary_file(folder / SUMMARY).to_pandas()} | {
         name: read_table(path) for name, path in others.items() if path.exists()
     }
-
-
-def read_summary_file(file: Path) -> pd.DataFrame:
-    table = read_table(file)
-    if lacking := [
-        name for name in (*KEY_COLUMNS, "kind", "status", "time_us") if name not in table
-    ]:
-        raise InputError(f"{file} is not a summary table: it has no {', '.join(lacking)}")
-    return table
 
 
 def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
@@ -46,7 +34,7 @@ def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
     parts = defaultdict(list)
     for folder in folders:
         for name, table in read_tables(folder).items():
-            parts[name].append(as_published(table))
+            parts[name].append(table if name == "catalogue" else as_published(table))
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
     if "catalogue" in tables:
         tables["catalogue"] = tables["catalogue"].drop_duplicates(["operation", "implementation"])
@@ -55,23 +43,16 @@ def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
 
 def as_published(table: pd.DataFrame) -> pd.DataFrame:
     """Published tables are copies of a run's, so their rows still say "measured"."""
-    if "origin" not in table:
-        return table
-    origin = table["origin"].astype(object)
-    return table.assign(origin=origin.where(origin == "imported", "published"))
+    return table.assign(origin=table["origin"].where(table["origin"] == "imported", "published"))
 
 
 def to_rows(name: str, table: pd.DataFrame) -> list[Row]:
     """Each row has every declared column, and `source`: its device, with any foreign origin."""
-    blank: Row = dict.fromkeys(TABLES[name])
-    names = list(table.columns)
-    columns = [table[each].astype(object).where(table[each].notna(), None) for each in names]
-    rows = [blank | dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+    rows = as_arrow(name, table).to_pylist()
     for row in rows:
         row.update({column: row[column] or "" for column in KEY_COLUMNS if column in row})
-        if "time_us" in row and not (
-            row.get("status", "ok") == "ok" and is_positive(row["time_us"])
-        ):
+        is_timed = row.get("status", "ok") == "ok" and is_positive(row.get("time_us"))
+        if "time_us" in row and not is_timed:
             row["time_us"] = None
         if "device" in row:
             row["source"] = row["device"] + ("" if is_measured(row) else f" ({row['origin']})")
@@ -109,6 +90,11 @@ def measure_again(outdated: list[Row]) -> str:
         f"The source has changed since {places(outdated)} was measured; "
         f"run `kernelsweep run --config {chosen}` there."
     )
+
+
+def distinct(rows: Iterable[Row], column: str) -> list[Any]:
+    """The values that a column has, in order of first appearance."""
+    return list(dict.fromkeys(row[column] for row in rows if row.get(column)))
 
 
 def filled_columns(rows: Iterable[Row]) -> list[str]:
@@ -150,8 +136,7 @@ class Results:
     def sources(self) -> list[str]:
         """Every device, those measured here first."""
         rows = [*self.environment, *self.summary, *self.checks, *self.trials]
-        rows.sort(key=lambda row: not is_measured(row))
-        return list(dict.fromkeys(row["source"] for row in rows))
+        return list(group(sorted(rows, key=is_measured, reverse=True), "source"))
 
     def operations(self) -> list[str]:
         """Those that have any outcome."""

@@ -1,6 +1,5 @@
 """Who is fastest at each size, against what, and how near the hardware's limit."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,11 +42,11 @@ class Contest:
 
     @property
     def speedup(self) -> float | None:
-        return self.speedup_of(self.winner) if self.winner else None
+        return self.speedup_of(self.winner)
 
     @property
     def verdict(self) -> noise.Verdict | None:
-        return self.verdict_of(self.winner) if self.winner else None
+        return self.verdict_of(self.winner)
 
     @property
     def bulk(self) -> tuple[float, ...]:
@@ -58,27 +57,17 @@ class Contest:
     def work(self) -> Work:
         return work_of([self])
 
-    def speedup_of(self, row: Row) -> float | None:
-        if self.baseline is None or not row["time_us"]:
+    def speedup_of(self, row: Row | None) -> float | None:
+        return self.baseline["time_us"] / row["time_us"] if row and self.baseline else None
+
+    def verdict_of(self, row: Row | None) -> noise.Verdict | None:
+        return noise.verdict(row, self.baseline) if row and self.baseline else None
+
+    def limit(self, work: Work) -> float | None:
+        """The rate at which the winner would meet its roofline."""
+        if not self.winner or not (share := self.winner["limit_fraction"]):
             return None
-        return self.baseline["time_us"] / row["time_us"]
-
-    def verdict_of(self, row: Row) -> noise.Verdict | None:
-        return noise.verdict(row, self.baseline) if self.baseline and row["time_us"] else None
-
-
-@dataclass(frozen=True)
-class Score:
-    """The winners of one device against their baselines."""
-
-    verdicts: Counter[str]
-    mean_speedup: float | None
-
-    @classmethod
-    def of(cls, contests: Sequence[Contest]) -> "Score":
-        speedups = [contest.speedup for contest in contests if contest.speedup]
-        verdicts = Counter[str](contest.verdict for contest in contests if contest.verdict)
-        return cls(verdicts, geometric_mean(speedups) if speedups else None)
+        return (rate(self.winner, work) or 0.0) / share
 
 
 @dataclass(frozen=True)
@@ -106,6 +95,11 @@ def find_contests(results: Results) -> list[Contest]:
         (Contest(source, name, size, rows) for (source, name, size), rows in groups.items()),
         key=lambda each: (sources.index(each.source), each.operation, each.bulk),
     )
+
+
+def mean_speedup(contests: Iterable[Contest]) -> float | None:
+    speedups = [contest.speedup for contest in contests if contest.speedup]
+    return geometric_mean(speedups) if speedups else None
 
 
 def by_source(contests: Iterable[Contest]) -> dict[str, list[Contest]]:
@@ -137,12 +131,6 @@ def rate(row: Row, work: Work) -> float | None:
     """Operations, bytes or calls a second."""
     amount = 1.0 if work == "calls" else row[work]
     return amount / row["time_us"] * 1e6 if amount and row["time_us"] else None
-
-
-def limit_rate(row: Row, work: Work) -> float | None:
-    """The rate at which this row would meet its roofline."""
-    reached = rate(row, work)
-    return reached / row["limit_fraction"] if reached and row["limit_fraction"] else None
 
 
 def tuning_gain(row: Row) -> float | None:

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from kernelsweep.core.records import Row
 from kernelsweep.results.analysis import noise
-from kernelsweep.results.analysis.results import group, json_object
+from kernelsweep.results.analysis.results import group_by, json_object
 from kernelsweep.results.analysis.standings import Contest
 
 Setting = frozenset[tuple[str, str]]
@@ -133,14 +134,13 @@ class SweepResults:
 
 
 def find_sweeps(contests: Sequence[Contest], trials: Sequence[Row]) -> list[SweepResults]:
-    groups = group(trials, "source", "operation", "size", "implementation")
+    sweep = itemgetter("source", "operation", "size", "implementation")
+    groups = group_by(trials, sweep)
     return [
-        SweepResults(contest, row, groups[key])
+        SweepResults(contest, row, groups[sweep(row)])
         for contest in contests
         for row in contest.rows
-        if row["kind"] != "baseline"
-        and (key := (contest.source, contest.operation, contest.size, row["implementation"]))
-        in groups
+        if row["kind"] != "baseline" and sweep(row) in groups
     ]
 
 

@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from operator import itemgetter
+from dataclasses import asdict
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from kernelsweep.config.settings import choose
-from kernelsweep.core.columns import TABLES
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json
 from kernelsweep.core.records import Config, Row, Status, Trial
@@ -31,15 +31,15 @@ from kernelsweep.results.exchange.t4 import known_correct, write_t4
 from kernelsweep.results.exchange.winners import (
     is_as_exported,
     read_winners,
-    winners_of,
-    write_header,
+    winners_to_export,
     write_winners,
 )
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.ownership import OwnFiles
+from kernelsweep.results.winners import Winner
 
 FORMATS = ("cache", "t4", "json", "header")
-WINNERS = {"json": ("winners.json", write_winners), "header": ("winners.h", write_header)}
+WINNERS = {"json": "winners.json", "header": "winners.h"}
 SWEEP = ("device", "origin", "operation", "size", "implementation")
 PART_OF_A_TRIAL = {*SWEEP, *Trial.__dataclass_fields__, "order", "source", "format_version"}
 MOST_FILLED = 200_000  # combinations; a larger cache holds only what was tried
@@ -68,9 +68,7 @@ def export_results(
     left_out = group(outdated, *SWEEP)
     swept = [r for r in tables.trials if r["operation"] in chosen and r["order"] is not None]
     sweeps = [rows for key, rows in group(swept, *SWEEP).items() if key not in left_out]
-    winners = [
-        each for each in winners_of(summary) if tuple(each[c] for c in SWEEP) not in left_out
-    ]
+    winners = [w for w in winners_to_export(summary) if attrgetter(*SWEEP)(w) not in left_out]
     if not sweeps and not winners:
         cause = f". {measure_again(outdated)}" if outdated else ""
         raise InputError(f"the tables in {results}/ hold no sweep to export{cause}")
@@ -80,12 +78,12 @@ def export_results(
         scratch = Path(temporary)
         for rows in sweeps if "cache" in formats or "t4" in formats else ():
             written.update(_write_sweep(scratch, _recording(rows, tables), rows[0], formats))
-        for file, write in (WINNERS[name] for name in WINNERS if name in formats):
+        for file in (WINNERS[name] for name in WINNERS if name in formats):
             earlier = _others(read_winners(folder / file), summary, tables.summary)
             kept, stale = _split_outdated(earlier, tables.summary, flag_edits)
             outdated += stale
-            order = itemgetter("device", "operation", "time_us")
-            write(scratch / file, sorted(winners + kept, key=order))
+            order = attrgetter("device", "operation", "time_us")
+            write_winners(scratch / file, sorted(winners + kept, key=order))
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
             written[file] = f"{len(winners)} winners{remark}"
         OwnFiles(folder, recognise=_is_export).copy_from(scratch, list(written))
@@ -93,38 +91,29 @@ def export_results(
     return lines + ([f"Left out as outdated. {measure_again(outdated)}"] if outdated else [])
 
 
-def _others(earlier: list[Row], exported: list[Row], summary: list[Row]) -> list[Row]:
+def _others(earlier: list[Winner], exported: list[Row], summary: list[Row]) -> list[Winner]:
     """The earlier winners that this export does not replace.
 
     Without a fingerprint nothing says which source won, so there the tables' winners take over.
     """
     place = itemgetter("device", "operation")
     replaced = set(map(place, exported))
-    unknown = {place(each) for each in earlier if not each.get("fingerprint")} - replaced
+    unknown = {(each.device, each.operation) for each in earlier if not each.fingerprint} - replaced
     newer = [row for row in summary if place(row) in unknown]
     replaced.update(map(place, newer))
-    return [each for each in earlier if place(each) not in replaced] + winners_of(newer)
+    kept = [each for each in earlier if (each.device, each.operation) not in replaced]
+    return kept + winners_to_export(newer)
 
 
 def _split_outdated(
-    winners: list[Row], summary: list[Row], flag_edits: Callable[[list[Row]], None]
-) -> tuple[list[Row], list[Row]]:
-    """Those that are current, and those that are not."""
-
-    def source(row: Row) -> tuple[str | None, ...]:
-        return (
-            row["device"],
-            row["operation"],
-            row["implementation"],
-            row.get("fingerprint") or None,
-        )
-
+    winners: list[Winner], summary: list[Row], flag_edits: Callable[[list[Row]], None]
+) -> tuple[list[Winner], list[Row]]:
+    """Those that are current, and the rows of those that are not."""
+    source = itemgetter("device", "operation", "implementation", "fingerprint")
     flagged = {source(row) for row in summary if is_outdated(row)}
-    rows = [
-        {"fingerprint": None, **each, "kind": "kernel", "origin": each["origin"] or "measured"}
-        | {"flags": "outdated" if source(each) in flagged else ""}
-        for each in winners
-    ]
+    rows = [asdict(each) for each in winners]
+    for row in rows:
+        row["flags"] = "outdated" if source(row) in flagged else ""
     flag_edits(rows)
     current = [each for each, row in zip(winners, rows, strict=True) if not is_outdated(row)]
     return current, list(filter(is_outdated, rows))
@@ -189,7 +178,7 @@ def _recording(rows: list[Row], tables: Results) -> Recording:
 
 def _trial(row: Row) -> Trial:
     extra = {
-        column.removeprefix(PREFIX): _as_it_was(column, value)
+        column.removeprefix(PREFIX): _as_it_was(value)
         for column, value in row.items()
         if column not in PART_OF_A_TRIAL and value is not None
         if not isinstance(value, float) or math.isfinite(value)
@@ -198,13 +187,12 @@ def _trial(row: Row) -> Trial:
     return Trial(json_object(row["config"]), *outcome, error=row["error"], extra=extra)
 
 
-def _as_it_was(column: str, value: Any) -> Any:
-    """Lists lie in the tables as JSON text, and an integer column with gaps reads as floats."""
+def _as_it_was(value: Any) -> Any:
+    """Lists lie in the tables as JSON text."""
     if isinstance(value, str) and value.startswith("["):
         with suppress(ValueError):
             return json.loads(value)
-    declared = TABLES["trials"].get(column)
-    return int(value) if declared and declared.type == "integer" else value
+    return value
 
 
 def _every_combination(parameters: dict[str, list[Any]]) -> Iterator[Config]:

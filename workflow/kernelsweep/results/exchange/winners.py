@@ -5,17 +5,18 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from kernelsweep.core.columns import FORMAT_VERSION
+from kernelsweep.core.files import read_json
 from kernelsweep.core.records import Row
-from kernelsweep.results.analysis.results import json_object
+from kernelsweep.results.winners import Winner, winners_in
 
 TEMPLATE = Path(__file__).with_name("winners.h.jinja")
-KEPT = ("device", "origin", "operation", "size", "implementation", "language", "time_us")
 
 _LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOTALL | re.MULTILINE)
 _VALUE = re.compile(r'\{("[^"]*"), ([^,]+), (NULL|"[^"]*")\}')
@@ -25,54 +26,44 @@ _WINNER = re.compile(
 )
 
 
-def winners_of(summary: Iterable[Row]) -> list[Row]:
+def winners_to_export(summary: Iterable[Row]) -> list[Winner]:
     """An imported time is not comparable with a measured one, and gives way to it."""
-    right = [row for row in summary if row["kind"] == "kernel" and row["time_us"]]
-    ours = {(row["device"], row["operation"]) for row in right if row["origin"] != "imported"}
-    return [
-        {column: row[column] for column in KEPT}
-        | {column: json_object(row[column]) for column in ("dimensions", "config")}
-        | {"fingerprint": row.get("fingerprint")}
-        for row in right
-        if row["origin"] != "imported" or (row["device"], row["operation"]) not in ours
-    ]
+    winners = winners_in(summary)
+    ours = {(each.device, each.operation) for each in winners if each.origin != "imported"}
+    return [w for w in winners if w.origin != "imported" or (w.device, w.operation) not in ours]
 
 
-def write_winners(path: Path, winners: list[Row]) -> None:
-    path.write_text(_json(winners))
+def write_winners(path: Path, winners: list[Winner]) -> None:
+    """As a header or as JSON, by the file's suffix."""
+    path.write_text(_render(path, winners))
 
 
-def write_header(path: Path, winners: list[Row]) -> None:
-    path.write_text(_header(winners))
-
-
-def read_winners(path: Path) -> list[Row]:
+def read_winners(path: Path) -> list[Winner]:
     """What an export wrote to either kind of file; nothing, if it is absent or something else."""
-    with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError, AttributeError):
-        text = path.read_text()
-        winners = _parse_header(text) if path.suffix == ".h" else json.loads(text)["winners"]
-        if path.suffix == ".h" or all(each.keys() >= {*KEPT} for each in winners):
-            return winners
+    with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError):
+        if path.suffix == ".h":
+            return _parse_header(path.read_text())
+        return [Winner(**each) for each in read_json(path)["winners"]]
     return []
 
 
 def is_as_exported(path: Path) -> bool:
     """Whether writing the file's winners again gives the same text."""
-    render = _header if path.suffix == ".h" else _json
-    return path.read_text(errors="replace") == render(read_winners(path))
+    text = _render(path, read_winners(path))
+    as_first_released = re.sub(r',\s+"fingerprint": null', "", text)
+    return path.read_text(errors="replace") in (text, as_first_released)
 
 
-def _json(winners: list[Row]) -> str:
-    return json.dumps({"format_version": FORMAT_VERSION, "winners": winners}, indent=2) + "\n"
-
-
-def _header(winners: list[Row]) -> str:
+def _render(path: Path, winners: list[Winner]) -> str:
+    if path.suffix != ".h":
+        content = {"format_version": FORMAT_VERSION, "winners": list(map(asdict, winners))}
+        return json.dumps(content, indent=2) + "\n"
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
     environment.filters.update(literal=_literal, value=_value)
     return environment.from_string(TEMPLATE.read_text()).render(winners=winners)
 
 
-def _parse_header(text: str) -> list[Row]:
+def _parse_header(text: str) -> list[Winner]:
     lists = {
         name: {
             _text(key): float(number) if word == "NULL" else _text(word)
@@ -80,12 +71,13 @@ def _parse_header(text: str) -> list[Row]:
         }
         for name, body in _LIST.findall(text)
     }
-    names = "device", "operation", "size", "implementation"
-    return [
-        dict(zip(names, map(_text, place), strict=True), origin=origin, fingerprint=fingerprint)
-        | dict(time_us=float(time), dimensions=lists[dimensions], config=lists[config])
-        for *place, time, dimensions, config, origin, fingerprint in _WINNER.findall(text)
-    ]
+    winners = []
+    for *names, time, dimensions, config, origin, fingerprint in _WINNER.findall(text):
+        device, operation, size, implementation = map(_text, names)
+        place = device, origin, operation, size, implementation
+        values = lists[dimensions], lists[config]
+        winners.append(Winner(*place, None, float(time), *values, fingerprint or None))
+    return winners
 
 
 def _text(literal: str) -> str:

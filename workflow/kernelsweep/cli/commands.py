@@ -1,0 +1,146 @@
+"""The commands' arguments. Each imports its work when it runs."""
+
+import math
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelsweep.core.errors import InputError
+from kernelsweep.core.files import atomic
+from kernelsweep.core.paths import RESULTS, SHIPPED
+from kernelsweep.core.records import Row
+from kernelsweep.results.analysis.noise import DEFAULT_THRESHOLD
+
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+_CHOICES = "An implementation or baseline, and values of its parameters or of dimensions."
+_SIDE = "A summary.parquet, or a results folder."
+
+
+def run(context: typer.Context) -> None:
+    """Run the workflow here. Targets and options go to Snakemake, as in `run --config suite=smoke`.
+
+    It uses this folder's Snakefile, kernels/ and config/config.yaml, or else the shipped ones.
+    """
+    given = {argument.partition("=")[0] for argument in context.args}
+    defaults = ["--nolock"]  # as in the shipped profile, which the project may have replaced
+    if not Path("Snakefile").exists() and given.isdisjoint({"-s", "--snakefile"}):
+        defaults.append(f"--snakefile={SHIPPED / 'Snakefile'}")
+    if not Path("profiles/default").is_dir() and given.isdisjoint({"--workflow-profile"}):
+        defaults.append(f"--workflow-profile={SHIPPED / 'profiles/default'}")
+    os.execv(sys.executable, [sys.executable, "-Pm", "snakemake", *defaults, *context.args])
+
+
+def list_operations(
+    operations: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
+    suite: Annotated[str | None, typer.Option(help="By default, the config's.")] = None,
+) -> None:
+    """Show operations with their sizes, and how many configurations each implementation has."""
+    from kernelsweep.cli.overview import show_operations
+    from kernelsweep.config.settings import read_settings
+
+    if not show_operations(read_settings({"suite": suite} if suite else {}), operations or []):
+        raise typer.Exit(2)
+
+
+def try_one(
+    operation: str,
+    choices: Annotated[
+        list[str] | None, typer.Argument(metavar="[IMPLEMENTATION] [NAME=VALUE]...", help=_CHOICES)
+    ] = None,
+    size: Annotated[str | None, typer.Option(help="A label; by default, the first.")] = None,
+    device: Annotated[str | None, typer.Option(help="By default, the config's first.")] = None,
+    edges: Annotated[bool, typer.Option("--edges", help="Also check the edge sizes.")] = False,
+) -> None:
+    """Compile, check and time one configuration, as in `try vector_add wide BLOCK=512`.
+
+    Without choices it is the untuned default of the first implementation for the device.
+    """
+    from kernelsweep.cli.tryout import tryout
+    from kernelsweep.config.settings import read_settings
+
+    settings = read_settings({"devices": [device]} if device else {})
+    if not tryout(settings, operation, choices or [], size, edges):
+        raise typer.Exit(1)
+
+
+def export(
+    operations: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
+    to: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("exports"),
+    formats: Annotated[
+        list[str] | None,
+        typer.Option("--format", help="cache, t4, json or header; may be repeated. Default: all."),
+    ] = None,
+) -> None:
+    """Write the sweeps as Kernel Tuner caches and T4, and the winners as JSON and a C header."""
+    from kernelsweep.config.settings import choose
+    from kernelsweep.results.exchange.exporting import FORMATS, export_results
+
+    typed = [name for each in formats or FORMATS for name in each.split(",")]
+    chosen = {choose("format", name, FORMATS) for name in typed}
+    for line in export_results(RESULTS, to, operations or [], chosen, _flag_edits):
+        print(line)
+
+
+def compare(
+    old: Annotated[Path, typer.Argument(help=_SIDE)],
+    new: Annotated[Path, typer.Argument(help=_SIDE)],
+    threshold: Annotated[
+        str, typer.Option(metavar="PERCENT", help="The least change in time that counts.")
+    ] = f"{DEFAULT_THRESHOLD:.0%}",
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write Markdown for a pull request.")
+    ] = None,
+) -> None:
+    """Say faster, slower or same for each row of two runs.
+
+    Exits 1 if a kernel is slower or a row is no longer right, and otherwise 2 if a new row is
+    outdated or nothing can be compared.
+    """
+    from kernelsweep.report import changes
+    from kernelsweep.results.analysis import comparison
+    from kernelsweep.results.locations import SUMMARY
+
+    share = _share(threshold)
+    if markdown and (markdown.is_dir() or markdown.suffix == ".parquet"):
+        raise InputError(f"--markdown: {markdown} is a folder or a table; name a .md file")
+    sides = comparison.read_summary(old), comparison.read_summary(new)
+    is_here = new.resolve() in (RESULTS.resolve(), (RESULTS / SUMMARY).resolve())
+    result = comparison.compare(*sides, share, _flag_edits if is_here else None)
+    if markdown:
+        with atomic(markdown) as partial:
+            partial.write_text(changes.markdown(result), encoding="utf-8")
+    typer.echo(changes.plain_text(result))
+    raise typer.Exit(result.exit_status)
+
+
+def _share(typed: str) -> float:
+    try:
+        percent = float(typed.strip().removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent < math.inf:
+        raise InputError(f"--threshold: {typed!r} is not a percentage such as 5%")
+    if 0 < percent < 1 and "%" not in typed:
+        raise InputError(
+            f"--threshold: {typed} is ambiguous; write {percent:.3g}% or {percent:.1%}"
+        )
+    return percent / 100
+
+
+def _flag_edits(rows: list[Row]) -> None:
+    """Flag the rows of this project whose source in the working tree has changed."""
+    from kernelsweep.config.settings import read_settings
+    from kernelsweep.results.outdated import flag_outdated
+    from kernelsweep.results.tables import read_rows
+
+    try:
+        kernels = read_settings().kernels_folder
+    except InputError as error:  # the config may be that of a workflow that has ours as a module
+        kernels = read_settings(file=Path(os.devnull)).kernels_folder
+        typer.echo(f"Looking for changed sources in {kernels}, because of {error}", err=True)
+    file = RESULTS / "catalogue.parquet"
+    flag_outdated(rows, read_rows(file) if file.exists() else [], kernels)
