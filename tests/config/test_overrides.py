@@ -13,7 +13,7 @@ from kernelsweep.core.paths import SHIPPED
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.problem import make_inputs
 from kernelsweep.declaration.space import configurations
-from kernelsweep.declaration.unused import warn_of_unused
+from kernelsweep.declaration.validation import warn_of_unused
 
 DECLARATION = """
     import numpy as np

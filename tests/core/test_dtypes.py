@@ -31,3 +31,10 @@ def test_the_driver_knows_the_formats():
 def test_a_struct_is_exact():
     row = traits([("x", np.float32), ("n", np.int32)])
     assert (row.is_floating, row.tolerance) == (False, 0)
+
+
+@pytest.mark.parametrize("name", TRAITS)
+def test_a_type_holds_numbers_of_its_own_kind_and_of_simpler_ones(name):
+    held = {"c": "biufc", "f": "biuf"}.get(np.dtype(name).kind, "biu")
+    for other in map(np.dtype, [*TRAITS, ">f8", "U3", "M8[s]", object]):
+        assert traits(name).can_hold(traits(other)) == (other.kind in held)

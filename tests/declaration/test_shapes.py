@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernelsweep.config.overrides.inputs import chosen_files, require_fit, size_of_files
+from kernelsweep.config.overrides import chosen_files, require_fit, size_of_files
 from kernelsweep.core.errors import InputError
 from kernelsweep.declaration import catalogue
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from kernelsweep.config.expressions import evaluate
-from kernelsweep.config.overrides.t1 import read_t1
+from kernelsweep.config.t1 import read_t1
 from kernelsweep.core import json_files
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.records import Status, Trial
@@ -246,10 +246,10 @@ def test_real_results(real_files, name, count, failed, best_ms):
 
 
 def test_real_t1_space(real_files):
-    space = read_t1(real_files / "t1_convolution.json")
+    parameters, where = read_t1(real_files / "t1_convolution.json")
     implementation = Implementation(
         **dict(name="t1", function=print, kinds=(), language="c", source=""),
-        tune=space.parameters,
-        where=space.where(),
+        tune=parameters,
+        where=where,
     )
     assert sum(1 for _ in configurations(implementation, {})) == 4362

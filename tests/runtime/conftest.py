@@ -24,11 +24,12 @@ class Example:
         outputs = returned._asdict() if len(expected) > 1 else dict.fromkeys(expected, returned)
         buffers = problem.operand_buffers(self.case, self.inputs, expected)
         implementation = operation.implementations[choice.implementation]
-        for name, limit in problem.error_limits(operation, implementation, values, buffers).items():
+        tolerances = problem.tolerances(operation, implementation, values, buffers)
+        for name, tolerance in tolerances.items():
             got, wanted = to_host(outputs[name]), expected[name]
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), name
             scale = error_measure.rms(wanted.answers[0], wanted.dtype)
-            assert error_measure.worst_error(got, wanted.answers, scale)[0] <= limit, name
+            assert error_measure.worst_error(got, wanted.answers, scale)[0] <= tolerance, name
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def references_on_the_cpu(device, monkeypatch):
             kernel._operation,
             {n: named[n] for n in named.keys() & kernel._dimensions},
         )
-        tensors = kernel._by_name(positional, named, keywords)
+        tensors = kernel._matcher.by_name(positional, named, keywords)
         given = {n: libraries.describe_array(n, each)[0] for n, each in tensors.items()}
         match = kernel._matcher.match(given, keywords)
         inputs = {n: tensors[n].detach().numpy() for n in match.layout.inputs}
@@ -48,8 +48,7 @@ def references_on_the_cpu(device, monkeypatch):
         return tensors[output].copy_(answer) if output in tensors else answer
 
     if device == "cpu":
-        for module in (ours.linear, ours.convolution):
-            monkeypatch.setattr(module, "kernel", lambda name: partial(by_reference, name))
+        monkeypatch.setattr(ours.layers, "kernel", lambda name: partial(by_reference, name))
 
 
 def error(got, wanted):
@@ -77,7 +76,7 @@ def check_layer(layer, x, gradient_size=1.0):
     """PyTorch gets our ReLU's mask: next to zero, rounding would decide it."""
     exact = copy.deepcopy(layer).double()
     x, wide = x.requires_grad_(), x.detach().double().requires_grad_()
-    y, wanted = layer(x), type(layer).__base__.forward(exact, wide)
+    y, wanted = layer(x), getattr(nn, type(layer).__name__).forward(exact, wide)
     assert y.dtype == x.dtype
     assert error(y, wanted.relu() if layer.relu else wanted) < HALF_TOLERANCE
     g = gradient_size * torch.randn_like(y)
@@ -284,6 +283,8 @@ ONES = torch.ones(2, 2, requires_grad=True)
         (lambda: ours.L1Loss(reduction="none"), "reduction='none'"),
         (lambda: ours.CosineEmbeddingLoss(reduce=False), "reduction='none'"),
         (lambda: ours.KLDivLoss(log_target=True), "log_target"),
+        (lambda: setattr(ours.KLDivLoss(), "log_target", True), "log_target"),
+        (lambda: setattr(ours.L1Loss(), "reduction", "batchmean"), "it takes 'mean', 'sum'"),
         (lambda: ours.Conv2d(4, 4, 3, dilation=2), "dilation"),
         (lambda: ours.Conv2d(4, 4, 3, groups=2), "groups"),
         (lambda: ours.Conv2d(4, 4, 3, stride=(1, 2)), "stride"),

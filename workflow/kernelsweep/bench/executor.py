@@ -20,7 +20,7 @@ from kernelsweep.core.machine import Hardware, require_one_cupy
 from kernelsweep.core.records import Config, Trial, config_text
 from kernelsweep.declaration.operation import Arrays, Baseline, Implementation, Operation
 from kernelsweep.declaration.plan import Buffer, Plan
-from kernelsweep.declaration.problem import error_limits
+from kernelsweep.declaration.problem import tolerances
 
 STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the last check
 
@@ -128,12 +128,12 @@ class Executor:
         operation, values = problem.operation, self.values(problem, entry.config)
         reference_config = operation.reference_config(entry.config)
         buffers = self.layout(problem, reference_config).buffers
-        tolerances = error_limits(operation, entry.contender, values, buffers)
+        allowed = tolerances(operation, entry.contender, values, buffers)
         if isinstance(entry.contender, Baseline):
-            return Candidate(tolerances, baseline=entry.contender.name), None
+            return Candidate(allowed, baseline=entry.contender.name), None
         plan, compiling = self.submit(operation, entry, values, buffers)
         verifies = problem.source.verify is not None
-        return Candidate(tolerances, reference_config, plan, returns_outputs=verifies), compiling
+        return Candidate(allowed, reference_config, plan, returns_outputs=verifies), compiling
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from kernelsweep.core.records import assignments
 from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.space import configurations
-from kernelsweep.declaration.unused import warn_of_unused
+from kernelsweep.declaration.validation import warn_of_unused
 
 UNWRAPPED = 10_000  # columns, so that a row stays one line in a pipe
 

@@ -6,11 +6,10 @@ from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
 from kernelsweep.bench.task import Declared, Problem
-from kernelsweep.config.literals import declared_dimensions, dimension_like, value_like
+from kernelsweep.config.literals import dimension_like, value_like
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import resolve_targets
-from kernelsweep.config.validation import validate
 from kernelsweep.core.device import COMPILE_TARGETS, Kind
 from kernelsweep.core.errors import InputError, about
 from kernelsweep.core.machine import allowed_cores
@@ -18,7 +17,7 @@ from kernelsweep.core.records import FAULTY, Config, Trial, assignments
 from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Baseline, Case, Implementation, Operation
 from kernelsweep.declaration.space import default_config
-from kernelsweep.declaration.unused import warn_of_unused
+from kernelsweep.declaration.validation import validate, warn_of_unused
 from kernelsweep.pipeline.run import choose_compilers
 from kernelsweep.tuning.checks import EdgeChecks, compile_only
 
@@ -90,7 +89,7 @@ def _read_values(
     operation: Operation, contender: Contender, typed: Mapping[str, str]
 ) -> tuple[Config, dict[str, Any]]:
     """Those of tuning parameters, which need not be in the space, and those of dimensions."""
-    space, declared = getattr(contender, "tune", {}), declared_dimensions(operation)
+    space, declared = getattr(contender, "tune", {}), operation.declared_dimensions()
     fixed, dimensions = {}, {}
     for typed_name, text in typed.items():
         name = choose("parameter or dimension", typed_name, [*space, *declared])

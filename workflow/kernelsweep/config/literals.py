@@ -6,7 +6,6 @@ from typing import Any
 
 from kernelsweep.config.expressions import evaluate
 from kernelsweep.core.errors import InputError
-from kernelsweep.declaration.operation import Operation
 
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -45,15 +44,6 @@ def dimension_like(typed: Any, examples: Sequence[Any]) -> Any:
     if isinstance(value, int) and value < 0 and all(each >= 0 for each in examples):
         raise InputError(f"{value} is negative")
     return value
-
-
-def declared_dimensions(operation: Operation) -> dict[str, list[Any]]:
-    """Each dimension with the values that it takes anywhere in the declaration."""
-    found: dict[str, list[Any]] = {}
-    for case in (*operation.named_cases().values(), *operation.edge_cases()):
-        for name, value in case.dimensions.items():
-            found.setdefault(name, []).append(value)
-    return found
 
 
 def _number(typed: Any, examples: Sequence[Any]) -> int | float:

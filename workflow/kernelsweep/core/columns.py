@@ -10,7 +10,6 @@ class Column(NamedTuple):
     meaning: str
 
 
-_VERSION = {"format_version": Column("integer", "Version of the table format.")}
 _DEVICE = {
     "device": Column("text", "Label of the device, and its folder in results/."),
     "origin": Column("text", "measured here, imported from a file, or published with the project."),
@@ -63,7 +62,6 @@ TABLES: dict[str, dict[str, Column]] = {
         **RESOURCE_COLUMNS,
         **ENERGY_COLUMNS,
         **_METRIC_NOTE,
-        **_VERSION,
     },
     "summary": {
         **_OUTCOME,
@@ -97,12 +95,10 @@ TABLES: dict[str, dict[str, Column]] = {
         **RESOURCE_COLUMNS,
         **ENERGY_COLUMNS,
         **_METRIC_NOTE,
-        **_VERSION,
     },
     "checks": {
         **_OUTCOME,
         "check": Column("text", "edge, compile, or a tool of compute-sanitizer."),
-        **_VERSION,
     },
     "environment": {
         **_DEVICE,
@@ -125,7 +121,6 @@ TABLES: dict[str, dict[str, Column]] = {
         "budget": Column("integer", "Configurations a sweep, unless an operation overrides it."),
         "commit": Column("text", "Git commit of the project when the device was last measured."),
         "measured_at": Column("text", "When that was, in ISO 8601."),
-        **_VERSION,
     },
     "catalogue": {
         "operation": Column("text", "Name of the operation."),
@@ -140,7 +135,6 @@ TABLES: dict[str, dict[str, Column]] = {
         "parameters": Column("text", "Each tuning parameter with its values, as JSON."),
         "script": Column("text", "The Kernel Tuner script that it is a call in, if any."),
         "sources": Column("text", "File names with their text, main file first, as JSON."),
-        **_VERSION,
     },
     "profiles": {
         **_SWEEP,
@@ -155,7 +149,6 @@ TABLES: dict[str, dict[str, Column]] = {
         "stalls": Column("text", "The main stall reasons, with shares of warp cycles, as JSON."),
         "report_file": Column("text", "The .ncu-rep file, relative to results/."),
         "message": Column("text", "Why there are no figures."),
-        **_VERSION,
     },
     "history": {
         **{name: _OUTCOME[name] for name in (*_DEVICE, "operation")},
@@ -171,7 +164,6 @@ TABLES: dict[str, dict[str, Column]] = {
         "time_us": _TIME["time_us"],
         "current": Column("flag", "Whether the other tables hold this state."),
         "folder": Column("text", "Where the state's own tables lie, relative to results/."),
-        **_VERSION,
     },
     "strategies": {
         **_SWEEP,
@@ -181,8 +173,9 @@ TABLES: dict[str, dict[str, Column]] = {
         "fraction_of_optimum": Column(
             "real", "The sweep's best time over the best found so far; 0 until one is right."
         ),
-        **_VERSION,
     },
 }
+for _columns in TABLES.values():
+    _columns["format_version"] = Column("integer", "Version of the table format.")
 # Names that a metric, or a key of another tool, cannot have as it stands.
 OWN_COLUMNS = {*TABLES["trials"], *TABLES["summary"]}

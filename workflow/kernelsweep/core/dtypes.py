@@ -22,6 +22,11 @@ class Traits(NamedTuple):
     def is_floating(self) -> bool:
         return self.reference is not None
 
+    def can_hold(self, other: "Traits") -> bool:
+        """Whether the other's values are numbers of a kind that this type has, range aside."""
+        is_number = other.is_floating or other.inspected_as is not None
+        return is_number and other.is_floating <= self.is_floating and other.parts <= self.parts
+
 
 LARGEST_32, LARGEST_64 = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
 

@@ -127,10 +127,7 @@ def _validate(operation: Operation, path: Path) -> None:
         raise InputError(f"{path}: no function is marked @op.inputs")
     if operation.make_reference is None:
         raise InputError(f"{path}: no function is marked @op.reference(...)")
-    cases = operation.edge_cases()
-    for suite in ("smoke", "full"):
-        cases += operation.cases(suite, "gpu") + operation.cases(suite, "cpu")
-    everywhere = set.intersection(*(set(case.dimensions) for case in cases))
+    everywhere = operation.shared_dimensions()
     require_names(operation.make_inputs, {*everywhere, "rng", "xp"})
     for implementation in operation.implementations.values():
         known = {*everywhere, *implementation.tune, "device"}

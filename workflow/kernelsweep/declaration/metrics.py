@@ -63,31 +63,6 @@ class Metric:
         return evaluator.eval(self.formula)
 
 
-def declare_metric(
-    metrics: dict[str, Metric], name: Any, formula: Any, higher_is_better: bool
-) -> Any:
-    """What `Operation.metric` does: called outright, or as a decorator with or without a name."""
-    if callable(name):
-        name, formula = None, name
-
-    def declare(formula: Any) -> Any:
-        metric = Metric(name or formula.__name__, formula, higher_is_better)
-        if metrics.setdefault(metric.name, metric) is not metric:
-            raise ValueError(f"two metrics are named {metric.name}")
-        return formula
-
-    return declare if formula is None else declare(formula)
-
-
-def checked_observer(observer: Any) -> Any:
-    instance = observer() if isinstance(observer, type) else observer
-    if not callable(getattr(instance, "get_results", None)):
-        raise ValueError("an observer needs the method get_results, as in BenchmarkObserver")
-    if changes_clocks(instance):
-        raise ValueError(NO_CLOCK_CHANGES)
-    return instance
-
-
 def changes_clocks(observer: Any) -> bool:
     """Kernel Tuner's `NVMLObserver` can."""
     return bool(getattr(observer, "nvml_kwargs", {}).get("use_locked_clocks"))

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial, partialmethod
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -15,7 +16,7 @@ from kernelsweep.core.device import UNITS, Device, Kind
 from kernelsweep.core.errors import Unavailable, unknown_name
 from kernelsweep.core.named_arguments import call, parameters
 from kernelsweep.core.records import Config, assignments
-from kernelsweep.declaration.metrics import Metric, checked_observer, declare_metric
+from kernelsweep.declaration.metrics import NO_CLOCK_CHANGES, Metric, changes_clocks
 from kernelsweep.declaration.plan import Buffer, Plan
 
 Array: TypeAlias = Any  # of NumPy, CuPy or PyTorch
@@ -23,10 +24,11 @@ Arrays: TypeAlias = dict[str, Array]
 Generator: TypeAlias = np.random.Generator
 Dimensions = Mapping[str, Any]
 Language = Literal["cuda", "opencl", "c", "fortran"]
-Limit = float | Mapping[str, float] | Callable[..., float | Mapping[str, float]] | None
+Tolerance = float | Mapping[str, float] | Callable[..., float | Mapping[str, float]] | None
 Unit = str | Callable[..., str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+SIZE_GROUPS = ("sizes", "smoke_sizes", "cpu_sizes", "full_sizes")
 KINDS_BY_LANGUAGE: dict[Language, tuple[Kind, ...]] = {
     "cuda": ("gpu",),
     "opencl": ("gpu", "cpu"),
@@ -49,8 +51,11 @@ class Contender:
     name: str
     function: Callable[..., Any]
     kinds: tuple[Kind, ...]
-    limit: Limit = None
+    limit: Tolerance = None
     unit: Unit | None = None
+
+    def __post_init__(self) -> None:
+        _check_unit(self.unit)
 
     @property
     def description(self) -> str:
@@ -59,8 +64,10 @@ class Contender:
 
 @dataclass(kw_only=True)
 class Baseline(Contender):
-    capture: bool = True
-    rival: bool = True
+    capture: bool = True  # false for a call that waits for the GPU
+    rival: bool = True  # if false, it is shown without ranking against it
+    # Completes the outputs in place before each check, untimed, for a library that is spared a
+    # step which the kernels fuse. Applying it twice must change nothing.
     finish: Callable[..., object] | None = None
 
 
@@ -122,7 +129,7 @@ class Operation:
     bytes: Callable[..., float] | None = None
     shapes: Callable[..., Mapping[str, Sequence[int | None]]] | None = None
     unit: Unit = "fp32"
-    limit: Limit = None
+    limit: Tolerance = None
     any_alignment: bool = False
     on_host: Sequence[str] = ()
 
@@ -142,7 +149,7 @@ class Operation:
     observers: list[Any] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        for group in ("sizes", "smoke_sizes", "full_sizes", "cpu_sizes"):
+        for group in SIZE_GROUPS:
             sizes = getattr(self, group)
             if not isinstance(sizes, Mapping) or not _are_dimensions(sizes.values()):
                 raise ValueError(f'{group} maps labels to dimensions: {{"1M": dict(n=2**20)}}')
@@ -190,99 +197,66 @@ class Operation:
         source: str | Callable[..., str],
         *,
         tune: Mapping[str, Iterable[Any]] | None = None,
-        where: Callable[..., object] | None = None,
         arch: str | None = None,
         flags: Sequence[str] = (),
-        limit: Limit = None,
-        unit: Unit | None = None,
+        **options: Any,
     ) -> Callable[[Function], Function]:
-        """Declare a function that records launches of the kernels in `source` into a plan."""
+        """Declare a function that records launches of the kernels in `source` into a plan.
+        The `options` are `where`, `limit` and `unit`."""
         if arch is not None and not re.fullmatch(r"sm_\d{2,3}a?", arch):
             raise ValueError(f"arch is written like 'sm_80' or 'sm_90a', not {arch!r}")
         if self.on_host and language == "opencl":
             raise ValueError("OpenCL would keep the on_host operands on the device; use CUDA")
-        _check_unit(unit)
-        space = {name: _tunable_values(name, values) for name, values in (tune or {}).items()}
+        return self._decorator(
+            Implementation,
+            kinds=KINDS_BY_LANGUAGE[language],
+            language=language,
+            source=source,
+            tune={name: _tunable_values(name, values) for name, values in (tune or {}).items()},
+            arch=arch,
+            flags=tuple(flags.split() if isinstance(flags, str) else flags),
+            **options,
+        )
 
-        def declare(function: Function) -> Function:
-            name = self._fresh_name(function)
-            self.implementations[name] = Implementation(
-                name=name,
-                function=function,
-                kinds=KINDS_BY_LANGUAGE[language],
-                limit=limit,
-                unit=unit,
-                language=language,
-                source=source,
-                tune=space,
-                where=where,
-                arch=arch,
-                flags=tuple(flags.split() if isinstance(flags, str) else flags),
-            )
-            return function
-
-        return declare
-
-    def cuda(self, source: Any, **options: Any) -> Callable[[Function], Function]:
-        return self.implementation("cuda", source, **options)
-
-    def opencl(self, source: Any, **options: Any) -> Callable[[Function], Function]:
-        return self.implementation("opencl", source, **options)
-
-    def c(self, source: Any, **options: Any) -> Callable[[Function], Function]:
-        return self.implementation("c", source, **options)
-
-    def fortran(self, source: Any, **options: Any) -> Callable[[Function], Function]:
-        return self.implementation("fortran", source, **options)
+    cuda = partialmethod(implementation, "cuda")
+    opencl = partialmethod(implementation, "opencl")
+    c = partialmethod(implementation, "c")
+    fortran = partialmethod(implementation, "fortran")
 
     def baseline(
-        self,
-        function: Callable[..., Any] | None = None,
-        *,
-        on: Kind | None = None,
-        limit: Limit = None,
-        unit: Unit | None = None,
-        capture: bool = True,
-        rival: bool = True,
-        finish: Callable[..., object] | None = None,
+        self, function: Callable[..., Any] | None = None, *, on: Kind | None = None, **options: Any
     ) -> Any:
-        """Declare a library call to compare with.
+        """Declare a library call to compare with. The `options` are the fields of `Baseline`.
 
         It writes into the outputs, or returns them, or returns a function that does either: then
-        only that function is timed. If it names `torch`, its arrays are tensors. `capture=False`
-        is for calls that wait for the GPU; `rival=False` shows it without ranking against it.
-        `finish` completes the outputs in place before each check, untimed, for a library that is
-        spared a step which the kernels fuse. Applying it twice must change nothing.
+        only that function is timed. If it names `torch`, its arrays are tensors.
         """
         if on not in (None, "gpu", "cpu"):
             raise ValueError(unknown_name("device kind", on, ("gpu", "cpu")))
-        _check_unit(unit)
-
-        def declare(function: Function) -> Function:
-            name = self._fresh_name(function)
-            self.baselines[name] = Baseline(
-                name=name,
-                function=function,
-                kinds=(on,) if on else ("gpu", "cpu"),
-                limit=limit,
-                unit=unit,
-                capture=capture,
-                rival=rival,
-                finish=finish,
-            )
-            return function
-
+        declare = self._decorator(Baseline, kinds=(on,) if on else ("gpu", "cpu"), **options)
         return declare(function) if function else declare
 
     def metric(
         self, name: Any = None, formula: Any = None, *, higher_is_better: bool = False
     ) -> Any:
         """Add a column: a name with an expression or a function, or a decorated function."""
-        return declare_metric(self.metrics, name, formula, higher_is_better)
+        if callable(name):
+            name, formula = None, name
+        if formula is None:
+            return partial(self.metric, name, higher_is_better=higher_is_better)
+        metric = Metric(name or formula.__name__, formula, higher_is_better)
+        if self.metrics.setdefault(metric.name, metric) is not metric:
+            raise ValueError(f"two metrics are named {metric.name}")
+        return formula
 
     def observer(self, observer: Any) -> Any:
         """Add the results of one of Kernel Tuner's `BenchmarkObserver`s as columns."""
-        self.observers.append(checked_observer(observer))
+        instance = observer() if isinstance(observer, type) else observer
+        if not callable(getattr(instance, "get_results", None)):
+            raise ValueError("an observer needs the method get_results, as in BenchmarkObserver")
+        if changes_clocks(instance):
+            raise ValueError(NO_CLOCK_CHANGES)
+        self.observers.append(instance)
         return observer
 
     def cases(self, suite: str, kind: Kind) -> list[Case]:
@@ -317,6 +291,19 @@ class Operation:
             for suffix, misaligned in skews.items()
         ]
 
+    def declared_dimensions(self) -> dict[str, list[Any]]:
+        """Each dimension with the values that it takes anywhere, those of the first size first."""
+        found: dict[str, dict[str, Any]] = {}
+        for size in self._all_sizes():
+            for name, value in size.items():
+                found.setdefault(name, {})[repr(value)] = value
+        return {name: list(values.values()) for name, values in found.items()}
+
+    def shared_dimensions(self) -> list[str]:
+        """Those that every size has."""
+        sizes = self._all_sizes()
+        return [name for name in sizes[0] if all(name in size for size in sizes)]
+
     def output_type(self, name: str, values: Mapping[str, Any]) -> np.dtype[Any]:
         declared = self.outputs[name]
         is_function = callable(declared) and not isinstance(declared, type)
@@ -333,10 +320,20 @@ class Operation:
     def baselines_on(self, kind: Kind) -> list[Baseline]:
         return [each for each in self.baselines.values() if kind in each.kinds]
 
-    def _fresh_name(self, function: Callable[..., Any]) -> str:
-        if function.__name__ in self.implementations | self.baselines:
-            raise ValueError(f"two implementations or baselines are named {function.__name__}")
-        return function.__name__
+    def _all_sizes(self) -> list[Dimensions]:
+        timed = [size for group in SIZE_GROUPS for size in getattr(self, group).values()]
+        return [{**self.defaults, **size} for size in (*timed, *self.edge_sizes)]
+
+    def _decorator(self, kind: type[Contender], **fields: Any) -> Callable[[Function], Function]:
+        table: dict[str, Any] = self.baselines if kind is Baseline else self.implementations
+
+        def declare(function: Function) -> Function:
+            if (name := function.__name__) in self.implementations | self.baselines:
+                raise ValueError(f"two implementations or baselines are named {name}")
+            table[name] = kind(name=name, function=function, **fields)
+            return function
+
+        return declare
 
 
 def _are_dimensions(sizes: Iterable[object]) -> bool:

@@ -90,6 +90,27 @@ class TensorMap:
     swizzle: int
     corners: tuple[tuple[int, ...], tuple[int, ...]] | None  # set for an im2col map
 
+    def __post_init__(self) -> None:
+        """The driver says only "invalid value", and only on a GPU."""
+        rank = len(self.shape)
+        inner_bytes = self.box[-1] * self.buffer.dtype.itemsize
+        box_rank, box_limit = (2, 1024) if self.corners else (rank, 256)
+        rules = {
+            "one to five axes, none empty": 1 <= rank <= 5 and min(self.shape) > 0,
+            "a stride for each outer axis": len(self.strides) == rank - 1,
+            "a step of 1 to 8 for each axis": len(self.steps) == rank
+            and all(1 <= step <= 8 for step in self.steps),
+            "an address that is a multiple of 16": self.buffer.alignment >= 16,
+            "strides that are multiples of 16 bytes": all(s % 16 == 0 for s in self.strides),
+            f"{box_rank} box sides of 1 to {box_limit}": len(self.box) == box_rank
+            and all(1 <= side <= box_limit for side in self.box),
+            "box rows that are multiples of 16 bytes": inner_bytes % 16 == 0,
+            "box rows no longer than the swizzle": not self.swizzle or inner_bytes <= self.swizzle,
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise ValueError(f"a tensor map of {self.buffer.name} needs {rule}")
+
 
 Argument = Buffer | Texture | TensorMap | int | float | np.generic | None
 
@@ -248,7 +269,7 @@ class Plan:
         extents = _extents(buffer.shape if shape is None else shape)
         if strides is None:
             strides = [math.prod(extents[axis:]) for axis in range(1, len(extents))]
-        described = TensorMap(
+        return TensorMap(
             buffer,
             extents,
             tuple(stride * buffer.dtype.itemsize for stride in strides),
@@ -257,8 +278,6 @@ class Plan:
             swizzle,
             corners and (_extents(corners[0]), _extents(corners[1])),
         )
-        _check_tensor_map(described)
-        return described
 
     def _allocate(self, pool: list[Buffer], role: str, shape: Extent, dtype: DTypeLike) -> Buffer:
         extents = _extents(shape)
@@ -266,25 +285,3 @@ class Plan:
             raise ValueError(f"{role} cannot have the shape {shape}")
         pool.append(Buffer(f"{role} {len(pool) + 1}", extents, np.dtype(dtype)))
         return pool[-1]
-
-
-def _check_tensor_map(tensor: TensorMap) -> None:
-    """The driver says only "invalid value", and only on a GPU."""
-    rank = len(tensor.shape)
-    inner_bytes = tensor.box[-1] * tensor.buffer.dtype.itemsize
-    box_rank, box_limit = (2, 1024) if tensor.corners else (rank, 256)
-    rules = {
-        "one to five axes, none empty": 1 <= rank <= 5 and min(tensor.shape) > 0,
-        "a stride for each outer axis": len(tensor.strides) == rank - 1,
-        "a step of 1 to 8 for each axis": len(tensor.steps) == rank
-        and all(1 <= step <= 8 for step in tensor.steps),
-        "an address that is a multiple of 16": tensor.buffer.alignment >= 16,
-        "strides that are multiples of 16 bytes": all(s % 16 == 0 for s in tensor.strides),
-        f"{box_rank} box sides of 1 to {box_limit}": len(tensor.box) == box_rank
-        and all(1 <= side <= box_limit for side in tensor.box),
-        "box rows that are multiples of 16 bytes": inner_bytes % 16 == 0,
-        "box rows no longer than the swizzle": not tensor.swizzle or inner_bytes <= tensor.swizzle,
-    }
-    for rule, holds in rules.items():
-        if not holds:
-            raise ValueError(f"a tensor map of {tensor.buffer.name} needs {rule}")

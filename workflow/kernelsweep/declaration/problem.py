@@ -1,19 +1,30 @@
-"""The arrays of one case: seeded inputs, and the reference's answers to them."""
+"""The arrays of one case: inputs, seeded or from the user's files, and the reference's answers."""
 
 import random
-from collections.abc import Iterable, Mapping
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from kernelsweep.core.dtypes import traits
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.named_arguments import call, location, parameters, takes_everything
 from kernelsweep.core.random_generators import ThreadedGenerator
-from kernelsweep.declaration.input_files import read_input
-from kernelsweep.declaration.operation import Array, Arrays, Case, Contender, OneOf, Operation
+from kernelsweep.declaration.operation import (
+    Array,
+    Arrays,
+    Case,
+    Contender,
+    InputFile,
+    OneOf,
+    Operation,
+)
 from kernelsweep.declaration.plan import Buffer
 
 
@@ -32,7 +43,7 @@ def make_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> 
     made = _seeded_inputs(operation, case, seed, xp)
     for file in case.files:
         seeded = made.get(file.name)
-        made[file.name] = array = read_input(file, made)
+        made[file.name] = array = _read_input(file, made)
         assert seeded is not None
         # A shape that changes with the seed, such as that of a graph's edges, is the data's own.
         if array.shape != seeded.shape and (
@@ -56,9 +67,63 @@ def _seeded_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) 
     if not isinstance(made, Mapping):
         raise InputError(f"{location(operation.make_inputs)}: return the arrays in a dict")
     return {
-        name: _contiguous(xp if isinstance(array, xp.ndarray) else np, array)
+        name: (xp if isinstance(array, xp.ndarray) else np).asarray(array, order="C")
         for name, array in made.items()
     }
+
+
+def names_in_file(path: str) -> list[str]:
+    with about(path), _opened(Path(path)) as arrays:
+        return list(arrays)
+
+
+def array_in_file(file: InputFile, seeded: Arrays) -> Array:
+    """As it is stored. `seeded` are the operation's own inputs, at any size."""
+    with about(file.path):
+        if file.name not in seeded:
+            raise InputError(unknown_name("input", file.name, seeded))
+        with _opened(Path(file.path)) as arrays:
+            if len(arrays) != 1 and file.name not in arrays:
+                raise InputError(unknown_name("array", file.name, arrays))
+            array = np.asarray(arrays[file.name if file.name in arrays else next(iter(arrays))])
+        wanted = seeded[file.name].dtype
+        if array.dtype != wanted and not traits(wanted).can_hold(traits(array.dtype)):
+            raise InputError(f"{file.name} holds {array.dtype}, but the operation takes {wanted}")
+    return array
+
+
+def _read_input(file: InputFile, seeded: Arrays) -> Array:
+    """In the type of the seeded input. Floats are rounded; any other loss is refused."""
+    array, wanted = array_in_file(file, seeded), seeded[file.name].dtype
+    with np.errstate(all="ignore"):
+        converted = np.array(array, wanted, order="C")
+    if array.dtype != wanted:
+        rounds = traits(wanted).is_floating
+        lost = np.isfinite(array) & ~np.isfinite(converted) if rounds else converted != array
+        if lost.any():
+            cause = f"{file.name} holds {array[lost][0]}, which does not fit {wanted}"
+            raise InputError(f"{file.path}: {cause}")
+    return converted
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Mapping[str, Array]]:
+    """A .npy file is mapped, not read, and lends its array its own name. Nothing is unpickled."""
+    if not path.is_file():
+        raise InputError("is not a file" if path.exists() else "does not exist")
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            yield {path.stem: loaded}
+        else:
+            with loaded:
+                yield loaded
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        # NumPy's own messages advise unpickling.
+        raise InputError(
+            "not a .npy or .npz file, or one that is damaged or holds objects; "
+            "write numbers with numpy.save or savez"
+        ) from None
 
 
 def make_reference(
@@ -95,7 +160,7 @@ def as_expected(
         options = answers[name].answers if isinstance(answers[name], OneOf) else [answers[name]]
         wide = traits(dtype).reference or dtype
         spread = xp.broadcast_arrays(*(xp.asarray(option, dtype=wide) for option in options))
-        expected[name] = Expected(dtype, [_contiguous(xp, option) for option in spread])
+        expected[name] = Expected(dtype, [xp.asarray(option, order="C") for option in spread])
         if name in inputs and (inputs[name].dtype, inputs[name].shape) != (dtype, spread[0].shape):
             raise InputError(
                 f"{location(function)}: {name} is updated in place, so it must stay "
@@ -118,25 +183,21 @@ def operand_buffers(case: Case, inputs: Arrays, expected: Mapping[str, Expected]
     ]
 
 
-def error_limits(
+def tolerances(
     operation: Operation, contender: Contender, values: Mapping[str, Any], buffers: Iterable[Buffer]
 ) -> dict[str, float]:
     """The tolerance of each output. Integers match exactly, whatever is declared."""
     declared = operation.limit if contender.limit is None else contender.limit
     if callable(declared):
         declared = call(declared, values)
-    tolerances = {}
+    found = {}
     for buffer in buffers:
         if buffer.name not in operation.outputs:
             continue
         own = declared.get(buffer.name) if isinstance(declared, Mapping) else declared
         usual = traits(buffer.dtype)
-        tolerances[buffer.name] = own if own is not None and usual.is_floating else usual.tolerance
-    return tolerances
-
-
-def _contiguous(xp: ModuleType, array: Array) -> Array:
-    return xp.asarray(array, order="C")
+        found[buffer.name] = own if own is not None and usual.is_floating else usual.tolerance
+    return found
 
 
 def _widen(xp: ModuleType, array: Array, in_place: bool) -> Array:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import InputError, describe
 from kernelsweep.core.named_arguments import call, location
 from kernelsweep.core.random_generators import global_generators_kept
@@ -28,7 +29,7 @@ DRAWS: dict[str, tuple[int, Callable[[Array], Array]]] = {
     "usual": (0, np.asarray),
     "reseeded": (1, np.asarray),
     "zeros": (0, np.zeros_like),
-    "negated": (0, lambda array: np.asarray(-array) if array.dtype.kind == "f" else array),
+    "negated": (0, lambda array: np.asarray(-array) if traits(array.dtype).is_floating else array),
 }
 
 Formula = Callable[[Dimensions], int]
@@ -58,7 +59,9 @@ class Axis:
 class OperandLayout(dict[str, Buffer]):
     """The operands of one case, inputs first."""
 
-    inputs: list[str]
+    def __init__(self, inputs: Arrays) -> None:
+        super().__init__({name: Buffer(name, x.shape, x.dtype) for name, x in inputs.items()})
+        self.inputs = list(inputs)
 
     @property
     def structure(self) -> list[object]:
@@ -73,24 +76,15 @@ class ShapeInference:
         self.operation, self._inputs_only = operation, inputs_only
         self._layouts: dict[str, OperandLayout | str] = {}  # or why it cannot be made
         self._axes: dict[str, dict[str, list[Axis]]] = {}
-        groups = operation.sizes, operation.smoke_sizes, operation.cpu_sizes, operation.full_sizes
-        timed = [{**operation.defaults, **size} for group in groups for size in group.values()]
         self._edges = [{**operation.defaults, **size} for size in operation.edge_sizes]
-        cases = timed + self._edges
-        self.declared: dict[str, list[Any]] = {name: [] for case in cases for name in case}
-        for name, values in self.declared.items():
-            for value in (case[name] for case in cases if name in case):
-                if value not in values:
-                    values.append(value)
-        always = [name for name in self.declared if all(name in case for case in cases)]
+        self.declared, always = operation.declared_dimensions(), operation.shared_dimensions()
         whole = [name for name in always if all(map(is_whole, self.declared[name]))]
-        small = {name: timed[0][name] for name in always}
-        small |= {name: min(small[name], SMALL) for name in whole}
-        smoke = operation.cases("smoke", "gpu")[0].dimensions
-        working = (case for case in (small, *self._edges, smoke, timed[0]) if self._attempt(case))
+        smoke, first = (operation.cases(each, "gpu")[0].dimensions for each in ("smoke", "default"))
+        small = {name: min(first[name], SMALL) if name in whole else first[name] for name in always}
+        working = (case for case in (small, *self._edges, smoke, first) if self._attempt(case))
         self.base = {name: value for name, value in next(working, small).items() if name in always}
 
-        layout = self.layout(self.base)
+        layout = self.layout()
         effects = {name: self._effects(name, name in whole) for name in self.declared}
         self.counts = [
             name
@@ -115,10 +109,12 @@ class ShapeInference:
             }
         return self._axes[key]
 
-    def layout(self, dimensions: Dimensions) -> OperandLayout:
+    def layout(self, changes: Dimensions | None = None) -> OperandLayout:
+        """At the base size, with these dimensions changed."""
+        dimensions = {**self.base, **(changes or {})}
         if isinstance(found := self._make(dimensions, "usual"), str):
             raise InputError(
-                f"{self.operation.name} cannot make its operands for {dict(dimensions)}: {found}"
+                f"{self.operation.name} cannot make its operands for {dimensions}: {found}"
             )
         return found
 
@@ -135,7 +131,7 @@ class ShapeInference:
         if self._depends_on_data(name, index, [samples[0], self.base]):
             return Axis(probed, free=True)
         counts = [count for count in self.counts if len({each[count] for each in samples}) > 1]
-        fitted = _affine(samples, counts, probed) or _product(samples, counts, probed)
+        fitted = _fit(samples, counts, probed)
         # One result in all probes may yet be one for each of many thousand inputs.
         if fitted and (name in self.layout(samples[0]).inputs or set(probed) != {1}):
             return fitted
@@ -208,16 +204,13 @@ class ShapeInference:
                 with global_generators_kept(), np.errstate(all="ignore"):
                     inputs = problem.make_inputs(operation, case, seed, np)
                     inputs = {name: change(array) for name, array in inputs.items()}
-                    layout = OperandLayout(
-                        {n: Buffer(n, x.shape, x.dtype) for n, x in inputs.items()}
-                    )
+                    layout = OperandLayout(inputs)
                     if not self._inputs_only:
                         layout.update(output_buffers(operation, dimensions, inputs, np))
             except Exception as error:
                 place = where_raised(error, operation.folder.parent)
                 self._layouts[key] = f"{place}: {describe(error)}"
             else:
-                layout.inputs = list(inputs)
                 self._layouts[key] = layout
         return self._layouts[key]
 
@@ -241,50 +234,28 @@ def is_whole(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _affine(
-    samples: Sequence[Dimensions], counts: list[str], lengths: tuple[int, ...]
-) -> Axis | None:
-    """Such as n, 3, rows + 1 or h + fh - 1."""
-    constant, weights = _least_squares(samples, counts, lengths, float)
+def _fit(samples: Sequence[Dimensions], counts: list[str], lengths: tuple[int, ...]) -> Axis | None:
+    """A sum such as n, 3, rows + 1 or h + fh - 1, or else a product such as 3 h w or n n."""
+    table = np.array([lengths, *([each[name] for each in samples] for name in counts)], float).T
+    constant, weights = _least_squares(table, counts)
+    log_factor, powers = _least_squares(np.log(table[(table > 0).all(axis=1)]), counts)
 
-    def formula(dimensions: Dimensions) -> int:
+    def as_sum(dimensions: Dimensions) -> int:
         return round(constant) + sum(each * dimensions[name] for name, each in weights.items())
 
-    fits = tuple(map(formula, samples)) == lengths
-    return Axis(lengths, formula, frozenset(weights)) if fits else None
+    def as_product(dimensions: Dimensions) -> int:
+        return round(math.exp(log_factor)) * math.prod(dimensions[n] ** powers[n] for n in powers)
+
+    if tuple(map(as_sum, samples)) == lengths:
+        return Axis(lengths, as_sum, frozenset(weights))
+    if min(powers.values(), default=0) >= 0 and tuple(map(as_product, samples)) == lengths:
+        return Axis(lengths, as_product, frozenset(powers))
+    return None
 
 
-def _product(
-    samples: Sequence[Dimensions], counts: list[str], lengths: tuple[int, ...]
-) -> Axis | None:
-    """Such as 3 h w or n n."""
-    kept = [
-        (sample, length)
-        for sample, length in zip(samples, lengths, strict=True)
-        if min([length, *(sample[name] for name in counts)]) > 0
-    ]
-    if not kept:
-        return None
-    positive, their_lengths = zip(*kept, strict=True)
-    constant, powers = _least_squares(positive, counts, their_lengths, math.log)
-    if min(powers.values(), default=0) < 0:
-        return None
-
-    def formula(dimensions: Dimensions) -> int:
-        return round(math.exp(constant)) * math.prod(dimensions[n] ** powers[n] for n in powers)
-
-    fits = tuple(map(formula, samples)) == lengths
-    return Axis(lengths, formula, frozenset(powers)) if fits else None
-
-
-def _least_squares(
-    samples: Sequence[Dimensions],
-    counts: list[str],
-    lengths: Sequence[int],
-    scale: Callable[[int], float],
-) -> tuple[float, dict[str, int]]:
-    """The constant term, and the whole weight of each count that has one."""
-    rows = [[1, *(scale(sample[name]) for name in counts)] for sample in samples]
-    constant, *weights = np.linalg.lstsq(rows, list(map(scale, lengths)))[0].tolist()
+def _least_squares(table: Array, counts: list[str]) -> tuple[float, dict[str, int]]:
+    """For the first column: the constant term, and the whole weight of each count that has one."""
+    terms = np.column_stack([np.ones(len(table)), table[:, 1:]])
+    constant, *weights = np.linalg.lstsq(terms, table[:, 0])[0].tolist()
     whole = zip(counts, map(round, weights), strict=True)
     return constant, {name: weight for name, weight in whole if weight}

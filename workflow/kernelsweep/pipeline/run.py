@@ -13,13 +13,13 @@ from kernelsweep.backends.compiler import toolchain
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
-from kernelsweep.config.validation import validate
 from kernelsweep.core.errors import InputError, Unavailable, about
 from kernelsweep.core.files import digest, read_json, write_json
 from kernelsweep.core.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.core.paths import RUNS
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Case, Operation
+from kernelsweep.declaration.validation import validate
 from kernelsweep.search.setup import check_search
 
 LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")

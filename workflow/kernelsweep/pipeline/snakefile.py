@@ -16,7 +16,7 @@ from kernelsweep.bench.worker import OWNER_VARIABLE
 from kernelsweep.config.settings import Settings, read_settings
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS
-from kernelsweep.declaration.unused import warn_of_unused
+from kernelsweep.declaration.validation import warn_of_unused
 from kernelsweep.pipeline import final_message, job_server
 from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
 from kernelsweep.pipeline.placement import with_cluster_threads

@@ -18,8 +18,7 @@ from kernelsweep.declaration.plan import ALIGNMENT
 from kernelsweep.declaration.shapes import output_buffers
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.runtime.building import ChosenKernel
-from kernelsweep.runtime.call import PreparedCall
+from kernelsweep.runtime.call import CallSite, PreparedCall, site_of
 from kernelsweep.runtime.choosing import Choice, Standings
 from kernelsweep.runtime.libraries import (
     BY_TYPE,
@@ -28,8 +27,7 @@ from kernelsweep.runtime.libraries import (
     identify_mixed,
     library_of,
 )
-from kernelsweep.runtime.matching import Match, Matcher, Shapes
-from kernelsweep.runtime.placing import CallSite, site_of
+from kernelsweep.runtime.matching import Match, Matcher, Reference, Shapes
 
 MOST_CALLS = 256  # kinds of call that stay ready; each holds a loaded module
 # What looking up a call raises if it is new, or if its arguments cannot be used.
@@ -71,13 +69,16 @@ class LoadedOperation:
     def __init__(self, operation: Operation, project: Path) -> None:
         self._operation, self._project, self._matcher = operation, project, Matcher(operation)
         self._dimensions = frozenset(self._matcher.inference.declared)
+        # Those that are tuning parameters too, and on which the outputs depend.
+        tunable = dict.fromkeys(self._dimensions & self._matcher.tunable)
+        self._tuned = list(operation.reference_config(tunable))
         self._calls: dict[Hashable, PreparedCall] = {}
         self._standings: dict[Device, Standings] = {}
         self._preparing = threading.RLock()
         self.__doc__ = f"{self!r}\n\n{operation.description}"
 
     def __repr__(self) -> str:
-        inputs = self._matcher.inference.layout(self._matcher.inference.base).inputs
+        inputs = self._matcher.inference.layout().inputs
         defaults, outputs = self._operation.defaults, self._operation.outputs
         parts = [*inputs, *(f"{name}=None" for name in outputs if name not in inputs)]
         if keywords := [n for n in self._matcher.inference.declared if n in self._matcher.accepted]:
@@ -141,77 +142,51 @@ class LoadedOperation:
         """Also returns `named`, with any outputs that had to be made for this very data."""
         keywords = {name: value for name, value in named.items() if name in self._dimensions}
         try:
-            arrays = self._by_name(positional, named, keywords)
+            arrays = self._matcher.by_name(positional, named, keywords)
             described = {name: describe_array(name, array) for name, array in arrays.items()}
             given = {name: buffer for name, (buffer, _) in described.items()}
             facts = {name: facts for name, (_, facts) in described.items()}
             match = self._matcher.match(given, keywords)
             site = site_of(self._operation, arrays, given, facts)
+            reference = partial(self._reference_shapes, site, match.layout.inputs, arrays)
             if not match.sized_by_data:
                 key = self._identify(positional, named)[2]
-                return self._remember(key, site, match, arrays, keywords), named
+                if not all(isinstance(value, Hashable) for value in keywords.values()):
+                    key = repr(key)  # a list among the dimensions
+                if key not in self._calls:
+                    self._calls[key] = self._first_valid(site, match, reference, keywords)
+                return self._as_latest(key), named
             site.implementation_groups()  # refuses before the reference takes its time
-            buffers = match.buffers(
-                {}, partial(self._reference_shapes, site, match.layout.inputs, arrays)
-            )
+            buffers = match.buffers({}, reference)
         except ArgumentError as error:
             raise ArgumentError(f"{self._operation.name}: {error}") from None
         sized = {name: site.allocator(buffers[name])() for name in match.sized_by_data}
-        pins = {name: match.dimensions[name] for name in self._tunable_dimensions()}
+        pins = {name: match.dimensions[name] for name in self._tuned}
         return self._prepare(positional, named | pins | sized)
 
-    def _by_name(
-        self, positional: Sequence[Array], named: dict[str, Any], keywords: Dimensions
-    ) -> Arrays:
-        names = self._matcher.operand_names(keywords)
-        if len(positional) > len(names):
-            raise ArgumentError(
-                f"too many arguments by position; the arrays are {', '.join(names)}"
-            )
-        arrays = dict(zip(names, positional, strict=False))
-        if twice := arrays.keys() & named.keys():
-            raise ArgumentError(f"{min(twice)} is passed both by position and by name")
-        others = {n: each for n, each in named.items() if n not in keywords and each is not None}
-        self._matcher.require_known([*arrays, *others], keywords)
-        return arrays | others
-
-    def _remember(
-        self, key: Hashable, site: CallSite, match: Match, arrays: Arrays, keywords: Dimensions
-    ) -> PreparedCall:
-        if not all(isinstance(value, Hashable) for value in keywords.values()):
-            key = repr(key)  # a list among the dimensions
-        if key not in self._calls:
-            self._calls[key] = self._first_valid(site, match, arrays, keywords)
-        call = self._calls[key] = self._calls.pop(key)  # now the latest
+    def _as_latest(self, key: Hashable) -> PreparedCall:
+        """The calls that were prepared longest ago make room."""
+        call = self._calls[key] = self._calls.pop(key)
         while len(self._calls) > MOST_CALLS and not call.runner.is_capturing:
             del self._calls[next(iter(self._calls))]
         return call
 
     def _first_valid(
-        self, site: CallSite, match: Match, arrays: Arrays, keywords: Dimensions
+        self, site: CallSite, match: Match, reference: Reference, keywords: Dimensions
     ) -> PreparedCall:
         operation, device = self._operation, site.device
         if device not in self._standings:
             self._standings[device] = Standings(operation, device, self._project)
-        pins = {name: keywords[name] for name in self._tunable_dimensions() if name in keywords}
-        reference = partial(self._reference_shapes, site, match.layout.inputs, arrays)
+        pins = {name: keywords[name] for name in self._tuned if name in keywords}
         reasons: dict[str, Exception] = {}
         by_config = cache(lambda *items: match.buffers(dict(items), reference))
-        if not self._tunable_dimensions():
+        if not self._tuned:
             by_config()  # a wrong shape is the first thing to hear of
         for group in site.implementation_groups():
             for choice in self._standings[device].choices(group, match.dimensions, pins):
                 buffers = by_config(*operation.reference_config(choice.config).items())
-                given = list(match.given.values())
-                fresh = [site.fresh(each) for n, each in buffers.items() if n not in match.given]
-                implementation = operation.implementations[choice.implementation]
-                candidate = ChosenKernel(
-                    operation, implementation, choice.config, match.dimensions, device
-                )
                 try:
-                    return PreparedCall(
-                        choice, site, site.runner(candidate, given + fresh), given, fresh
-                    )
+                    return PreparedCall(choice, site, match, buffers)
                 except (Unavailable, LaunchError, ValueError) as reason:
                     reasons.setdefault(choice.implementation, reason)
         said = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
@@ -219,13 +194,6 @@ class LoadedOperation:
             f"no configuration is valid for these arrays on {device.name}: "
             f"{said or 'each is ruled out by its `where`, or is faulty in your results'}"
         )
-
-    def _tunable_dimensions(self) -> set[str]:
-        """The tuning parameters on which the outputs depend."""
-        spaces = (each.tune for each in self._operation.implementations.values())
-        return {
-            n for tune in spaces for n in self._operation.reference_config(tune)
-        } & self._dimensions
 
     def _reference_shapes(
         self, site: CallSite, names: list[str], arrays: Arrays, dimensions: Dimensions

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from operator import attrgetter
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelsweep.core.dtypes import TRAITS
 from kernelsweep.declaration.operation import Array
 from kernelsweep.declaration.plan import ALIGNMENT, Buffer
 from kernelsweep.runtime import ArgumentError
@@ -29,7 +29,7 @@ class Facts(NamedTuple):
     writable: bool = True
 
 
-class Library(ABC):
+class _Adapter:
     """`address` and `identify` run on every call, so their loops stay within compiled code."""
 
     address: Callable[[Array], int]
@@ -43,31 +43,12 @@ class Library(ABC):
         Raises if an array is of another library."""
         return [*map(self.address, arrays)], (*map(self._traits, arrays),)
 
-    @abstractmethod
-    def facts(self, array: Array) -> Facts: ...
-
-    @abstractmethod
-    def allocator(
-        self, buffer: Buffer, place: int, pinned: bool = False
-    ) -> Callable[[], Array]: ...
-
     def for_reference(self, array: Array) -> Array:
         """The same memory as an array of NumPy or CuPy."""
         return array
 
 
-class GpuLibrary(Library):
-    keeps_graph_memory: bool  # whether memory that is freed during a capture stays the graph's
-
-    @abstractmethod
-    def current_gpu(self) -> int: ...
-
-    @abstractmethod
-    def stream_finder(self, place: int) -> Callable[[], int]:
-        """A function that gives the handle of the caller's current stream."""
-
-
-class NumPy(Library):
+class NumPy(_Adapter):
     address = attrgetter("ctypes.data")
     _traits = attrgetter("shape", "dtype", "flags.c_contiguous", "flags.writeable")
 
@@ -84,8 +65,8 @@ class NumPy(Library):
         return aligned
 
 
-class CuPy(GpuLibrary):
-    keeps_graph_memory = False
+class CuPy(_Adapter):
+    keeps_graph_memory = False  # memory that is freed during a capture does not stay the graph's
     address = attrgetter("data.ptr")
     _traits = attrgetter("shape", "dtype", "strides", "data.device_id")
 
@@ -103,6 +84,7 @@ class CuPy(GpuLibrary):
         return self.module.cuda.runtime.getDevice()
 
     def stream_finder(self, place: int) -> Callable[[], int]:
+        """A function that gives the handle of the caller's current stream."""
         cuda = self.module.cuda
         current_stream, current_gpu = cuda.get_current_stream, cuda.runtime.getDevice
 
@@ -116,7 +98,7 @@ class CuPy(GpuLibrary):
         return find
 
 
-class PyTorch(GpuLibrary):
+class PyTorch(_Adapter):
     keeps_graph_memory = True
     _traits = attrgetter("shape", "dtype", "device")
 
@@ -139,7 +121,7 @@ class PyTorch(GpuLibrary):
             raise ArgumentError(f"is on the device {device}, not on the CPU or a CUDA GPU")
         if array.layout != self.module.strided or array.is_conj():
             raise ArgumentError("is a sparse or lazily conjugated tensor, not a plain one")
-        if name not in np.sctypeDict:
+        if name not in TRAITS:
             raise ArgumentError(f"has dtype {name}, which no operation takes")
         place = device.index if array.is_cuda else HOST
         return Facts(np.dtype(name), place, array.is_contiguous(), array.stride())
@@ -162,7 +144,9 @@ class PyTorch(GpuLibrary):
         return lambda: handle(current_stream(place).stream_id)
 
 
-KINDS: dict[str, tuple[str, Callable[[ModuleType], Library]]] = {
+GpuLibrary = CuPy | PyTorch
+Library = NumPy | GpuLibrary
+KINDS: dict[str, tuple[str, type[Library]]] = {
     "numpy": ("ndarray", NumPy),
     "cupy": ("ndarray", CuPy),
     "torch": ("Tensor", PyTorch),

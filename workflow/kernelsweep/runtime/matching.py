@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +12,13 @@ import numpy as np
 from kernelsweep.core.errors import unknown_name
 from kernelsweep.core.named_arguments import parameters, takes_everything
 from kernelsweep.core.records import assignments
-from kernelsweep.declaration.operation import Dimensions, Operation
+from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Operation
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.shapes import Axis, OperandLayout, ShapeInference, is_whole
 from kernelsweep.runtime import ArgumentError
 
 Shapes = Mapping[str, tuple[int, ...]]
+Reference = Callable[[Dimensions], Shapes]
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ class Match:
             if any(axis.free and axis.probed not in known for axis in axes)
         ]
 
-    def buffers(
-        self, config: Dimensions, reference: Callable[[Dimensions], Shapes]
-    ) -> OperandLayout:
+    def buffers(self, config: Dimensions, reference: Reference) -> dict[str, Buffer]:
         """All operands, with the shapes of those given checked. `reference` gives the shapes of
         the outputs; it is slow, and is asked only where nothing else can tell."""
         dimensions, inputs = {**self.dimensions, **config}, self.layout.inputs
@@ -62,7 +61,7 @@ class Match:
                 lengths[axis.probed] = made[name][index]
             return lengths[axis.probed]
 
-        buffers = OperandLayout()
+        buffers = {}
         for name, axes in self.axes.items():
             shape = tuple(length(name, index, axis) for index, axis in enumerate(axes))
             buffers[name] = self.given.get(name) or replace(self.layout[name], shape=shape)
@@ -78,19 +77,25 @@ class Matcher:
         self._operation, self.inference = operation, ShapeInference(operation)
         self.used = self._used()
         self.accepted = self.used | set(self.inference.shaping)
+        self.tunable = {name for each in operation.implementations.values() for name in each.tune}
 
-    def operand_names(self, keywords: Dimensions) -> list[str]:
-        """In the order of positional arguments."""
-        return list(self._layout(self._variants(self.checked(keywords))[0]))
+    def by_name(self, positional: Sequence[Array], named: Arrays, keywords: Dimensions) -> Arrays:
+        """The arrays of a call. `keywords` are the dimensions among the named arguments."""
+        layouts = [*map(self.inference.layout, self._variants(self._checked(keywords)))]
+        names, known = list(layouts[0]), self.accepted.union(*layouts)
+        if len(positional) > len(names):
+            raise ArgumentError(
+                f"too many arguments by position; the arrays are {', '.join(names)}"
+            )
+        arrays = dict(zip(names, positional, strict=False))
+        if twice := arrays.keys() & named.keys():
+            raise ArgumentError(f"{min(twice)} is passed both by position and by name")
+        arrays |= {n: each for n, each in named.items() if n not in keywords and each is not None}
+        if unknown := [name for name in arrays if name not in known]:
+            raise ArgumentError(unknown_name("argument", unknown[0], known))
+        return arrays
 
-    def require_known(self, names: Iterable[str], keywords: Dimensions) -> None:
-        variants = self._variants(self.checked(keywords))
-        known = self.accepted.union(*map(self._layout, variants))
-        for name in names:
-            if name not in known:
-                raise ArgumentError(unknown_name("argument", name, known))
-
-    def checked(self, keywords: Dimensions) -> dict[str, Any]:
+    def _checked(self, keywords: Dimensions) -> dict[str, Any]:
         """With NumPy's scalars as Python's."""
         plain = {n: v.item() if isinstance(v, np.generic) else v for n, v in keywords.items()}
         for name, value in plain.items():
@@ -108,23 +113,20 @@ class Matcher:
         return plain
 
     def match(self, given: Mapping[str, Buffer], keywords: Dimensions) -> Match:
-        keywords = self.checked(keywords)
-        ranked = [(self._faults(self._layout(v), given), v) for v in self._variants(keywords)]
+        keywords, inference = self._checked(keywords), self.inference
+        ranked = [(_faults(inference.layout(v), given), v) for v in self._variants(keywords)]
         faults, variant = min(ranked, key=lambda pair: len(pair[0]))
         if faults:
             raise ArgumentError(faults[0])
-        axes, fitting = (
-            self.inference.axes(variant),
-            [each for faults, each in ranked if not faults],
-        )
+        axes, fitting = inference.axes(variant), [each for faults, each in ranked if not faults]
         # The types and names of the arrays settle an option if only one of its values fits.
         settled = {
             name: value
             for name, value in variant.items()
-            if len(self.inference.declared[name]) > 1 and all(v.get(name) == value for v in fitting)
+            if len(inference.declared[name]) > 1 and all(v.get(name) == value for v in fitting)
         }
         dimensions = self._solve(axes, given, settled | keywords)
-        return Match(self.inference, given, dimensions, self._layout(variant), axes)
+        return Match(inference, given, dimensions, inference.layout(variant), axes)
 
     def _used(self) -> set[str]:
         """The dimensions that can change a result. The rest only say how inputs are drawn."""
@@ -146,42 +148,24 @@ class Matcher:
 
     def _variants(self, keywords: Dimensions) -> list[dict[str, Any]]:
         """The ways to set the options that shape operands, with the default first."""
-        base, declared = self.inference.base, self.inference.declared
-        usual = {**base, **self._operation.defaults, **keywords}
-        first = {name: usual[name] for name in self.inference.options if name in usual}
-        structure = self._layout(first).structure
+        inference, declared, layout = self.inference, self.inference.declared, self.inference.layout
+        usual = {**inference.base, **self._operation.defaults, **keywords}
+        first = {name: usual[name] for name in inference.options if name in usual}
+        structure = layout(first).structure
         telling = {
             name: declared[name]
-            for name in self.inference.options
+            for name in inference.options
             if name not in keywords
-            and any(self._layout(first | {name: v}).structure != structure for v in declared[name])
+            and any(layout(first | {name: v}).structure != structure for v in declared[name])
         }
         points = itertools.product(*telling.values())
         return [first, *(first | dict(zip(telling, point, strict=True)) for point in points)]
-
-    def _layout(self, variant: Dimensions) -> OperandLayout:
-        return self.inference.layout({**self.inference.base, **variant})
-
-    def _faults(self, layout: OperandLayout, given: Mapping[str, Buffer]) -> list[str]:
-        faults = [f"{name} does not go with the others" for name in given if name not in layout]
-        if missing := [name for name in layout.inputs if name not in given]:
-            faults.append(f"{missing[0]} is missing; the inputs are {', '.join(layout.inputs)}")
-        for name, buffer in given.items():
-            wanted = layout.get(name, buffer)
-            if buffer.dtype != wanted.dtype:
-                faults.append(f"{name} must have dtype {wanted.dtype}, not {buffer.dtype}")
-            if len(buffer.shape) != len(wanted.shape):
-                faults.append(
-                    f"{name} must be {len(wanted.shape)}-dimensional, but has shape {buffer.shape}"
-                )
-        return faults
 
     def _solve(
         self, axes: Mapping[str, list[Axis]], given: Mapping[str, Buffer], known: dict[str, Any]
     ) -> dict[str, Any]:
         inference, operation = self.inference, self._operation
         least = {name: min(1, *inference.declared[name]) for name in inference.counts}
-        tunable = {name for each in operation.implementations.values() for name in each.tune}
         lengths = [
             (name, axis, length)
             for name, buffer in given.items()
@@ -194,7 +178,7 @@ class Matcher:
         for defaults in ({}, operation.defaults):
             known = {**defaults, **known}
             for name, axis, length in lengths * len(least):  # a pass reveals a count, or none does
-                if len(unknown := axis.uses - known.keys()) == 1 and not unknown & tunable:
+                if len(unknown := axis.uses - known.keys()) == 1 and not unknown & self.tunable:
                     (count,) = unknown
                     values = axis.solve(count, least[count], known, length)
                     if len(values) == 1:
@@ -210,3 +194,18 @@ class Matcher:
         if missing := [name for name in inference.base if name in needed and name not in known]:
             raise ArgumentError(f"the arrays do not tell {', '.join(missing)}; pass by keyword")
         return inference.base | known
+
+
+def _faults(layout: OperandLayout, given: Mapping[str, Buffer]) -> list[str]:
+    faults = [f"{name} does not go with the others" for name in given if name not in layout]
+    if missing := [name for name in layout.inputs if name not in given]:
+        faults.append(f"{missing[0]} is missing; the inputs are {', '.join(layout.inputs)}")
+    for name, buffer in given.items():
+        wanted = layout.get(name, buffer)
+        if buffer.dtype != wanted.dtype:
+            faults.append(f"{name} must have dtype {wanted.dtype}, not {buffer.dtype}")
+        if len(buffer.shape) != len(wanted.shape):
+            faults.append(
+                f"{name} must be {len(wanted.shape)}-dimensional, but has shape {buffer.shape}"
+            )
+    return faults

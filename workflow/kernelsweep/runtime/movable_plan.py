@@ -1,6 +1,8 @@
 """A CUDA plan whose buffers move from call to call. Only their addresses are written anew."""
 
 import ctypes
+import itertools
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,9 +12,10 @@ from cuda.bindings import driver as cu
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, launch_config
-from kernelsweep.backends.driver import check, create_texture, encode_tensor_map
+from kernelsweep.backends.driver import Stream, check, create_texture, encode_tensor_map
 from kernelsweep.core.device import Device
 from kernelsweep.declaration.plan import (
+    ALIGNMENT,
     Argument,
     Buffer,
     Constant,
@@ -21,6 +24,7 @@ from kernelsweep.declaration.plan import (
     Step,
     TensorMap,
     Texture,
+    ceil_div,
 )
 
 MAP_BYTES, MAP_ALIGNMENT = 128, 64
@@ -39,16 +43,29 @@ class Descriptor:
 
 
 class MovablePlan(LoadedPlan):
-    """Launches are bound once, to slots that hold their arguments. One thread at a time."""
+    """Launches are bound once, to slots that hold their arguments. Hold `lock` to enqueue."""
 
     def __init__(self, program: Program, plan: Plan, device: Device, names: Sequence[str]) -> None:
         super().__init__(program, plan, device)
+        self.lock, self.lacks_scratch = threading.Lock(), False
+        self.own_addresses: list[int] = []
         self._names, self._addresses = list(names), [0] * len(names)
         self._pointers: list[Slot] = []
         self._descriptors: list[Descriptor] = []
         self._textures: dict[tuple[Texture, int], Any] = {}
         self._steps: list[Callable[[], Any]] = []
         self._arguments: list[object] = []  # the driver is only given their addresses
+
+    def allocate(self, buffers: list[Buffer], stream: Stream) -> None:
+        """Zeroed memory that lasts as long as the plan."""
+        *offsets, nbytes = offsets_of(buffers)
+        memory = 0
+        if nbytes:
+            memory = int(check(cu.cuMemAlloc(nbytes)))
+            self._owned.callback(cu.cuMemFree, memory)
+            check(cu.cuMemsetD8Async(memory, 0, nbytes, stream.handle))
+            check(cu.cuStreamSynchronize(stream.handle))
+        self.own_addresses = [memory + offset for offset in offsets]
 
     def attach(self, stream: int) -> None:
         """Bind to the one stream on which this plan will run."""
@@ -85,18 +102,15 @@ class MovablePlan(LoadedPlan):
             if returned[0] != SUCCESS:
                 check(returned, f"moving a tensor map of {argument.buffer.name}")
         elif isinstance(argument, Texture):
-            word.value = int(self._texture(argument, target))
+            # A texture object cannot be moved, and earlier launches may still need theirs.
+            if (argument, target) not in self._textures:
+                self._textures[argument, target] = made = create_texture(argument, target)
+                self._owned.callback(cu.cuTexObjectDestroy, made)
+            word.value = int(self._textures[argument, target])
         else:
             ctypes.memmove(ctypes.addressof(word), encode_tensor_map(argument, target), MAP_BYTES)
             descriptor.tensor_map = cu.CUtensorMap(ctypes.addressof(word))
         descriptor.target = target
-
-    def _texture(self, texture: Texture, target: int) -> Any:
-        """A texture object cannot be moved, and earlier launches may still need theirs."""
-        if (texture, target) not in self._textures:
-            self._textures[texture, target] = made = create_texture(texture, target)
-            self._owned.callback(cu.cuTexObjectDestroy, made)
-        return self._textures[texture, target]
 
     def _bind_step(self, step: Step, addresses: Addresses) -> Enqueue:
         bind = super()._bind_step
@@ -118,3 +132,9 @@ class MovablePlan(LoadedPlan):
         else:
             self._descriptors.append(Descriptor(argument, slot))
         return ctypes.addressof(word)
+
+
+def offsets_of(buffers: list[Buffer]) -> list[int]:
+    """Of each buffer in one allocation, and of the end."""
+    spans = (ceil_div(each.nbytes, ALIGNMENT) * ALIGNMENT for each in buffers)
+    return list(itertools.accumulate(spans, initial=0))

@@ -1,29 +1,28 @@
-"""Run a CUDA plan on the caller's stream, with memory that no other stream uses."""
+"""Run a CUDA plan on the caller's stream. Each stream has a *lane*: a loaded plan of its own,
+whose scratch, state and `__constant__` and `__device__` variables no other stream uses."""
 
-import itertools
 import threading
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 from cuda.bindings import driver as cu
 
+from kernelsweep.backends.build import Program
 from kernelsweep.backends.driver import Stream, check, new_stream
 from kernelsweep.backends.gpu import describe_device
-from kernelsweep.declaration.plan import ALIGNMENT, Buffer, ceil_div
+from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.runtime.building import ChosenKernel
 from kernelsweep.runtime.libraries import GpuLibrary
-from kernelsweep.runtime.movable_plan import MovablePlan
+from kernelsweep.runtime.movable_plan import MovablePlan, offsets_of
 
 LARGEST_KEPT_SCRATCH = 2**20  # more comes from the caller's allocator, on each call
 PER_THREAD_STREAM = 2  # one handle for the default streams of all threads
 NOT_CAPTURING = cu.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
 
-_in_graphs: list["Lane"] = []  # there is no telling when a graph is gone
+_in_graphs: list[MovablePlan] = []  # there is no telling when a graph is gone
 
 
 class Gpu(Stream):
@@ -53,46 +52,29 @@ class Gpu(Stream):
 gpu = cache(Gpu)
 
 
-class Lane:
-    """What calls can share only if they run one after another: scratch, state, and the module
-    with its `__constant__` and `__device__` variables."""
-
-    def __init__(self, plan: MovablePlan) -> None:
-        self.plan, self.lock = plan, threading.Lock()
-        self.addresses: list[int] = []
-        self._memory, self.lacks_scratch = 0, False
-
-    def allocate(self, buffers: list[Buffer], stream: Any) -> None:
-        *offsets, nbytes = _offsets(buffers)
-        if nbytes:
-            self._memory = int(check(cu.cuMemAlloc(nbytes)))
-            check(cu.cuMemsetD8Async(self._memory, 0, nbytes, stream))
-            check(cu.cuStreamSynchronize(stream))
-        self.addresses = [self._memory + offset for offset in offsets]
-
-    def close(self) -> None:
-        self.plan.close()
-        cu.cuMemFree(self._memory)
-
-
 class GpuRunner:
     def __init__(
-        self, candidate: ChosenKernel, buffers: list[Buffer], library: GpuLibrary, place: int
+        self,
+        plan: Plan,
+        program: Program,
+        buffers: list[Buffer],
+        on_host: Collection[str],
+        library: GpuLibrary,
+        place: int,
     ) -> None:
-        self._plan, self._program = candidate.build(buffers)
-        self._gpu, self._library = gpu(place), library
+        self._plan, self._gpu, self._library = plan, gpu(place), library
         self._context, self._find_stream = int(self._gpu.context), library.stream_finder(place)
-        scratch = self._plan.scratch_buffers
-        self._names = [each.name for each in buffers + self._plan.state_buffers + scratch]
+        names = [each.name for each in buffers + plan.state_buffers + plan.scratch_buffers]
+        self._load = partial(MovablePlan, program, plan, self._gpu.description, names)
         self._on_host = [
             (position, each.name)
             for position, each in enumerate(buffers)
-            if each.name in candidate.operation.on_host and each.size
+            if each.name in on_host and each.size
         ]
-        *self._scratch_offsets, self._scratch_bytes = _offsets(scratch)
+        *self._scratch_offsets, self._scratch_bytes = offsets_of(plan.scratch_buffers)
         whole = Buffer("scratch", (self._scratch_bytes,), np.dtype(np.uint8))
         self._new_scratch = library.allocator(whole, place)
-        self._lanes: dict[Hashable, Lane] = {}
+        self._lanes: dict[Hashable, MovablePlan] = {}
         with self._gpu.setting_up():
             self._unused = [self._load()]  # now, to learn whether the kernels fit this GPU
         weakref.finalize(self, _release, self._gpu, self._lanes, self._unused).atexit = False
@@ -111,14 +93,14 @@ class GpuRunner:
         lane = self._lanes.get(key) or self._new_lane(key, stream, capture is not None)
         for position, name in self._on_host:
             _require_pinned(name, addresses[position])
-        addresses += lane.addresses
+        addresses += lane.own_addresses
         if lane.lacks_scratch:
             # Freed on return, but the allocator hands it only to later work on this stream.
             scratch = self._new_scratch()
             start = self._library.address(scratch)
             addresses += [start + offset for offset in self._scratch_offsets]
         with lane.lock:
-            lane.plan.enqueue(addresses)
+            lane.enqueue(addresses)
         if self._on_host and capture is None:
             check(cu.cuStreamSynchronize(stream))  # the host reads and frees without asking
 
@@ -130,10 +112,7 @@ class GpuRunner:
         finally:
             cu.cuCtxPopCurrent()
 
-    def _load(self) -> Lane:
-        return Lane(MovablePlan(self._program, self._plan, self._gpu.description, self._names))
-
-    def _new_lane(self, key: Hashable, stream: int, for_graph: bool) -> Lane:
+    def _new_lane(self, key: Hashable, stream: int, for_graph: bool) -> MovablePlan:
         """A graph gets a lane of its own: it may be replayed on any stream."""
         graph_loses_it = for_graph and not self._library.keeps_graph_memory
         with self._gpu.setting_up():
@@ -143,17 +122,11 @@ class GpuRunner:
                 lane = self._load()
             lane.lacks_scratch = self._scratch_bytes > LARGEST_KEPT_SCRATCH and not graph_loses_it
             scratch = [] if lane.lacks_scratch else self._plan.scratch_buffers
-            lane.allocate(self._plan.state_buffers + scratch, self._gpu.handle)
-        lane.plan.attach(stream)
+            lane.allocate(self._plan.state_buffers + scratch, self._gpu)
+        lane.attach(stream)
         if for_graph:
             _in_graphs.append(lane)
         return self._lanes.setdefault(key, lane)
-
-
-def _offsets(buffers: list[Buffer]) -> list[int]:
-    """Of each buffer in one allocation, and of the end."""
-    spans = (ceil_div(each.nbytes, ALIGNMENT) * ALIGNMENT for each in buffers)
-    return list(itertools.accumulate(spans, initial=0))
 
 
 def _capture_of(stream: int) -> int | None:
@@ -171,7 +144,7 @@ def _require_pinned(name: str, address: int) -> None:
         )
 
 
-def _release(device: Gpu, lanes: dict[Hashable, Lane], unused: list[Lane]) -> None:
+def _release(device: Gpu, lanes: dict[Hashable, MovablePlan], unused: list[MovablePlan]) -> None:
     with device.setting_up():
         device.synchronize()
         for lane in [*lanes.values(), *unused]:

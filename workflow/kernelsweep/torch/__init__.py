@@ -10,8 +10,7 @@ if find_spec("torch") is None:
         "kernelsweep.torch needs PyTorch; install kernelsweep with the extra torch", name="torch"
     )
 
-from kernelsweep.torch.convolution import Conv2d
-from kernelsweep.torch.linear import Linear
+from kernelsweep.torch.layers import Conv2d, Linear
 from kernelsweep.torch.losses import CosineEmbeddingLoss, KLDivLoss, L1Loss
 
 __all__ = ["Conv2d", "CosineEmbeddingLoss", "KLDivLoss", "L1Loss", "Linear"]

@@ -1,15 +1,13 @@
-"""What the autograd functions share."""
+"""What the modules and their autograd functions share."""
 
 from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.kernel import load
-
-FLOATS = (torch.float32, torch.float16)
 
 kernel = cache(load)
 
@@ -28,26 +26,20 @@ class Function(torch.autograd.Function):
         raise ArgumentError("kernelsweep.torch does not support the transforms of torch.func")
 
 
-def unsupported(module: object, what: str) -> ArgumentError:
-    return ArgumentError(f"kernelsweep.torch.{type(module).__name__} does not support {what}")
+class KernelModule(nn.Module):
+    dtypes: tuple[torch.dtype, ...]  # that the kernels take
 
+    def _unsupported(self, what: str) -> ArgumentError:
+        return ArgumentError(f"kernelsweep.torch.{type(self).__name__} does not support {what}")
 
-def require_dtypes(module: object, allowed: tuple[torch.dtype, ...], *tensors: Tensor) -> None:
-    for tensor in tensors:
-        if tensor.dtype not in allowed:
-            takes = " or ".join(map(str, allowed))
-            raise unsupported(module, f"{tensor.dtype}; it takes {takes}")
+    def _require_dtypes(self, *tensors: Tensor) -> None:
+        for tensor in tensors:
+            if tensor.dtype not in self.dtypes:
+                takes = " or ".join(map(str, self.dtypes))
+                raise self._unsupported(f"{tensor.dtype}; it takes {takes}")
 
 
 def require_first_order() -> None:
     """For a backward pass, in which autograd records only with `create_graph=True`."""
     if torch.is_grad_enabled():
         raise ArgumentError("kernelsweep.torch does not support create_graph=True")
-
-
-def require_operands(layer: Any, input: Tensor) -> None:
-    require_dtypes(layer, FLOATS, input, layer.weight)
-    if not (input.numel() and layer.weight.numel()):
-        raise unsupported(layer, "empty tensors")
-    if input.device != layer.weight.device:
-        raise ArgumentError(f"the input is on {input.device}, the weight on {layer.weight.device}")

@@ -6,15 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kernelsweep.torch.functions import (
-    Function,
-    kernel,
-    require_dtypes,
-    require_first_order,
-    unsupported,
-)
-
-FLOAT32 = (torch.float32,)
+from kernelsweep.torch.functions import Function, KernelModule, kernel, require_first_order
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -47,86 +39,63 @@ def _nothing(device: torch.device) -> Tensor:
     return torch.empty(0, dtype=torch.float32, device=device)
 
 
-def _require_reduction(module: Any, *supported: str) -> None:
-    if module.reduction not in supported:
-        choices = ", ".join(map(repr, supported))
-        raise unsupported(module, f"reduction={module.reduction!r}; it takes {choices}")
+class _LossModule(KernelModule):
+    dtypes = (torch.float32,)
+    reductions: tuple[str, ...] = "mean", "sum"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """PyTorch's own constructors set the options, and so may a caller later."""
+        if name == "reduction" and value not in self.reductions:
+            choices = ", ".join(map(repr, self.reductions))
+            raise self._unsupported(f"reduction={value!r}; it takes {choices}")
+        if name == "log_target" and value:
+            raise self._unsupported("log_target=True")
+        super().__setattr__(name, value)
+
+    def _operands(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        self._require_dtypes(a, b)
+        if a.shape != b.shape:
+            a, b = torch.broadcast_tensors(a, b)
+        if not a.numel():
+            raise self._unsupported("empty tensors")
+        return a.contiguous(), b.contiguous()
 
 
-def _operands(module: nn.Module, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    require_dtypes(module, FLOAT32, a, b)
-    if a.shape != b.shape:
-        a, b = torch.broadcast_tensors(a, b)
-    if not a.numel():
-        raise unsupported(module, "empty tensors")
-    return a.contiguous(), b.contiguous()
-
-
-class L1Loss(nn.L1Loss):
+class L1Loss(_LossModule, nn.L1Loss):
     """`torch.nn.L1Loss` for float32, with the reduction "mean" or "sum"."""
 
-    def __init__(
-        self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        _require_reduction(self, "mean", "sum")
-
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        a, b = _operands(self, input, target)
+        a, b = self._operands(input, target)
         shape = (a.numel(),)
         return _Loss.run(("l1_loss", (shape, shape), {"reduction": self.reduction}), a, b)
 
 
-class KLDivLoss(nn.KLDivLoss):
+class KLDivLoss(_LossModule, nn.KLDivLoss):
     """`torch.nn.KLDivLoss` for float32 probabilities, reduced by "mean", "batchmean" or "sum"."""
 
-    def __init__(
-        self,
-        size_average: bool | None = None,
-        reduce: bool | None = None,
-        reduction: str = "mean",
-        log_target: bool = False,
-    ) -> None:
-        super().__init__(size_average, reduce, reduction, log_target)
-        self._require_supported()
-
-    def _require_supported(self) -> None:
-        _require_reduction(self, "mean", "batchmean", "sum")
-        if self.log_target:
-            raise unsupported(self, "log_target=True")
+    reductions = "mean", "batchmean", "sum"
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        self._require_supported()
-        a, b = _operands(self, input, target)
+        a, b = self._operands(input, target)
         rows = input.shape[0] if input.dim() else 1  # PyTorch's batch is that of the input alone
         shape = rows, a.numel() // rows
         return _Loss.run(("kl_div_loss", (shape, shape), {"reduction": self.reduction}), a, b)
 
 
-class CosineEmbeddingLoss(nn.CosineEmbeddingLoss):
+class CosineEmbeddingLoss(_LossModule, nn.CosineEmbeddingLoss):
     """`torch.nn.CosineEmbeddingLoss` for float32, with the reduction "mean" or "sum"."""
-
-    def __init__(
-        self,
-        margin: float = 0.0,
-        size_average: bool | None = None,
-        reduce: bool | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(margin, size_average, reduce, reduction)
-        _require_reduction(self, "mean", "sum")
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         if target.dim() > 1 or not input1.dim() == input2.dim() == target.dim() + 1:
             shapes = ", ".join(str(tuple(each.shape)) for each in (input1, input2, target))
-            raise unsupported(
-                self, f"the shapes {shapes}; it takes (N, D), (N, D), (N) or D, D, ()"
+            raise self._unsupported(
+                f"the shapes {shapes}; it takes (N, D), (N, D), (N) or D, D, ()"
             )
-        a, b = _operands(self, input1, input2)
+        a, b = self._operands(input1, input2)
         labels = target.detach().float()
         if labels.shape != a.shape[:-1]:
             rows = torch.broadcast_shapes(labels.shape, a.shape[:-1])
-            a, b = _operands(self, a.expand(*rows, -1), b)
+            a, b = self._operands(a.expand(*rows, -1), b)
             labels = labels.expand(rows)
         shape = labels.numel(), a.shape[-1]
         options = {"margin": self.margin, "reduction": self.reduction}

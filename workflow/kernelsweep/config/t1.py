@@ -1,7 +1,6 @@
 """The search space of a T1 file, the open format for tuning problems."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,26 +11,14 @@ from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.json_files import read_document
 from kernelsweep.core.named_arguments import call
 
-EXAMPLES: dict[str, list[Any]] = {
-    "int": [0],
-    "uint": [0],
-    "float": [0.0],
-    "bool": [False],
-    "string": [""],
-}
+EXAMPLES = {"int": 0, "uint": 0, "float": 0.0, "bool": False, "string": ""}
+
+Where = Callable[..., object]
 
 
-@dataclass(frozen=True)
-class T1Space:
-    parameters: dict[str, list[Any]]  # the file's default first
-    conditions: tuple[str, ...]
-
-    def where(self, declared: Callable[..., object] | None = None) -> Callable[..., bool]:
-        """The file's conditions, and then the implementation's own."""
-        return partial(_admits, self.conditions, declared)
-
-
-def read_t1(path: Path) -> T1Space:
+def read_t1(path: Path, declared: Where | None = None) -> tuple[dict[str, list[Any]], Where]:
+    """Each parameter's values, the file's default first; and a `where` that holds the file's
+    conditions and then the `declared` one."""
     content = read_document(path)
     with about(path):
         space = content.get("ConfigurationSpace") if isinstance(content, dict) else None
@@ -52,12 +39,10 @@ def read_t1(path: Path) -> T1Space:
         for condition in conditions:
             for name in sorted(names_in(condition) - parameters.keys()):
                 raise InputError(f"{condition}: {unknown_name('parameter', name, parameters)}")
-    return T1Space(parameters, conditions)
+    return parameters, partial(_admits, conditions, declared)
 
 
-def _admits(
-    conditions: tuple[str, ...], declared: Callable[..., object] | None, /, **values: Any
-) -> bool:
+def _admits(conditions: tuple[str, ...], declared: Where | None, /, **values: Any) -> bool:
     allowed = all(evaluate(condition, values) for condition in conditions)
     return allowed and (declared is None or bool(call(declared, values)))
 
@@ -76,9 +61,8 @@ def _values(parameter: dict[str, Any]) -> list[Any]:
     if kind not in EXAMPLES:
         raise InputError(unknown_name("type", kind, EXAMPLES))
     given = evaluate(given) if isinstance(given, str) else given
-    values = [
-        value_like(v, EXAMPLES[kind]) for v in (given if isinstance(given, list) else [given])
-    ]
+    listed = given if isinstance(given, list) else [given]
+    values = [value_like(each, [EXAMPLES[kind]]) for each in listed]
     if not values:
         raise InputError("it has no values")
     typed = parameter.get("Default")

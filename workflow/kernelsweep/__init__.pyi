@@ -1,0 +1,16 @@
+from .backends.build import cache_folder as cache_folder
+from .core.device import Device as Device
+from .core.errors import Unavailable as Unavailable
+from .core.paths import SNAKEFILE as SNAKEFILE
+from .declaration.operation import Array as Array
+from .declaration.operation import Arrays as Arrays
+from .declaration.operation import Generator as Generator
+from .declaration.operation import OneOf as OneOf
+from .declaration.operation import Operation as Operation
+from .declaration.plan import Buffer as Buffer
+from .declaration.plan import Plan as Plan
+from .declaration.plan import TensorMap as TensorMap
+from .declaration.plan import ceil_div as ceil_div
+from .frontends.kernel_tuner.api import run_kernel as run_kernel
+from .frontends.kernel_tuner.api import tune_kernel as tune_kernel
+from .runtime.kernel import load as load

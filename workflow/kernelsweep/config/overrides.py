@@ -1,0 +1,239 @@
+"""An operation as the config has it: with other spaces, sizes or inputs than it declares."""
+
+import copy
+import itertools
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.config.literals import dimension_like, values_like
+from kernelsweep.config.settings import Settings, choose
+from kernelsweep.config.t1 import read_t1
+from kernelsweep.core.errors import InputError, about, unknown_name
+from kernelsweep.core.files import file_digest
+from kernelsweep.core.records import assignments
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.operation import Dimensions, Implementation, InputFile, Operation
+from kernelsweep.declaration.problem import array_in_file, names_in_file
+from kernelsweep.declaration.shapes import ShapeInference
+
+MOST_SIZES = 1000
+ARITHMETIC = r"[\d\s.eE*+()_<-]+"
+SIZE = "{size}"
+
+Inputs = str | Mapping[str, Any]
+
+
+def load_overridden(settings: Settings, name: str) -> Operation:
+    folder = settings.kernels_folder / name
+    own = settings.overrides.get(name, {})
+    changes = {key: own[key] for key in ("sizes", "tune", "inputs") if own.get(key)}
+    return _overridden(folder, json.dumps(changes)) if changes else catalogue.load(folder)
+
+
+def with_true_names(settings: Settings) -> Settings:
+    """With the overrides under the operations' own spelling, and as they read back from JSON."""
+    from pydantic_core import to_jsonable_python
+
+    known = catalogue.operation_names(settings.kernels_folder)
+    with about("overrides"):
+        named = {choose("operation", name, known): own for name, own in settings.overrides.items()}
+    return replace(settings, overrides=to_jsonable_python(named, fallback=str))
+
+
+@cache
+def _overridden(folder: Path, changes_as_json: str) -> Operation:
+    declared, changes = catalogue.load(folder), json.loads(changes_as_json)
+    operation, place = copy.copy(declared), f"overrides.{declared.name}"
+    with about(f"{place}.tune"):
+        operation.implementations = _chosen_spaces(declared, changes.get("tune", {}))
+    with about(f"{place}.sizes"):
+        sizes = _chosen_sizes(declared, changes.get("sizes", {}))
+    if inputs := changes.get("inputs"):
+        with about(f"{place}.inputs"):
+            sizes = sizes or size_of_files(declared, inputs)
+            operation.input_files = {
+                label: chosen_files(declared, inputs, label) for label in sizes
+            }
+            for label, files in operation.input_files.items():
+                require_fit(declared, label, sizes[label], files)
+    if sizes:
+        operation.sizes, operation.same_sizes_everywhere = sizes, True
+    return operation
+
+
+def _chosen_spaces(operation: Operation, typed: Mapping[str, Any]) -> dict[str, Implementation]:
+    """A key is an implementation, or a parameter of all the implementations that have it."""
+    changed = dict(operation.implementations)
+    parameters = {name for each in changed.values() for name in each.tune}
+    kind = "implementation or parameter"
+    entries = {choose(kind, key, [*changed, *sorted(parameters)]): typed[key] for key in typed}
+    for name, implementation in operation.implementations.items():
+        shared = {key: entries[key] for key in implementation.tune if key in entries}
+        changed[name] = _with_values(implementation, shared)
+        own = entries.get(name) or {}
+        with about(name):
+            if isinstance(own, str):
+                changed[name] = _with_t1(operation, changed[name], Path(own).expanduser())
+            elif isinstance(own, Mapping):
+                changed[name] = _with_values(changed[name], own)
+            else:
+                raise InputError("give its parameters with their values, or the name of a T1 file")
+    return changed
+
+
+def _with_values(implementation: Implementation, typed: Mapping[str, Any]) -> Implementation:
+    space = dict(implementation.tune)
+    for typed_name, values in typed.items():
+        name = choose("parameter", typed_name, space)
+        with about(name):
+            space[name] = values_like(values, space[name])
+    return replace(implementation, tune=space)
+
+
+def _with_t1(operation: Operation, implementation: Implementation, path: Path) -> Implementation:
+    """Declared parameters that the file lacks keep their values."""
+    parameters, where = read_t1(path, implementation.where)
+    by_folded = {name.casefold(): name for name in implementation.tune}
+    for name in parameters.keys() - implementation.tune.keys():
+        if name.casefold() in by_folded:
+            raise InputError(f"{path}: {unknown_name('parameter', name, implementation.tune)}")
+        if name in {*operation.outputs, "plan", "device"}:
+            raise InputError(f"{path}: {name} cannot also be a tuning parameter")
+    return replace(implementation, tune=implementation.tune | parameters, where=where)
+
+
+def _chosen_sizes(
+    operation: Operation, typed: Mapping[str, Any] | list[Any]
+) -> dict[str, Dimensions]:
+    """From labels with their dimensions, or from a list of dimensions and declared labels."""
+    known, named = operation.declared_dimensions(), operation.named_cases()
+    sizes: dict[str, Dimensions] = {}
+    for label, size in _size_entries(typed, known, named):
+        if size is None:
+            case = named[choose("size", label, named)]
+            sizes[case.label] = case.dimensions
+        else:
+            with about(label or (assignments(size) if isinstance(size, Mapping) else str(size))):
+                dimensions = _dimensions(operation, size, known)
+            sizes[label or assignments(dimensions)] = dimensions
+    return sizes
+
+
+def _size_entries(
+    typed: Mapping[str, Any] | list[Any], dimensions: Collection[str], labels: Collection[str]
+) -> list[tuple[str, Any]]:
+    """Each label, which may be empty, with its size, which is None for a declared one."""
+    if isinstance(typed, Mapping):
+        nested = any(isinstance(each, Mapping) for each in typed.values())
+        if nested or not typed or not typed.keys() <= {*dimensions}:
+            return list(typed.items())
+        lists = [each if isinstance(each, list) and each else [each] for each in typed.values()]
+        if math.prod(map(len, lists)) > MOST_SIZES:
+            raise InputError(f"these values make more than {MOST_SIZES} sizes")
+        typed = [dict(zip(typed, point, strict=True)) for point in itertools.product(*lists)]
+
+    def is_label(item: Any) -> bool:
+        return str(item) in labels or not re.fullmatch(ARITHMETIC, str(item))
+
+    return [
+        (str(item), None) if not isinstance(item, Mapping) and is_label(item) else ("", item)
+        for item in typed
+    ]
+
+
+def _dimensions(operation: Operation, size: Any, known: Mapping[str, list[Any]]) -> Dimensions:
+    cases = operation.named_cases().values()
+    required = [
+        name
+        for name in known
+        if name not in operation.defaults and all(name in case.dimensions for case in cases)
+    ]
+    if not isinstance(size, Mapping):
+        if len(required) != 1:
+            raise InputError(f"give its dimensions by name: {', '.join(required or known)}")
+        size = {required[0]: size}
+    dimensions = {}
+    for typed_name, typed in size.items():
+        name = choose("dimension", typed_name, known)
+        with about(name):
+            dimensions[name] = dimension_like(typed, known[name])
+    if missing := [name for name in required if name not in dimensions]:
+        raise InputError(f"it also needs {', '.join(missing)}")
+    return dimensions
+
+
+def chosen_files(operation: Operation, typed: Inputs, label: str) -> tuple[InputFile, ...]:
+    def path_of(text: Any) -> str:
+        if not isinstance(text, str):
+            raise InputError(f"{text!r} is not the name of a .npy or .npz file")
+        return str(Path(text.replace(SIZE, label)).expanduser())
+
+    if isinstance(typed, str):
+        names, own = names_in_file(path_of(typed)), _inference(operation.folder).layout().inputs
+        typed = dict.fromkeys(own if len(names) == len(own) == 1 else names, typed)
+    paths = {name: path_of(text) for name, text in typed.items()}
+    if not paths:
+        raise InputError("the file holds no array")
+    return tuple(InputFile(name, path, _digest(path)) for name, path in paths.items())
+
+
+def size_of_files(operation: Operation, typed: Inputs) -> dict[str, Dimensions]:
+    """The first declared size, with the dimensions that the files' shapes give."""
+    if SIZE in str(typed):
+        raise InputError(f"{SIZE} stands for a label under `sizes`, which is not set")
+    files = chosen_files(operation, typed, "")
+    dimensions = dict(operation.cases("default", "gpu")[0].dimensions)
+    for file in reversed(files):  # where two disagree the first holds, and `require_fit` objects
+        for _, count, value in reversed(list(_counts_given_by(file, operation, dimensions))):
+            dimensions[count] = value
+    label = "+".join(dict.fromkeys(Path(file.path).stem for file in files))
+    return {label: dimensions}
+
+
+def require_fit(
+    operation: Operation, label: str, size: Dimensions, files: tuple[InputFile, ...]
+) -> None:
+    dimensions = {**operation.defaults, **size}
+    for file in files:
+        for shape, count, value in _counts_given_by(file, operation, dimensions):
+            if value != dimensions[count]:
+                raise InputError(
+                    f"{file.path}: {file.name} has the shape {shape}, "
+                    f"so {count}={value}, but the size {label} has {count}={dimensions[count]}"
+                )
+
+
+@cache
+def _digest(path: str) -> str:
+    names_in_file(path)  # says what is wrong with a file that cannot be read
+    return file_digest(Path(path))
+
+
+def _counts_given_by(
+    file: InputFile, operation: Operation, dimensions: Dimensions
+) -> Iterator[tuple[tuple[int, ...], str, int]]:
+    """From each axis that follows one count, not counting those that are the same in all sizes."""
+    inference = _inference(operation.folder)
+    options = {name: dimensions[name] for name in inference.options if name in dimensions}
+    shape = array_in_file(file, inference.layout(options)).shape
+    axes = inference.axes(options)[file.name]
+    if len(shape) != len(axes):
+        raise InputError(
+            f"{file.path}: {file.name} has the shape {shape}, but the operation takes an "
+            f"array of {len(axes)} {'axis' if len(axes) == 1 else 'axes'}"
+        )
+    for axis, length in zip(axes, shape, strict=True):
+        counts = [name for name in axis.uses if len(inference.declared[name]) > 1] or [*axis.uses]
+        if len(counts) == 1 and len(values := axis.solve(counts[0], 0, dimensions, length)) == 1:
+            yield shape, counts[0], values[0]
+
+
+@cache
+def _inference(folder: Path) -> ShapeInference:
+    return ShapeInference(catalogue.load(folder), inputs_only=True)
