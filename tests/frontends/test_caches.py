@@ -1,5 +1,7 @@
 """A script's cache and journal spare the timing, but never the check."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -139,6 +141,17 @@ def test_what_the_time_depends_on_is_timed_again(change, tmp_path, monkeypatch):
         "iterations": dict(iterations=3),
     }.get(change, {})
     assert timestamps(tune(POSITIVE, **call)[0]) != timestamps(first)
+
+
+def test_a_linked_file_that_has_changed_is_timed_again(tmp_path):
+    def time_with(cost):
+        (tmp_path / "cost.cc").write_text(f"int cost = {cost};")
+        subprocess.run(["g++", "-fPIC", "-c", "cost.cc"], check=True)
+        (result,), _ = tune(POSITIVE, rough=[0], compiler_options=["cost.o"])
+        return result["time"]
+
+    (tmp_path / "cost.h").write_text("extern int cost;\n#define COST cost\n")
+    assert [time_with(1), time_with(2)] == pytest.approx([3, 6])
 
 
 def test_an_observer_of_the_scripts_own_watches_again():

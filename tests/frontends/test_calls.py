@@ -1,5 +1,6 @@
 """`tune_kernel` and `run_kernel` outside the workflow, on the CPU."""
 
+import importlib.util
 import json
 import math
 import shutil
@@ -66,6 +67,28 @@ def statuses(results):
 def test_importing_the_package_leaves_kernel_tuner_alone():
     code = "import sys, kernelsweep; sys.exit('kernel_tuner' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_importing_the_front_end_leaves_pytorch_alone(tmp_path):
+    (tmp_path / "torch.py").write_text("class Tensor: ...")
+    code = "import sys, kernelsweep.frontends.kernel_tuner.api; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("imports", [(0, 1), (1, 0)], ids=["torch first", "torch last"])
+def test_tensors_as_arguments_and_answers(imports):
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("needs PyTorch")
+    lines = "import torch", "from kernelsweep import run_kernel, tune_kernel"
+    code = f"""{"; ".join(lines[each] for each in imports)}
+x = torch.linspace(1, 2, 8)
+call = "twice", {DOUBLE!r}, 8, [torch.zeros(8), x, 8]
+assert torch.equal(run_kernel(*call, {{}})[0], 2 * x)
+for verify in (None, lambda answer, outputs: torch.equal(answer[0], outputs[0])):
+    results, _ = tune_kernel(*call, dict(FAULT=[0, 1]), answer=[2 * x, None, None], verify=verify)
+    assert ["time" in each for each in results] == [True, False]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_arguments_are_those_of_kernel_tuner():

@@ -1,7 +1,9 @@
 """CUDA through `tune_kernel` and `run_kernel`."""
 
+import inspect
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -83,13 +85,14 @@ def statuses(results):
 def compiled(name, source, config, lang=None, options=None):
     from kernelsweep.backends.compiler import compile_cached
     from kernelsweep.core.device import COMPILE_TARGETS
-    from kernelsweep.frontends.kernel_tuner.arguments import Operands
     from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
 
-    kernel = ScriptKernel(
-        name, source, N, (None,) * 3, None, lang, None, None, None, options, config
+    call = inspect.signature(tune_kernel).bind(
+        name, source, N, [], {}, lang=lang, compiler_options=options
     )
-    return compile_cached(kernel.prepare(config, Operands([], None), COMPILE_TARGETS[-1])[1])
+    call.apply_defaults()
+    kernel = ScriptKernel(SimpleNamespace(**call.arguments), config)
+    return compile_cached(kernel.prepare(config, COMPILE_TARGETS[-1])[1])
 
 
 def test_a_kernel_written_for_nvcc_compiles_with_nvrtc():

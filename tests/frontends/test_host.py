@@ -1,7 +1,12 @@
 """A script's process changes Kernel Tuner in place, which holds only while it is laid out so."""
 
+import os
 import subprocess
 import sys
+
+import pytest
+
+from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 
 SERVED = """
 import importlib.util, sys
@@ -25,3 +30,21 @@ for name, module in list(sys.modules.items()):
 
 def test_no_module_of_kernel_tuner_keeps_its_own_functions():
     subprocess.run([sys.executable, "-c", SERVED], check=True)
+
+
+@pytest.mark.parametrize(
+    ("imports", "loaded"), [("", "False False"), ("import torch", "True True")]
+)
+def test_pytorch_is_loaded_only_for_a_script_that_imports_it(imports, loaded, tmp_path):
+    """Kernel Tuner's own back ends, which a script may call, then know its tensors."""
+    (tmp_path / "torch.py").write_text("class Tensor: ...")
+    (script := tmp_path / "tune.py").write_text(f"""{imports}
+import sys
+from kernel_tuner import core
+print("torch" in sys.modules, core.torch is sys.modules.get("torch"))
+""")
+    job = ScriptJob(folder=str(tmp_path / "job"))
+    job.calls.mkdir(parents=True)
+    command = [sys.executable, "-m", "kernelsweep.frontends.kernel_tuner.host", script]
+    said = subprocess.check_output(command, env=os.environ | job.environment(), text=True)
+    assert said.strip() == loaded

@@ -16,7 +16,7 @@ from kernelsweep.core.paths import SHIPPED
 from kernelsweep.declaration import catalogue
 from kernelsweep.results.tables import write_table
 from kernelsweep.runtime.libraries import describe_array
-from kernelsweep.search.head_start import published_winners
+from kernelsweep.search.auto import published_winners
 
 NAMES = catalogue.operation_names(SHIPPED / "kernels")
 IN_C = [
@@ -170,7 +170,7 @@ def test_a_published_summary_alone_is_matched_by_its_label(marked, monkeypatch):
 
 def test_winners_are_read_without_pandas():
     code = (
-        "import sys; from kernelsweep.search.head_start import published_winners;"
+        "import sys; from kernelsweep.search.auto import published_winners;"
         "print(len(published_winners('vector_add', 'plain', '', {})), 'pandas' in sys.modules)"
     )
     count, loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -7,9 +7,8 @@ from kernelsweep.config.settings import read_settings
 from kernelsweep.config.targets import resolve_targets
 from kernelsweep.core.errors import InputError
 from kernelsweep.declaration.metrics import apply_metrics
-from kernelsweep.search.choice import search_for, strategy_identity
-from kernelsweep.search.goal import goal_for
-from kernelsweep.search.setup import check_search
+from kernelsweep.search.objectives import Objective, goal_for
+from kernelsweep.search.setup import check_search, search_for, strategy_identity
 
 
 @pytest.fixture(autouse=True)
@@ -60,14 +59,12 @@ def test_a_strategy_is_known_by_its_name_and_its_files_contents(tmp_path):
     assert len({*map(strategy_identity, ["mine.py", "mine.py:other", "edited.py"])}) == 3
 
 
-def test_a_goal_is_known_by_plain_data(op):
+def test_a_goal_holds_only_the_metrics_that_its_objectives_need(op):
     op.metric("gain", "A / time_us", higher_is_better=True)
     op.metric("unrelated", "sqrt(n)")
-    assert goal_for(op, ["gain", "time"]).identity(op) == {
-        "objectives": [("gain", True), ("time_us", False)],
-        "metrics": ["gain"],
-        "observers": False,
-    }
+    goal = goal_for(op, ["gain", "time"])
+    assert goal.objectives == (Objective("gain", maximize=True), Objective("time_us"))
+    assert [each.name for each in goal.metrics] == ["gain"] and not goal.observers
 
 
 def test_options_are_read_from_text_and_stay_with_their_strategy():

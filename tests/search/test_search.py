@@ -21,9 +21,8 @@ from kernelsweep.core.records import Status, Trial, config_text
 from kernelsweep.results.exchange.importing import read_recording
 from kernelsweep.search import kernel_tuner_runner as adapter
 from kernelsweep.search.auto import Experience
-from kernelsweep.search.ledger import Space
+from kernelsweep.search.ledger import Search, Space
 from kernelsweep.search.objectives import TIME, Objective, pareto_front
-from kernelsweep.search.options import Search
 from kernelsweep.search.replay import RecordedSweep
 from kernelsweep.search.strategies import STRATEGIES, search
 

@@ -1,11 +1,14 @@
 """Objectives, metrics, observers and the optional targets, through the command line."""
 
 import json
+import re
 import shutil
 
 import pandas as pd
 import pytest
 from projects import Project
+
+from kernelsweep.results.measurements import Measurement
 
 SOURCE = """
 void scale(float *y, const float *x, int n) {
@@ -61,6 +64,7 @@ op.metric("fragile", lambda A: 1 / (A - 1))
 def gain(area, B):
     return area - 1.5 * B
 '''
+SWEEPS = "results/*/scale/tune-*/[0-9]*.json"
 OWN_STRATEGY = """
 class Backwards:
     def __call__(self, cost, searchspace):
@@ -98,6 +102,11 @@ def copy(finished, tmp_path):
 def swept(project):
     trials = project.table("trials").query("implementation == 'loop' and size == 'small'")
     return trials.set_index(trials["config"].map(lambda text: tuple(json.loads(text).values())))
+
+
+def would_sweep(project, **config):
+    said = project.run("tune", "--dry-run", **config)
+    return bool(re.search(r"^tune_job +\d", said, re.MULTILINE))  # in the table of jobs
 
 
 def test_the_first_objective_picks_the_winner(finished):
@@ -160,7 +169,7 @@ def test_only_a_metric_that_an_objective_needs_sweeps_again(copy):
     assert swept(copy)["fragile"][1, 1] == 2
     assert len(copy.table("strategies"))
     copy.write("kernels/scale/operation.py", OPERATION.replace("A * B", "A + B"))
-    assert "tune_job" in copy.run("tables", "--dry-run")
+    assert would_sweep(copy)
 
 
 def test_an_operation_can_have_a_strategy_of_the_users_own(copy):
@@ -177,11 +186,11 @@ def test_published_winners_open_the_sweep_but_do_not_repeat_it(copy):
         table.to_parquet(folder / "summary.parquet")
 
     publish({"A": 1, "B": 2, "DROPPED": 7})
-    assert "tune_job" not in copy.run("tune", "--dry-run")
+    assert not would_sweep(copy)
     copy.run("tables", budget=2)
     assert list(swept(copy).sort_values("order").index) == [(2, 1), (1, 2)]
     publish({"A": 3, "B": 1})
-    assert "tune_job" not in copy.run("tune", "--dry-run", budget=2)
+    assert not would_sweep(copy, budget=2)
 
 
 def test_a_killed_sweep_resumes_the_same_search(copy):
@@ -200,10 +209,12 @@ class Killer:
 """
     copy.write("kernels/scale/operation.py", OPERATION + killer)
     chosen = dict(strategy="simulated_annealing", budget=5, budget_seconds=1000, objective="time")
+    earlier = set(copy.folder.glob(SWEEPS))
     copy.run("tune", status=1, **chosen)
     copy.run("tune", **chosen)
-    (output,) = copy.folder.glob("results/*/scale/tune-*.json")
-    rows = json.loads(output.read_text())["rows"]["trials"]
+    sweeps = [Measurement.read(path) for path in set(copy.folder.glob(SWEEPS)) - earlier]
+    trials = [row for each in sweeps for row in each.rows["trials"]]
+    rows = sorted(trials, key=lambda row: (row["size"] != "small", row["order"]))
     right = [row["config"] for row in rows if row["status"] == "ok"]
     assert (copy.folder / "tried").read_text().splitlines() == right[:3] + right[2:]
 

@@ -12,9 +12,8 @@ from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.core.records import Status, Trial
 from kernelsweep.declaration import catalogue
-from kernelsweep.search.goal import Goal
-from kernelsweep.search.objectives import TIME
-from kernelsweep.search.strategies import Search
+from kernelsweep.search.ledger import Search
+from kernelsweep.search.objectives import TIME, Goal
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import EdgeChecks
 from kernelsweep.tuning.final import run_final

@@ -40,7 +40,7 @@ def compile_cached(build: Build) -> Program:
     Hit, miss or failure, this opens each file outside the source that the program depends on, and
     each place where a new one would take precedence. That is how a job learns of them.
     """
-    key = _key(build)
+    key = build_key(build)
     record = cache_folder() / key[:2] / f"{key}.json"
     if program := _restore(build, record):
         return program
@@ -51,13 +51,13 @@ def compile_cached(build: Build) -> Program:
         checksum = _checksum(program.path)
         binary = program.path.replace(record.with_suffix(f".{checksum}.bin"))
     content = json.dumps([checksum, program.log, program.entries, _checksums(program.read)])
-    if _key(build) == key:  # or a file was edited while the compiler read it
+    if build_key(build) == key:  # or a file was edited while the compiler read it
         with atomic(record) as partial:
             partial.write_text(json.dumps([digest(content), content]))
     return replace(program, path=binary)
 
 
-def _key(build: Build) -> str:
+def build_key(build: Build) -> str:
     tools, source, includes = toolchain(build.language), build.source, build.includes()
     given = [*ambient_options(build.language), *build.options]
     return digest(

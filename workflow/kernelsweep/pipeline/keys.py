@@ -22,7 +22,7 @@ from kernelsweep.declaration.catalogue import text_of
 from kernelsweep.declaration.operation import Case, Implementation, Operation
 from kernelsweep.declaration.sources import sample_source
 from kernelsweep.pipeline.run import BASELINE_LIBRARIES, OPENMP, Run
-from kernelsweep.search.goal import Goal, goal_for
+from kernelsweep.search.objectives import Goal, goal_for
 from kernelsweep.search.setup import search_identity
 
 # Raise a stage's version when its method changes, and say so in the changelog: all that it has

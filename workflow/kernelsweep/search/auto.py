@@ -1,12 +1,17 @@
 """The default strategy: a few wide batches, each chosen by a model of all trials so far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from kernelsweep.core.errors import InputError
 from kernelsweep.core.records import Config, Trial
+from kernelsweep.results.locations import SUMMARY, published_folders
+from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
 from kernelsweep.search.ledger import Ledger
 from kernelsweep.search.objectives import ranked
 from kernelsweep.search.surrogate import Evidence, Surrogate
@@ -32,8 +37,29 @@ class Experience:
     sweeps: Sequence[Sequence[Trial]] = ()  # of this job, so their configurations are compiled
 
 
-def run_auto(ledger: Ledger, opening: Sequence[int], experience: Experience, seed: int) -> None:
-    chooser = _Chooser(ledger, experience, seed)
+def published_winners(
+    operation: str, implementation: str, device: str, dimensions: Mapping[str, Any]
+) -> list[Config]:
+    """Those of this device first, and among them those of the nearest sizes."""
+
+    def remoteness(winner: Winner) -> tuple[bool, float]:
+        return winner.device != device, size_distance(winner.dimensions, dimensions)
+
+    own = [each for each in _published(operation) if each.implementation == implementation]
+    return [winner.config for winner in sorted(own, key=remoteness)]
+
+
+@cache
+def _published(operation: str) -> list[Winner]:
+    try:
+        folders = published_folders()
+    except InputError:
+        return []
+    return winners_in(row for each in folders for row in summary_rows(each / SUMMARY, operation))
+
+
+def run_auto(ledger: Ledger, opening: Sequence[int], experience: Experience) -> None:
+    chooser = _Chooser(ledger, experience)
     known = ledger.untried([*opening, *chooser.known_winners()])
     if chooser.compiled.size:
         ledger.run(chooser.promising(known, min(REUSED, ledger.room // 2), chooser.compiled))
@@ -50,9 +76,9 @@ def _width(ledger: Ledger) -> int:
 
 
 class _Chooser:
-    def __init__(self, ledger: Ledger, experience: Experience, seed: int) -> None:
+    def __init__(self, ledger: Ledger, experience: Experience) -> None:
         self._ledger, self._space, self._experience = ledger, ledger.space, experience
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(ledger.how.seed)
         self._surrogate = Surrogate(ledger.space)
         self._earlier = [own for sweep in experience.sweeps if (own := self._allowed_here(sweep))]
         self.compiled = np.unique([each for own in self._earlier for each in own]).astype(int)

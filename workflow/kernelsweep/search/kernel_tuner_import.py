@@ -14,19 +14,22 @@ import numpy as np
 
 from kernelsweep.core.random_generators import global_generators_kept
 
-# It imports PyTorch where it can, for tensors that we never pass. That takes 2.5 s in each job.
+# It imports PyTorch where it can, for tensors that we never pass it. That takes 2.5 s in each job.
+# A PyTorch that is loaded already stays in its sight.
 _torch = sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
 try:
-    from kernel_tuner import util
-    from kernel_tuner.interface import Options, strategy_map
-    from kernel_tuner.runners.runner import Runner
-    from kernel_tuner.searchspace import Searchspace
-    from kernel_tuner.strategies.wrapper import OptAlgWrapper
+    from kernel_tuner import util as util
+    from kernel_tuner.accuracy import Tunable as Tunable
+    from kernel_tuner.core import instantiate_observer as instantiate_observer
+    from kernel_tuner.interface import Options as Options
+    from kernel_tuner.interface import strategy_map as strategy_map
+    from kernel_tuner.observers.observer import OutputObserver as OutputObserver
+    from kernel_tuner.runners.runner import Runner as Runner
+    from kernel_tuner.searchspace import Searchspace as Searchspace
+    from kernel_tuner.strategies.wrapper import OptAlgWrapper as OptAlgWrapper
 finally:
     if _torch is None:
         del sys.modules["torch"]
-
-__all__ = ["OptAlgWrapper", "Options", "Runner", "Searchspace", "seeded", "strategy_map", "util"]
 
 
 @contextmanager

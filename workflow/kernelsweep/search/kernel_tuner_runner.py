@@ -2,18 +2,20 @@
 
 import random
 import sys
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from kernelsweep.core.errors import InputError, describe
-from kernelsweep.core.records import Row
+from kernelsweep.core.records import Config, Row, Status, Trial
 from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.search.kernel_tuner_import import (
     OptAlgWrapper,
@@ -24,10 +26,10 @@ from kernelsweep.search.kernel_tuner_import import (
     strategy_map,
     util,
 )
-from kernelsweep.search.ledger import CompileAhead, Ledger, Space
-from kernelsweep.search.lookahead import Lookahead
-from kernelsweep.search.options import Search
+from kernelsweep.search.ledger import CompileAhead, Ledger, Search, Space
 
+LOOKAHEAD = 16  # configurations
+LONGEST_REHEARSAL_SECONDS = 0.5
 MOST_REVISITS = 2000  # in a row, without a new configuration: the search has converged
 MOST_VAIN_STARTS = 3
 HUGE_COST = 1e20
@@ -43,27 +45,71 @@ class _Budget(util.TuningBudget):
     """Reads the ledger, whose clock a resumed sweep replays."""
 
     def __init__(self, ledger: Ledger) -> None:
-        super().__init__(ledger.seconds, ledger.budget)
+        super().__init__(ledger.how.most_seconds(), ledger.budget)
         self._ledger = ledger
 
     def get_time_spent(self) -> timedelta:
         return timedelta(seconds=self._ledger.elapsed)
 
 
+class Lookahead:
+    """Have the likely next configurations of a one-at-a-time strategy compiled.
+
+    A seeded strategy can be rehearsed: run again from its start on the results so far, with poor
+    results made up for the rest. Where that is slow, or may have side effects, the guess is the
+    neighbours of the best configuration.
+    """
+
+    def __init__(self, ledger: Ledger, opening: Sequence[int], compile_ahead: CompileAhead) -> None:
+        self._ledger, self._opening, self._compile_ahead = ledger, opening, compile_ahead
+        self._rehearses = ledger.how.is_built_in
+        self._expected: list[int] = []
+
+    def __call__(self, wanted: list[int]) -> None:
+        self._offer(wanted)  # first, so that they compile during the rehearsal
+        if wanted[-1] not in self._expected:
+            self._expected = self._rehearse() if self._rehearses else self._neighbours()
+        self._offer(self._ledger.untried(self._expected)[: self._ledger.room])
+
+    def _offer(self, positions: list[int]) -> None:
+        self._compile_ahead([self._ledger.space.configs[position] for position in positions])
+
+    def _rehearse(self) -> list[int]:
+        real, begun = self._ledger, time.monotonic()
+        right = [trial for trial in real.trials.values() if trial.ok]
+        anything = Trial({}, Status.OK, extra={each.column: 1.0 for each in real.objectives})
+        poor = max(right, key=real.objectives[0].cost, default=anything)
+
+        def pretend(configs: Sequence[Config]) -> Iterator[Trial]:
+            for config in configs:
+                # The first rehearsal pays for the strategy's imports.
+                if real.trials and time.monotonic() - begun > LONGEST_REHEARSAL_SECONDS:
+                    self._rehearses = False
+                    raise util.StopCriterionReached("too slow")
+                if len(rehearsal.trials) > len(real.trials) + LOOKAHEAD:
+                    raise util.StopCriterionReached("far enough")
+                yield real.trials.get(real.space.nearest(config), poor)
+
+        rehearsal = Ledger(real.space, pretend, real.how, clock=lambda: 0.0)
+        with suppress(Exception):  # made-up results may also trip the strategy; it is only a guess
+            run_strategy(rehearsal, self._opening)
+        return real.untried(rehearsal.trials)
+
+    def _neighbours(self) -> list[int]:
+        ledger = self._ledger
+        if not ledger.trials:
+            return []
+        best = min(ledger.trials.values(), key=ledger.objectives[0].cost)
+        return ledger.untried(np.flatnonzero(ledger.space.differences(best.config) == 1))
+
+
 class LedgerRunner(Runner):
-    def __init__(
-        self,
-        ledger: Ledger,
-        opening: Sequence[int],
-        lookahead: Lookahead | None,
-        finite_failures: bool,  # for a model that overflows on the largest float
-    ) -> None:
+    def __init__(self, ledger: Ledger, opening: Sequence[int], lookahead: Lookahead | None) -> None:
         super().__init__()
         self.dev = SimpleNamespace(max_threads=sys.maxsize)  # the space has its limits already
         self.budget = _Budget(ledger)
         self._ledger, self._opening, self._lookahead = ledger, opening, lookahead
         self._positions, self._revisits = ledger.space.positions, 0
-        self._finite_failures = finite_failures
 
     def get_device_info(self) -> Any:
         return self.dev
@@ -97,12 +143,12 @@ class LedgerRunner(Runner):
         if trial is None:
             return None
         values = {each.column: each.value(trial) for each in self._ledger.objectives}
-        if None in values.values() and self._finite_failures:
+        if None not in values.values():
+            return config | {"time": trial.time_us and trial.time_us / 1e3} | values
+        if self._ledger.how.strategy == "skopt":  # its model overflows on the largest float
             signs = {each.column: -1 if each.maximize else 1 for each in self._ledger.objectives}
             return config | {column: sign * HUGE_COST for column, sign in signs.items()}
-        if None in values.values():
-            return config | {"__error__": util.RuntimeFailedConfig()}
-        return config | {"time": trial.time_us and trial.time_us / 1e3} | values
+        return config | {"__error__": util.RuntimeFailedConfig()}
 
 
 def option_names(strategy: str) -> set[str]:
@@ -111,26 +157,27 @@ def option_names(strategy: str) -> set[str]:
 
 
 def run_strategy(
-    ledger: Ledger, how: Search, opening: Sequence[int], compile_ahead: CompileAhead | None = None
+    ledger: Ledger, opening: Sequence[int], compile_ahead: CompileAhead | None = None
 ) -> None:
-    rerun = partial(run_strategy, how=how, opening=opening) if how.is_built_in else None
-    lookahead = Lookahead(ledger, compile_ahead, rerun) if compile_ahead else None
-    runner = LedgerRunner(ledger, opening, lookahead, finite_failures=how.strategy == "skopt")
+    how = ledger.how
+    lookahead = Lookahead(ledger, opening, compile_ahead) if compile_ahead else None
+    runner = LedgerRunner(ledger, opening, lookahead)
     with _blamed_on(how.name):
-        space = _searchspace(ledger.space)
+        space = _Searchspace(ledger.space)
         if _first_population(how, space) >= space.size:
             runner.run(random.Random(how.seed).sample(space.list, space.size), None)
         else:
             if how.strategy == "diff_evo":
                 import_module("scipy.stats")  # which draws random numbers as it loads
             with seeded(how.seed):
-                _run_until_spent(ledger, how, space, runner)
+                _run_until_spent(ledger, space, runner)
     ledger.run(opening)
 
 
-def _run_until_spent(ledger: Ledger, how: Search, space: Searchspace, runner: LedgerRunner) -> None:
+def _run_until_spent(ledger: Ledger, space: Searchspace, runner: LedgerRunner) -> None:
     """Many strategies count revisits against their budget, or stop at a local optimum. Unless
     `maxiter` was set to end them, they start afresh for as long as that finds something new."""
+    how = ledger.how
     strategy = strategy_map[how.strategy] if how.is_built_in else how.strategy
     tune = strategy.tune if hasattr(strategy, "tune") else OptAlgWrapper(strategy).tune
     limited = bool(how.most_configs(space.size) or how.most_seconds())
@@ -139,26 +186,24 @@ def _run_until_spent(ledger: Ledger, how: Search, space: Searchspace, runner: Le
     while ledger.room and in_vain < MOST_VAIN_STARTS:
         before = len(ledger.trials)
         with suppress(util.StopCriterionReached):
-            tune(space, runner, _tuning_options(ledger, how, space, runner.budget, limited))
+            tune(space, runner, _tuning_options(ledger, space, runner.budget, limited))
         in_vain = in_vain + 1 if len(ledger.trials) == before else 0
         if not restarts:
             break
 
 
 class _Searchspace(Searchspace):
+    def __init__(self, space: Space) -> None:
+        """In the form of a cache, the configurations are taken as they are, with no solver."""
+        parameters = {name: list(values) for name, values in space.values.items()}
+        listed = {point: dict(zip(parameters, point, strict=True)) for point in space.positions}
+        cache = {"tune_params": parameters, "cache": listed}
+        super().__init__(None, None, None, block_size_names=[], from_cache=cache)
+        self.max_threads = sys.maxsize
+
     def get_random_neighbor(self, *arguments: Any, **options: Any) -> Any:
         """`where` can leave a configuration without neighbours, which strategies do not expect."""
         return super().get_random_neighbor(*arguments, **options) or self.get_random_sample(1)[0]
-
-
-def _searchspace(space: Space) -> Searchspace:
-    """In the form of a cache, the allowed configurations are taken as they are, with no solver."""
-    parameters = {name: list(values) for name, values in space.values.items()}
-    listed = {point: dict(zip(parameters, point, strict=True)) for point in space.positions}
-    cache = {"tune_params": parameters, "cache": listed}
-    searchspace = _Searchspace(None, None, None, block_size_names=[], from_cache=cache)
-    searchspace.max_threads = sys.maxsize
-    return searchspace
 
 
 def _first_population(how: Search, space: Searchspace) -> int:
@@ -171,10 +216,8 @@ def _first_population(how: Search, space: Searchspace) -> int:
     return options["popsize"] * (len(space.get_true_tunable_params()) if scaled else 1)
 
 
-def _tuning_options(
-    ledger: Ledger, how: Search, space: Searchspace, budget: _Budget, limited: bool
-) -> Options:
-    own = Options(how.options)
+def _tuning_options(ledger: Ledger, space: Searchspace, budget: _Budget, limited: bool) -> Options:
+    how, own = ledger.how, Options(ledger.how.options)
     if limited:
         own["max_fevals"] = ledger.budget  # some strategies pace themselves by it
     if how.strategy == "bayes_opt":

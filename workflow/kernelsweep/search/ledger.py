@@ -1,15 +1,19 @@
-"""A space, and the account of what a search has spent on it."""
+"""A space, how to search it, and the account of what the search has spent."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from kernelsweep.core.records import Config, Trial
-from kernelsweep.search.objectives import Objective
+from kernelsweep.search.objectives import TIME, Objective
+
+USUAL_FRACTION = 0.1  # of the space, for random_sample without any budget
 
 # Gives a trial for each configuration, in order and one by one. A batch is compiled ahead.
 Evaluate = Callable[[Sequence[Config]], Iterator[Trial]]
@@ -70,20 +74,48 @@ def are_numbers(values: Iterable[Any]) -> bool:
     return all(isinstance(value, int | float | np.number) for value in values)
 
 
+@dataclass(frozen=True)
+class Search:
+    """How to search. Without a budget, the strategy decides when to end."""
+
+    strategy: Any = "auto"  # a name, or an object that Kernel Tuner would take
+    options: Mapping[str, Any] = field(default_factory=dict)
+    budget: int | None = None
+    seconds: float | None = None
+    objectives: Sequence[Objective] = (TIME,)
+    seed: int = 0
+
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.strategy, str)
+
+    @property
+    def name(self) -> str:
+        own = self.strategy
+        if isinstance(own, ModuleType):
+            return Path(own.__file__ or "").stem
+        return own if self.is_built_in else getattr(own, "__name__", type(own).__name__)
+
+    def most_seconds(self) -> float | None:
+        return min(filter(None, [self.seconds, self.options.get("time_limit")]), default=None)
+
+    def most_configs(self, space_size: int) -> int | None:
+        limits = [self.budget, self.options.get("max_fevals")]
+        if self.strategy == "random_sample":
+            unlimited = not any(limits) and not self.most_seconds()
+            fraction = self.options.get("fraction") or (USUAL_FRACTION if unlimited else 0)
+            limits.append(round(fraction * space_size, 9))
+        return min((math.ceil(limit) for limit in limits if limit), default=None)
+
+
 class Ledger:
     """Tries no configuration twice, and none beyond the budget."""
 
     def __init__(
-        self,
-        space: Space,
-        evaluate: Evaluate,
-        objectives: Sequence[Objective],
-        budget: int | None,
-        seconds: float | None,
-        clock: Callable[[], float],
+        self, space: Space, evaluate: Evaluate, how: Search, clock: Callable[[], float]
     ) -> None:
-        self.space, self.objectives, self.seconds = space, objectives, seconds
-        self.budget = min(budget or len(space), len(space))
+        self.space, self.how, self.objectives = space, how, how.objectives
+        self.budget = min(how.most_configs(len(space)) or len(space), len(space))
         self.trials: dict[int, Trial] = {}
         self._evaluate, self._clock, self._begun = evaluate, clock, clock()
 
@@ -94,7 +126,7 @@ class Ledger:
     @property
     def room(self) -> int:
         """How many more configurations may be tried. However short the time, one is."""
-        late = self.trials and self.elapsed >= (self.seconds or math.inf)
+        late = self.trials and self.elapsed >= (self.how.most_seconds() or math.inf)
         return 0 if late else self.budget - len(self.trials)
 
     def untried(self, positions: Iterable[int]) -> list[int]:

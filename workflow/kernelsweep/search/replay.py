@@ -11,8 +11,8 @@ import pandas as pd
 
 from kernelsweep.core.records import Row, Status, Trial
 from kernelsweep.declaration.metrics import as_cell
-from kernelsweep.search.ledger import Space
-from kernelsweep.search.options import Search
+from kernelsweep.search.ledger import Search, Space
+from kernelsweep.search.objectives import TIME
 from kernelsweep.search.strategies import search
 
 SWEEP_COLUMNS = ["device", "origin", "operation", "size", "implementation"]
@@ -24,7 +24,7 @@ USUAL_SHARE, USUAL_LEAST = 0.05, 40  # of the space, and configurations
 class RecordedSweep:
     place: Row
     configs: list[str]  # as JSON
-    times: list[float]  # infinite for a failure
+    times: list[float]  # infinite for a failure, which is how a strategy takes it
 
     def budget(self, chosen: int | None) -> int:
         """A budget that covers the space would tell no strategy from another."""
@@ -44,15 +44,11 @@ class RecordedSweep:
         """The fraction of the optimum after each evaluation."""
 
         def look_up(config: Row) -> Trial:
-            time_us = self.times[self.space.nearest(config)]
-            failed = math.isinf(time_us)
-            return (
-                Trial(config, Status.SKIPPED) if failed else Trial(config, Status.OK, "", time_us)
-            )
+            return Trial(config, Status.OK, time_us=self.times[self.space.nearest(config)])
 
         how = replace(how, budget=self.budget(how.budget))
         trials = search(self.space, lambda configs: map(look_up, configs), how)
-        best = np.minimum.accumulate([trial.time_us or math.inf for trial in trials] or [math.inf])
+        best = np.minimum.accumulate(list(map(TIME.cost, trials)) or [math.inf])
         # A search that ends early keeps its best.
         return np.pad(min(self.times) / best, (0, (how.budget or 0) - len(best)), mode="edge")
 

@@ -8,8 +8,7 @@ from numbers import Real
 from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.records import Config, Trial
 from kernelsweep.search.auto import Experience, run_auto
-from kernelsweep.search.ledger import CompileAhead, Evaluate, Ledger, Space
-from kernelsweep.search.options import Search
+from kernelsweep.search.ledger import CompileAhead, Evaluate, Ledger, Search, Space
 
 STRATEGIES = (
     "auto",
@@ -51,17 +50,17 @@ def search(
     `experience`."""
     check_options(how)
     budget, seconds = how.most_configs(len(space)), how.most_seconds()
-    ledger = Ledger(space, evaluate, how.objectives, budget, seconds, clock)
+    ledger = Ledger(space, evaluate, how, clock)
     opening = [space.nearest(config) for config in first]
     affordable = (budget or how.strategy == "auto") and ledger.budget == len(space) and not seconds
     if how.strategy == "brute_force" or len(space) < 2 or (affordable and how.is_built_in):
         ledger.run([*opening, *range(len(space))])
     elif how.strategy == "auto":
-        run_auto(ledger, opening, experience or Experience(), how.seed)
+        run_auto(ledger, opening, experience or Experience())
     else:
         from kernelsweep.search.kernel_tuner_runner import run_strategy
 
-        run_strategy(ledger, how, opening, compile_ahead)
+        run_strategy(ledger, opening, compile_ahead)
     return list(ledger.trials.values())
 
 

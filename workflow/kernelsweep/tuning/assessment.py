@@ -10,7 +10,7 @@ from kernelsweep.core.errors import InputError, MachineError, TrialError, unknow
 from kernelsweep.core.records import Row, Trial
 from kernelsweep.declaration.metrics import RESERVED_NAMES, apply_metrics, as_cell
 from kernelsweep.declaration.operation import Baseline
-from kernelsweep.search.goal import MEASURED, Goal
+from kernelsweep.search.objectives import MEASURED, Goal
 
 
 class Assessment:

@@ -70,12 +70,7 @@ def check_defaults(
     def verify(problem: Problem, entry: Entry) -> Row:
         return executor.verify(problem, entry).to_row()
 
-    runs = [
-        (problem, Entry(each, config))
-        for problem in problems
-        for each in implementations
-        if (config := default_config(each, executor.values(problem, {}))) is not None
-    ]
+    runs = _defaults(problems, implementations, executor.device)
     for problem, entry in runs:
         executor.compile_ahead(problem, [entry])
     return [
@@ -101,7 +96,7 @@ def check_compilation(
     targets: Sequence[tuple[Implementation, Device]],
 ) -> list[CheckOutcome]:
     """For each target: the first fault; else success if any case compiles; else why none did."""
-    work = [_defaults(problems, implementation, device) for implementation, device in targets]
+    work = [_defaults(problems, [implementation], device) for implementation, device in targets]
     for (_, device), runs in zip(targets, work, strict=True):
         for problem, entry in runs:
             with suppress(TrialError):
@@ -117,13 +112,14 @@ def check_compilation(
 
 
 def _defaults(
-    problems: Sequence[Problem], implementation: Implementation, device: Device
+    problems: Sequence[Problem], implementations: Sequence[Implementation], device: Device
 ) -> list[tuple[Problem, Entry]]:
     return [
-        (problem, Entry(implementation, config))
+        (problem, Entry(each, config))
         for problem in problems
         for values in [{**problem.case.dimensions, "device": device}]
-        if (config := default_config(implementation, values)) is not None
+        for each in implementations
+        if (config := default_config(each, values)) is not None
     ]
 
 

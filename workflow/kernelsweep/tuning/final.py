@@ -1,36 +1,38 @@
 """The final at one size: time the finalists, the untuned defaults and the baselines together, and
 name the winners. The sweep's own minimum is biased by its luck, and is never published."""
 
-from collections.abc import Mapping, Sequence
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
+from kernelsweep.bench import timing
+from kernelsweep.bench.conditions import Conditions
 from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
+from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.named_arguments import call
-from kernelsweep.core.records import FAULTY, Config, Trial, config_text
-from kernelsweep.declaration.operation import Baseline, Implementation
+from kernelsweep.core.records import FAULTY, Trial, config_text
+from kernelsweep.declaration.operation import Baseline, Contender, Implementation
 from kernelsweep.search.objectives import Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import EdgeChecks
-from kernelsweep.tuning.outcomes import (
-    BaselineOutcome,
-    CheckOutcome,
-    KernelOutcome,
-    Outcome,
-    ParetoMark,
-)
+from kernelsweep.tuning.outcomes import CheckOutcome, FinalOutcome, Outcome, ParetoMark
 from kernelsweep.tuning.sweep import Swept
-from kernelsweep.tuning.turns import time_in_turns
 
 WITHIN_REACH = 0.1  # of the first finalist's value in the sweep
+WARM_UP_ROUNDS = 2
+LONGEST_REST_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
 class Final:
-    kernels: list[KernelOutcome]  # one for each implementation
-    baselines: list[BaselineOutcome]
+    kernels: list[FinalOutcome]  # one for each implementation
+    baselines: list[FinalOutcome]
     overturned: list[Outcome]  # right in the sweep, but not on an edge size or in the final
     checks: list[CheckOutcome]  # all that this size relied on, whenever they were run
     pareto: list[ParetoMark]
@@ -50,6 +52,8 @@ class Field:
         self._objectives, self._most = objectives, most_finalists
         self.ranked = ranked([trial for trial in swept.trials if trial.ok], objectives)
         self.default = swept.trials[0].config if swept.trials[0].ok else None
+        self.winner: Trial | None = None
+        self.default_time_us: float | None = None
         self.overturned: list[Trial] = []
         self.checks: dict[tuple[str, str], CheckOutcome] = {}
 
@@ -65,16 +69,29 @@ class Field:
         near = [t for t in self.ranked[: self._most] if cost(t) <= best + WITHIN_REACH * abs(best)]
         return [Entry(self.implementation, trial.config) for trial in near]
 
-    def finalists(self, edges: EdgeChecks) -> list[Config]:
-        """The leaders, once all of them pass the edge sizes."""
+    def entries(self, edges: EdgeChecks) -> list[Entry]:
+        """The leaders, once all of them pass the edge sizes, and the default."""
         while True:
             for entry in (leaders := self.leaders()):
                 edges.compile_ahead(entry)
             faults = [fault for entry in leaders if (fault := self._edge_fault(edges, entry))]
             if not faults:
-                return [entry.config for entry in leaders]
+                break
             for fault in faults:
                 self.overturn(fault)
+        if self.default is None or self.default in [entry.config for entry in leaders]:
+            return leaders
+        return [*leaders, Entry(self.implementation, self.default)]
+
+    def judge(self, trials: list[Trial]) -> None:
+        """Of its `entries`. A default that is no leader has not passed the edge sizes."""
+        leaders = [entry.config for entry in self.leaders()]
+        right = [trial for trial in trials if trial.ok and trial.config in leaders]
+        self.winner = next(iter(ranked(right, self._objectives)), None)
+        self.default_time_us = next((t.time_us for t in trials if t.config == self.default), None)
+        for trial in trials:
+            if not trial.ok:
+                self.overturn(trial)
 
     def _edge_fault(self, edges: EdgeChecks, entry: Entry) -> Trial | None:
         for check in edges.run(entry):
@@ -94,7 +111,7 @@ class Field:
             return []
         front = set(map(id, pareto_front(self.ranked, self._objectives)))
         place = operation, size, self.implementation.name
-        return [ParetoMark(*place, each.config, id(each) in front) for each in self.ranked]
+        return [ParetoMark(*place, each, id(each) in front) for each in self.ranked]
 
 
 def run_final(
@@ -116,85 +133,138 @@ def run_final(
         for entry in field.leaders():
             edges.compile_ahead(entry)
     while True:
-        finalists = {name: field.finalists(edges) for name, field in fields.items()}
-        results = _race(assessment, problem, fields, finalists, baselines)
-        winners = {
-            name: ranked(right, objectives)[0]
-            for name, configs in finalists.items()
-            if (right := [t for t in results[name] if t.ok and t.config in configs])
-        }
+        entries = [entry for field in fields.values() for entry in field.entries(edges)]
+        entries += [Entry(baseline, {}) for baseline in baselines]
+        results = defaultdict(list)
+        for entry, trial in zip(entries, _Turns(executor, problem, entries).run(), strict=True):
+            results[entry.contender.name].append(assessment.complete(problem, entry, trial))
+        for name, field in fields.items():
+            field.judge(results[name])
         # Where every finalist failed, the next ones get their turn.
-        if all(name in winners or not field.ranked for name, field in fields.items()):
+        if all(field.winner or not field.ranked for field in fields.values()):
             break
 
     kernels = [
-        KernelOutcome(
-            *place,
-            name,
-            winners.get(name) or field.first_fault(),
-            **_work(executor, problem, field.implementation),
+        replace(
+            _outcome(executor, problem, field.implementation, field.winner or field.first_fault()),
             language=field.implementation.language,
             objective=objectives_text(objectives),
-            default_config=field.swept.trials[0].config,
-            default_time_us=next(
-                (trial.time_us for trial in results[name] if trial.config == field.default), None
-            ),
+            default_config=config_text(field.swept.trials[0].config),
+            default_time_us=field.default_time_us,
             space_size=field.swept.space_size,
         )
-        for name, field in fields.items()
-    ]
-    timed_baselines = [
-        BaselineOutcome(
-            *place,
-            each.name,
-            results[each.name][0],
-            rival=each.rival,
-            **_work(executor, problem, each),
-        )
-        for each in baselines
+        for field in fields.values()
     ]
     return Final(
         kernels,
-        timed_baselines,
+        [_outcome(executor, problem, each, results[each.name][0]) for each in baselines],
         [Outcome(*place, name, fault) for name in fields for fault in fields[name].overturned],
         [check for field in fields.values() for check in field.checks.values()],
         [mark for field in fields.values() for mark in field.pareto(*place)],
     )
 
 
-def _race(
-    assessment: Assessment,
-    problem: Problem,
-    fields: Mapping[str, Field],
-    finalists: Mapping[str, list[Config]],
-    baselines: Sequence[Baseline],
-) -> dict[str, list[Trial]]:
-    entries = []
-    for name, field in fields.items():
-        configs = finalists[name]
-        untuned = [] if field.default is None or field.default in configs else [field.default]
-        entries += [Entry(field.implementation, config) for config in configs + untuned]
-    entries += [Entry(baseline, {}) for baseline in baselines]
-    results: dict[str, list[Trial]] = {name: [] for name in fields}
-    trials = time_in_turns(assessment.executor, problem, entries)
-    for entry, trial in zip(entries, trials, strict=True):
-        completed = assessment.complete(problem, entry, trial)
-        results.setdefault(entry.contender.name, []).append(completed)
-    for name, field in fields.items():
-        for trial in results[name]:
-            if not trial.ok:
-                field.overturn(trial)
-    return results
-
-
-def _work(
-    executor: Executor, problem: Problem, contender: Implementation | Baseline
-) -> dict[str, Any]:
-    """The fields that `FinalOutcome` adds."""
+def _outcome(
+    executor: Executor, problem: Problem, contender: Contender, trial: Trial
+) -> FinalOutcome:
     dimensions, declared = problem.case.dimensions, contender.unit or problem.operation.unit
     unit = call(declared, dimensions) if callable(declared) else declared
-    try:
+    place = problem.operation.name, problem.case.label, contender.name
+    outcome = FinalOutcome(*place, trial, "kernel", dimensions, unit)
+    if isinstance(contender, Baseline):
+        outcome = replace(outcome, kind="baseline", rival=contender.rival)
+    with suppress(TrialError):
         layout = executor.layout(problem, {})
-    except TrialError:
-        return dict(dimensions=dimensions, unit=unit, flops=None, bytes=None)
-    return dict(dimensions=dimensions, unit=unit, flops=layout.flops, bytes=layout.bytes)
+        outcome = replace(outcome, flops=layout.flops, bytes=layout.bytes)
+    return outcome
+
+
+class _WorkerLost(Exception):
+    """An entry took the worker with it, and with it all the others."""
+
+
+class _Turns:
+    """Times several entries in turns, so that drift and heat touch all alike."""
+
+    def __init__(self, executor: Executor, problem: Problem, entries: Sequence[Entry]) -> None:
+        self._executor, self._problem, self._entries = executor, problem, entries
+        self._faults: dict[int, Trial] = {}
+
+    def run(self) -> list[Trial]:
+        """A trial for each entry, with `samples`, `clock_mhz` and `flags` among its columns."""
+        self._executor.compile_ahead(self._problem, self._entries)
+        while True:
+            with suppress(_WorkerLost):
+                return self._attempt()
+
+    def _attempt(self) -> list[Trial]:
+        """From the start, without those that have failed so far."""
+        self._samples: dict[int, timing.Samples] = {}
+        self._conditions = Conditions(self._executor.hardware)
+        self._order = random.Random(self._problem.seed)
+        for number in range(len(self._entries)):
+            if number not in self._faults:
+                self._enter(number)
+        self._conditions.read_processes()
+        for _ in range(WARM_UP_ROUNDS):
+            self._round()
+            for samples in self._samples.values():
+                if sum(samples.seconds) * samples.calls < timing.LONG_REPLAY_SECONDS:
+                    samples.seconds.clear()
+        while not all(samples.enough for samples in self._samples.values()):
+            self._round()
+        self._conditions.read_processes()
+        results = {}
+        for number in list(self._samples):
+            with self._blame(number):
+                results[number] = self._finish(number)
+        self._executor.worker.call(Session.dismiss)
+        return [self._faults.get(number) or results[number] for number in range(len(self._entries))]
+
+    def _enter(self, number: int) -> None:
+        executor = self._executor
+        with self._blame(number):
+            candidate = executor.candidate(self._problem, self._entries[number])
+            executor.load(self._problem, candidate)
+            # A baseline's first call may compile for a minute.
+            timeout = max(executor.timeout, PATIENCE_SECONDS if candidate.baseline else 0)
+            calls = executor.worker.call(
+                Session.enter, number, self._problem, candidate, timeout=timeout
+            )
+            self._samples[number] = timing.Samples(timing.FINAL[executor.hardware.kind], calls)
+
+    def _round(self) -> None:
+        """Those that are already stable go on with the rest, to see the same conditions."""
+        turns = [number for number, samples in self._samples.items() if not samples.exhausted]
+        self._order.shuffle(turns)
+        for number in turns:
+            samples = self._samples[number]
+            with self._blame(number):
+                timeout = self._executor.timeout
+                seconds = self._executor.worker.call(Session.sample, number, timeout=timeout)
+                samples.seconds.append(seconds)
+                if self._executor.hardware.kind == "gpu":
+                    # Without rests, the power limit slows whichever follows the hottest kernel.
+                    time.sleep(min(2 * seconds * samples.calls, LONGEST_REST_SECONDS))
+        self._conditions.read_clocks()
+
+    def _finish(self, number: int) -> Trial:
+        executor, samples = self._executor, self._samples[number]
+        checked, cold = executor.worker.call(Session.finish, number, timeout=executor.timeout)
+        trial = executor.accept(self._problem, self._entries[number], checked)
+        extra = trial.extra | {
+            "samples": len(samples.seconds),
+            "clock_mhz": self._conditions.clock_mhz,
+            "flags": ",".join(self._conditions.flags + ([] if cold else ["warm"])),
+        }
+        return replace(trial, time_us=samples.median * 1e6, spread=samples.spread, extra=extra)
+
+    @contextmanager
+    def _blame(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except TrialError as fault:
+            self._faults[number] = fault.as_trial(self._entries[number].config)
+            self._samples.pop(number, None)
+            if fault.spoils_worker:
+                raise _WorkerLost from fault

@@ -38,10 +38,6 @@ class Journal:
             self.put(key, work())
         return self._entries[key]
 
-    def remove(self) -> None:
-        if self.path:
-            self.path.unlink(missing_ok=True)
-
 
 def _checksum(entry: bytes) -> bytes:
     return b"%08x" % zlib.crc32(entry)

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.core.records import FAULTY, Config, Row, Trial, assignments, config_text
+from kernelsweep.core.records import FAULTY, Row, Trial, assignments
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Outcome:
     trial: Trial
 
     def to_row(self) -> Row:
-        own = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "trial"}
+        own = {name: value for name, value in vars(self).items() if name != "trial"}
         return {**self.trial.to_row(), **own, "message": _heading(self.trial) + self.trial.message}
 
 
@@ -46,12 +46,19 @@ class CheckOutcome(Outcome):
 
 @dataclass(frozen=True)
 class FinalOutcome(Outcome):
-    """A row of the summary. The work is unknown where the problem's arrays cannot be made."""
+    """A row of the summary: a baseline, a winner, or the fault that stands for all of a sweep."""
 
+    kind: str  # "kernel" or "baseline"
     dimensions: Mapping[str, Any]
-    unit: str
-    flops: float | None
-    bytes: float | None
+    unit: str | None = None
+    flops: float | None = None  # the work is unknown where the problem's arrays cannot be made
+    bytes: float | None = None
+    rival: bool | None = None  # of a baseline; the rest is of a kernel
+    language: str | None = None
+    objective: str | None = None
+    default_config: str | None = None
+    default_time_us: float | None = None
+    space_size: int | None = None
 
     def to_row(self) -> Row:
         row = super().to_row() | {"dimensions": json.dumps(dict(self.dimensions), default=str)}
@@ -61,37 +68,5 @@ class FinalOutcome(Outcome):
 
 
 @dataclass(frozen=True)
-class KernelOutcome(FinalOutcome):
-    """An implementation's winner; or, if it has none, the fault that stands for all."""
-
-    language: str
-    objective: str
-    default_config: Config
-    default_time_us: float | None
-    space_size: int
-
-    def to_row(self) -> Row:
-        default = config_text(self.default_config)
-        return super().to_row() | {"kind": "kernel", "default_config": default}
-
-
-@dataclass(frozen=True)
-class BaselineOutcome(FinalOutcome):
-    rival: bool
-
-    def to_row(self) -> Row:
-        return super().to_row() | {"kind": "baseline"}
-
-
-@dataclass(frozen=True)
-class ParetoMark:
-    """With several objectives: whether a right trial of the sweep is on the front."""
-
-    operation: str
-    size: str
-    implementation: str
-    config: Config
-    pareto: bool
-
-    def to_row(self) -> Row:
-        return vars(self) | {"config": config_text(self.config)}
+class ParetoMark(Outcome):
+    pareto: bool  # with several objectives: whether a right trial of the sweep is on the front

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from kernelsweep.bench.executor import Entry
 from kernelsweep.bench.task import Problem
@@ -13,9 +13,9 @@ from kernelsweep.core.records import Config, Row, Status, Trial, config_text
 from kernelsweep.declaration.operation import Implementation
 from kernelsweep.declaration.space import configurations
 from kernelsweep.search.auto import Experience
-from kernelsweep.search.ledger import Space
+from kernelsweep.search.ledger import Search, Space
 from kernelsweep.search.objectives import TIME
-from kernelsweep.search.strategies import Search, search
+from kernelsweep.search.strategies import search
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import SweepOutcome, trial_in
@@ -44,11 +44,6 @@ class Swept:
         ]
 
 
-def space_of(implementation: Implementation, values: dict[str, Any]) -> Space:
-    """What is allowed for the dimensions and the device among `values`."""
-    return Space(implementation.tune, list(configurations(implementation, values)))
-
-
 class _FirstBatch(Exception):
     pass
 
@@ -60,8 +55,7 @@ def first_batch(space: Space, how: Search, experience: Experience) -> list[Confi
         raise _FirstBatch(configs[: 2 * COMPILE_STRIDE])
 
     try:
-        if space.configs:
-            search(space, stop, how, space.configs[:1], experience=experience)
+        search(space, stop, how, space.configs[:1], experience=experience)
     except _FirstBatch as batch:
         return list(batch.args[0])
     return []
@@ -92,7 +86,8 @@ class Sweeper:
 
     @cached_property
     def space(self) -> Space:
-        return space_of(self.implementation, self.executor.values(self.problem, {}))
+        values = self.executor.values(self.problem, {})
+        return Space(self.implementation.tune, list(configurations(self.implementation, values)))
 
     def most_trials(self, how: Search) -> int:
         size = len(self.space)

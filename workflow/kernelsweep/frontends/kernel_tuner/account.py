@@ -1,56 +1,67 @@
-"""The trials of one call with Kernel Tuner's bookkeeping, and the calls that run nothing."""
+"""The trials of one call as Kernel Tuner returns and prints them, and calls that run nothing."""
 
+import json
+import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+from kernelsweep.core.columns import RESOURCE_COLUMNS
 from kernelsweep.core.errors import InputError, Unavailable, unknown_name
 from kernelsweep.core.machine import Hardware
-from kernelsweep.core.records import FAULTY, Config, Row, Status, Trial, assignments
-from kernelsweep.frontends.kernel_tuner import results
-from kernelsweep.frontends.kernel_tuner.caches import Cache
-from kernelsweep.frontends.kernel_tuner.space import MOST_THREADS, launchable
-from kernelsweep.results.exchange.recording import Recording
-from kernelsweep.search.ledger import Space
-from kernelsweep.search.objectives import TIME, Objective, pareto_front, ranked
-from kernelsweep.search.strategies import Search, search
+from kernelsweep.core.records import Config, Row, Status, Trial, assignments
+from kernelsweep.frontends.kernel_tuner.caches import STAMP, Cache
+from kernelsweep.frontends.kernel_tuner.space import MOST_THREADS, allowed_space, launchable
+from kernelsweep.frontends.kernel_tuner.spellings import search_of
+from kernelsweep.results.exchange.cache import ERROR, entry_of
+from kernelsweep.results.exchange.recording import Recording, as_json
+from kernelsweep.search.kernel_tuner_import import util
+from kernelsweep.search.objectives import TIME, pareto_front, ranked
+from kernelsweep.search.strategies import check_options, search
+from kernelsweep.tuning.outcomes import FinalOutcome
+
+ACCOUNTS = ("compile_time", "verification_time", "benchmark_time")
+BOOKKEEPING = (*ACCOUNTS, "strategy_time", "framework_time", "timestamp", "times", STAMP)
 
 
-@dataclass(frozen=True)
-class CallRequest:
-    """The arguments of a call that say what to try and what to keep."""
+class Failure(dict[str, Any]):
+    """It has no `time`, as in Kernel Tuner. But Kernel Tuner would have stopped at most failures,
+    so scripts do not expect them: asked for its time, it sorts last."""
 
-    space: Space
-    how: Search
-    metrics: Mapping[str, Any] | None
-    quiet: bool
-    cache: Path | None
-    header: Recording  # of a new cache
+    def __missing__(self, key: str) -> float:
+        if key != "time":
+            raise KeyError(key)
+        return math.inf
 
 
-@dataclass
 class Account:
-    request: CallRequest
-    space: Space  # what the device can launch
-    environment: Row
-    label: str | None  # of the device, or None for that of the job
-    trials: list[Trial] = field(default_factory=list)
-    foreign: set[int] = field(default_factory=set)  # ids of the trials that another tool measured
-    warnings: list[str] = field(default_factory=list)
-    winner: Trial | None = None  # as timed in the final, if there was one
-    default_time_us: float | None = None
-    _by_config: dict[int, Trial] = field(default_factory=dict)
-    _evaluating: float = 0.0
+    def __init__(self, call: SimpleNamespace) -> None:
+        self.call, self.how = call, search_of(call)
+        check_options(self.how)
+        self.space = allowed_space(call.tune_params, call.restrictions)
+        self.environment: Row = {"device_name": "none"}
+        self.label: str | None = None  # of the device, if it is not that of the job
+        self.trials: list[Trial] = []
+        self.foreign: set[int] = set()  # ids of the trials that another tool measured
+        self.warnings: list[str] = []
+        self.final: FinalOutcome | None = None  # if there was one, and it had a winner
+        self._by_config: dict[int, Trial] = {}
+        self._quiet, self._evaluating = call.quiet, 0.0
+
+    def open_cache(self, replay: bool = False) -> Cache:
+        device, size = self.environment["device_name"], extents_of(self.call)
+        parameters = {name: list(values) for name, values in self.space.parameters.items()}
+        header = Recording(device, self.call.kernel_name, size, parameters, [])
+        return Cache(self.call.cache, header, replay)
 
     @contextmanager
     def searching(self) -> Iterator[None]:
         begun = time.perf_counter()
-        if not self.request.quiet:
+        if not self._quiet:
             print(f"Using: {self.environment['device_name']}")
         yield
         thinking = (time.perf_counter() - begun - self._evaluating) * 1e3
@@ -59,17 +70,23 @@ class Account:
 
     def record(self, config: Config, obtain: Callable[[Config], Trial]) -> Trial:
         begun = time.perf_counter()
-        trial = results.with_metrics(obtain(config), self.request.metrics)
-        _require_objectives(trial, self.request.how.objectives)
+        trial = self.with_metrics(obtain(config))
+        self._require_objectives(trial)
         spent = time.perf_counter() - begun
         self._evaluating += spent
-        accounted = sum(trial.extra.setdefault(account, 0) for account in results.ACCOUNTS)
+        accounted = sum(trial.extra.setdefault(account, 0) for account in ACCOUNTS)
         trial.extra["framework_time"] = max(spent * 1e3 - accounted, 0)
         trial.extra.setdefault("timestamp", str(datetime.now(UTC)))
         self.trials.append(trial)
         self._by_config[id(config)] = trial
-        if not self.request.quiet:
-            results.show(trial, self.request.metrics)
+        if not self._quiet:
+            print(self._line(trial))
+        return trial
+
+    def with_metrics(self, trial: Trial) -> Trial:
+        if self.call.metrics and trial.ok:
+            result = util.process_metrics(_result_of(trial), dict(self.call.metrics))
+            trial.extra |= {name: result[name] for name in self.call.metrics}
         return trial
 
     def trial_of(self, config: Config) -> Trial | None:
@@ -79,19 +96,16 @@ class Account:
     def overturn(self, fault: Trial) -> None:
         """One that fails later has failed in the sweep too."""
         trial = self._by_config[id(fault.config)]
-        kept = {name: trial.extra[name] for name in results.BOOKKEEPING if name in trial.extra}
+        kept = {name: trial.extra[name] for name in BOOKKEEPING if name in trial.extra}
         vars(trial).update(vars(fault), extra=kept)
         self.foreign.discard(id(trial))
 
     def best(self) -> list[Trial]:
         """One, or with several objectives the Pareto front."""
-        objectives = self.request.how.objectives
+        objectives = self.how.objectives
         if len(objectives) > 1:
             return pareto_front(self.trials, objectives)
         return ranked(self.trials, objectives)[:1]
-
-    def is_faulty(self, trial: Trial) -> bool:
-        return trial.status in FAULTY and id(trial) not in self.foreign
 
     def warn(self, trials: list[Trial], what: str) -> None:
         """Kernel Tuner would have stopped, so this is said even in a quiet call."""
@@ -100,51 +114,80 @@ class Account:
             count = f"{len(trials)} of {len(self.trials)} configurations {what}"
             self.warnings.append(f"{count}; {first}")
 
+    def skip(self, lack: Unavailable) -> None:
+        """The hardware or the compiler is absent."""
+        print(f"Skipped: {lack}", file=sys.stderr)
+        self.space, self._quiet = launchable(self.space, MOST_THREADS), True
+        with self.searching():
+            # A strategy would have nothing to go by, but its budget says how many rows to expect.
+            for config in self.space.configs[: self.how.most_configs(len(self.space))]:
+                self.record(config, lack.as_trial)
 
-def skip(request: CallRequest, lack: Unavailable) -> Account:
-    """The hardware or the compiler is absent."""
-    print(f"Skipped: {lack}", file=sys.stderr)
-    space = launchable(request.space, MOST_THREADS)
-    account = Account(replace(request, quiet=True), space, {"device_name": "none"}, None)
-    with account.searching():
-        # A strategy would have nothing to go by, but its budget says how many rows to expect.
-        for config in space.configs[: request.how.most_configs(len(space))]:
-            account.record(config, lack.as_trial)
-    return account
+    def replay(self) -> None:
+        """`simulation_mode`. Time passes as it did when the cache was made."""
+        if not self.call.cache:
+            raise InputError("simulation_mode needs a cache to replay")
+        cache, absent, environment = self.open_cache(replay=True), [], self.environment
+        environment.update(device_name=cache.found.device, simulation=True, simulated_time=0.0)
+        self.space = launchable(self.space, MOST_THREADS, known=cache.get)
+        self.label = Hardware("gpu", cache.found.device, "").label or "unknown"
+
+        def look_up(config: Config) -> Trial:
+            if not (trial := cache.get(config)):
+                absent.append(trial := Trial(config, Status.SKIPPED, f"not in {cache.path.name}"))
+            self.foreign.add(id(trial))
+            environment["simulated_time"] += sum(trial.extra.get(n) or 0 for n in ACCOUNTS)
+            return trial
+
+        def evaluate(configs: Sequence[Config]) -> Iterator[Trial]:
+            return (self.record(config, look_up) for config in configs)
+
+        def clock() -> float:
+            return time.monotonic() + environment["simulated_time"] / 1e3
+
+        with self.searching():
+            search(self.space, evaluate, self.how, clock=clock)
+        self.warn(absent, "cannot be replayed")
+
+    def conclude(self) -> list[Row]:
+        """The results. The environment gets `best_config`."""
+        results, best = {id(trial): _result_of(trial) for trial in self.trials}, self.best()
+        objectives, chosen = self.how.objectives, [results[id(trial)] for trial in best]
+        for result in chosen if len(objectives) > 1 else ():
+            result["optimal"] = True
+        if self.trials:
+            self.environment["best_config"] = chosen if len(objectives) > 1 else chosen[0]
+        if not self.call.quiet and any(trial.ok for trial in best):
+            names = ["time" if each.column == "time_us" else each.column for each in objectives]
+            print(f"\nBest for {' and '.join(names)}:")
+            for trial in best:
+                print(self._line(trial, names))
+        elif not self.call.quiet:
+            print("No configuration has a result.")
+        return list(results.values())
+
+    def _line(self, trial: Trial, more: Iterable[str] = ()) -> str:
+        if not trial.ok:
+            return f"{assignments(trial.config)}: {trial.status}: {trial.message}"
+        shown = [*trial.config, "time", *more, *(self.call.metrics or ())]
+        return util.get_config_string(_result_of(trial), shown, {"time": "ms"})
+
+    def _require_objectives(self, trial: Trial) -> None:
+        for objective in self.how.objectives:
+            if trial.ok and objective.column not in {*trial.extra, TIME.column}:
+                known = {"time", *trial.extra} - {*BOOKKEEPING}
+                note = f" ({trial.extra['metric_note']})" if trial.extra.get("metric_note") else ""
+                raise InputError(unknown_name("objective", objective.column, known) + note)
 
 
-def replay(request: CallRequest) -> Account:
-    """`simulation_mode`. Time passes as it did when the cache was made."""
-    if not request.cache:
-        raise InputError("simulation_mode needs a cache to replay")
-    cache, absent = Cache(request.cache, request.header, replay=True), []
-    name, space = cache.found.device, launchable(request.space, MOST_THREADS, known=cache.get)
-    environment: Row = {"device_name": name, "simulation": True, "simulated_time": 0.0}
-    account = Account(request, space, environment, Hardware("gpu", name, "").label or "unknown")
-
-    def look_up(config: Config) -> Trial:
-        if not (trial := cache.get(config)):
-            absent.append(trial := Trial(config, Status.SKIPPED, f"not in {cache.path.name}"))
-        account.foreign.add(id(trial))
-        environment["simulated_time"] += sum(trial.extra.get(n) or 0 for n in results.ACCOUNTS)
-        return trial
-
-    def evaluate(configs: Sequence[Config]) -> Iterator[Trial]:
-        return (account.record(config, look_up) for config in configs)
-
-    def clock() -> float:
-        return time.monotonic() + environment["simulated_time"] / 1e3
-
-    with account.searching():
-        if space.configs:
-            search(space, evaluate, request.how, clock=clock)
-    account.warn(absent, "cannot be replayed")
-    return account
+def extents_of(call: SimpleNamespace) -> Any:
+    """The problem's size, as a cache holds it."""
+    return "callable" if callable(call.problem_size) else json.loads(as_json(call.problem_size))
 
 
-def _require_objectives(trial: Trial, objectives: Sequence[Objective]) -> None:
-    for objective in objectives:
-        if trial.ok and objective != TIME and objective.column not in {*trial.extra, "time_us"}:
-            known = {"time", *trial.extra} - {*results.BOOKKEEPING}
-            note = f" ({trial.extra['metric_note']})" if trial.extra.get("metric_note") else ""
-            raise InputError(unknown_name("objective", objective.column, known) + note)
+def _result_of(trial: Trial) -> Row:
+    hidden = {*RESOURCE_COLUMNS, STAMP, ERROR} - trial.config.keys()
+    entry = {key: value for key, value in entry_of(trial).items() if key not in hidden}
+    if "__error__" in entry:
+        return Failure(entry, __error__=getattr(util, entry["__error__"])())
+    return trial.config | {"time": entry["time"]} | entry

@@ -1,33 +1,30 @@
 """`tune_kernel` and `run_kernel`, with the arguments and return values of Kernel Tuner 1.5.
-docs/kernel-tuner-scripts.md lists what differs."""
+docs/kernel-tuner-scripts.md lists what differs.
 
-import inspect
-import random
+Throughout the front end, `call` is a namespace of these arguments, by their names.
+"""
+
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from kernel_tuner import util
-from kernel_tuner.core import instantiate_observer
-from kernel_tuner.observers.observer import OutputObserver
 
 from kernelsweep.bench.executor import Entry
 from kernelsweep.core.errors import InputError, TrialError, Unavailable
 from kernelsweep.core.records import Row
-from kernelsweep.frontends.kernel_tuner import results, rows, spellings
-from kernelsweep.frontends.kernel_tuner.account import Account, CallRequest, replay, skip
-from kernelsweep.frontends.kernel_tuner.arguments import Arguments
-from kernelsweep.frontends.kernel_tuner.caches import cache_path
+from kernelsweep.frontends.kernel_tuner import rows
+from kernelsweep.frontends.kernel_tuner.account import Account
+from kernelsweep.frontends.kernel_tuner.arguments import like
 from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
-from kernelsweep.frontends.kernel_tuner.measuring import measure
+from kernelsweep.frontends.kernel_tuner.measuring import ScriptSweeper
 from kernelsweep.frontends.kernel_tuner.operation import open_call
-from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
-from kernelsweep.frontends.kernel_tuner.space import allowed_space, parameter_values, plain
-from kernelsweep.frontends.kernel_tuner.verification import Check, like
-from kernelsweep.results.exchange.recording import Recording
-from kernelsweep.search.strategies import Search, check_options
+from kernelsweep.frontends.kernel_tuner.script_job import KernelFailed, ScriptJob
+from kernelsweep.frontends.kernel_tuner.space import plain
+from kernelsweep.frontends.kernel_tuner.spellings import refuse_settings
+from kernelsweep.search.kernel_tuner_import import instantiate_observer, util
 
 
 def tune_kernel(
@@ -74,55 +71,37 @@ def tune_kernel(
 ) -> tuple[list[Row], Row]:
     """Check and time the configurations of a kernel. Returns a dict for each that was tried, with
     `time` in milliseconds or else `__error__`, and a dict about the device with `best_config`."""
-    begun = time.perf_counter()
-    known = inspect.signature(tune_kernel).parameters
-    strategy, options = spellings.strategy_and_options(strategy, strategy_options, old, known)
-    goals = results.objectives_of(objective, objective_higher_is_better, objectives)
-    how = Search(strategy, options, objectives=goals, seed=_seed(seed, strategy))
-    check_options(how)
+    call = SimpleNamespace(**locals())
+    begun, account, kernel = time.perf_counter(), Account(call), None
     if not isinstance(iterations, int | np.integer) or iterations < 1:
         raise InputError(f"iterations must be a whole number above 0, not {iterations!r}")
-    parameters = parameter_values(tune_params)
-    space = allowed_space(parameters, restrictions)
-    sample = space.configs[0] if space.configs else {n: v[0] for n, v in parameters.items()}
-    kernel = ScriptKernel(
-        kernel_name,
-        kernel_source,
-        problem_size,
-        (grid_div_x, grid_div_y, grid_div_z),
-        block_size_names,
-        lang,
-        defines,
-        smem_args,
-        compiler,
-        compiler_options,
-        sample,
-    )
-    header = Recording("", kernel_name, rows.extents_of(problem_size), parameters, [])
-    request = CallRequest(space, how, metrics, quiet, cache_path(cache) if cache else None, header)
-
-    def measuring() -> Account:
-        context = dict(device=device, platform=platform, compiler=compiler, lang=kernel.dialect)
-        watchers = [instantiate_observer(each, context) for each in observers or ()]
-        spellings.refuse_settings(parameters, watchers)
-        spellings.refuse_textures(texmem_args, kernel.cuda_text)
-        of_output = [each for each in watchers if isinstance(each, OutputObserver)]
-        given = Arguments(arguments, cmem_args, Check(answer, atol, verify, of_output))
-        try:
-            with open_call(kernel, given, device, timeout, int(iterations)) as call:
-                return measure(request, call, watchers)
-        except Unavailable as lack:
-            return skip(request, lack)
-
-    account = replay(request) if simulation_mode else measuring()
+    if simulation_mode:
+        account.replay()
+    else:
+        kernel = _measure(call, account)
     if ScriptJob.current().folder:
-        rows.save_call(kernel, account)
+        rows.save_call(account, kernel)
     for warning in account.warnings:
         warnings.warn(warning, stacklevel=2)
-    tried, best = results.conclude(account.trials, account.best(), goals, metrics, quiet)
+    results = account.conclude()
     env = {"iterations": int(iterations), "compiler_options": compiler_options}
-    env |= account.environment | best
-    return tried, util.get_total_timings(tried, env, (time.perf_counter() - begun) * 1e3)
+    spent = (time.perf_counter() - begun) * 1e3
+    return results, util.get_total_timings(results, env | account.environment, spent)
+
+
+def _measure(call: SimpleNamespace, account: Account) -> ScriptKernel:
+    configs, parameters = account.space.configs, account.space.parameters
+    kernel = ScriptKernel(call, configs[0] if configs else {n: v[0] for n, v in parameters.items()})
+    context = dict(device=call.device, platform=call.platform, compiler=call.compiler)
+    context["lang"] = kernel.dialect
+    call.observers = [instantiate_observer(each, context) for each in call.observers or ()]
+    refuse_settings(parameters, call.observers)
+    try:
+        with open_call(kernel, int(call.iterations)) as (executor, problem):
+            ScriptSweeper(kernel, executor, problem, account).measure()
+    except Unavailable as lack:
+        account.skip(lack)
+    return kernel
 
 
 def run_kernel(
@@ -151,42 +130,14 @@ def run_kernel(
 ) -> list[Any]:
     """Run one configuration once. Returns the arguments as the kernel left them; the caller's own
     arrays stay as they are. A fault of the kernel raises `RuntimeError`."""
+    call = SimpleNamespace(**locals(), answer=None, atol=1e-6, verify=None, observers=None)
     config = {name: plain(value) for name, value in params.items()}
-    kernel = ScriptKernel(
-        kernel_name,
-        kernel_source,
-        problem_size,
-        (grid_div_x, grid_div_y, grid_div_z),
-        block_size_names,
-        lang,
-        defines,
-        smem_args,
-        compiler,
-        compiler_options,
-        config,
-    )
-    spellings.refuse_textures(texmem_args, kernel.cuda_text)
+    kernel = ScriptKernel(call, config)
     try:
-        with open_call(kernel, Arguments(arguments, cmem_args, Check()), device, timeout) as call:
-            written = call.executor.outputs(call.problem, Entry(call.implementation, config))
-            operands = call.arguments.of(config)
+        with open_call(kernel, iterations=None) as (executor, problem):
+            written = executor.outputs(problem, Entry(kernel, config))
     except TrialError as fault:
-        raise KernelFailed(kernel_name, rows.size_label(problem_size), fault) from None
-    pairs = zip(operands.given, operands.on_host(written), strict=True)
-    return [given if array is None else like(given, array) for given, array in pairs]
-
-
-class KernelFailed(RuntimeError):
-    def __init__(self, kernel: str, size: str, fault: TrialError) -> None:
-        super().__init__(kernel, size, fault)
-        self.kernel, self.size, self.fault = kernel, size, fault
-
-    def __str__(self) -> str:
-        return f"{self.kernel}: {self.fault.status}: {self.fault}"
-
-
-def _seed(seed: int | None, strategy: Any) -> int:
-    """Without one, a search follows the two generators that scripts seed."""
-    if seed is not None or strategy == "brute_force":
-        return int(seed or 0)
-    return random.getrandbits(31) ^ int(np.random.randint(2**31))
+        raise KernelFailed(kernel_name, rows.size_label(call), fault) from None
+    operands = kernel.arguments.of(config)
+    left = {name: like(operands.given[name], a) for name, a in operands.on_host(written).items()}
+    return list((operands.given | left).values())

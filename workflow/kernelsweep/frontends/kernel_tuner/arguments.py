@@ -1,144 +1,194 @@
-"""A call's arguments and answers, on their way to the worker and back."""
+"""A call's arguments and answers on their way to the worker and back, and what its `answer`,
+`atol` and `verify` ask for or would let slip through."""
 
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from kernel_tuner.accuracy import Tunable
 
-from kernelsweep.bench.output_check import same_bytes
+from kernelsweep.bench.output_check import everywhere, same_bytes
 from kernelsweep.bench.task import share_arrays
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.dtypes import Traits, traits
+from kernelsweep.core.errors import InputError, WrongResult, describe
 from kernelsweep.core.records import Config, Row
 from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Argument, Buffer
-from kernelsweep.frontends.kernel_tuner.verification import (
-    Check,
-    as_given,
-    as_numpy,
-    is_on_gpu,
-    is_plain,
-)
-
-
-@dataclass
-class Operands:
-    """The arguments of one configuration. Only a `Tunable` makes them differ from another's."""
-
-    given: list[Any]
-    answers: list[Any] | None
-    arguments: list[Argument] = field(default_factory=list)
-    constants: dict[str, Buffer] = field(default_factory=dict)
-    starts: Arrays = field(default_factory=dict)  # on the host, by buffer
-    from_host: list[str] = field(default_factory=list)  # the arrays that were not given on a GPU
-    files: Config = field(default_factory=dict)  # for the worker
-
-    def watched(self) -> list[str]:
-        """The arrays that have an answer or, without answers, all."""
-        return [
-            each.name
-            for position, each in enumerate(self.arguments)
-            if isinstance(each, Buffer) and (not self.answers or self.answers[position] is not None)
-        ]
-
-    def on_host(self, written: Arrays) -> list[Array | None]:
-        """What each watched array holds, given the bytes of those that were written."""
-        results = dict.fromkeys(map(name_of, range(len(self.given))))
-        for name in self.watched():
-            start = self.starts[name]
-            order: Any = "F" if _is_column_major(start) else "C"
-            flat = written[name].view(start.dtype) if name in written else start.flatten(order)
-            results[name] = flat.reshape(start.shape, order=order)
-        return list(results.values())
+from kernelsweep.search.kernel_tuner_import import OutputObserver, Tunable, util
 
 
 class Arguments:
-    def __init__(
-        self, given: Sequence[Any], constants: Mapping[str, Any] | None, check: Check
-    ) -> None:
-        self.given, self._constants, self.check = list(given), constants or {}, check
-        self.files = ExitStack()
-        self._operands: dict[tuple[int, ...], Operands] = {}
-        self._passed: tuple[Operands, Arrays] | None = None  # what `verify` saw last
+    """Those of all configurations. Only a `Tunable` makes them differ from one to another."""
 
-    def of(self, config: Config) -> Operands:
-        given = [_selected(each, config) for each in self.given]
-        answers = _selected(self.check.answer, config)
-        answers = None if answers is None else [_selected(each, config) for each in answers]
-        key = tuple(map(id, [*given, *(answers or ())]))
+    def __init__(self, call: SimpleNamespace) -> None:
+        self.call, self.files = call, ExitStack()
+        self._operands: dict[tuple[int, ...], ScriptOperands] = {}
+
+    @property
+    def observers(self) -> list[Any]:
+        """Those of the output."""
+        return [each for each in self.call.observers or () if isinstance(each, OutputObserver)]
+
+    @property
+    def compares(self) -> bool:
+        """Whether the device compares with the answers. `verify` and observers replace that."""
+        return self.call.verify is None and not self.observers
+
+    @property
+    def tolerance(self) -> float:
+        atol = self.call.atol
+        if not self.compares or atol is None:
+            return 0.0
+        if np.size(atol) != 1 or not float(atol) >= 0:
+            raise InputError("atol must be one number, 0 or more; for anything else pass verify")
+        return float(atol)
+
+    def of(self, config: Config) -> "ScriptOperands":
+        given = [_selected(each, config) for each in self.call.arguments]
+        listed = _selected(self.call.answer, config)
+        answers = [] if listed is None else [_selected(each, config) for each in listed]
+        key = tuple(map(id, [*given, *answers]))
         if key not in self._operands:
-            self._operands[key] = self._prepare(Operands(given, answers or None))
+            self._operands[key] = ScriptOperands(self, given, answers)
         return self._operands[key]
 
     def are_checked(self, config: Config) -> bool:
-        return bool(self.check.verify or self.of(config).files["answers"])
+        return bool(self.call.verify or self.of(config).files["answers"])
 
     def verify(self, config: Config, written: Arrays) -> None:
         """Raises `WrongResult`. The very bytes that have just passed are not judged again."""
         operands = self.of(config)
-        watched = {name: written[name] for name in operands.watched() if name in written}
-        if self._passed and self._passed[0] is operands and same_bytes(self._passed[1], watched):
+        watched = {name: written[name] for name in operands.watched if name in written}
+        if operands.passed is not None and same_bytes(operands.passed, watched):
             return
-        starts = [operands.starts.get(name_of(at)) for at in range(len(operands.given))]
-        copies = {name: array.copy() for name, array in watched.items()}  # `verify` may change them
-        self.check.judge(operands.given, operands.answers, operands.on_host(copies), starts)
-        self._passed = operands, watched
-
-    def forget_verdict(self) -> None:
-        self._passed = None
+        # `verify` may change what it is given.
+        results = operands.on_host({name: array.copy() for name, array in watched.items()})
+        operands.require_written(results)
+        verify = util.normalize_verify_function(self.call.verify)
+        try:
+            passed = np.all(_as_numpy(verify(*operands.as_given(results), atol=self.call.atol)))
+        except Exception as error:
+            raise WrongResult(f"verify raised {describe(error)}") from error
+        if not passed:
+            raise WrongResult("verify refused the output")
+        operands.passed = watched
 
     def observe(self, config: Config, written: Arrays) -> Row:
         """The results of the observers of the output."""
         operands, observed = self.of(config), Row()
-        for observer in self.check.observers:
+        for observer in self.observers:
             observer.register_configuration(dict(config))
-            results = operands.on_host(written)
-            observer.process_output(*as_given(operands.given, operands.answers, results))
+            observer.process_output(*operands.as_given(operands.on_host(written)))
             observed |= observer.get_results()
         return observed
 
-    def _prepare(self, operands: Operands) -> Operands:
-        if operands.answers and len(operands.answers) != len(operands.given):
+
+class ScriptOperands:
+    """The arguments of one configuration, with the files from which the worker reads them."""
+
+    def __init__(self, of_call: Arguments, given: list[Any], answers: list[Any]) -> None:
+        if answers and len(answers) != len(given):
             raise InputError(
-                f"answer has {len(operands.answers)} entries for {len(operands.given)} arguments; "
+                f"answer has {len(answers)} entries for {len(given)} arguments; "
                 "put None for each argument that is not to be checked"
             )
-        starts, wanted = operands.starts, {}
-        for position, given in enumerate(operands.given):
-            name, value = name_of(position), as_numpy(given)
-            if not isinstance(value, np.ndarray):
-                operands.arguments.append(_number(name, value))
-                continue
-            starts[name] = value
-            operands.arguments.append(_buffer(name, value))
-            if not is_on_gpu(given):
-                operands.from_host.append(name)
-            if operands.answers and operands.answers[position] is not None:
-                wanted[name] = np.asarray(as_numpy(operands.answers[position]))
-        compared = self.check.prepare(starts, wanted)
-        for symbol, given in self._constants.items():
+        self.given = {f"arguments[{position}]": each for position, each in enumerate(given)}
+        self._answers = dict(zip(self.given, answers, strict=False))
+        self.passed: Arrays | None = None  # what `verify` saw last
+        values = {name: _as_numpy(each) for name, each in self.given.items()}
+        self.arguments = [_argument(name, value) for name, value in values.items()]
+        self.starts = {name: v for name, v in values.items() if isinstance(v, np.ndarray)}
+        self.from_host = [name for name in self.starts if not is_on_gpu(self.given[name])]
+        wanted = {
+            name: np.asarray(_as_numpy(answer))
+            for name, answer in self._answers.items()
+            if answer is not None and name in self.starts
+        }
+        self.watched = list(wanted if answers else self.starts)
+        self._poison_if_solved(wanted)
+        compared = {
+            name: _laid_out(_comparable(name, self.starts[name], answer), self.starts[name])
+            for name, answer in wanted.items()
+            if of_call.compares
+        }
+        self.constants: dict[str, Buffer] = {}
+        for symbol, constant in (of_call.call.cmem_args or {}).items():
             name = f"cmem_args[{symbol!r}]"
-            starts[name] = np.asarray(as_numpy(given))
-            operands.constants[symbol] = _buffer(name, starts[name])
-        operands.files = share_arrays(
-            {name: _laid_out(start, start) for name, start in starts.items()},
-            {name: _laid_out(answer, starts[name]) for name, answer in compared.items()},
-            self.files,
-        )
-        return operands
+            self.starts[name] = np.asarray(_as_numpy(constant))
+            self.constants[symbol] = _buffer(name, self.starts[name])
+        inputs = {name: _laid_out(start, start) for name, start in self.starts.items()}
+        self.files = share_arrays(inputs, compared, of_call.files)
+
+    def on_host(self, written: Arrays) -> Arrays:
+        """What each watched array holds, given the bytes of those that were written."""
+        results = {}
+        for name in self.watched:
+            start, order = self.starts[name], _order(self.starts[name])
+            flat = written[name].view(start.dtype) if name in written else start.flatten(order)
+            results[name] = flat.reshape(start.shape, order=order)
+        return results
+
+    def as_given(self, results: Arrays) -> tuple[list[Any] | None, list[Any]]:
+        """The answers and the outputs, as `verify` and observers of the output receive them."""
+        outputs = {name: like(self.given[name], array) for name, array in results.items()}
+        for name, answer in self._answers.items():
+            if getattr(answer, "is_cuda", False) and _library(outputs.get(name)) == "torch":
+                outputs[name] = outputs[name].cuda()
+        plain = int | float | list | np.generic
+        answers = [np.array(a) if isinstance(a, plain) else a for a in self._answers.values()]
+        return answers or None, [outputs.get(name) for name in self.given]
+
+    def require_written(self, results: Arrays) -> None:
+        if results and all(results[n].tobytes() == self.starts[n].tobytes() for n in results):
+            raise WrongResult("no output was written")
+        for name, result in results.items():
+            wanted = _as_numpy(self._answers.get(name))
+            is_numeric = isinstance(wanted, np.ndarray | np.number | int | float)
+            if is_numeric and _is_plain(result) and not result.any() and np.any(wanted):
+                raise WrongResult(f"{name} is all zero, and its answer is not")
+
+    def _poison_if_solved(self, wanted: Arrays) -> None:
+        """Outputs that hold their answers already would pass unwritten."""
+        if all(_holds(self.starts[name], answer) for name, answer in wanted.items()):
+            for name in wanted:
+                self.starts[name] = self.starts[name].copy("A")
+                self.starts[name].ravel("A").view(np.uint8)[:] = 0xFF
 
 
-def name_of(position: int) -> str:
-    return f"arguments[{position}]"
+def is_on_gpu(value: object) -> bool:
+    return getattr(value, "is_cuda", False) or _library(value) == "cupy"
+
+
+def like(given: Any, array: Array) -> Any:
+    """An output in the library of its argument, as Kernel Tuner returns it."""
+    if _library(given) == "cupy":
+        return import_module("cupy").asarray(array)
+    if _library(given) == "torch":
+        return import_module("torch").from_numpy(array)
+    return array
+
+
+def _as_numpy(value: Any) -> Any:
+    """Arrays of CuPy and PyTorch come to the host. Anything else stays as it is."""
+    if _library(value) == "cupy":
+        return value.get(order="A")
+    if _library(value) == "torch" and hasattr(value, "detach"):
+        return value.detach().cpu().numpy()
+    return value
+
+
+def _library(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
 
 
 def _selected(value: Any, config: Config) -> Any:
     return value.select_for_configuration(dict(config)) if isinstance(value, Tunable) else value
 
 
-def _number(name: str, value: object) -> Argument:
+def _argument(name: str, value: object) -> Argument:
+    if isinstance(value, np.ndarray):
+        return _buffer(name, value)
     if isinstance(value, int | float | np.generic) and not isinstance(value, str):
         return value
     raise InputError(
@@ -146,17 +196,44 @@ def _number(name: str, value: object) -> Argument:
     )
 
 
-def _is_column_major(array: Array) -> bool:
-    return array.flags.f_contiguous and not array.flags.c_contiguous
-
-
-def _laid_out(array: Array, like: Array) -> Array:
-    """Flat, in the order that `like` has in memory. Records and foreign types go as bytes."""
-    flat = array.reshape(like.shape).ravel("F" if _is_column_major(like) else "C")
-    return flat if is_plain(flat.dtype) else flat.view(np.uint8)
-
-
 def _buffer(name: str, array: Array) -> Buffer:
     if array.dtype.hasobject:
         raise InputError(f"{name} holds Python objects; give it a numeric dtype")
     return Buffer(name, (array.size,), array.dtype)
+
+
+def _is_plain(array: Array) -> bool:
+    return traits(array.dtype) != Traits()
+
+
+def _order(array: Array) -> Any:
+    return "F" if np.isfortran(array) else "C"
+
+
+def _laid_out(array: Array, like: Array) -> Array:
+    """Flat, in the order that `like` has in memory. Records and foreign types go as bytes."""
+    flat = array.reshape(like.shape).ravel(_order(like))
+    return flat if _is_plain(flat) else flat.view(np.uint8)
+
+
+def _holds(array: Array, answer: Array) -> bool:
+    if array.size != answer.size or not (_is_plain(array) and _is_plain(answer)):
+        return False
+    with np.errstate(all="ignore"):
+        return everywhere(lambda got, wanted: got == wanted.astype(got.dtype), array, answer)
+
+
+def _comparable(name: str, start: Array, answer: Array) -> Array:
+    if answer.size != start.size:
+        raise InputError(
+            f"the answer for {name} has {answer.size:,} elements, and that array {start.size:,}; "
+            "to check an output in another shape, pass verify"
+        )
+    if not (_is_plain(start) and _is_plain(answer)):
+        raise InputError(
+            f"cannot compare {name}, of {start.dtype}, with {answer.dtype}; pass verify"
+        )
+    if wide := traits(start.dtype).reference:
+        return answer.astype(wide, copy=False)
+    whole = answer.round() if traits(answer.dtype).is_floating else answer
+    return whole.astype(start.dtype, copy=False)

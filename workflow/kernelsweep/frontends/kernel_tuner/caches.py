@@ -2,17 +2,17 @@
 
 import platform
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from kernelsweep.backends.compiler import toolchain
+from kernelsweep.backends.compiler import build_key
+from kernelsweep.bench.executor import Executor
 from kernelsweep.core.errors import InputError, TrialError
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import Config, Status, Trial
-from kernelsweep.frontends.kernel_tuner.operation import OpenCall
+from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
 from kernelsweep.results.exchange.cache import write_cache
 from kernelsweep.results.exchange.importing import read_recording
 from kernelsweep.results.exchange.recording import Recording, as_json
@@ -22,29 +22,23 @@ TIMING_VERSION = 1  # raise it when a script's kernels are timed in another way
 WRITE_SECONDS = 5  # between writes; and never more than a tenth of the time
 
 
-def cache_path(cache: Any) -> Path:
-    named = str(cache)
-    return Path(named if named.endswith((".json", ".json.gz")) else f"{named}.json").absolute()
-
-
-class Stamps:
+class TimingStamps:
     """What the time and the observed values of a configuration depend on. The contents of arrays
     do not count, as scripts draw new ones in each run. Nor does the check: it is always redone."""
 
-    def __init__(self, call: OpenCall, observers: Sequence[Any]) -> None:
-        executor, self._call = call.executor, call
+    def __init__(self, kernel: ScriptKernel, executor: Executor) -> None:
+        self._kernel, self._executor = kernel, executor
         machine = executor.device.name, executor.pool.cores
-        watching = [_settings_of(each) for each in observers]
-        self._shared = digest(TIMING_VERSION, machine, call.problem.rules.samples, watching)
+        watching = [_settings_of(each) for each in kernel.call.observers]
+        self._shared = digest(TIMING_VERSION, machine, int(kernel.call.iterations), watching)
 
     def of(self, config: Config) -> str:
         try:
-            plan, build = self._call.implementation.prepare(config, self._call.executor.device)
-            compiler = toolchain(build.language).version(build.language)
+            plan, build = self._kernel.prepare(config, self._executor.device)
+            code = build_key(build)
         except TrialError:
             return ""
-        shapes = [start.shape for start in self._call.arguments.of(config).starts.values()]
-        code = build.source.digest, build.flags, build.arch, compiler
+        shapes = [start.shape for start in self._kernel.arguments.of(config).starts.values()]
         return digest(self._shared, code, plan.steps, shapes)
 
     def is_current(self, trial: Trial) -> bool:
@@ -52,12 +46,9 @@ class Stamps:
         if trial.extra[STAMP] != self.of(trial.config):
             return False
         if trial.status == Status.TIMEOUT:
-            return trial.message.endswith(f" {self._call.executor.timeout:g} s")
-        return trial.status in (
-            Status.OK,
-            Status.WRONG,
-            Status.CRASHED,
-        )  # others may be the machine's
+            return trial.message.endswith(f" {self._executor.timeout:g} s")
+        # Any other fault may be the machine's.
+        return trial.status in (Status.OK, Status.WRONG, Status.CRASHED)
 
 
 def _settings_of(observer: Any) -> object:
@@ -72,8 +63,10 @@ def _settings_of(observer: Any) -> object:
 
 
 class Cache:
-    def __init__(self, path: Path, call: Recording, replay: bool = False) -> None:
+    def __init__(self, named: object, call: Recording, replay: bool = False) -> None:
         """`call` is what a new file would hold."""
+        has_suffix = str(named).endswith((".json", ".json.gz"))
+        path = Path(str(named) if has_suffix else f"{named}.json").absolute()
         self.path, self._call, self._due, self._changed = path, call, 0.0, False
         if replay and not path.exists():
             raise InputError(f"simulation_mode needs a cache, and {path} does not exist")

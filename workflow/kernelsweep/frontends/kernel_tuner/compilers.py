@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from kernelsweep.backends.gcc import banner_of
@@ -24,6 +23,7 @@ CUDA_HOST_CODE = re.compile(r"__global|__syncthreads\(|threadIdx|#include\s*<cud
 OFFLOADING = re.compile(r"-acc(?!=(multicore|host))|-mp=gpu|-ta=tesla|-gpu=|-cuda|-stdpar")
 OTHER_OFFLOADING = re.compile(r"-foffload=(?!disable)|-fopenmp-targets=|--offload-arch")
 OPENMP = re.compile(r"#\s*pragma\s+omp|!\$omp|omp\.h|omp_lib", re.IGNORECASE)
+OPENMP_OPTION = re.compile(r"openmp|^-mp|^-homp")
 OPENMP_FLAGS = {"nvcc": "-Xcompiler=-fopenmp", "nvc": "-mp", "nvc++": "-mp", "nvfortran": "-mp"}
 FORTRAN_COMPILER = re.compile(r"fortran|ftn|ifort|ifx|flang|pgf\d+")
 PGI = {"pgfortran": "nvfortran", "pgf90": "nvfortran", "pgc++": "nvc++", "pgcc": "nvc"}
@@ -78,13 +78,34 @@ def nvrtc_flags(words: list[str]) -> tuple[str, ...]:
     return tuple(word for word in kept if not re.fullmatch(r"--?std=c\+\+(03|11|14|17)", word))
 
 
-@dataclass(frozen=True)
 class HostCompiler:
-    program: str
-    options: list[str]
-    suffix: str
-    needs_gpu: bool
-    remark: str = ""
+    """Kernel Tuner's choice: g++, or nvcc for code that uses CUDA."""
+
+    def __init__(
+        self, named: str | None, words: list[str], text: str, suffix: str, is_fortran: bool
+    ) -> None:
+        """`suffix` is that of the main file, or empty."""
+        is_fortran |= suffix.lower().startswith(".f") or bool(FORTRAN_COMPILER.search(named or ""))
+        usual = (shlex.split(os.environ.get("FC", "")) or ["gfortran"])[0] if is_fortran else "g++"
+        self.program, self.options, self.remark = _absolute(named or usual), list(words), ""
+        uses_cuda = not is_fortran and (suffix == ".cu" or bool(CUDA_HOST_CODE.search(text)))
+        if uses_cuda and self.program == "g++":
+            self.program = "nvcc"
+        if self.program in PGI and not shutil.which(self.program):
+            self.program = PGI[self.program] if shutil.which(PGI[self.program]) else usual
+            self.remark = f"compiled with {self.program}, as {named} is not installed"
+            if self.program in ("gfortran", "g++"):
+                self.options = [new for word in words for new in _for_gnu(word)]
+        name = Path(self.program).name
+        if OPENMP.search(text) and not any(map(OPENMP_OPTION.search, self.options)):
+            self.options.append(OPENMP_FLAGS.get(name, "-mp" if name in PGI else "-fopenmp"))
+        if "CL/cl.h" in text:
+            self.options.append("-lOpenCL")
+        offloading = OFFLOADING if name.startswith(("nv", "pg")) else OTHER_OFFLOADING
+        self.needs_gpu = uses_cuda or name == "nvcc" or any(map(offloading.match, self.options))
+        # In capitals, a Fortran suffix asks for the preprocessor.
+        suffix = (suffix.upper() or ".F90") if is_fortran else ".cu" if name == "nvcc" else suffix
+        self.suffix = suffix or ".cc"
 
     def version(self) -> str:
         if not shutil.which(self.program):
@@ -96,33 +117,6 @@ class HostCompiler:
             return self.program, "-fPIC", "-shared", *self.options
         options = [each for each in self.options if not ARCHITECTURE.match(each)]
         return self.program, "-Xcompiler=-fPIC", "-shared", f"-arch={arch}", *options
-
-
-def host_compiler(
-    named: str | None, words: list[str], text: str, suffix: str, is_fortran: bool
-) -> HostCompiler:
-    """Kernel Tuner's choice: g++, or nvcc for code that uses CUDA. `suffix` may be empty."""
-    is_fortran |= suffix.casefold().startswith(".f") or bool(FORTRAN_COMPILER.search(named or ""))
-    usual = (shlex.split(os.environ.get("FC", "")) or ["gfortran"])[0] if is_fortran else "g++"
-    program, remark = _absolute(named or usual), ""
-    uses_cuda = not is_fortran and (suffix == ".cu" or bool(CUDA_HOST_CODE.search(text)))
-    if uses_cuda and program == "g++":
-        program = "nvcc"
-    if program in PGI and not shutil.which(program):
-        program = PGI[program] if shutil.which(PGI[program]) else usual
-        remark = f"compiled with {program}, as {named} is not installed"
-        if program in ("gfortran", "g++"):
-            words = [new for word in words for new in _for_gnu(word)]
-    name = Path(program).name
-    if OPENMP.search(text) and not any(re.search("openmp|^-mp|^-homp", word) for word in words):
-        words = [*words, OPENMP_FLAGS.get(name, "-mp" if name in PGI else "-fopenmp")]
-    if "CL/cl.h" in text:
-        words = [*words, "-lOpenCL"]
-    offloading = OFFLOADING if name.startswith(("nv", "pg")) else OTHER_OFFLOADING
-    needs_gpu = uses_cuda or name == "nvcc" or any(map(offloading.match, words))
-    # In capitals, a Fortran suffix asks for the preprocessor.
-    suffix = (suffix.upper() or ".F90") if is_fortran else ".cu" if name == "nvcc" else suffix
-    return HostCompiler(program, words, suffix or ".cc", needs_gpu, remark)
 
 
 def _for_gnu(word: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What Kernel Tuner says of a device. This runs in the worker."""
+"""What Kernel Tuner says of a device. The worker imports this, and so it stands apart."""
 
 from kernelsweep.bench.session import Session
 from kernelsweep.core.records import Row

@@ -4,6 +4,7 @@
 import ctypes
 import importlib
 import random
+import re
 import runpy
 import signal
 import sys
@@ -22,8 +23,7 @@ from kernelsweep.core.machine import visible_gpus
 from kernelsweep.core.reads import RECORDER
 from kernelsweep.core.records import Row, Status
 from kernelsweep.declaration.catalogue import where_raised
-from kernelsweep.frontends.kernel_tuner import api
-from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
+from kernelsweep.frontends.kernel_tuner.script_job import KernelFailed, ScriptJob
 
 GPU_LIBRARIES = ("cupy", "cupyx", "cupy_backends", "pycuda", "cuda", "pynvml", "numba")
 NO_GPU_WORDS = ("NVIDIA driver", "with CUDA enabled", "No CUDA GPUs")  # PyTorch's
@@ -33,6 +33,8 @@ MOVED_MODULES = {"kernel_tuner.nvml": "kernel_tuner.observers.nvml"}
 def serve_kernel_tuner() -> None:
     """Kernel Tuner has no hook for another implementation of its two functions, and Python none
     for a module's old name. Only this process, which runs one script, is changed."""
+    from kernelsweep.frontends.kernel_tuner import api
+
     for module in map(importlib.import_module, ("kernel_tuner", "kernel_tuner.interface")):
         vars(module).update(tune_kernel=api.tune_kernel, run_kernel=api.run_kernel)
     for old, new in MOVED_MODULES.items():
@@ -55,7 +57,7 @@ def run(script: Path) -> Row:
 
 def _failure(error: Exception, script: Path) -> Row:
     place = where_raised(error, script.parent).removeprefix(f"{script.parent}/")
-    if isinstance(error, api.KernelFailed):
+    if isinstance(error, KernelFailed):
         message = f"{error.fault} (run_kernel in {place}, where the script ended)"
         return _row(error.fault.status, message, operation=error.kernel, size=error.size)
     if isinstance(error, InputError):
@@ -85,6 +87,9 @@ def _print_own_frames(error: Exception, script: Path) -> None:
 def main(script: Path) -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     job = ScriptJob.current()
+    if re.search(rb"\b(import|from) +torch\b", script.read_bytes()):
+        with suppress(ImportError):
+            importlib.import_module("torch")  # first, or Kernel Tuner's back ends refuse tensors
     serve_kernel_tuner()
     sys.argv, sys.dont_write_bytecode = [str(script)], True
     with suppress(ImportError):

@@ -1,27 +1,37 @@
-"""A script's kernel, made into a plan and a build for each configuration."""
+"""A script's kernel as an implementation: a plan and a build for each configuration."""
 
+import math
 import re
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from kernel_tuner import util
 
-from kernelsweep.backends.build import Build, cache_folder
+from kernelsweep.backends.build import Build, ForeignImplementation, Program, cache_folder
 from kernelsweep.backends.native import HostCall
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import InputError, unknown_name
-from kernelsweep.core.files import atomic, digest, file_digest, read_text
-from kernelsweep.core.records import Config
-from kernelsweep.declaration.includes import INCLUDE
+from kernelsweep.core.errors import (
+    InputError,
+    LaunchError,
+    TrialError,
+    Unavailable,
+    describe,
+    unknown_name,
+)
+from kernelsweep.core.files import atomic, digest, read_text
+from kernelsweep.core.records import Config, Row
+from kernelsweep.declaration.includes import INCLUDE, values_of
 from kernelsweep.declaration.plan import Argument, Constant, Plan
 from kernelsweep.declaration.sources import Source, find, gather
 from kernelsweep.frontends.kernel_tuner import compilers
-from kernelsweep.frontends.kernel_tuner.arguments import Operands
+from kernelsweep.frontends.kernel_tuner.arguments import Arguments, ScriptOperands
+from kernelsweep.frontends.kernel_tuner.space import MOST_THREADS
+from kernelsweep.frontends.kernel_tuner.spellings import refuse_textures
+from kernelsweep.search.kernel_tuner_import import util
 
 LANGUAGES: dict[str, Any] = {
     **dict.fromkeys(("CUDA", "CUPY", "NVCUDA", "PYCUDA"), "cuda"),
@@ -32,47 +42,35 @@ SYSTEM_FOLDERS = ("/usr", "/opt", sys.prefix)  # their headers are left to the c
 DOUBLE = r"double(\s+precision)?|real\s*[(*]\s*(kind\s*=\s*)?(8|c_double)\s*\)?"
 
 
-@dataclass
-class ScriptKernel:
-    """The arguments of a call that say what to compile and how to launch it."""
+class ScriptKernel(ForeignImplementation):
+    most_threads = MOST_THREADS  # in a block, until the device tells its own
+    environment: Row  # what Kernel Tuner says of the device, once the call is open
 
-    name: str
-    source: Any
-    problem_size: Any
-    grid_div: tuple[Any, Any, Any]
-    block_size_names: Any
-    lang: str | None
-    defines: Mapping[str, Any] | None
-    smem_args: Mapping[str, Any] | None
-    compiler: str | None
-    compiler_options: Any
-    sample: Config  # any configuration: generated source tells its language only by example
-    _read: dict[Path, str] = field(default_factory=dict)
-
-    @cached_property
-    def dialect(self) -> str:
-        """Kernel Tuner's name for the language."""
-        named = (self.lang or util.detect_language(self._texts(self.sample)[0])).upper()
-        if named not in LANGUAGES:
-            raise InputError(
-                f"the language {named} is refused: kernelsweep runs CUDA, OpenCL, C and Fortran; "
-                "port the kernel, or tune it with Kernel Tuner and list its cache under imports"
-            )
-        return "CUDA" if LANGUAGES[named] == "cuda" else named
-
-    @property
-    def language(self) -> Any:
-        return LANGUAGES[self.dialect]
+    def __init__(self, call: SimpleNamespace, sample: Config) -> None:
+        """`sample` is any configuration: generated source tells its language only by example."""
+        self.call, self.arguments, self.sample = call, Arguments(call), sample
+        name, source = call.kernel_name, call.kernel_source
+        self._sources = list(source) if isinstance(source, list | tuple) else [source]
+        self._files = [_file_of(each) for each in self._sources]
+        if not self._files or not all(self._files[1:]):
+            raise InputError("in a list of sources, all but the first must be file names")
+        self._read = {file: read_text(file) for file in self._files if file}
+        self.dialect = _dialect(call.lang or util.detect_language(self._texts(sample)[0]))
+        language = LANGUAGES[self.dialect]
+        super().__init__(name=name, function=Plan, kinds=(), language=language, source="")
+        refuse_textures(call.texmem_args, self._texts(sample) if language == "cuda" else [])
+        self.is_host_code = language == "host"
+        self._options = compilers.words_of(call.compiler_options)
+        own = [Path(f) for f in values_of(self._options, "-I") if not f.startswith(SYSTEM_FOLDERS)]
+        self._folders = [*(file.parent for file in self._read), *_script_folders(), *own]
+        self._block_names = _block_names(call.block_size_names, sample)
+        self._prepared: dict[str, tuple[Plan, Build]] = {}
 
     @cached_property
     def host_compiler(self) -> compilers.HostCompiler:
         main, text = self._files[0], "\n".join(self._texts(self.sample))
         suffix, is_fortran = main.suffix if main else "", self.dialect == "FORTRAN"
-        return compilers.host_compiler(self.compiler, self._options, text, suffix, is_fortran)
-
-    @property
-    def remark(self) -> str:
-        return self.host_compiler.remark if self.language == "host" else ""
+        return compilers.HostCompiler(self.call.compiler, self._options, text, suffix, is_fortran)
 
     def listing(self) -> dict[str, str]:
         """File names with their text, main file first."""
@@ -81,29 +79,45 @@ class ScriptKernel:
         included = gather(names[0], "\n".join(texts), self._folders).headers
         return dict(zip(names, texts, strict=True)) | dict(included)
 
-    @property
-    def cuda_text(self) -> str:
-        return "\n".join(self._texts(self.sample)) if self.language == "cuda" else ""
+    def prepare(self, config: Config, device: Device) -> tuple[Plan, Build]:
+        if (key := repr(config)) not in self._prepared:
+            operands = self.arguments.of(config)
+            try:
+                # A copy, since the script's functions may change it.
+                self._prepared[key] = self._prepare(dict(config), operands, device)
+            except (TrialError, InputError, OSError):
+                raise
+            except Exception as error:
+                raise LaunchError(f"no source or grid: {describe(error)}") from error
+        return self._prepared[key]
 
-    def threads(self, config: Config) -> tuple[int, int, int]:
-        return util.get_thread_block_dimensions(config, self._block_names)
+    def fitted(self, plan: Plan, program: Program) -> Plan:
+        """The driver ignores surplus arguments, and scripts share one list between kernels."""
+        (launch,) = plan.launches
+        compiled = program.entries.get(launch.kernel)
+        if self.language != "cuda" or not compiled:
+            return plan
+        launch = replace(launch, arguments=launch.arguments[: len(compiled.parameters)])
+        return Plan([*plan.steps[:-1], launch])
 
-    def prepare(self, config: Config, operands: Operands, device: Device) -> tuple[Plan, Build]:
-        config = dict(config)  # the script's functions may change it
-        block, grid = util.setup_block_and_grid(
-            self.problem_size, self.grid_div, config, self._block_names
-        )
+    def _prepare(
+        self, config: Config, operands: ScriptOperands, device: Device
+    ) -> tuple[Plan, Build]:
+        call, sides = self.call, self._block_names
+        threads = math.prod(util.get_thread_block_dimensions(config, sides))
+        if threads > self.most_threads:
+            raise Unavailable(f"{threads:,} threads; a block can have {self.most_threads:,}")
+        grid_div = call.grid_div_x, call.grid_div_y, call.grid_div_z
+        block, grid = util.setup_block_and_grid(call.problem_size, grid_div, config, sides)
         name, source = self._prepared_source(config, grid, block)
         plan = Plan([Constant(*each, once=True) for each in operands.constants.items()])
-        if self.language == "host":
+        if self.is_host_code:
             text, compiler = "\n".join(self._texts(config)), self.host_compiler
             arguments = _typed(name, text, operands.arguments)
             plan.steps.append(HostCall(name, arguments, grid, block, returns=_returns(name, text)))
-            command = compiler.command(device.arch)
-            return plan, Build(
-                "host", source, flags=command, arch=f"{self._toolchain} {device.name}"
-            )
-        shared = util.get_smem_args(dict(self.smem_args or {}), config).get("size", 0)
+            target = f"{compiler.version()} {device.name}"
+            return plan, Build("host", source, flags=compiler.command(device.arch), arch=target)
+        shared = util.get_smem_args(dict(call.smem_args or {}), config).get("size", 0)
         plan.launch(name, *operands.arguments, grid=grid, block=block, shared=int(shared))
         if self.language == "opencl":
             # OpenCL splits options at spaces. The headers of such a folder are in `source` anyway.
@@ -113,11 +127,9 @@ class ScriptKernel:
         return plan, Build("cuda", source, (), flags, device.arch, templates)
 
     def _prepared_source(self, config: Config, grid: Any, block: Any) -> tuple[str, Source]:
-        geometry = grid, block, self._block_names
+        geometry, defines = (grid, block, self._block_names), self.call.defines
         (name, main), *others = (
-            util.prepare_kernel_string(
-                self.name, text, config, *geometry, self.dialect, self.defines
-            )
+            util.prepare_kernel_string(self.name, text, config, *geometry, self.dialect, defines)
             for text in self._texts(config)
         )
         # Host code may read a further file while it runs, so each gets a path that lasts.
@@ -131,22 +143,9 @@ class ScriptKernel:
         source = gather(self._main_name, main, self._folders)
         return name, _with_stand_ins(source) if self.language == "cuda" else source
 
-    @cached_property
-    def _sources(self) -> list[Any]:
-        return list(self.source) if isinstance(self.source, list | tuple) else [self.source]
-
-    @cached_property
-    def _files(self) -> list[Path | None]:
-        files = [_file_of(each) for each in self._sources]
-        if not files or not all(files[1:]):
-            raise InputError("in a list of sources, all but the first must be file names")
-        return files
-
     def _texts(self, config: Config) -> list[str]:
         texts = []
         for source, file in zip(self._sources, self._files, strict=True):
-            if file and file not in self._read:
-                self._read[file] = read_text(file)
             text = self._read[file] if file else source(config) if callable(source) else source
             if not isinstance(text, str):
                 raise InputError("kernel_source is code, a file name or a function that gives code")
@@ -159,34 +158,26 @@ class ScriptKernel:
         stem = self._files[0].stem if self._files[0] else re.sub(r"\W.*", "", self.name)
         return stem + (suffixes.get(self.language) or self.host_compiler.suffix)
 
-    @cached_property
-    def _options(self) -> list[str]:
-        return compilers.words_of(self.compiler_options)
 
-    @cached_property
-    def _folders(self) -> list[Path]:
-        named = [word[2:] for word in self._options if word.startswith("-I")]
-        own = [Path(folder) for folder in named if not folder.startswith(SYSTEM_FOLDERS)]
-        return [*(file.parent for file in self._files if file), *_script_folders(), *own]
+def _dialect(lang: str) -> str:
+    """Kernel Tuner's name for the language."""
+    if (named := lang.upper()) not in LANGUAGES:
+        raise InputError(
+            f"the language {named} is refused: kernelsweep runs CUDA, OpenCL, C and Fortran; "
+            "port the kernel, or tune it with Kernel Tuner and list its cache under imports"
+        )
+    return "CUDA" if LANGUAGES[named] == "cuda" else named
 
-    @cached_property
-    def _toolchain(self) -> str:
-        """What a binary depends on beside its text and flags."""
-        folders = [Path(word[2:]) for word in self._options if word.startswith("-L")]
-        archives = [find(f"lib{w[2:]}.a", folders) for w in self._options if w.startswith("-l")]
-        linked = [*filter(None, archives), *(Path(w) for w in self._options if w.startswith("/"))]
-        return digest(self.host_compiler.version(), [file_digest(p) for p in linked if p.is_file()])
 
-    @cached_property
-    def _block_names(self) -> list[str]:
-        defaults = util.default_block_size_names
-        if self.block_size_names is None:  # BLOCK_SIZE_X will do for block_size_x
-            spelt = {name.lower(): name for name in self.sample}
-            return [name if name in self.sample else spelt.get(name, name) for name in defaults]
-        names = [] if isinstance(self.block_size_names, str) else list(self.block_size_names)
-        if len(names) > 3 or (self.block_size_names and not names):
-            raise InputError('block_size_names is a list of up to three names: ["width", "height"]')
-        return names + defaults[len(names) :]
+def _block_names(given: Any, sample: Config) -> list[str]:
+    defaults = util.default_block_size_names
+    if given is None:  # BLOCK_SIZE_X will do for block_size_x
+        spelt = {name.lower(): name for name in sample}
+        return [name if name in sample else spelt.get(name, name) for name in defaults]
+    names = [] if isinstance(given, str) else list(given)
+    if len(names) > 3 or (given and not names):
+        raise InputError('block_size_names is a list of up to three names: ["width", "height"]')
+    return names + defaults[len(names) :]
 
 
 def _script_folders() -> list[Path]:

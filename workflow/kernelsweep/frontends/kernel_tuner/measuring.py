@@ -3,82 +3,54 @@
 import itertools
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
-from typing import Any
 
-from kernel_tuner.observers.observer import OutputObserver
-
-from kernelsweep.bench.executor import Entry
+from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.task import Problem
 from kernelsweep.config.settings import FINALISTS
 from kernelsweep.core.errors import TrialError
-from kernelsweep.core.records import Config, Status, Trial
-from kernelsweep.frontends.kernel_tuner import results
-from kernelsweep.frontends.kernel_tuner.account import Account, CallRequest
-from kernelsweep.frontends.kernel_tuner.caches import STAMP, Cache, Stamps
-from kernelsweep.frontends.kernel_tuner.operation import OpenCall
+from kernelsweep.core.records import FAULTY, Config, Status, Trial
+from kernelsweep.frontends.kernel_tuner.account import ACCOUNTS, Account
+from kernelsweep.frontends.kernel_tuner.caches import STAMP, TimingStamps
+from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.frontends.kernel_tuner.space import launchable
 from kernelsweep.results.exchange.recording import as_json
-from kernelsweep.search.goal import Goal
+from kernelsweep.search.kernel_tuner_import import OutputObserver
+from kernelsweep.search.objectives import Goal
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import EdgeChecks
 from kernelsweep.tuning.final import run_final
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper, Swept
 
+UNCHECKED = "come unchecked from a cache that Kernel Tuner wrote, but for the best"
 _calls = itertools.count()  # a script may repeat a call on purpose
-
-
-def measure(request: CallRequest, call: OpenCall, observers: Sequence[Any]) -> Account:
-    hardware = call.executor.hardware
-    space = launchable(request.space, call.implementation.most_threads)
-    label = hardware.label if hardware.kind == "cpu" else None
-    account = Account(request, space, dict(call.environment), label)
-    header = replace(request.header, device=call.environment["device_name"])
-    cache = Cache(request.cache, header) if request.cache else None
-    sweeper = ScriptSweeper(call, account, observers, cache)
-    try:
-        with account.searching():
-            if space.configs:
-                sweeper.search(request.how)
-    finally:
-        if cache:
-            cache.write()
-    sweeper.check_the_rest()
-    if ScriptJob.current().folder and account.trials:
-        sweeper.run_final()
-        sweeper.check_the_rest()  # the final may have overturned the best
-    account.warn([each for each in account.trials if account.is_faulty(each)], "failed")
-    cached = [each for each in account.trials if id(each) in account.foreign]
-    account.warn(cached, "come unchecked from a cache that Kernel Tuner wrote, but for the best")
-    return account
 
 
 class ScriptAssessment(Assessment):
     """Observers and metrics as Kernel Tuner has them: under any name, and with any value."""
 
-    def __init__(self, call: OpenCall, account: Account, observers: Sequence[Any]) -> None:
-        others = [each for each in observers if not isinstance(each, OutputObserver)]
-        iterations = call.problem.rules.samples or 1
-        super().__init__(Goal((), [], others), call.executor, iterations)
+    def __init__(self, kernel: ScriptKernel, executor: Executor, account: Account) -> None:
+        others = [each for each in kernel.call.observers if not isinstance(each, OutputObserver)]
+        super().__init__(Goal((), [], others), executor, kernel.call.iterations)
         # Only now, as an objective with the name of an energy column is the script's own.
-        self.goal = replace(self.goal, objectives=tuple(account.request.how.objectives))
-        self._call, self._account = call, account
+        self.goal = replace(self.goal, objectives=tuple(account.how.objectives))
+        self._kernel, self._account = kernel, account
 
     def complete(self, problem: Problem, entry: Entry, trial: Trial) -> Trial:
         """A finalist keeps what was observed in the sweep."""
         if not trial.ok:
             return trial
-        arguments, error = self._call.arguments, self.error_of(trial)
-        remark = self._call.implementation.kernel.remark
+        arguments, error = self._kernel.arguments, self.error_of(trial)
+        remark = self._kernel.host_compiler.remark if self._kernel.is_host_code else ""
         trial = replace(trial, message=remark, error=error, error_limit=None)
         if swept := self._account.trial_of(entry.config):
             trial.extra = swept.extra | trial.extra
-            return results.with_metrics(trial, self._account.request.metrics)
-        if arguments.check.observers:
+            return self._account.with_metrics(trial)
+        if arguments.observers:
             try:
                 written = self.executor.outputs(problem, entry)
             except TrialError as fault:
@@ -87,22 +59,42 @@ class ScriptAssessment(Assessment):
         return self.observers.observe(problem, entry, trial)
 
     def error_of(self, trial: Trial) -> float | None:
-        return trial.error if self._call.arguments.are_checked(trial.config) else None
+        return trial.error if self._kernel.arguments.are_checked(trial.config) else None
 
 
 class ScriptSweeper(Sweeper):
     assessment: ScriptAssessment
 
     def __init__(
-        self, call: OpenCall, account: Account, observers: Sequence[Any], cache: Cache | None
+        self, kernel: ScriptKernel, executor: Executor, problem: Problem, account: Account
     ) -> None:
-        self._stamps = Stamps(call, observers)  # before the observers have seen anything
-        assessment, job = ScriptAssessment(call, account, observers), ScriptJob.current()
+        account.environment = kernel.environment
+        account.label = executor.hardware.label if executor.hardware.kind == "cpu" else None
+        account.space = self.space = launchable(account.space, kernel.most_threads)
+        self._cache = account.open_cache() if kernel.call.cache else None
+        self._stamps = TimingStamps(kernel, executor)  # before the observers have seen anything
+        job = ScriptJob.current()
         journal = Journal(job.journal if job.folder else None)
-        super().__init__(assessment, call.problem, call.implementation, journal)
-        self.space, self._account, self._cache = account.space, account, cache
-        self._arguments, self._number = call.arguments, next(_calls)
+        super().__init__(ScriptAssessment(kernel, executor, account), problem, kernel, journal)
+        self._account, self._arguments, self._number = account, kernel.arguments, next(_calls)
         self._unchecked: dict[int, Trial] = {}  # by id; right when they were measured
+
+    def measure(self) -> None:
+        account = self._account
+        try:
+            with account.searching():
+                self.search(account.how)
+        finally:
+            if self._cache:
+                self._cache.write()
+        self._check_the_rest()
+        if ScriptJob.current().folder and account.trials:
+            self._run_final()
+            self._check_the_rest()  # the final may have overturned the best
+        own = [each for each in account.trials if id(each) not in account.foreign]
+        account.warn([each for each in own if each.status in FAULTY], "failed")
+        cached = [each for each in account.trials if id(each) in account.foreign]
+        account.warn(cached, UNCHECKED)
 
     def clock(self) -> float:
         return time.monotonic()
@@ -119,19 +111,18 @@ class ScriptSweeper(Sweeper):
                 self._cache.put(trial)
         return trial
 
-    def run_final(self) -> None:
+    def _run_final(self) -> None:
         account, most = self._account, FINALISTS["default"]  # a script has no suite
         sweeps = {self.implementation.name: Swept(account.trials, len(self.space))}
-        final = run_final(
-            self.assessment, self.problem, sweeps, [], EdgeChecks(self.executor, []), most
-        )
+        edges = EdgeChecks(self.executor, [])
+        final = run_final(self.assessment, self.problem, sweeps, [], edges, most)
         for each in final.overturned:
             account.overturn(each.trial)
         (best,) = final.kernels
         if best.trial.ok:
-            account.winner, account.default_time_us = best.trial, best.default_time_us
+            account.final = best
 
-    def check_the_rest(self) -> None:
+    def _check_the_rest(self) -> None:
         """All from the journal. Of Kernel Tuner's, which may be many thousands that were never
         compiled here, the best: until those pass."""
         account, waiting = self._account, self._unchecked
@@ -149,7 +140,7 @@ class ScriptSweeper(Sweeper):
 
     def _obtain(self, config: Config) -> Trial:
         earlier, check_now = self._earlier(config)
-        entry, spent = Entry(self.implementation, config), dict.fromkeys(results.ACCOUNTS, 0.0)
+        entry, spent = Entry(self.implementation, config), dict.fromkeys(ACCOUNTS, 0.0)
         if earlier and not check_now:
             if STAMP not in earlier.extra:
                 self._account.foreign.add(id(earlier))
@@ -159,7 +150,7 @@ class ScriptSweeper(Sweeper):
             return earlier
         with _clocked(spent, "compile_time"), suppress(TrialError):
             self.executor.candidate(self.problem, entry)
-        self._arguments.forget_verdict()  # `verify` is called for each configuration
+        self._arguments.of(config).passed = None  # `verify` is called for each configuration
         with _clocked(spent, "verification_time"):
             trial = self.executor.verify(self.problem, entry)
         if earlier and earlier.status == trial.status:

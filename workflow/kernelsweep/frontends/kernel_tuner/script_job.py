@@ -1,15 +1,19 @@
-"""The job of the workflow that a call is made in. Outside the workflow, it has no folder."""
+"""What a call and the job of the workflow that it is made in tell each other."""
 
 import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from kernelsweep.core.errors import TrialError
+
 VARIABLE = "KERNELSWEEP_SCRIPT_JOB"  # so that the script's child processes know too
 
 
 @dataclass(frozen=True)
 class ScriptJob:
+    """Outside the workflow, it has no folder."""
+
     timeout: float = 30
     cores: int | None = None
     seed: int = 0
@@ -37,3 +41,12 @@ class ScriptJob:
     @property
     def ending(self) -> Path:
         return self.calls / "ending"
+
+
+class KernelFailed(RuntimeError):
+    def __init__(self, kernel: str, size: str, fault: TrialError) -> None:
+        super().__init__(kernel, size, fault)
+        self.kernel, self.size, self.fault = kernel, size, fault
+
+    def __str__(self) -> str:
+        return f"{self.kernel}: {self.fault.status}: {self.fault}"

@@ -12,11 +12,11 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from kernel_tuner import util
 
 from kernelsweep.core.errors import InputError, describe
 from kernelsweep.core.records import Config, assignments
 from kernelsweep.declaration.space import MOST_COMBINATIONS
+from kernelsweep.search.kernel_tuner_import import util
 from kernelsweep.search.ledger import Space
 
 Restriction = Callable[[Any], object]  # of a configuration
@@ -41,27 +41,13 @@ class _Partial:
         return self._known[name]
 
 
-def parameter_values(tune_params: Mapping[str, Any]) -> dict[str, list[Any]]:
-    if not isinstance(tune_params, Mapping):
-        raise InputError('tune_params maps names to lists of values: {"block_size_x": [128, 256]}')
-    parameters = {}
-    for name, values in tune_params.items():
-        if name in RESERVED:
-            raise InputError(f"tune_params: Kernel Tuner reserves the name {name}")
-        if isinstance(values, str) or not isinstance(values, Iterable):
-            raise InputError(f"tune_params: the values of {name} must be a list: [{values!r}]")
-        parameters[name] = list(dict.fromkeys(map(plain, values)))
-        if not parameters[name]:
-            raise InputError(f"tune_params: {name} has no values")
-    return parameters
-
-
 def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def allowed_space(parameters: dict[str, list[Any]], restrictions: Any) -> Space:
+def allowed_space(tune_params: Mapping[str, Any], restrictions: Any) -> Space:
     """In Kernel Tuner's order."""
+    parameters = _parameter_values(tune_params)
     names = list(parameters)
     listed = restrictions if isinstance(restrictions, list | tuple) else [restrictions]
     checks = [(_as_function(each, names), each) for each in listed if each is not None]
@@ -87,6 +73,21 @@ def launchable(
         if math.prod(int(config[side]) for side in sides) <= max_threads or known(config)
     ]
     return Space(space.parameters, fitting)
+
+
+def _parameter_values(tune_params: Mapping[str, Any]) -> dict[str, list[Any]]:
+    if not isinstance(tune_params, Mapping):
+        raise InputError('tune_params maps names to lists of values: {"block_size_x": [128, 256]}')
+    parameters = {}
+    for name, values in tune_params.items():
+        if name in RESERVED:
+            raise InputError(f"tune_params: Kernel Tuner reserves the name {name}")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InputError(f"tune_params: the values of {name} must be a list: [{values!r}]")
+        parameters[name] = list(dict.fromkeys(map(plain, values)))
+        if not parameters[name]:
+            raise InputError(f"tune_params: {name} has no values")
+    return parameters
 
 
 def _extend(

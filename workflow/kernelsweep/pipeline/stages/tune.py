@@ -6,11 +6,10 @@ from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.progress import Progress
 from kernelsweep.pipeline.stages.job import OperationWork, executor_for, rows_of, timed_problems
 from kernelsweep.results.measurements import Measurement
-from kernelsweep.search.auto import Experience
-from kernelsweep.search.choice import search_for
-from kernelsweep.search.head_start import published_winners, size_distance
-from kernelsweep.search.ledger import Space
-from kernelsweep.search.strategies import Search
+from kernelsweep.results.winners import size_distance
+from kernelsweep.search.auto import Experience, published_winners
+from kernelsweep.search.ledger import Search, Space
+from kernelsweep.search.setup import search_for
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.sweep import Sweeper, Swept, first_batch
 
