@@ -107,3 +107,18 @@ def test_what_the_code_reads_counts(project, kind):
     assert json.loads(python(CHANGED, stamps)) is False, stamps
     project.write(name, new) if name else env.update(SCALE=new)
     assert json.loads(python(CHANGED, stamps)) is True, stamps
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "op.metric('m', '{}')",
+        "@op.metric\ndef m(): return {}",
+        "@op.metric('m')\ndef other(): return {}",
+        "op.metric('M'.lower(), '{}')",
+    ],
+)
+def test_a_metric_counts_if_an_objective_needs_it(metric):
+    assert declaration_digest(metric.format(1), ["m"]) != declaration_digest(
+        metric.format(2), ["m"]
+    )

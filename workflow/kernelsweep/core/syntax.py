@@ -1,6 +1,7 @@
 """What a Python file says, apart from its comments, docstrings and layout."""
 
 import ast
+from collections.abc import Collection
 
 from kernelsweep.core.files import digest
 
@@ -15,9 +16,10 @@ def syntax_digest(text: str) -> str:
         return digest(text)
 
 
-def declaration_digest(text: str) -> str:
+def declaration_digest(text: str, needed_metrics: Collection[str] = ()) -> str:
     """Also apart from the sizes given to `Operation(...)` and from metrics, unless other code in
-    the file refers to them. Keys name a size by its values, and metrics are computed afterwards."""
+    the file refers to them. Keys name a size by its values, and a metric that no objective needs is
+    computed afterwards."""
     tree = _tree(text)
     nodes = list(ast.walk(tree))
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
@@ -27,7 +29,9 @@ def declaration_digest(text: str) -> str:
         for node in nodes:
             if isinstance(node, ast.Call) and _called(node) == "Operation":
                 node.keywords = [each for each in node.keywords if each.arg not in unused]
-        tree.body = [each for each in tree.body if not _only_declares_metric(each, names)]
+        tree.body = [
+            each for each in tree.body if not _is_spare_metric(each, names, needed_metrics)
+        ]
     return digest(ast.unparse(tree))
 
 
@@ -61,10 +65,14 @@ def _called(node: ast.expr) -> str | None:
     return getattr(function, "attr", None) or getattr(function, "id", None)
 
 
-def _only_declares_metric(statement: ast.stmt, names_in_use: set[str]) -> bool:
+def _is_spare_metric(statement: ast.stmt, names_in_use: set[str], needed: Collection[str]) -> bool:
+    """One whose name is computed counts as needed."""
     match statement:
-        case ast.Expr(ast.Call(ast.Attribute(attr="metric"))):
-            return True
-        case ast.FunctionDef(name=name, decorator_list=[decorator]):
-            return _called(decorator) == "metric" and name not in names_in_use
+        case ast.Expr(ast.Call(ast.Attribute(attr="metric"), [ast.Constant(name), *_])):
+            return name not in needed
+        case ast.FunctionDef(name=name, decorator_list=[decorator]) if (
+            _called(decorator) == "metric"
+        ):
+            is_renamed = "name=" in ast.unparse(decorator) or getattr(decorator, "args", None)
+            return name not in names_in_use and not (needed if is_renamed else name in needed)
     return False

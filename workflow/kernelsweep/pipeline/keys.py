@@ -17,7 +17,7 @@ from kernelsweep.config.targets import Target
 from kernelsweep.core.files import digest
 from kernelsweep.core.machine import CUPY_PACKAGES, package_versions
 from kernelsweep.core.stamps import stamp_of
-from kernelsweep.core.syntax import syntax_digest
+from kernelsweep.core.syntax import declaration_digest, syntax_digest
 from kernelsweep.declaration.catalogue import text_of
 from kernelsweep.declaration.operation import Case, Implementation, Operation
 from kernelsweep.declaration.sources import sample_source
@@ -145,7 +145,9 @@ class OperationKeys:
     def _search(self) -> object:
         settings, goal = self.run.settings.for_operation(self.operation.name), self.goal
         objectives = [(each.column, each.maximize) for each in goal.objectives]
-        metrics = goal.metrics and self._whole_declaration
+        metrics = goal.metrics and declaration_digest(
+            text_of(self.operation), [each.name for each in goal.metrics]
+        )
         return search_identity(settings), objectives, metrics, self._versions("kernel_tuner")
 
     @cached_property
