@@ -98,7 +98,7 @@ class Pipeline:
 
     def command(self) -> str:
         run_file = f"--run={self.jobs.run.path}"
-        return shlex.join([sys.executable, "-Pm", "kernelsweep.pipeline.stages", run_file])
+        return shlex.join([sys.executable, "-Pm", "kernelsweep.pipeline", run_file])
 
     def receipts_of(self, stage: str) -> InputFunction:
         return lambda _: _receipts(self._scheduled.of_stage(stage))

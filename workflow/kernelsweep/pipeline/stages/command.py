@@ -22,7 +22,7 @@ MODULES = {"publish": "report", "published": "report"}  # of the stages that sha
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m kernelsweep.pipeline.stages", description=__doc__)
+    parser = argparse.ArgumentParser("python -m kernelsweep.pipeline", description=__doc__)
     parser.add_argument("stage", choices=STAGES)
     parser.add_argument("--run", type=Path, required=True, help="the settings that Snakemake saved")
     parser.add_argument("--device")

@@ -27,12 +27,12 @@ from kernelsweep.core.device import Device
 from kernelsweep.core.files import digest, make_file
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.problem import operand_buffers
-from kernelsweep.declaration.space import default_config
+from kernelsweep.declaration.space import configurations, default_config
 from kernelsweep.pipeline.jobs import Job, Jobs, OperationJobs
 from kernelsweep.pipeline.stages.job import untimed_problems
 from kernelsweep.pipeline.stages.tune import opening, sweep_in
+from kernelsweep.search.ledger import Space
 from kernelsweep.tuning.final import Field
-from kernelsweep.tuning.sweep import space_of
 
 SPARE_CORES = 2  # for the job that is timing, and its worker
 BEHIND_THE_JOBS = 19  # niceness
@@ -102,7 +102,8 @@ def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
                 (c, *edge) for edge in edges if (c := default_config(each, edge[0])) is not None
             ]
             for size in [] if tune.receipt.exists() else sizes:
-                work += [(c, *size) for c in opening(jobs, each, space_of(each, size[0]))]
+                space = Space(each.tune, list(configurations(each, size[0])))
+                work += [(c, *size) for c in opening(jobs, each, space)]
         for config, values, buffers in work:
             with suppress(Exception):
                 yield plan_and_build(operation, each, config, values, buffers)[1]
