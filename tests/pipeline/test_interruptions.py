@@ -136,3 +136,19 @@ def test_a_dry_run_neither_waits_for_a_real_one_nor_disturbs_it(project):
     hold.unlink()
     said, _ = run.communicate(timeout=300)
     assert run.returncode == 0, said
+
+
+def test_trials_are_not_resumed_once_the_references_data_has_changed(project):
+    log = project.folder / "log"
+    add_operation(project, "copying", log)
+    project.edit("kernels/copying/operation.py", "y=x", "y=x * int(open('factor').read())")
+    hold, factor = project.write("hold", ""), project.write("factor", "1")
+    run = project.start("tune", timeout=300, strategy="brute_force")
+    wait_for(lambda: HELD_AT in numbers(log))
+    kill_everything(run, project.folder)
+    run.communicate(timeout=120)
+    wait_for(lambda: not processes_in(project.folder))
+    hold.unlink()
+    factor.write_text("2")
+    project.run("tables", timeout=300, strategy="brute_force")
+    assert set(project.table("trials").status) == {"wrong"}

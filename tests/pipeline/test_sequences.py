@@ -67,7 +67,7 @@ def sweeps_of(made):
 def test_no_sequence_loses_or_repeats_a_measurement(measured_copy, tmp_path, monkeypatch, seed):
     project, rng = measured_copy, random.Random(seed)
     monkeypatch.setenv("PATH", f"{project.folder / 'bin'}:{os.environ['PATH']}")
-    made, needed = [], sweeps_of([])
+    made, needed, begun = [], sweeps_of([]), set()
     stored, seen = project.measurements(), {frozenset(): project.table("summary")}
     for step in range(STEPS):
         edit = rng.choice(made if made and rng.random() < 0.4 else sorted(EDITS))
@@ -77,13 +77,15 @@ def test_no_sequence_loses_or_repeats_a_measurement(measured_copy, tmp_path, mon
         if rng.random() < 0.5:
             kill_midway(project, rng)
             assert stored.items() <= project.measurements().items()
-            stored = project.measurements()
+            stored, begun = project.measurements(), begun | sweeps_of(made)
+            if rng.random() < 0.4:
+                continue
         project.run("tables")
 
         assert stored.items() <= project.measurements().items()
         stored, needed = project.measurements(), needed | sweeps_of(made)
         kinds = project.kinds_since({})
-        assert kinds["tune-first"] + kinds["tune-second"] == len(needed)
+        assert len(needed) <= kinds["tune-first"] + kinds["tune-second"] <= len(needed | begun)
         if frozenset(made) in seen:
             assert project.table("summary").equals(seen[frozenset(made)])  # times and all
         else:

@@ -12,6 +12,8 @@ import pytest
 from projects import ROOT, Project
 from stored import DECLARATION, OPERATION
 
+from kernelsweep.results.winners import summary_rows, winners_in
+
 RELEASE = ROOT / "tests/release"
 SOURCE = "kernels/scale/first.c"
 
@@ -107,6 +109,8 @@ def test_the_first_releases_tables_enter_the_history_whole(upgraded):
         t.query("operation == 'shift'")[columns] for t in (old, project.table("summary"))
     )
     assert now.to_dict("list") == before.to_dict("list")
+    winners = winners_in(summary_rows(project.folder / "results/summary.parquet", "shift"))
+    assert {each.time_us for each in winners} <= set(before.time_us) and winners  # for `load`
     assert "same" in project.command("compare", kept, "results", status=None)
     project.command("export", "shift", "--format", "json")
     winners = json.loads((project.folder / "exports/winners.json").read_text())["winners"]

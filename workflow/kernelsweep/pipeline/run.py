@@ -18,7 +18,7 @@ from kernelsweep.core.files import digest, read_json, write_json
 from kernelsweep.core.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.core.paths import RUNS
 from kernelsweep.declaration import catalogue
-from kernelsweep.declaration.operation import Case, Operation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.validation import validate
 from kernelsweep.search.setup import check_search
 
@@ -65,9 +65,6 @@ class Run:
     def target(self, label: str) -> Target:
         by_label = {target.label: target for target in self.targets}
         return by_label[choose("device", label, by_label)]
-
-    def cases(self, target: Target, operation: Operation) -> list[Case]:
-        return operation.cases(self.settings.suite, target.kind)
 
     def save(self) -> None:
         if not self.path.exists():

@@ -32,7 +32,7 @@ from kernelsweep.results.ownership import OwnFiles
 
 OF_AN_OPERATION = ("trials", "summary", "checks", "profiles")
 STATE_TABLES = (*OF_AN_OPERATION, "environment", "catalogue")
-INDEX, CURRENT = "states.json", HISTORY / "current.json"
+INDEX, CURRENT = "states.json", HISTORY / ".current.json"
 TELLING = ("size", "implementation", "config", "status", "time_us", "fingerprint")
 WINNER = ("implementation", "config", "time_us")
 

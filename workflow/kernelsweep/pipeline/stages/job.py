@@ -59,12 +59,13 @@ def rows_of(jobs: OperationJobs, outcomes: Iterable[Outcome | ParetoMark]) -> li
 class Work:
     """A job at work. Each measurement goes into the store as soon as it is whole."""
 
-    def __init__(self, run: Run, job: Job) -> None:
+    def __init__(self, run: Run, job: Job, given: object = None) -> None:
+        """`given` is whatever its trials depend on beside its keys and what it reads itself."""
         self._job, self._folders = job, job.folders()
         self.done = [None if job.stage in run.forced else each for each in job.stored()]
         self.pending = [number for number, measurement in enumerate(self.done) if not measurement]
         # Named by the keys, and kept in the results: it holds the trials of an interrupted job.
-        unfinished = self._folders[0].with_name("unfinished") / digest(self._folders)
+        unfinished = self._folders[0].with_name("unfinished") / digest(self._folders, given)
         resumable = filter(_read_what_is_there, reversed(numbered(unfinished)))
         self.folder = next(resumable, next_in(unfinished)).absolute()
         self.reads = make_file(self.folder / READS)
@@ -96,14 +97,14 @@ class OperationWork(Work):
     """What this process has read so far, and all that it and its worker read from now, counts."""
 
     def __init__(self, jobs: OperationJobs, job: Job) -> None:
-        super().__init__(jobs.run, job)
+        # Stored arrays spare a job from reading what they were made from.
+        stored = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
+        self._inherited = {name: stamp for each in stored for name, stamp in each.stamps.items()}
+        super().__init__(jobs.run, job, sorted(self._inherited.items()))
         RECORDER.write_to(self.reads)
         inputs = [file.path for own in jobs.operation.input_files.values() for file in own]
         keyed = [str(job.base / DECLARATION), *inputs]
         self._keyed = {Path(os.path.normpath(Path.cwd() / file)) for file in keyed}
-        # Stored arrays spare a job from reading what they were made from.
-        stored = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
-        self._inherited = {name: stamp for each in stored for name, stamp in each.stamps.items()}
 
     def store(self, number: int, rows: Rows, stamps: Stamps | None = None) -> None:
         assert RECORDER.scope
@@ -127,15 +128,9 @@ def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Wor
         summary = [row for number in pending for row in finals[number].rows["summary"]]
         found = study([row for row in summary if row["status"] == Status.OK], work)
         for number in pending:
-            size = jobs.cases[number].label
-            # What was found of no size in particular goes with each.
-            work.store(
-                number,
-                {
-                    name: [r for r in rows if r.get("size", size) == size]
-                    for name, rows in found.items()
-                },
-            )
+            here = (jobs.cases[number].label, None)  # what is of no size goes with each
+            own = {name: [r for r in rows if r.get("size") in here] for name, rows in found.items()}
+            work.store(number, own)
 
 
 def _provenance(folder: Path) -> Provenance:

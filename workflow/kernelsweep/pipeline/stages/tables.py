@@ -60,10 +60,8 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     for measurement in measurements:
         for table, more in measurement.rows.items():
             rows[table] += more
-    for table, columns in {
-        "checks": (*IDENTITY, "check"),
-        "profiles": (*IDENTITY, "launch"),
-    }.items():
+    for table in ("checks", "profiles"):  # those of several sizes repeat each other
+        columns = (*IDENTITY, "check", "launch")
         rows[table] = list({tuple(map(row.get, columns)): row for row in rows[table]}.values())
     _add_fingerprints(run, measurements)
     for operation_jobs in jobs:
@@ -89,14 +87,17 @@ def _identity(row: Row) -> tuple[str, ...]:
 def _by_place(measurements: list[Measurement]) -> dict[Place, list[Measurement]]:
     """Each with the measurement of its device first."""
     used: dict[Place, list[Measurement]] = defaultdict(list)
-    devices: dict[str, list[Measurement]] = defaultdict(list)
-    for measurement in measurements:
-        rows = [row for own in measurement.rows.values() for row in own]
-        rows += [row for call in measurement.rows.get(CALLS, []) for row in call["trials"]]
-        for place in {Place.of(row) for row in rows if "device" in row}:
-            is_device = "environment" in measurement.rows
-            (devices[place.device] if is_device else used[place]).append(measurement)
-    return {place: devices[place.device] + own for place, own in used.items()}
+    for each in measurements:
+        rows = [
+            *each.rows.get("imported summary", []),
+            *(c["summary"] for c in each.rows.get(CALLS, [])),
+        ]
+        device, operation, *_ = each.path.relative_to(RESULTS).parts
+        # The others lie in their operation's folder; a check may have no row to tell it by.
+        for place in set(map(Place.of, rows)) or [Place(device, operation, imported=False)]:
+            used[place].append(each)
+    devices = {row["device"]: [m] for m in measurements for row in m.rows.get("environment", [])}
+    return {place: devices.get(place.device, []) + own for place, own in used.items()}
 
 
 def _add_fingerprints(run: Run, measurements: list[Measurement]) -> None:
