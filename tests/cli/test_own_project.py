@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from projects import ROOT, Project
 
-from kernelsweep.results.exchange.winners import write_winners
+from kernelsweep.results.exchange.exporting import winners_text
 from kernelsweep.results.winners import Winner
 
 KERNEL_REFERENCE = """
@@ -162,7 +162,7 @@ def test_the_header_finds_the_nearest_size(project, compiler):
         )
         for name, n, mode, time, block in [*rows, ("a", 100, "y", 7, 4)]
     ]
-    write_winners(project.folder / "winners.h", winners)
+    project.write("winners.h", winners_text("winners.h", winners))
     project.write(
         "main.c",
         r"""

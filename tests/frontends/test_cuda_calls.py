@@ -85,7 +85,7 @@ def statuses(results):
 def compiled(name, source, config, lang=None, options=None):
     from kernelsweep.backends.compiler import compile_cached
     from kernelsweep.core.device import COMPILE_TARGETS
-    from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
+    from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
 
     call = inspect.signature(tune_kernel).bind(
         name, source, N, [], {}, lang=lang, compiler_options=options

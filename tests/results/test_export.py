@@ -9,8 +9,7 @@ from report import synthetic
 from report.synthetic import MARKUP, result
 
 from kernelsweep.core.errors import InputError
-from kernelsweep.results.exchange.exporting import FORMATS, export_results
-from kernelsweep.results.exchange.winners import read_winners
+from kernelsweep.results.exchange.exporting import FORMATS, export_results, read_winners
 
 FIRST_RELEASE = Path(__file__).with_name("first_release_export")  # of the operations a and b
 FILES = ["winners.json", "winners.h"]

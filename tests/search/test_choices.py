@@ -8,7 +8,7 @@ from kernelsweep.config.targets import resolve_targets
 from kernelsweep.core.errors import InputError
 from kernelsweep.declaration.metrics import apply_metrics
 from kernelsweep.search.objectives import Objective, goal_for
-from kernelsweep.search.setup import check_search, search_for, strategy_identity
+from kernelsweep.search.strategies import check_search, search_for, strategy_identity
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,7 @@ from kernelsweep.declaration.operation import Case, Implementation, Operation
 from kernelsweep.declaration.sources import sample_source
 from kernelsweep.pipeline.run import BASELINE_LIBRARIES, OPENMP, Run
 from kernelsweep.search.objectives import Goal, goal_for
-from kernelsweep.search.setup import search_identity
+from kernelsweep.search.strategies import search_identity
 
 # Raise a stage's version when its method changes, and say so in the changelog: all that it has
 # measured is then measured again. Nothing else of this package is part of any key.

@@ -15,7 +15,7 @@ from kernelsweep.pipeline.keys import key_of
 from kernelsweep.results import history
 from kernelsweep.results.locations import earlier_run_digests
 from kernelsweep.results.measurements import Damaged, read_sealed, write_sealed
-from kernelsweep.search.setup import replay_identity
+from kernelsweep.search.strategies import replay_identity
 
 START = "start"  # an input of the tables and the report, which is newer than their stale receipts
 CURRENT_TIME, STALE_TIME = 200_000_000, 100_000_000  # long before any file that a job writes

@@ -20,7 +20,7 @@ from kernelsweep.core.paths import RUNS
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.validation import validate
-from kernelsweep.search.setup import check_search
+from kernelsweep.search.strategies import check_search
 
 LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")
 OPENMP = re.compile(r"G?OMP_(?!NUM_THREADS).*")  # variables that change how threads run

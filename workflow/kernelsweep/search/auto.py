@@ -14,7 +14,7 @@ from kernelsweep.results.locations import SUMMARY, published_folders
 from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
 from kernelsweep.search.ledger import Ledger
 from kernelsweep.search.objectives import ranked
-from kernelsweep.search.surrogate import Evidence, Surrogate
+from kernelsweep.search.surrogate import Belief, Evidence, Surrogate
 
 # Fixed, and not the number of cores, so that a seed gives the same search on any machine.
 BATCH = 16
@@ -130,7 +130,7 @@ class _Chooser:
         """Fill the batch from the pool, first with safe choices and then with ever bolder ones."""
         ledger = self._ledger
         pool = np.array(ledger.untried([*batch, *self._sample(pool, MOST_CANDIDATES)]), int)
-        belief = self._surrogate.belief(self._evidence(), pool)
+        belief = Belief(self._surrogate, self._evidence(), pool)
         optimism = LAST_OPTIMISM if width >= ledger.room else OPTIMISM
         chosen = list(range(len(batch)))
         for turn in range(min(width, len(pool))):

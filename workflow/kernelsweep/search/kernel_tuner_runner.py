@@ -11,10 +11,12 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from kernelsweep.core.errors import InputError, describe
+from kernelsweep.core.random_generators import global_generators_kept
 from kernelsweep.core.records import Config, Row, Status, Trial
 from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.search.kernel_tuner_import import (
@@ -22,7 +24,6 @@ from kernelsweep.search.kernel_tuner_import import (
     Options,
     Runner,
     Searchspace,
-    seeded,
     strategy_map,
     util,
 )
@@ -190,6 +191,21 @@ def _run_until_spent(ledger: Ledger, space: Searchspace, runner: LedgerRunner) -
         in_vain = in_vain + 1 if len(ledger.trials) == before else 0
         if not restarts:
             break
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Strategies draw from the two global generators. `bayes_opt` and `diff_evo` also make SciPy
+    samplers with no seed, and without one for those an interrupted sweep could not resume."""
+    seeds, make = np.random.SeedSequence(seed), np.random.default_rng
+
+    def default_rng(seed: Any = None) -> np.random.Generator:
+        return make(seeds.spawn(1)[0] if seed is None else seed)
+
+    with global_generators_kept(), patch.object(np.random, "default_rng", default_rng):
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        yield
 
 
 class _Searchspace(Searchspace):

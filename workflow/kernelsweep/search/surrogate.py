@@ -66,35 +66,23 @@ def _unit_column(values: np.ndarray) -> np.ndarray:
 
 class Surrogate:
     def __init__(self, space: Space) -> None:
-        self._aspects = list(_aspects(space))
+        self.aspects = list(_aspects(space))
         varied = sum(len(values) > 1 for values in space.values.values())
-        shares = [USUAL_DISTANCE / varied * aspect.share for aspect in self._aspects]
+        shares = [USUAL_DISTANCE / varied * aspect.share for aspect in self.aspects]
         self._prior = np.log([*shares, USUAL_DISTANCE_OF_SIZES, USUAL_NOISE])
-        self._log_weights = self._prior.copy()
+        self.log_weights = self._prior.copy()
 
-    def belief(self, evidence: Evidence, candidates: np.ndarray) -> "Belief":
-        inverse = self._fit(evidence)
-        *weights, of_sizes, noise = np.exp(self._log_weights).tolist()
-
-        def placed(positions: np.ndarray) -> np.ndarray:
-            pairs = zip(self._aspects, weights, strict=True)
-            return np.hstack([aspect.of(positions) * weight**0.5 for aspect, weight in pairs])
-
-        points = placed(candidates)
-        distances = _distances(points, placed(evidence.positions)) + of_sizes * (evidence.sizes > 0)
-        return Belief(points, _likeness(distances), inverse, evidence.scores, noise)
-
-    def _fit(self, evidence: Evidence) -> np.ndarray:
+    def fit(self, evidence: Evidence) -> np.ndarray:
         """Climb the posterior of the weights, by the gradient's signs alone (Rprop).
         Returns the inverse of the trials' covariance."""
         positions, sizes, scores = evidence
         count = len(positions)
-        own = [aspect.of(positions) for aspect in self._aspects]
+        own = [aspect.of(positions) for aspect in self.aspects]
         apart = [*(_distances(each, each) for each in own), sizes[:, None] != sizes]
         distances = np.array(apart, np.float32).reshape(len(apart), -1)
 
         def covariances() -> tuple[np.ndarray, np.ndarray]:
-            weights = np.exp(self._log_weights).astype(np.float32)
+            weights = np.exp(self.log_weights).astype(np.float32)
             alike = _likeness(weights[:-1] @ distances).reshape(count, count)
             return alike, np.linalg.inv(alike + weights[-1] * np.eye(count))
 
@@ -104,10 +92,10 @@ class Surrogate:
             pull = inverse @ scores
             excess = pull @ pull.T / (_signal(inverse, scores) * scores.shape[1]) - inverse
             slopes = distances @ (excess * -(alike**2)).ravel().astype(np.float32)
-            gradient = np.append(slopes, excess.trace()) * np.exp(self._log_weights) / 2
-            direction = np.sign(gradient - (self._log_weights - self._prior))
+            gradient = np.append(slopes, excess.trace()) * np.exp(self.log_weights) / 2
+            direction = np.sign(gradient - (self.log_weights - self._prior))
             strides *= np.where(direction * previous < 0, 0.5, 1.1)
-            self._log_weights += strides * direction
+            self.log_weights += strides * direction
             previous = direction
         return covariances()[1]
 
@@ -115,19 +103,21 @@ class Surrogate:
 class Belief:
     """The expected scores of the candidates, and how unsure they are."""
 
-    def __init__(
-        self,
-        points: np.ndarray,
-        alike: np.ndarray,
-        inverse: np.ndarray,
-        scores: np.ndarray,
-        noise: float,
-    ) -> None:
-        self._points, self._alike, self._solved = points, alike, alike @ inverse
-        self._signal, self._noise = _signal(inverse, scores), noise
-        self._unexplained = 1 - np.einsum("ij,ij->i", self._solved, alike)
+    def __init__(self, model: Surrogate, evidence: Evidence, candidates: np.ndarray) -> None:
+        inverse = model.fit(evidence)
+        *weights, of_sizes, self._noise = np.exp(model.log_weights).tolist()
+
+        def placed(positions: np.ndarray) -> np.ndarray:
+            pairs = zip(model.aspects, weights, strict=True)
+            return np.hstack([aspect.of(positions) * weight**0.5 for aspect, weight in pairs])
+
+        self._points = placed(candidates)
+        distances = _distances(self._points, placed(evidence.positions))
+        self._alike = _likeness(distances + of_sizes * (evidence.sizes > 0))
+        self._solved, self._signal = self._alike @ inverse, _signal(inverse, evidence.scores)
+        self._unexplained = 1 - np.einsum("ij,ij->i", self._solved, self._alike)
         self._foreseen: list[np.ndarray] = []
-        self.mean = self._solved @ scores
+        self.mean = self._solved @ evidence.scores
 
     @property
     def deviation(self) -> np.ndarray:

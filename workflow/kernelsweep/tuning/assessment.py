@@ -22,8 +22,6 @@ class Assessment:
             raise MachineError(f"the objective needs energy, but {self._meter.obstacle}")
 
     def complete(self, problem: Problem, entry: Entry, trial: Trial) -> Trial:
-        if not trial.ok:
-            return trial
         watched = self.observers.observe(problem, entry, trial)
         if not watched.ok:
             return watched

@@ -24,33 +24,29 @@ class EdgeChecks:
 
     def __init__(self, executor: Executor, problems: Sequence[Problem]) -> None:
         self._executor, self._problems = executor, problems
-        self._known: dict[tuple[str, str, str], CheckOutcome] = {}
+        self._known: dict[str, CheckOutcome] = {}
 
     def compile_ahead(self, entry: Entry) -> None:
-        for problem in self._allowed(entry):
-            if _key(problem, entry) not in self._known:
+        for key, problem in self._allowed(entry):
+            if key not in self._known:
                 self._executor.compile_ahead(problem, [entry])
 
     def run(self, entry: Entry) -> Iterator[CheckOutcome]:
         """Each size is run when it is asked for, so a caller may stop at the first fault."""
         self.compile_ahead(entry)
-        for problem in self._allowed(entry):
-            key = _key(problem, entry)
+        for key, problem in self._allowed(entry):
             if key not in self._known:
                 self._known[key] = _at_edge(problem, entry, self._executor.verify(problem, entry))
             yield self._known[key]
 
-    def _allowed(self, entry: Entry) -> list[Problem]:
+    def _allowed(self, entry: Entry) -> list[tuple[str, Problem]]:
+        """Each with the key of its outcome."""
         return [
-            problem
+            (f"{problem.key} {entry.contender.name} {config_text(entry.config)}", problem)
             for problem in self._problems
             if isinstance(entry.contender, Baseline)
             or entry.contender.admits(self._executor.values(problem, entry.config))
         ]
-
-
-def _key(problem: Problem, entry: Entry) -> tuple[str, str, str]:
-    return problem.key, entry.contender.name, config_text(entry.config)
 
 
 def _at_edge(problem: Problem, entry: Entry, trial: Trial) -> CheckOutcome:

@@ -1,12 +1,11 @@
 """Work that is done is written down at once, so that an interrupted job resumes."""
 
 import json
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.core.files import make_file
+from kernelsweep.core.files import checksum, make_file
 
 
 class Journal:
@@ -17,8 +16,8 @@ class Journal:
         self.path = path
         self._entries: dict[str, Any] = {}
         for line in path.read_bytes().split(b"\n") if path and path.exists() else ():
-            checksum, _, entry = line.partition(b" ")
-            if entry and checksum == _checksum(entry):
+            seal, _, entry = line.partition(b" ")
+            if entry and seal == checksum(entry).encode():
                 key, value = json.loads(entry)
                 self._entries[key] = value
 
@@ -30,14 +29,10 @@ class Journal:
         if self.path:
             with make_file(self.path).open("ab") as file:
                 # The line break comes first, to close a line that was torn.
-                file.write(b"\n" + _checksum(entry) + b" " + entry)
+                file.write(b"\n" + checksum(entry).encode() + b" " + entry)
         self._entries[key] = json.loads(entry)[1]
 
     def remember(self, key: str, work: Callable[[], Any]) -> Any:
         if key not in self._entries:
             self.put(key, work())
         return self._entries[key]
-
-
-def _checksum(entry: bytes) -> bytes:
-    return b"%08x" % zlib.crc32(entry)

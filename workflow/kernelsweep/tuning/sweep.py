@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kernelsweep.bench.executor import Entry
 from kernelsweep.bench.task import Problem
@@ -99,20 +99,14 @@ class Sweeper:
         space, self._on_trial = self.space, on_trial
         if obstacle := self._obstacle(space):
             return Swept([obstacle], len(space))
-        return Swept(self.search(how, space.configs[:1], experience), len(space))
+        self._last_ended, first = time.monotonic(), space.configs[:1]
+        trials = self.search(how, first=first, experience=experience, clock=lambda: self._seconds)
+        return Swept(trials, len(space))
 
-    def search(
-        self, how: Search, first: Sequence[Config] = (), experience: Experience | None = None
-    ) -> list[Trial]:
+    def search(self, how: Search, **options: Any) -> list[Trial]:
         if how.most_seconds():  # what is compiled ahead may never be tried
             self._stride = self.executor.pool.cores
-        self._last_ended = time.monotonic()
-        return search(
-            self.space, self._evaluate, how, first, self._speculate, experience, self.clock
-        )
-
-    def clock(self) -> float:
-        return self._seconds
+        return search(self.space, self._evaluate, how, compile_ahead=self._speculate, **options)
 
     def needs_compiling(self, config: Config) -> bool:
         return self.journal.get(self._key(config)) is None

@@ -1,31 +1,39 @@
-"""The trials of one call as Kernel Tuner returns and prints them, and calls that run nothing."""
+"""The trials of one call, also if it runs nothing: as Kernel Tuner's results, and as table rows."""
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
-from kernelsweep.core.columns import RESOURCE_COLUMNS
+from kernelsweep.core.columns import OWN_COLUMNS, RESOURCE_COLUMNS
 from kernelsweep.core.errors import InputError, Unavailable, unknown_name
+from kernelsweep.core.files import atomic
 from kernelsweep.core.machine import Hardware
-from kernelsweep.core.records import Config, Row, Status, Trial, assignments
+from kernelsweep.core.records import FAULTY, Config, Row, Status, Trial, assignments, config_text
+from kernelsweep.declaration.metrics import as_cell
 from kernelsweep.frontends.kernel_tuner.caches import STAMP, Cache
-from kernelsweep.frontends.kernel_tuner.space import MOST_THREADS, allowed_space, launchable
-from kernelsweep.frontends.kernel_tuner.spellings import search_of
+from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
+from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
+from kernelsweep.frontends.kernel_tuner.space import allowed_space, launchable, search_of
 from kernelsweep.results.exchange.cache import ERROR, entry_of
-from kernelsweep.results.exchange.recording import Recording, as_json
+from kernelsweep.results.exchange.recording import Recording, as_json, extents_of
 from kernelsweep.search.kernel_tuner_import import util
-from kernelsweep.search.objectives import TIME, pareto_front, ranked
+from kernelsweep.search.objectives import TIME, objectives_text, pareto_front, ranked
 from kernelsweep.search.strategies import check_options, search
-from kernelsweep.tuning.outcomes import FinalOutcome
+from kernelsweep.tuning.outcomes import FinalOutcome, Outcome, SweepOutcome
 
 ACCOUNTS = ("compile_time", "verification_time", "benchmark_time")
 BOOKKEEPING = (*ACCOUNTS, "strategy_time", "framework_time", "timestamp", "times", STAMP)
+PREFIX = "script_"  # for a metric that has the name of one of our columns
+FROM_THE_EXECUTOR = {*RESOURCE_COLUMNS, "samples", "clock_mhz", "flags", "metric_note"}
+TAKEN = OWN_COLUMNS - FROM_THE_EXECUTOR
 
 
 class Failure(dict[str, Any]):
@@ -49,11 +57,11 @@ class Account:
         self.foreign: set[int] = set()  # ids of the trials that another tool measured
         self.warnings: list[str] = []
         self.final: FinalOutcome | None = None  # if there was one, and it had a winner
-        self._by_config: dict[int, Trial] = {}
+        self.by_config: dict[int, Trial] = {}  # by the id of one of the space's own
         self._quiet, self._evaluating = call.quiet, 0.0
 
     def open_cache(self, replay: bool = False) -> Cache:
-        device, size = self.environment["device_name"], extents_of(self.call)
+        device, size = self.environment["device_name"], _problem_size(self.call)
         parameters = {name: list(values) for name, values in self.space.parameters.items()}
         header = Recording(device, self.call.kernel_name, size, parameters, [])
         return Cache(self.call.cache, header, replay)
@@ -78,7 +86,7 @@ class Account:
         trial.extra["framework_time"] = max(spent * 1e3 - accounted, 0)
         trial.extra.setdefault("timestamp", str(datetime.now(UTC)))
         self.trials.append(trial)
-        self._by_config[id(config)] = trial
+        self.by_config[id(config)] = trial
         if not self._quiet:
             print(self._line(trial))
         return trial
@@ -89,13 +97,9 @@ class Account:
             trial.extra |= {name: result[name] for name in self.call.metrics}
         return trial
 
-    def trial_of(self, config: Config) -> Trial | None:
-        """`config` is one of the space's own."""
-        return self._by_config.get(id(config))
-
     def overturn(self, fault: Trial) -> None:
         """One that fails later has failed in the sweep too."""
-        trial = self._by_config[id(fault.config)]
+        trial = self.by_config[id(fault.config)]
         kept = {name: trial.extra[name] for name in BOOKKEEPING if name in trial.extra}
         vars(trial).update(vars(fault), extra=kept)
         self.foreign.discard(id(trial))
@@ -117,7 +121,7 @@ class Account:
     def skip(self, lack: Unavailable) -> None:
         """The hardware or the compiler is absent."""
         print(f"Skipped: {lack}", file=sys.stderr)
-        self.space, self._quiet = launchable(self.space, MOST_THREADS), True
+        self.space, self._quiet = launchable(self.space), True
         with self.searching():
             # A strategy would have nothing to go by, but its budget says how many rows to expect.
             for config in self.space.configs[: self.how.most_configs(len(self.space))]:
@@ -129,7 +133,7 @@ class Account:
             raise InputError("simulation_mode needs a cache to replay")
         cache, absent, environment = self.open_cache(replay=True), [], self.environment
         environment.update(device_name=cache.found.device, simulation=True, simulated_time=0.0)
-        self.space = launchable(self.space, MOST_THREADS, known=cache.get)
+        self.space = launchable(self.space, known=cache.get)
         self.label = Hardware("gpu", cache.found.device, "").label or "unknown"
 
         def look_up(config: Config) -> Trial:
@@ -180,8 +184,8 @@ class Account:
                 raise InputError(unknown_name("objective", objective.column, known) + note)
 
 
-def extents_of(call: SimpleNamespace) -> Any:
-    """The problem's size, as a cache holds it."""
+def _problem_size(call: SimpleNamespace) -> Any:
+    """As a cache holds it."""
     return "callable" if callable(call.problem_size) else json.loads(as_json(call.problem_size))
 
 
@@ -191,3 +195,75 @@ def _result_of(trial: Trial) -> Row:
     if "__error__" in entry:
         return Failure(entry, __error__=getattr(util, entry["__error__"])())
     return trial.config | {"time": entry["time"]} | entry
+
+
+def size_label(call: SimpleNamespace) -> str:
+    return "x".join(map(str, _dimensions(call).values())) or "variable"
+
+
+def save_call(account: Account, kernel: ScriptKernel | None) -> None:
+    """Leave a file of rows, whose implementation the job names. A replay has no kernel."""
+    call, objectives, final = account.call, account.how.objectives, account.final
+    place = call.kernel_name, size_label(call), call.kernel_name
+    empty = Trial({}, Status.SKIPPED, "the restrictions allow no configuration")
+    trials = account.trials or [empty]
+
+    def row(outcome: Outcome) -> Row:
+        origin = "imported" if id(outcome.trial) in account.foreign else "measured"
+        tabular = replace(outcome, trial=_with_columns(outcome.trial))
+        return tabular.to_row() | {"device": account.label, "origin": origin}
+
+    best = final.trial if final else ranked(trials, objectives)[0]
+    summary = FinalOutcome(
+        *place,
+        # Without a result, the first fault stands for them all.
+        best if best.ok else max(trials, key=lambda trial: trial.status in FAULTY),
+        kind="kernel",
+        dimensions=_dimensions(call),
+        language=_language(kernel) if kernel else None,
+        objective=objectives_text(objectives),
+        default_config=config_text(_with_columns(trials[0]).config),
+        default_time_us=final.default_time_us if final else None,
+        space_size=len(account.space),
+    )
+    catalogue = {
+        "operation": call.kernel_name,
+        "selected": True,
+        "definition": "",
+        "kind": "kernel",
+        "language": summary.language,
+        "parameters": as_json(account.space.parameters),
+        "sources": json.dumps(kernel.listing() if kernel else {}),
+    }
+    front = set(map(id, pareto_front(trials, objectives)))
+    swept = [
+        row(SweepOutcome(*place, trial, order))
+        | ({"pareto": id(trial) in front} if trial.ok and len(objectives) > 1 else {})
+        for order, trial in enumerate(trials)
+    ]
+    tables = {"trials": swept, "summary": row(summary), "catalogue": catalogue}
+    with atomic(ScriptJob.current().calls / f"{time.time_ns()}-{os.getpid()}.json") as partial:
+        partial.write_text(as_json(tables))
+
+
+def _with_columns(trial: Trial) -> Trial:
+    config, extra = json.loads(as_json([trial.config, trial.extra]))
+    columns = {
+        PREFIX * (name in TAKEN) + name: as_cell(value)
+        for name, value in extra.items()
+        if name not in BOOKKEEPING
+    }
+    if isinstance(joules := columns.get("nvml_energy"), float) and joules > 0:
+        columns["energy_mj"] = joules * 1e3
+    return replace(trial, config=config, extra=columns)
+
+
+def _dimensions(call: SimpleNamespace) -> Row:
+    return dict(zip("xyz", extents_of(_problem_size(call)), strict=False))
+
+
+def _language(kernel: ScriptKernel) -> str:
+    if not kernel.is_host_code:
+        return kernel.language
+    suffix = kernel.host_compiler.suffix
+    return "fortran" if suffix.startswith(".F") else "cuda" if suffix == ".cu" else "c"

@@ -4,9 +4,10 @@ docs/kernel-tuner-scripts.md lists what differs.
 Throughout the front end, `call` is a namespace of these arguments, by their names.
 """
 
+import re
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,16 +16,20 @@ import numpy as np
 from kernelsweep.bench.executor import Entry
 from kernelsweep.core.errors import InputError, TrialError, Unavailable
 from kernelsweep.core.records import Row
-from kernelsweep.frontends.kernel_tuner import rows
-from kernelsweep.frontends.kernel_tuner.account import Account
+from kernelsweep.declaration.metrics import changes_clocks
+from kernelsweep.frontends.kernel_tuner.account import Account, save_call, size_label
 from kernelsweep.frontends.kernel_tuner.arguments import like
-from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
 from kernelsweep.frontends.kernel_tuner.measuring import ScriptSweeper
-from kernelsweep.frontends.kernel_tuner.operation import open_call
+from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel, open_call
 from kernelsweep.frontends.kernel_tuner.script_job import KernelFailed, ScriptJob
 from kernelsweep.frontends.kernel_tuner.space import plain
-from kernelsweep.frontends.kernel_tuner.spellings import refuse_settings
 from kernelsweep.search.kernel_tuner_import import instantiate_observer, util
+
+DEVICE_SETTINGS = re.compile(r"nvml_\w+|tegra_gr_clock")
+NO_SETTINGS = (
+    "kernelsweep never changes a GPU's clocks or power limit; remove it, set them with nvidia-smi "
+    "before each run, or replay a cache with simulation_mode=True"
+)
 
 
 def tune_kernel(
@@ -80,7 +85,7 @@ def tune_kernel(
     else:
         kernel = _measure(call, account)
     if ScriptJob.current().folder:
-        rows.save_call(account, kernel)
+        save_call(account, kernel)
     for warning in account.warnings:
         warnings.warn(warning, stacklevel=2)
     results = account.conclude()
@@ -95,13 +100,32 @@ def _measure(call: SimpleNamespace, account: Account) -> ScriptKernel:
     context = dict(device=call.device, platform=call.platform, compiler=call.compiler)
     context["lang"] = kernel.dialect
     call.observers = [instantiate_observer(each, context) for each in call.observers or ()]
-    refuse_settings(parameters, call.observers)
+    _refuse_settings(parameters, call.observers)
     try:
         with open_call(kernel, int(call.iterations)) as (executor, problem):
             ScriptSweeper(kernel, executor, problem, account).measure()
     except Unavailable as lack:
         account.skip(lack)
     return kernel
+
+
+def _refuse_settings(names: Iterable[str], observers: Iterable[Any]) -> None:
+    for name in names:
+        if DEVICE_SETTINGS.fullmatch(name):
+            raise InputError(f"the parameter {name} is refused: {NO_SETTINGS}")
+        if name == "cuda_sm_percentage":
+            raise InputError(
+                f"the parameter {name} is refused: kernels are timed on the whole GPU; remove it, "
+                "or tune the number of blocks"
+            )
+    for observer in observers:
+        if changes_clocks(observer):
+            raise InputError(f"use_locked_clocks is refused: {NO_SETTINGS}")
+        if type(observer).__name__ == "NCUObserver":
+            raise InputError(
+                "NCUObserver is refused: it sees only its own process, and kernels run in another; "
+                "declare an operation and use the target profile"
+            )
 
 
 def run_kernel(
@@ -137,7 +161,7 @@ def run_kernel(
         with open_call(kernel, iterations=None) as (executor, problem):
             written = executor.outputs(problem, Entry(kernel, config))
     except TrialError as fault:
-        raise KernelFailed(kernel_name, rows.size_label(call), fault) from None
+        raise KernelFailed(kernel_name, size_label(call), fault) from None
     operands = kernel.arguments.of(config)
     left = {name: like(operands.given[name], a) for name, a in operands.on_host(written).items()}
     return list((operands.given | left).values())

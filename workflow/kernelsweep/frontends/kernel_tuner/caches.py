@@ -12,10 +12,10 @@ from kernelsweep.bench.executor import Executor
 from kernelsweep.core.errors import InputError, TrialError
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import Config, Status, Trial
-from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
+from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
 from kernelsweep.results.exchange.cache import write_cache
 from kernelsweep.results.exchange.importing import read_recording
-from kernelsweep.results.exchange.recording import Recording, as_json
+from kernelsweep.results.exchange.recording import Recording, as_json, extents_of
 
 STAMP = "kernelsweep_stamp"
 TIMING_VERSION = 1  # raise it when a script's kernels are timed in another way
@@ -108,11 +108,11 @@ class Cache:
         found, call = self.found, self._call
         # Kernel Tuner names the device of a host function by its architecture.
         any_device = replay or found.device in (platform.processor(), platform.machine())
-        sizes = _extents(found.problem_size), _extents(call.problem_size)
+        sizes = extents_of(found.problem_size), extents_of(call.problem_size)
         differences = {
             "device": (call.device if any_device else found.device, call.device),
             "kernel": (found.kernel or call.kernel, call.kernel),
-            "problem size": sizes if None not in sizes else (None, None),
+            "problem size": [[*each, 1, 1][:3] for each in sizes] if all(sizes) else (None, None),
             "parameters": (sorted(found.parameters), sorted(call.parameters)),
         }
         for what, (held, asked) in differences.items():
@@ -120,10 +120,3 @@ class Cache:
                 raise InputError(
                     f"{self.path} is for the {what} {held}, not {asked}; name another cache"
                 )
-
-
-def _extents(size: Any) -> list[Any] | None:
-    if size is None or size == "callable":
-        return None
-    extents = size if isinstance(size, list) else [size]
-    return [*extents, 1, 1, 1][:3]

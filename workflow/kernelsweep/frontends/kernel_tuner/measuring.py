@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.task import Problem
@@ -14,7 +15,7 @@ from kernelsweep.core.errors import TrialError
 from kernelsweep.core.records import FAULTY, Config, Status, Trial
 from kernelsweep.frontends.kernel_tuner.account import ACCOUNTS, Account
 from kernelsweep.frontends.kernel_tuner.caches import STAMP, TimingStamps
-from kernelsweep.frontends.kernel_tuner.kernel import ScriptKernel
+from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.frontends.kernel_tuner.space import launchable
 from kernelsweep.results.exchange.recording import as_json
@@ -47,7 +48,7 @@ class ScriptAssessment(Assessment):
         arguments, error = self._kernel.arguments, self.error_of(trial)
         remark = self._kernel.host_compiler.remark if self._kernel.is_host_code else ""
         trial = replace(trial, message=remark, error=error, error_limit=None)
-        if swept := self._account.trial_of(entry.config):
+        if swept := self._account.by_config.get(id(entry.config)):
             trial.extra = swept.extra | trial.extra
             return self._account.with_metrics(trial)
         if arguments.observers:
@@ -73,8 +74,8 @@ class ScriptSweeper(Sweeper):
         account.space = self.space = launchable(account.space, kernel.most_threads)
         self._cache = account.open_cache() if kernel.call.cache else None
         self._stamps = TimingStamps(kernel, executor)  # before the observers have seen anything
-        job = ScriptJob.current()
-        journal = Journal(job.journal if job.folder else None)
+        folder = ScriptJob.current().folder
+        journal = Journal(Path(folder, "journal") if folder else None)
         super().__init__(ScriptAssessment(kernel, executor, account), problem, kernel, journal)
         self._account, self._arguments, self._number = account, kernel.arguments, next(_calls)
         self._unchecked: dict[int, Trial] = {}  # by id; right when they were measured
@@ -95,9 +96,6 @@ class ScriptSweeper(Sweeper):
         account.warn([each for each in own if each.status in FAULTY], "failed")
         cached = [each for each in account.trials if id(each) in account.foreign]
         account.warn(cached, UNCHECKED)
-
-    def clock(self) -> float:
-        return time.monotonic()
 
     def needs_compiling(self, config: Config) -> bool:
         earlier, check_now = self._earlier(config)

@@ -27,10 +27,6 @@ class ScriptJob:
         return {VARIABLE: json.dumps(asdict(self))}
 
     @property
-    def journal(self) -> Path:
-        return Path(str(self.folder), "journal")
-
-    @property
     def calls(self) -> Path:
         return Path(str(self.folder), "calls")
 

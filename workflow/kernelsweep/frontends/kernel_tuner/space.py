@@ -1,4 +1,4 @@
-"""The configurations that a script's `tune_params` and `restrictions` allow.
+"""The configurations that a script's `tune_params` and `restrictions` allow, and how to search.
 
 Kernel Tuner's solver parses functions anew from their source, which loses their outer variables,
 and cannot read `4 <= a * b <= 32`. Here restrictions run as the Python that they are.
@@ -6,23 +6,28 @@ and cannot read `4 <= a * b <= 32`. Here restrictions run as the Python that the
 
 import inspect
 import math
+import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from kernelsweep.core.errors import InputError, describe
+from kernelsweep.core.errors import InputError, describe, unknown_name
 from kernelsweep.core.records import Config, assignments
 from kernelsweep.declaration.space import MOST_COMBINATIONS
 from kernelsweep.search.kernel_tuner_import import util
-from kernelsweep.search.ledger import Space
+from kernelsweep.search.ledger import Search, Space
+from kernelsweep.search.objectives import Objective
 
 Restriction = Callable[[Any], object]  # of a configuration
 IN_EXPRESSIONS = {"np": np, "math": math, "ceil": math.ceil, "floor": math.floor}
 MOST_THREADS = 1024  # in a block of CUDA; Kernel Tuner holds host code to it too
 RESERVED = ("grid_size_x", "grid_size_y", "grid_size_z", "time")
+IGNORED = ("use_noodles", "num_threads", "times")  # compiling is parallel, and times are kept
+RENAMED_OPTIONS = {"mutation_change": "mutation_chance", "sample_fraction": "fraction"}
 
 
 class _Undecided(BaseException):
@@ -63,14 +68,15 @@ def allowed_space(tune_params: Mapping[str, Any], restrictions: Any) -> Space:
 
 
 def launchable(
-    space: Space, max_threads: int, known: Callable[[Config], object] = lambda config: False
+    space: Space, max_threads: int = MOST_THREADS, known: Callable[[Config], object] | None = None
 ) -> Space:
     """Kernel Tuner leaves out blocks that are too large, if their sides have the usual names."""
     sides = [name for name in util.default_block_size_names if name in space.parameters]
     fitting = [
         config
         for config in space.configs
-        if math.prod(int(config[side]) for side in sides) <= max_threads or known(config)
+        if math.prod(int(config[side]) for side in sides) <= max_threads
+        or (known and known(config))
     ]
     return Space(space.parameters, fitting)
 
@@ -147,3 +153,39 @@ def _expression(text: str, names: list[str]) -> Restriction:
     except SyntaxError as error:
         raise InputError(f"the restriction {text!r} is not Python: {error.msg}") from None
     return lambda p: function(*[p[name] for name in used])
+
+
+def search_of(call: SimpleNamespace) -> Search:
+    """`call.old` holds the keywords that Kernel Tuner no longer has."""
+    strategy, options = call.strategy, call.strategy_options or {}
+    chosen = {RENAMED_OPTIONS.get(name, name): value for name, value in options.items()}
+    for name, value in call.old.items():
+        if name == "sample_fraction":
+            if value and strategy in (None, "random_sample"):
+                strategy, chosen["fraction"] = "random_sample", value
+        elif name == "method":
+            if value:
+                chosen["method"] = value
+        elif name not in IGNORED:
+            raise TypeError(f"tune_kernel: {unknown_name('argument', name, vars(call))}")
+    chosen.pop("searchspace_construction_options", None)
+    strategy, seed = strategy or "brute_force", call.seed
+    if seed is None and strategy != "brute_force":  # follow the two generators that scripts seed
+        seed = random.getrandbits(31) ^ int(np.random.randint(2**31))
+    objectives = _objectives(call.objective, call.objective_higher_is_better, call.objectives)
+    return Search(strategy, chosen, objectives=objectives, seed=int(seed or 0))
+
+
+def _objectives(objective: Any, higher_is_better: Any, objectives: Any) -> list[Objective]:
+    if objectives:
+        if not isinstance(objectives, Mapping):
+            raise InputError('objectives maps names to whether higher is better: {"time": False}')
+        objective, higher_is_better = list(objectives), list(objectives.values())
+    names = objective if isinstance(objective, list) else [objective or "time"]
+    senses = higher_is_better if isinstance(higher_is_better, list) else [higher_is_better]
+    return [
+        Objective(
+            "time_us" if name == "time" else name, util.get_objective_defaults(name, sense)[1]
+        )
+        for name, sense in zip(names, senses * (len(names) // len(senses)), strict=True)
+    ]

@@ -20,8 +20,7 @@ from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.tables import read_table, write_table
 from kernelsweep.search.ledger import Search
 from kernelsweep.search.replay import SMALLEST_SPACE, RecordedSweep, recorded_sweeps
-from kernelsweep.search.setup import search_for, strategy_named
-from kernelsweep.search.strategies import LIMIT_OPTIONS
+from kernelsweep.search.strategies import LIMIT_OPTIONS, search_for, strategy_named
 
 NOTHING_TO_REPLAY = (
     f"Nothing was replayed: no sweep tried all of a space of {SMALLEST_SPACE} configurations or "

@@ -28,7 +28,7 @@ from kernelsweep.results.outdated import (
 )
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.tables import write_table
-from kernelsweep.search.setup import search_for
+from kernelsweep.search.strategies import search_for
 from kernelsweep.tuning.outcomes import Outcome
 
 OUTCOME = (*IDENTITY, "status", "message", "time_us", "spread", "error", "error_limit")

@@ -9,7 +9,7 @@ from kernelsweep.results.measurements import Measurement
 from kernelsweep.results.winners import size_distance
 from kernelsweep.search.auto import Experience, published_winners
 from kernelsweep.search.ledger import Search, Space
-from kernelsweep.search.setup import search_for
+from kernelsweep.search.strategies import search_for
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.sweep import Sweeper, Swept, first_batch
 

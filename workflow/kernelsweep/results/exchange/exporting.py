@@ -1,10 +1,11 @@
-"""Write the tables of a run as files for other programs."""
+"""Write a run's sweeps for other programs, and its winners as JSON and as a C header."""
 
+import ast
 import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from operator import attrgetter, itemgetter
@@ -12,7 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import jinja2
+
 from kernelsweep.config.settings import choose
+from kernelsweep.core.columns import FORMAT_VERSION
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json
 from kernelsweep.core.records import Config, Row, Status, Trial
@@ -28,21 +32,23 @@ from kernelsweep.results.exchange.cache import write_cache
 from kernelsweep.results.exchange.importing import PREFIX
 from kernelsweep.results.exchange.recording import Recording, values_seen
 from kernelsweep.results.exchange.t4 import known_correct, write_t4
-from kernelsweep.results.exchange.winners import (
-    is_as_exported,
-    read_winners,
-    winners_to_export,
-    write_winners,
-)
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.ownership import OwnFiles
-from kernelsweep.results.winners import Winner
+from kernelsweep.results.winners import Winner, winners_in
 
 FORMATS = ("cache", "t4", "json", "header")
 WINNERS = {"json": "winners.json", "header": "winners.h"}
 SWEEP = ("device", "origin", "operation", "size", "implementation")
 PART_OF_A_TRIAL = {*SWEEP, *Trial.__dataclass_fields__, "order", "source", "format_version"}
 MOST_FILLED = 200_000  # combinations; a larger cache holds only what was tried
+TEMPLATE = Path(__file__).with_name("winners.h.jinja")
+
+_LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOTALL | re.MULTILINE)
+_VALUE = re.compile(r'\{("[^"]*"), ([^,]+), (NULL|"[^"]*")\}')
+_WINNER = re.compile(
+    r'\{("[^"]*"), ("[^"]*"), ("[^"]*"), ("[^"]*"),\n +([^,]+), (\w+), (\w+)\},'
+    r"(?:\n +// (\w+), fingerprint \((.*)\))?"
+)
 
 
 def export_results(
@@ -83,7 +89,7 @@ def export_results(
             kept, stale = _split_outdated(earlier, tables.summary, flag_edits)
             outdated += stale
             order = attrgetter("device", "operation", "time_us")
-            write_winners(scratch / file, sorted(winners + kept, key=order))
+            (scratch / file).write_text(winners_text(file, sorted(winners + kept, key=order)))
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
             written[file] = f"{len(winners)} winners{remark}"
         OwnFiles(folder, recognise=_is_export).copy_from(scratch, list(written))
@@ -122,7 +128,9 @@ def _split_outdated(
 def _is_export(path: Path) -> bool:
     """Whether the content shows that an export wrote all of this file."""
     if path.stem == "winners":
-        return is_as_exported(path)
+        text = winners_text(path.name, read_winners(path))
+        as_first_released = re.sub(r',\s+"fingerprint": null', "", text)
+        return path.read_text(errors="replace") in (text, as_first_released)
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         content = read_json(path)
         entries = content["cache"].values() if "cache" in content else content["results"]
@@ -199,3 +207,63 @@ def _every_combination(parameters: dict[str, list[Any]]) -> Iterator[Config]:
     if math.prod(map(len, parameters.values())) <= MOST_FILLED:
         for point in itertools.product(*parameters.values()):
             yield dict(zip(parameters, point, strict=True))
+
+
+def winners_to_export(summary: Iterable[Row]) -> list[Winner]:
+    """An imported time is not comparable with a measured one, and gives way to it."""
+    winners = winners_in(summary)
+    ours = {(each.device, each.operation) for each in winners if each.origin != "imported"}
+    return [w for w in winners if w.origin != "imported" or (w.device, w.operation) not in ours]
+
+
+def read_winners(path: Path) -> list[Winner]:
+    """What an export wrote to either kind of file; nothing, if it is absent or something else."""
+    with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError):
+        if path.suffix == ".h":
+            return _parse_header(path.read_text())
+        return [Winner(**each) for each in read_json(path)["winners"]]
+    return []
+
+
+def winners_text(file: str, winners: list[Winner]) -> str:
+    """As a header or as JSON, by the file's suffix."""
+    if not file.endswith(".h"):
+        content = {"format_version": FORMAT_VERSION, "winners": list(map(asdict, winners))}
+        return json.dumps(content, indent=2) + "\n"
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
+    environment.filters.update(literal=_literal, value=_value)
+    return environment.from_string(TEMPLATE.read_text()).render(winners=winners)
+
+
+def _parse_header(text: str) -> list[Winner]:
+    lists = {
+        name: {
+            _text(key): float(number) if word == "NULL" else _text(word)
+            for key, number, word in _VALUE.findall(body)
+        }
+        for name, body in _LIST.findall(text)
+    }
+    winners = []
+    for *names, time, dimensions, config, origin, fingerprint in _WINNER.findall(text):
+        device, operation, size, implementation = map(_text, names)
+        place = device, origin, operation, size, implementation
+        values = lists[dimensions], lists[config]
+        winners.append(Winner(*place, None, float(time), *values, fingerprint or None))
+    return winners
+
+
+def _text(literal: str) -> str:
+    return ast.literal_eval(f"b{literal}").decode()
+
+
+def _literal(text: str) -> str:
+    """Octal escapes end after three digits, and a question mark could start a trigraph."""
+    plain = set(range(32, 127)) - set(b'"\\?')
+    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text.encode()) + '"'
+
+
+def _value(value: Any) -> str:
+    """The number and the text of a `kernelsweep_value`."""
+    if isinstance(value, int | float) and abs(value) < 1e300:
+        return f"{float(value)!r}, NULL"
+    return f"0, {_literal(value if isinstance(value, str) else json.dumps(value))}"

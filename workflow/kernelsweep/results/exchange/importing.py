@@ -14,7 +14,7 @@ from kernelsweep.core.json_files import read_document, require_readable
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import Row, Status, Trial, finite_number
 from kernelsweep.results.exchange.cache import from_cache, parse_maybe_unclosed
-from kernelsweep.results.exchange.recording import Recording
+from kernelsweep.results.exchange.recording import Recording, extents_of
 from kernelsweep.results.exchange.t4 import from_t4
 
 UNKNOWN = "unknown"
@@ -39,10 +39,9 @@ def import_files(patterns: Iterable[str]) -> list[Path]:
 def read_recording(path: Path) -> Recording:
     content, cut = read_document(path, parse_maybe_unclosed)
     with about(path):
-        keys = list(content) if isinstance(content, dict) else []
-        if "cache" not in keys and "results" not in keys:
+        if not isinstance(content, dict) or content.keys().isdisjoint({"cache", "results"}):
             raise InputError(f"neither a Kernel Tuner cache nor T4 results: {_instead(content)}")
-        recording = from_cache(content) if "cache" in keys else from_t4(content)
+        recording = from_cache(content) if "cache" in content else from_t4(content)
     if cut:
         recording.remarks.append("the file ends inside an entry, which is left out")
     return recording
@@ -84,15 +83,9 @@ def _place(path: Path, recording: Recording, taken: set[str]) -> Row:
         "device": Hardware("gpu", recording.device, "").label or UNKNOWN,
         "origin": "imported",
         "operation": recording.kernel or stem,
-        "size": "x".join(map(str, _extents(recording))) or UNKNOWN,
+        "size": "x".join(map(str, extents_of(recording.problem_size))) or UNKNOWN,
         "implementation": name,
     }
-
-
-def _extents(recording: Recording) -> list[Any]:
-    size = recording.problem_size
-    listed = [] if size in (None, "callable") else size if isinstance(size, list) else [size]
-    return [each if finite_number(each) is None else int(float(each)) for each in listed]
 
 
 def _trial_rows(recording: Recording, place: Row) -> list[Row]:
@@ -127,7 +120,9 @@ def _summary_row(recording: Recording, trials: list[Row]) -> Row:
     return best | {
         "kind": "kernel",
         "message": "; ".join(filter(None, [best["message"], *recording.remarks])),
-        "dimensions": json.dumps(dict(zip("xyz", _extents(recording), strict=False))),
+        "dimensions": json.dumps(
+            dict(zip("xyz", extents_of(recording.problem_size), strict=False))
+        ),
         "space_size": len({row["config"] for row in trials}),
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelsweep.core.records import Config, Trial
+from kernelsweep.core.records import Config, Trial, finite_number
 
 
 @dataclass
@@ -16,6 +16,12 @@ class Recording:
     parameters: dict[str, list[Any]]
     trials: list[Trial]
     remarks: list[str] = field(default_factory=list)  # what the reader left out or assumed
+
+
+def extents_of(size: Any) -> list[Any]:
+    """Of a recording's `problem_size`. There are none if it is unknown, or a function."""
+    listed = [] if size in (None, "callable") else size if isinstance(size, list) else [size]
+    return [each if finite_number(each) is None else int(float(each)) for each in listed]
 
 
 def values_seen(configs: Iterable[Config]) -> dict[str, list[Any]]:
