@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernelsweep.bench import conditions
+from kernelsweep.bench import timing
 from kernelsweep.core import machine
 
 POWER_CAP, IDLE = 0x04, 0x01
@@ -30,8 +30,8 @@ def test_flags_follow_what_nvml_says(monkeypatch, reasons, processes, flags):
         nvmlDeviceGetCurrentClocksEventReasons=lambda gpu: next(readings),
         nvmlDeviceGetComputeRunningProcesses=lambda gpu: [object()] * processes,
     )
-    monkeypatch.setattr(conditions, "ask_gpu", lambda hardware, question: question(nvml, None))
-    watched = conditions.Conditions(machine.Hardware("gpu", "any", "any"))
+    monkeypatch.setattr(timing, "ask_gpu", lambda hardware, question: question(nvml, None))
+    watched = timing.Conditions(machine.Hardware("gpu", "any", "any"))
     watched.read_processes()
     for _ in reasons:
         watched.read_clocks()

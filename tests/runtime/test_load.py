@@ -119,7 +119,7 @@ def test_importing_the_package_loads_nothing_for_applications():
 @pytest.mark.parametrize("name", NAMES)
 def test_dimensions_follow_from_the_arrays(name, examples):
     example, kernel = examples(name)[1], kernelsweep.load(name)
-    given = {key: describe_array(key, array)[0] for key, array in example.inputs.items()}
+    given = {key: describe_array(key, array) for key, array in example.inputs.items()}
     match = kernel._matcher.match(given, example.keywords(kernel))
     for dimension in kernel._matcher.used & example.case.dimensions.keys():
         assert match.dimensions[dimension] == example.case.dimensions[dimension]

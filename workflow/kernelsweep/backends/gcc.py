@@ -96,31 +96,22 @@ def compile_to(build: Build, path: Path) -> Program:
 
 def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) -> Program:
     """`last` follows the source, as libraries must."""
-    program = list(itertools.takewhile(lambda word: not word.startswith(FOLDER_FLAGS), command))
+    first, last = _with_absolute_paths(command), _with_absolute_paths(last)
+    program = list(itertools.takewhile(lambda word: not word.startswith(FOLDER_FLAGS), first))
     name = build.source.name
     name += "" if Path(name).suffix else SUFFIXES[build.language]
-    before, after = map(_with_absolute_paths, (command[len(program) :], last))
     with tempfile.TemporaryDirectory() as temporary:
         folders = Snapshot.of(build, name_lines=False).write(Path(temporary))
         (folders[0] / name).write_text(build.source.text, encoding="utf-8")
         # Our folders come before any that options name.
-        flags = ["-I", "-iquote"] if values_of(before + after, "-iquote") else ["-I"]
-        first = [f"{flag}{folder}" for flag in flags for folder in folders]
+        flags = ["-I", "-iquote"] if values_of(first + last, "-iquote") else ["-I"]
+        ours = [f"{flag}{folder}" for flag in flags for folder in folders]
         listing = Path(temporary, "read.d")
         if LISTS_WHAT_IT_READ.search(banner_of(*command)):
-            first += ["-MMD", "-MF", str(listing)]
+            ours += ["-MMD", "-MF", str(listing)]
         try:
             done = subprocess.run(
-                [
-                    *_with_absolute_paths(program),
-                    *first,
-                    *before,
-                    f"./{name}",
-                    *after,
-                    "-lm",
-                    "-o",
-                    str(path),
-                ],
+                [*program, *ours, *first[len(program) :], f"./{name}", *last, "-lm", "-o", path],
                 cwd=folders[0],
                 env={**os.environ, "LC_ALL": "C"},
                 capture_output=True,

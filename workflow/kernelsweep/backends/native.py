@@ -33,7 +33,10 @@ class NativePlan(Runnable):
             self._library = ctypes.CDLL(str(program.path))
         except OSError as error:
             raise LaunchError(f"the library does not load: {error}") from error
-        _keep_thread_libraries()
+        # Idle OpenMP threads run inside their library, so it must outlive the code that loaded it.
+        for name in THREAD_LIBRARIES:
+            with suppress(OSError):
+                ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_NODELETE)
         self._functions = {each.kernel: self._function(program, each) for each in plan.launches}
         self._steps = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
@@ -83,13 +86,6 @@ class NativePlan(Runnable):
         raise LaunchError(f"a {type(argument).__name__} exists only in CUDA")
 
 
-def _keep_thread_libraries() -> None:
-    """Idle OpenMP threads run inside their library, so it must outlive the code that loaded it."""
-    for name in THREAD_LIBRARIES:
-        with suppress(OSError):
-            ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_NODELETE)
-
-
 @dataclass(frozen=True)
 class HostCall(Launch):
     returns: str = "float"
@@ -136,8 +132,5 @@ def _symbol_of(name: str, symbols: list[str]) -> str:
         for symbol in symbols:
             if re.fullmatch(pattern, symbol):
                 return symbol
-    raise LaunchError(unknown_name("function", name, map(_undecorated, symbols[:20])))
-
-
-def _undecorated(symbol: str) -> str:
-    return demangled(symbol) or symbol.rpartition("_MOD_")[2]
+    undecorated = [demangled(each) or each.rpartition("_MOD_")[2] for each in symbols[:20]]
+    raise LaunchError(unknown_name("function", name, undecorated))

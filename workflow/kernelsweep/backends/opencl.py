@@ -29,7 +29,7 @@ HOW_TO_GET = {
 TOO_OLD = "this PoCL does not know the processor; install PoCL 6 or later, from conda-forge say"
 
 
-def version(language: str = "opencl") -> str:
+def version(language: str) -> str:
     packages = package_versions("pyopencl", "pocl-binary-distribution")
     if "pyopencl" not in packages:
         raise Unavailable("PyOpenCL is not installed; install kernelsweep with the extra opencl")

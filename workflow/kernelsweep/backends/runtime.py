@@ -1,6 +1,5 @@
 """Guarded memory, the checks on it, and what runs on it: here for the CPU, in `gpu` for a GPU."""
 
-import ctypes
 import pkgutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -38,9 +37,6 @@ GUARD = 4096
 # or storing such a result past the end would leave the guard as it was.
 READ_GUARD = 0xFF
 WRITE_GUARD = 0xA5
-
-_memcmp = ctypes.CDLL(None).memcmp
-_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 def stride_of(buffer: Buffer) -> int:
@@ -211,7 +207,7 @@ class Runtime:
         """The largest error in the first `copies`. Its place is needed only over `tolerance`."""
         worst = Deviation(0.0, 0, 0)
         for copy in range(copies):
-            if copy and not _memcmp(region.address(copy), region.address(0), region.buffer.nbytes):
+            if copy and np.array_equal(region.data(copy), region.data(0)):
                 continue
             error, position = error_measure.worst_error(region.array(copy), expected.answers, scale)
             if error > worst.error:

@@ -10,11 +10,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from kernelsweep.bench import timing
-from kernelsweep.bench.conditions import POWER_CAP, is_shared
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Candidate, Problem
+from kernelsweep.bench.timing import FINAL, POWER_CAP, is_shared
 from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.machine import Hardware, ask_gpu, nvml
 from kernelsweep.core.records import Row
@@ -32,7 +31,7 @@ LONGEST_SECONDS = 1.5  # of waiting for that
 NEAR_LIMIT = 0.9
 LIMITER_SETTLE_SECONDS, LIMITED_WINDOW_SECONDS = 0.5, 0.99
 # Long replays, so that the GPU hardly rests between them.
-EFFORT = replace(timing.FINAL["gpu"], sample_seconds=2.5e-3)
+EFFORT = replace(FINAL["gpu"], sample_seconds=2.5e-3)
 
 
 class NoReading(Exception):

@@ -59,7 +59,8 @@ def record(
     if "ERR_NVGPUCTRPERM" in done.stdout:
         raise MachineError(FORBIDDEN)
     if done.returncode or not report.exists():
-        raise MachineError(f"ncu failed: {shorten(_errors(done.stdout))}")
+        errors = re.sub(r"(?m)^==PROF==.*\n?", "", done.stdout)
+        raise MachineError(f"ncu failed: {shorten(errors)}")
 
 
 def read_launches(report: Path) -> list[Row]:
@@ -88,7 +89,3 @@ def _figures(launch: dict[str, str]) -> Row:
         },
         "stalls": json.dumps(shares),
     }
-
-
-def _errors(output: str) -> str:
-    return "\n".join(line for line in output.splitlines() if not line.startswith("==PROF=="))

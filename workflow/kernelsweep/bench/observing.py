@@ -27,9 +27,7 @@ OBSERVED = 0  # its number among the session's finalists
 
 
 class Observers:
-    def __init__(
-        self, observers: Sequence[Any], executor: Executor, iterations: int = ITERATIONS
-    ) -> None:
+    def __init__(self, observers: Sequence[Any], executor: Executor, iterations: int) -> None:
         self._executor, self._iterations = executor, iterations
         hardware = executor.hardware
         env = {"device_name": hardware.name, "uuid": hardware.uuid}

@@ -27,8 +27,6 @@ WATCH_SECONDS = 0.02
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
 
-Greeting = tuple[int, int, int]  # the process ids of the owner, the watcher and the worker
-
 
 def is_alive(process: psutil.Process) -> bool:
     try:
@@ -55,8 +53,8 @@ def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
 
 
 class Server:
-    def __init__(self, kind: Any, cores: int, greeting: Greeting) -> None:
-        self._kind, self._cores, self._greeting = kind, cores, greeting
+    def __init__(self, kind: str, cores: int, owner: int, watcher: int) -> None:
+        self._kind, self._cores, self._process_ids = kind, cores, (owner, watcher, os.getpid())
         self._session: Any = None
 
     def serve(self, listener: socket.socket) -> NoReturn:
@@ -69,7 +67,7 @@ class Server:
         os._exit(0)
 
     def _serve_job(self, job: Connection) -> None:
-        job.send(self._greeting)
+        job.send(self._process_ids)
         # What an earlier job loaded would spare this one from reading it, and so from noting it.
         RECORDER.forget_modules()
         if self._session:
@@ -126,7 +124,7 @@ def main(listener: str, kind: str, cores: str, owner: str, exit_file: str) -> No
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         listening = socket.socket(fileno=int(listener))
         listening.set_inheritable(False)
-        Server(kind, int(cores), (int(owner), watcher, os.getpid())).serve(listening)
+        Server(kind, int(cores), int(owner), watcher).serve(listening)
 
 
 if __name__ == "__main__":

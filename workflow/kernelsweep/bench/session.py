@@ -8,10 +8,9 @@ from functools import partial
 
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.bench import timing
-from kernelsweep.bench.output_check import same_bytes
 from kernelsweep.bench.reference import making_arrays
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
-from kernelsweep.bench.workspace import Workspace
+from kernelsweep.bench.workspace import Workspace, same_bytes
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import (
     InputError,
@@ -81,7 +80,8 @@ class Attempt:
             if seconds < effort.sample_seconds:
                 seconds = self.sample()
             if not workspace.in_place:
-                self._rounds = timing.rounds_for(effort, seconds * runnable.copies)
+                passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
+                self._rounds = min(math.ceil(passes), timing.MOST_ROUNDS)
                 self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
                 runnable.prepare(self._rounds)
 
@@ -93,12 +93,6 @@ class Attempt:
         with self._faults():
             self.restore()
             return self.runnable.replay(self._rounds, self._lead_in)
-
-    @property
-    def cold(self) -> bool:
-        """Whether the copies that are rotated through push each other out of the cache."""
-        rotated = self.runnable.copies * self.workspace.operand_bytes
-        return rotated >= 2 * self.workspace.runtime.device.cache_bytes
 
     def outcome(self) -> Checked:
         error, tolerance = self._judged
@@ -230,10 +224,12 @@ class Session:
         return self.finalists[number].sample()
 
     def finish(self, number: int) -> tuple[Checked, bool]:
-        """Check a finalist once more. Also says whether its cache was cold."""
+        """Check a finalist once more. Also says whether its cache was cold: whether the copies
+        that it rotates through push each other out."""
         attempt = self.finalists[number]
         attempt.check_replay()
-        return attempt.outcome(), attempt.cold
+        rotated = attempt.runnable.copies * attempt.workspace.operand_bytes
+        return attempt.outcome(), rotated >= 2 * self.runtime.device.cache_bytes
 
     def dismiss(self) -> None:
         while self.finalists:

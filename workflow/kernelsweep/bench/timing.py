@@ -1,13 +1,22 @@
-"""When to stop sampling, and what the samples then say."""
+"""When to stop sampling, what the samples then say, and what can spoil them on a GPU: throttling,
+and other processes."""
 
 import math
 import statistics
 from dataclasses import dataclass, field
+from functools import partial
+
+from kernelsweep.core.machine import Hardware, ask_gpu
 
 MOST_ROUNDS = 256  # passes over the copies in one sample; bounds the size of a graph
 LONG_REPLAY_SECONDS = 0.01  # beyond this, the host's latency is lost in the noise
 LATENCY_SECONDS = 1e-4  # a single call that is shorter is mostly the host's latency
 FAR_SLOWER = 1.5  # times the best so far: one sample shows that it will not win
+
+# NVML's clock event reasons: power cap, hardware slowdown, two thermal ones and the power brake.
+POWER_CAP = 0x04
+THROTTLING = POWER_CAP | 0x08 | 0x20 | 0x40 | 0x80
+THROTTLED_SHARE = 0.25  # with fewer throttled readings than this, the median is unaffected
 
 
 @dataclass(frozen=True)
@@ -25,10 +34,6 @@ FINAL = {"gpu": Effort(1e-3, 9, 41, 0.001, 0.15), "cpu": Effort(5e-3, 9, 41, 0.0
 
 # A pass this long is far from bound by memory, and rotates through fewer copies.
 LONGEST_PASS_SECONDS = {"gpu": 0.025, "cpu": 0.2}
-
-
-def rounds_for(effort: Effort, pass_seconds: float) -> int:
-    return min(math.ceil(effort.sample_seconds / max(pass_seconds, 1e-9)), MOST_ROUNDS)
 
 
 @dataclass
@@ -63,3 +68,39 @@ class Samples:
             return self.exhausted
         # For normal noise, the median's standard error is 0.93 interquartile ranges over √n.
         return self.exhausted or (self.spread or 0) / math.sqrt(count) <= self.effort.precision
+
+
+def is_shared(hardware: Hardware) -> bool:
+    """Processes are counted and not identified: in a container, NVML's ids are the host's."""
+    processes = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetComputeRunningProcesses(gpu))
+    return len(processes or ()) > 1
+
+
+@dataclass
+class Conditions:
+    hardware: Hardware
+    clocks: list[int] = field(default_factory=list)
+    throttled: list[bool] = field(default_factory=list)
+    shared: bool = False
+
+    def read_clocks(self) -> None:
+        ask = partial(ask_gpu, self.hardware)
+        clock = ask(lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM))
+        reasons = ask(lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu))
+        if clock is not None:
+            self.clocks.append(clock)
+        if reasons is not None:
+            self.throttled.append(bool(reasons & THROTTLING))
+
+    def read_processes(self) -> None:
+        self.shared |= is_shared(self.hardware)
+
+    @property
+    def clock_mhz(self) -> float | None:
+        return statistics.median(self.clocks) if self.clocks else None
+
+    @property
+    def flags(self) -> list[str]:
+        throttled = bool(self.throttled) and statistics.mean(self.throttled) >= THROTTLED_SHARE
+        raised = {"throttled": throttled, "shared_device": self.shared}
+        return [flag for flag, is_raised in raised.items() if is_raised]

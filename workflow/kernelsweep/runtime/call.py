@@ -19,7 +19,7 @@ from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Impleme
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.runtime import ArgumentError, libraries
 from kernelsweep.runtime.choosing import Choice
-from kernelsweep.runtime.libraries import HOST, HOST_ALIGNMENT, Facts, GpuLibrary, library_of
+from kernelsweep.runtime.libraries import HOST, HOST_ALIGNMENT, GpuLibrary, library_of
 from kernelsweep.runtime.matching import Match
 
 if TYPE_CHECKING:  # it needs cuda.bindings
@@ -82,11 +82,10 @@ class CallSite:
         return GpuRunner(*build(buffers), buffers, operation.on_host, self.library, self.place)
 
 
-def site_of(
-    operation: Operation, arrays: Arrays, given: Mapping[str, Buffer], facts: Mapping[str, Facts]
-) -> CallSite:
+def site_of(operation: Operation, arrays: Arrays, given: Mapping[str, Buffer]) -> CallSite:
     if not arrays:
         raise ArgumentError("pass an output, to show where it should run")
+    facts = {name: library_of(array).facts(array) for name, array in arrays.items()}
     leader = max(arrays, key=lambda name: facts[name].place)
     library, place = library_of(arrays[leader]), facts[leader].place
     for name, array in arrays.items():

@@ -143,11 +143,9 @@ class LoadedOperation:
         keywords = {name: value for name, value in named.items() if name in self._dimensions}
         try:
             arrays = self._matcher.by_name(positional, named, keywords)
-            described = {name: describe_array(name, array) for name, array in arrays.items()}
-            given = {name: buffer for name, (buffer, _) in described.items()}
-            facts = {name: facts for name, (_, facts) in described.items()}
+            given = {name: describe_array(name, array) for name, array in arrays.items()}
             match = self._matcher.match(given, keywords)
-            site = site_of(self._operation, arrays, given, facts)
+            site = site_of(self._operation, arrays, given)
             reference = partial(self._reference_shapes, site, match.layout.inputs, arrays)
             if not match.sized_by_data:
                 key = self._identify(positional, named)[2]

@@ -176,7 +176,7 @@ def array_module(place: int) -> ModuleType:
     return np if place == HOST else __import__("cupy")
 
 
-def describe_array(name: str, array: Array) -> tuple[Buffer, Facts]:
+def describe_array(name: str, array: Array) -> Buffer:
     try:
         library = library_of(array)
         facts = library.facts(array)
@@ -189,4 +189,4 @@ def describe_array(name: str, array: Array) -> tuple[Buffer, Facts]:
             f"{facts.strides}; pass a contiguous copy"
         )
     skew = math.gcd(library.address(array), ALIGNMENT) % ALIGNMENT
-    return Buffer(name, shape, facts.dtype, skew=skew), facts
+    return Buffer(name, shape, facts.dtype, skew=skew)

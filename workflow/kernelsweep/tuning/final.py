@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from kernelsweep.bench import timing
-from kernelsweep.bench.conditions import Conditions
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
+from kernelsweep.bench.timing import Conditions
 from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.named_arguments import call

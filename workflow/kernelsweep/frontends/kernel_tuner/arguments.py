@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.bench.output_check import everywhere, same_bytes
 from kernelsweep.bench.task import share_arrays
+from kernelsweep.bench.workspace import everywhere, same_bytes
 from kernelsweep.core.dtypes import Traits, traits
 from kernelsweep.core.errors import InputError, WrongResult, describe
 from kernelsweep.core.records import Config, Row
