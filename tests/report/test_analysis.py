@@ -6,9 +6,8 @@ from report import synthetic
 from report.synthetic import result
 
 from kernelsweep.results.analysis import correctness, standings
-from kernelsweep.results.analysis.convergence import find_races
 from kernelsweep.results.analysis.results import Results
-from kernelsweep.results.analysis.sweeps import find_sweeps
+from kernelsweep.results.analysis.sweeps import find_races, find_sweeps
 
 
 def results_of(**tables):

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from kernelsweep.config.expressions import evaluate
-from kernelsweep.config.t1 import read_t1
-from kernelsweep.core import json_files
+from kernelsweep.config.overrides import read_t1
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.records import Status, Trial
 from kernelsweep.declaration.operation import Implementation
@@ -141,7 +140,7 @@ def test_other_files_get_their_cause(saved, content, cause):
 
 
 def test_the_size_limit_counts_after_decompression(saved, monkeypatch):
-    monkeypatch.setattr(json_files, "MOST_BYTES", 2**20)
+    monkeypatch.setattr("kernelsweep.core.files.MOST_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_recording(saved(gzip.compress(b" " * 2**21)))
 

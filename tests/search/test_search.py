@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernelsweep.core.errors import InputError, MachineError
-from kernelsweep.core.random_generators import global_generators_kept
 from kernelsweep.core.records import Status, Trial, config_text
+from kernelsweep.declaration.problem import global_generators_kept
 from kernelsweep.results.exchange.importing import read_recording
 from kernelsweep.search import kernel_tuner_runner as adapter
 from kernelsweep.search.auto import Experience

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import commands, history, starting
+from kernelsweep.cli import commands, history
 from kernelsweep.core.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -17,8 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(context_settings=commands.PASS_THROUGH)(commands.run)
-app.command()(starting.init)
-app.command()(starting.new)
+app.command()(commands.init)
+app.command()(commands.new)
 app.command("list")(commands.list_operations)
 app.command("try")(commands.try_one)
 app.command()(commands.export)

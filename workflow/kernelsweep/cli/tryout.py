@@ -6,7 +6,7 @@ from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
 from kernelsweep.bench.task import Declared, Problem
-from kernelsweep.config.literals import dimension_like, value_like
+from kernelsweep.config.expressions import dimension_like, value_like
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import resolve_targets

@@ -5,17 +5,23 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.config.literals import dimension_like, values_like
+from kernelsweep.config.expressions import (
+    dimension_like,
+    evaluate,
+    names_in,
+    value_like,
+    values_like,
+)
 from kernelsweep.config.settings import Settings, choose
-from kernelsweep.config.t1 import read_t1
 from kernelsweep.core.errors import InputError, about, unknown_name
-from kernelsweep.core.files import file_digest
+from kernelsweep.core.files import file_digest, read_document
+from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Dimensions, Implementation, InputFile, Operation
@@ -25,7 +31,9 @@ from kernelsweep.declaration.shapes import ShapeInference
 MOST_SIZES = 1000
 ARITHMETIC = r"[\d\s.eE*+()_<-]+"
 SIZE = "{size}"
+T1_TYPES = {"int": 0, "uint": 0, "float": 0.0, "bool": False, "string": ""}
 
+Where = Callable[..., object]
 Inputs = str | Mapping[str, Any]
 
 
@@ -106,6 +114,60 @@ def _with_t1(operation: Operation, implementation: Implementation, path: Path) -
         if name in {*operation.outputs, "plan", "device"}:
             raise InputError(f"{path}: {name} cannot also be a tuning parameter")
     return replace(implementation, tune=implementation.tune | parameters, where=where)
+
+
+def read_t1(path: Path, declared: Where | None = None) -> tuple[dict[str, list[Any]], Where]:
+    """From a file in T1, the open format for tuning problems: each parameter's values, the default
+    first; and a `where` that holds the file's conditions and then the `declared` one."""
+    content = read_document(path)
+    with about(path):
+        space = content.get("ConfigurationSpace") if isinstance(content, dict) else None
+        if not isinstance(space, dict):
+            raise InputError('not a T1 file: it has no "ConfigurationSpace"')
+        parameters: dict[str, list[Any]] = {}
+        for parameter in _t1_objects(space, "TuningParameters", "Name", "Type", "Values"):
+            name = str(parameter["Name"])
+            if not name.isidentifier() or name in parameters:
+                raise InputError(f"the parameter {name!r} needs a name of its own, fit for a macro")
+            with about(name):
+                parameters[name] = _t1_values(parameter)
+        if not parameters:
+            raise InputError('"TuningParameters" lists no parameter')
+        conditions = tuple(
+            str(c["Expression"]) for c in _t1_objects(space, "Conditions", "Expression")
+        )
+        for condition in conditions:
+            for name in sorted(names_in(condition) - parameters.keys()):
+                raise InputError(f"{condition}: {unknown_name('parameter', name, parameters)}")
+    return parameters, partial(_admits, conditions, declared)
+
+
+def _admits(conditions: tuple[str, ...], declared: Where | None, /, **values: Any) -> bool:
+    allowed = all(evaluate(condition, values) for condition in conditions)
+    return allowed and (declared is None or bool(call(declared, values)))
+
+
+def _t1_objects(space: dict[str, Any], key: str, *required: str) -> list[dict[str, Any]]:
+    listed = space.get(key) or []
+    if not isinstance(listed, list) or not all(
+        isinstance(each, dict) and each.keys() >= {*required} for each in listed
+    ):
+        raise InputError(f'"{key}" must list objects that have {", ".join(required)}')
+    return listed
+
+
+def _t1_values(parameter: dict[str, Any]) -> list[Any]:
+    kind, given = str(parameter["Type"]).strip().casefold(), parameter["Values"]
+    if kind not in T1_TYPES:
+        raise InputError(unknown_name("type", kind, T1_TYPES))
+    given = evaluate(given) if isinstance(given, str) else given
+    listed = given if isinstance(given, list) else [given]
+    values = [value_like(each, [T1_TYPES[kind]]) for each in listed]
+    if not values:
+        raise InputError("it has no values")
+    typed = parameter.get("Default")
+    default = [value for value in values if typed in (value, str(value))]
+    return list(dict.fromkeys(default + values))
 
 
 def _chosen_sizes(

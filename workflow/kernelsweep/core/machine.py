@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -131,10 +132,8 @@ def ask_gpu(hardware: Hardware, question: Callable[[Any, Any], Any]) -> Any:
 def package_versions(*names: str) -> dict[str, str]:
     versions = {}
     for name in names:
-        try:
+        with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
     return versions
 
 

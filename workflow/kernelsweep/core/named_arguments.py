@@ -25,7 +25,7 @@ def takes_everything(function: Callable[..., Any]) -> bool:
     return code is not None and bool(code.co_flags & inspect.CO_VARKEYWORDS)
 
 
-def location(function: Callable[..., Any]) -> str:
+def location(function: object) -> str:
     code = getattr(function, "__code__", None)
     return f"{code.co_filename}, line {code.co_firstlineno}" if code else repr(function)
 

@@ -54,9 +54,6 @@ class Contender:
     limit: Tolerance = None
     unit: Unit | None = None
 
-    def __post_init__(self) -> None:
-        _check_unit(self.unit)
-
     @property
     def description(self) -> str:
         return inspect.getdoc(self.function) or ""
@@ -326,6 +323,7 @@ class Operation:
 
     def _decorator(self, kind: type[Contender], **fields: Any) -> Callable[[Function], Function]:
         table: dict[str, Any] = self.baselines if kind is Baseline else self.implementations
+        _check_unit(fields.get("unit"))
 
         def declare(function: Function) -> Function:
             if (name := function.__name__) in self.implementations | self.baselines:

@@ -1,9 +1,12 @@
 """The arrays of one case: inputs, seeded or from the user's files, and the reference's answers."""
 
+import math
+import os
 import random
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +18,6 @@ import numpy as np
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.named_arguments import call, location, parameters, takes_everything
-from kernelsweep.core.random_generators import ThreadedGenerator
 from kernelsweep.declaration.operation import (
     Array,
     Arrays,
@@ -26,6 +28,8 @@ from kernelsweep.declaration.operation import (
     Operation,
 )
 from kernelsweep.declaration.plan import Buffer
+
+CHUNK = 2**20  # of a random draw; fixed, so that the values do not depend on the number of cores
 
 
 @dataclass
@@ -38,13 +42,51 @@ class Expected:
         return tuple(self.answers[0].shape)
 
 
+class ThreadedGenerator(np.random.Generator):
+    """Large draws are spread over the cores."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(np.random.PCG64(seed))
+
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        return self._draw(np.random.Generator.random, size, dtype, out)
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        return self._draw(np.random.Generator.standard_normal, size, dtype, out)
+
+    def _draw(self, method: Callable[..., Any], size: Any, dtype: Any, out: Any) -> Any:
+        count = 0 if size is None else math.prod(np.atleast_1d(size).tolist())
+        if count <= CHUNK or out is not None:
+            return method(self, size, dtype, out)
+        values = np.empty(count, dtype)
+        stream = int(self.integers(2**63))
+
+        def fill(start: int) -> None:
+            generator = np.random.default_rng([stream, start])
+            method(generator, dtype=dtype, out=values[start : start + CHUNK])
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+            list(threads.map(fill, range(0, count, CHUNK)))
+        return values.reshape(size)
+
+
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """For work that seeds them: they belong to the caller."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
 def make_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
     """Arrays of NumPy, or of `xp` where the declaration derives them there."""
     made = _seeded_inputs(operation, case, seed, xp)
     for file in case.files:
-        seeded = made.get(file.name)
-        made[file.name] = array = _read_input(file, made)
-        assert seeded is not None
+        array, seeded = _read_input(file, made), made[file.name]
+        made[file.name] = array
         # A shape that changes with the seed, such as that of a graph's edges, is the data's own.
         if array.shape != seeded.shape and (
             array.ndim != seeded.ndim
@@ -142,7 +184,6 @@ def make_reference(
 
 def require_outputs(operation: Operation, returned: object) -> None:
     """`returned` is what the function marked as the reference gave."""
-    assert operation.make_reference
     if not isinstance(returned, Mapping) or set(returned) != set(operation.outputs):
         place, names = location(operation.make_reference), ", ".join(operation.outputs)
         raise InputError(f"{place}: return a dict with exactly these outputs: {names}")
@@ -151,8 +192,6 @@ def require_outputs(operation: Operation, returned: object) -> None:
 def as_expected(
     operation: Operation, values: Mapping[str, Any], inputs: Arrays, answers: Arrays, xp: ModuleType
 ) -> dict[str, Expected]:
-    function = operation.make_reference
-    assert function is not None
     require_outputs(operation, answers)
     expected = {}
     for name in operation.outputs:
@@ -163,8 +202,8 @@ def as_expected(
         expected[name] = Expected(dtype, [xp.asarray(option, order="C") for option in spread])
         if name in inputs and (inputs[name].dtype, inputs[name].shape) != (dtype, spread[0].shape):
             raise InputError(
-                f"{location(function)}: {name} is updated in place, so it must stay "
-                f"{inputs[name].dtype} of shape {inputs[name].shape}"
+                f"{location(operation.make_reference)}: {name} is updated in place, so it must "
+                f"stay {inputs[name].dtype} of shape {inputs[name].shape}"
             )
     return expected
 
@@ -192,11 +231,10 @@ def tolerances(
         declared = call(declared, values)
     found = {}
     for buffer in buffers:
-        if buffer.name not in operation.outputs:
-            continue
-        own = declared.get(buffer.name) if isinstance(declared, Mapping) else declared
-        usual = traits(buffer.dtype)
-        found[buffer.name] = own if own is not None and usual.is_floating else usual.tolerance
+        if buffer.name in operation.outputs:
+            own = declared.get(buffer.name) if isinstance(declared, Mapping) else declared
+            usual = traits(buffer.dtype)
+            found[buffer.name] = own if own is not None and usual.is_floating else usual.tolerance
     return found
 
 

@@ -15,7 +15,6 @@ import numpy as np
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import InputError, describe
 from kernelsweep.core.named_arguments import call, location
-from kernelsweep.core.random_generators import global_generators_kept
 from kernelsweep.declaration import problem
 from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.operation import Array, Arrays, Case, Dimensions, Operation
@@ -119,7 +118,7 @@ class ShapeInference:
         return found
 
     def input_shapes(self, dimensions: Dimensions) -> dict[str, tuple[int, ...]]:
-        with global_generators_kept():
+        with problem.global_generators_kept():
             inputs = problem.make_inputs(self.operation, Case("", dimensions), 0, np)
         return {name: array.shape for name, array in inputs.items()}
 
@@ -201,7 +200,7 @@ class ShapeInference:
         if key not in self._layouts:
             case, (seed, change) = Case("", dimensions), DRAWS[draw]
             try:
-                with global_generators_kept(), np.errstate(all="ignore"):
+                with problem.global_generators_kept(), np.errstate(all="ignore"):
                     inputs = problem.make_inputs(operation, case, seed, np)
                     inputs = {name: change(array) for name, array in inputs.items()}
                     layout = OperandLayout(inputs)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernelsweep.core.errors import InputError, describe
-from kernelsweep.core.named_arguments import location, parameters, takes_everything
+from kernelsweep.core.named_arguments import arguments_for, location
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.operation import Implementation
 
@@ -28,16 +28,15 @@ def configurations(implementation: Implementation, values: Mapping[str, Any]) ->
     `values` holds the dimensions and `device`."""
     require_buildable(implementation)
     names, where = list(implementation.tune), implementation.where
-    everything = where is not None and takes_everything(where)
-    named = {*values, *names} if everything else parameters(where) if where else ()
-    fixed = {name: values[name] for name in named if name in values and name not in names}
+    # Bound once, and not for each of up to millions of configurations.
+    named = arguments_for(where, {**values, **implementation.tune}) if where else {}
+    fixed = {name: value for name, value in named.items() if name not in names}
     tuned = [name for name in names if name in named]
     for point in itertools.product(*implementation.tune.values()):
         config = dict(zip(names, point, strict=True))
         try:
             admitted = where is None or where(**fixed, **{name: config[name] for name in tuned})
         except Exception as error:
-            assert where
             raise InputError(f"{location(where)}: for {config}: {describe(error)}") from error
         if admitted:
             yield config

@@ -17,7 +17,6 @@ from kernelsweep.report.privacy import Scrubber
 from kernelsweep.report.site import ENTRY, StaticSite
 from kernelsweep.results.analysis import correctness, standings
 from kernelsweep.results.analysis.comparison import compare, read_summary
-from kernelsweep.results.analysis.convergence import Race, find_races
 from kernelsweep.results.analysis.results import (
     Results,
     Tables,
@@ -28,6 +27,7 @@ from kernelsweep.results.analysis.results import (
     read_tables,
 )
 from kernelsweep.results.analysis.standings import Contest
+from kernelsweep.results.analysis.sweeps import Race, find_races
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.tables import write_table
 

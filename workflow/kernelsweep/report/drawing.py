@@ -20,8 +20,7 @@ from matplotlib.transforms import Bbox
 
 from kernelsweep.report import formats
 from kernelsweep.report.figures import MOST_CELLS, WIDTH, Figure, Styles
-from kernelsweep.results.analysis.convergence import Curve
-from kernelsweep.results.analysis.sweeps import Grid
+from kernelsweep.results.analysis.sweeps import Curve, Grid
 
 Look = dict[str, Any]
 Points = Sequence[tuple[str, int, float]]  # the name of a line, a column and a height

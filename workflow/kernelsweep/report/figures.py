@@ -9,10 +9,9 @@ from kernelsweep.core.device import UNITS
 from kernelsweep.core.records import Row
 from kernelsweep.report import formats
 from kernelsweep.results.analysis import standings
-from kernelsweep.results.analysis.convergence import Race
 from kernelsweep.results.analysis.results import Results
 from kernelsweep.results.analysis.standings import Contest, Work, rate
-from kernelsweep.results.analysis.sweeps import SweepResults
+from kernelsweep.results.analysis.sweeps import Race, SweepResults
 
 WIDTH = 5.4  # inches: a column of a wide page, and still legible on a phone
 HEIGHT = 3.5
@@ -142,9 +141,9 @@ def spread(sweeps: Sequence[SweepResults], styles: Styles) -> Figure | None:
 
 
 def heat_map(sweep: SweepResults | None) -> Figure | None:
-    grid = sweep.strongest_pair() if sweep else None
-    if grid is None:
+    if sweep is None:
         return None
+    grid = sweep.strongest_pair()
     height = min(_height_for(len(grid.rows), 0.34), _height_for(MOST_CELLS, 0.2))
     return Figure("heat_map", dict(grid=grid), height)
 

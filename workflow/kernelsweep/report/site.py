@@ -1,5 +1,6 @@
 """A report's pages and plots, built in a scratch folder and then moved into place."""
 
+import gc
 import inspect
 import multiprocessing
 import shutil
@@ -103,6 +104,7 @@ class StaticSite:
 def _draw(jobs: list[tuple[Figure, Path, str]], processes: int) -> None:
     from kernelsweep.report.drawing import draw
 
+    gc.freeze()  # drawing makes much garbage, and each collection would walk all the tables' rows
     if processes < 2:
         for job in jobs:
             draw(*job)

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -63,18 +63,14 @@ class OwnFiles:
         """Give a path to write to, which takes the place of `name` once it is whole."""
         path = self.folder / name
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = self._lock()
-        try:
-            with atomic(path) as partial:
-                yield partial
-                new = file_digest(partial)
-                lock.acquire()  # until after the rename, so that the last line tells of the file
-                old = file_digest(path) if path.is_file() else None
-                if old != new:
-                    self.require_ours(name)
-                self._note(name, [new, old] if old else [new])
-        finally:
-            lock.release()
+        with ExitStack() as until_renamed, atomic(path) as partial:
+            yield partial
+            new = file_digest(partial)
+            until_renamed.enter_context(self._lock())  # so that the last line tells of the file
+            old = file_digest(path) if path.is_file() else None
+            if old != new:
+                self.require_ours(name)
+            self._note(name, [new, old] if old else [new])
 
     def copy_from(self, source: Path, names: Sequence[str]) -> None:
         """Bring in the files that differ, in this order. If one is refused, none is written."""

@@ -16,9 +16,9 @@ from unittest.mock import patch
 import numpy as np
 
 from kernelsweep.core.errors import InputError, describe
-from kernelsweep.core.random_generators import global_generators_kept
 from kernelsweep.core.records import Config, Row, Status, Trial
 from kernelsweep.declaration.catalogue import where_raised
+from kernelsweep.declaration.problem import global_generators_kept
 from kernelsweep.search.kernel_tuner_import import (
     OptAlgWrapper,
     Options,

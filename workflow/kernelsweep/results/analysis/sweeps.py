@@ -1,6 +1,6 @@
-"""What a sweep shows: which parameters matter, how two interact, and whether winners travel."""
+"""What a sweep shows: which parameters matter, how two interact, whether winners travel, and how
+quickly each search strategy nears its optimum."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from kernelsweep.core.records import Row
+from kernelsweep.core.records import Row, finite_number
 from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.results import group_by, json_object
 from kernelsweep.results.analysis.standings import Contest
@@ -18,16 +19,20 @@ from kernelsweep.results.analysis.standings import Contest
 Setting = frozenset[tuple[str, str]]
 
 FEWEST_FOR_IMPORTANCE = 5  # timed configurations; with fewer, any parameter explains them
+MOST_STEPS = 60
+BAND = (0.1, 0.9)
+
+_SWEEP_COLUMNS = ["operation", "implementation", "size", "device", "origin"]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The best time for each pair of values, over the best of all; None where nothing ran."""
+    """The best time for each pair of values, over the best of all; NaN where nothing ran."""
 
     parameters: tuple[str, str]
     rows: list[str]
     columns: list[str]
-    slowdowns: list[list[float | None]]
+    slowdowns: list[list[float]]
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,10 @@ class SweepResults:
     def times(self) -> dict[Setting, float]:
         """Each configuration's shortest time."""
         return {setting(row["config"]): row["time_us"] for row in reversed(self.quickest)}
+
+    @cached_property
+    def _configs(self) -> pd.DataFrame:
+        return pd.DataFrame(map(dict, self.times)).fillna("")
 
     @property
     def tried(self) -> int:
@@ -82,11 +91,8 @@ class SweepResults:
         The strongest parameter's effect is taken out before the next is judged: in a sample, or a
         restricted space, a weak parameter would otherwise borrow from it or drown in it.
         """
-        configs = [dict(values) for values in self.times]
-        levels = {
-            name: np.unique([config.get(name, "") for config in configs], return_inverse=True)[1]
-            for name in sorted({name for config in configs for name in config})
-        }
+        configs = self._configs
+        levels = {name: configs[name].factorize(sort=True)[0] for name in sorted(configs.columns)}
         levels = {name: codes for name, codes in levels.items() if codes.any()}
         if not levels or len(configs) < FEWEST_FOR_IMPORTANCE:
             return {}
@@ -101,20 +107,14 @@ class SweepResults:
             del levels[strongest]
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
-    def strongest_pair(self) -> Grid | None:
-        if len(self.importance) < 2:
-            return None
+    def strongest_pair(self) -> Grid:
+        """For a sweep that has the importance of two parameters or more."""
         first, second, *_ = self.importance
-        best: dict[tuple[str, str], float] = {}
-        for values, time in self.times.items():
-            named = dict(values)
-            cell = named.get(first, ""), named.get(second, "")
-            best[cell] = min(time, best.get(cell, math.inf))
-        rows, columns = (sorted(set(axis), key=_natural) for axis in zip(*best, strict=True))
-        shortest = min(best.values())
-        slowdowns = {cell: time / shortest for cell, time in best.items()}
-        cells = [[slowdowns.get((row, column)) for column in columns] for row in rows]
-        return Grid((first, second), rows, columns, cells)
+        times = list(self.times.values())
+        best = pd.crosstab(self._configs[first], self._configs[second], times, aggfunc="min")
+        rows, columns = (sorted(axis, key=_natural) for axis in best.axes)
+        slowdowns = best.loc[rows, columns].to_numpy() / min(times)
+        return Grid((first, second), rows, columns, slowdowns.tolist())
 
     def cost_of(self, other: "SweepResults") -> float | None:
         """The time here of another size's winner over that of this size's; None if not timed."""
@@ -163,7 +163,48 @@ def _fit(codes: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _natural(value: str) -> tuple[Any, ...]:
-    try:
-        return 0, float(value), value
-    except ValueError:
-        return 1, 0.0, value
+    number = finite_number(value)
+    return number is None, number, value
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The best found so far as a fraction of the optimum, over the seeds."""
+
+    strategy: str
+    seeds: int
+    steps: list[int]
+    mean: list[float]
+    low: list[float]
+    high: list[float]
+    final: float  # the mean at the last step
+    worst: float  # at the last step
+
+
+@dataclass(frozen=True)
+class Race:
+    """All strategies on one sweep."""
+
+    names: list[str]  # of the sweep's operation, implementation, size, device and origin
+    budget: int
+    curves: list[Curve]
+
+
+def find_races(table: pd.DataFrame) -> list[Race]:
+    """The longest first. The table can have millions of rows, so it stays in pandas."""
+    races = []
+    for names, rows in table.groupby(_SWEEP_COLUMNS, dropna=False):
+        last = int(rows["evaluations"].max())
+        steps = np.unique(np.linspace(1, last, MOST_STEPS).round().astype(int))
+        curves = [_curve(str(name), own, steps) for name, own in rows.groupby("strategy")]
+        races.append(Race(list(map(str, names)), last, curves))
+    return sorted(races, key=lambda race: -race.budget)
+
+
+def _curve(strategy: str, rows: pd.DataFrame, steps: np.ndarray) -> Curve:
+    # A search that stopped early keeps its best; one that has found nothing yet stands at zero.
+    by_seed = rows.groupby(["evaluations", "seed"])["fraction_of_optimum"].max().unstack()
+    best = by_seed.ffill().reindex(steps, method="ffill").fillna(0.0).to_numpy(float)
+    low, high = np.quantile(best, BAND, axis=1).tolist()
+    mean, worst = best.mean(axis=1).tolist(), float(best[-1].min())
+    return Curve(strategy, best.shape[1], steps.tolist(), mean, low, high, mean[-1], worst)

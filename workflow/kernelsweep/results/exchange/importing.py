@@ -10,7 +10,7 @@ from typing import Any
 
 from kernelsweep.core.columns import OWN_COLUMNS
 from kernelsweep.core.errors import InputError, about
-from kernelsweep.core.json_files import read_document, require_readable
+from kernelsweep.core.files import read_document, require_readable
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import Row, Status, Trial, finite_number
 from kernelsweep.results.exchange.cache import from_cache, parse_maybe_unclosed
