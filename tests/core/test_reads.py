@@ -64,6 +64,7 @@ FILES = {
     "site/toolkit-1.0.dist-info/METADATA": "Name: toolkit\nVersion: 1.0",
     "work/data/a.npy": "1",
     "work/table.h5": "1",
+    "home/.cache/model/weights": "1",
 }
 TRY = "try:\n    {}\nexcept Exception:\n    pass"
 READS = {
@@ -74,6 +75,11 @@ READS = {
     "a file in a folder with a temporary one": (
         "import tempfile\ntempfile.TemporaryFile(dir='work')\nopen('work/data/a' + '.' + 'npy')",
         "work/data/a.npy",
+        "2",
+    ),
+    "a download in the home folder": (
+        "import os\nopen(os.path.expanduser('~/.cache/model/weights'))",
+        "home/.cache/model/weights",
         "2",
     ),
     "a file that is missing": (TRY.format("open('work/extra')"), "work/extra", "1"),
@@ -93,7 +99,10 @@ READS = {
 def test_what_the_code_reads_counts(project, kind):
     code, name, new = READS[kind]
     paths = [str(project.folder / "site"), *os.environ.get("PYTHONPATH", "").split(":")]
-    env = os.environ | {"PYTHONPATH": ":".join(filter(None, paths))}
+    env = os.environ | {
+        "PYTHONPATH": ":".join(filter(None, paths)),
+        "HOME": str(project.folder / "home"),
+    }
 
     def python(program, *arguments):
         command = [sys.executable, "-BPc", program, *arguments]

@@ -14,7 +14,6 @@ from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Candidate, Problem
 from kernelsweep.bench.timing import FINAL, POWER_CAP, is_shared
-from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.machine import Hardware, ask_gpu, nvml
 from kernelsweep.core.records import Row
 
@@ -176,13 +175,8 @@ class EnergyMeter:
         if self.obstacle:
             return {"energy_note": self.obstacle}
         executor = self._executor
-        candidate = executor.candidate(problem, entry)
-        executor.load(problem, candidate)
-        # A baseline's first call may compile for a minute.
-        timeout = (
-            PATIENCE_SECONDS if candidate.baseline else executor.timeout + 10 * LONGEST_SECONDS
-        )
-        row = executor.worker.call(_measure, problem, candidate, executor.hardware, timeout=timeout)
+        timeout = executor.timeout + 10 * LONGEST_SECONDS
+        row = executor.call(_measure, problem, entry, executor.hardware, timeout=timeout)
         return row | {"idle_power_w": self.idle_watts}
 
 

@@ -1,7 +1,7 @@
 """Compile, check and time from a job: every fault of a kernel comes back as a `Trial`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.bench import locks
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
-from kernelsweep.bench.worker import Worker
+from kernelsweep.bench.worker import PATIENCE_SECONDS, Result, Worker
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import TrialError, WrongResult
 from kernelsweep.core.machine import Hardware, require_one_cupy
@@ -85,15 +85,24 @@ class Executor:
             plan = entry.contender.fitted(plan, program)
         return replace(candidate, plan=plan, program=program)
 
-    def load(self, problem: Problem, candidate: Candidate) -> None:
-        """Have the operands in place, so that making them does not count against `timeout`."""
+    def call(
+        self,
+        function: Callable[..., Result],
+        problem: Problem,
+        entry: Entry,
+        *arguments: Any,
+        timeout: float = 0,
+    ) -> Result:
+        """`function(session, problem, candidate, *arguments)` in the worker."""
+        candidate = self.candidate(problem, entry)
+        # Neither making the operands nor a baseline that compiles counts against the timeout.
         self.worker.call(Session.layout, problem, candidate.reference_config)
+        timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.baseline else 0)
+        return self.worker.call(function, problem, candidate, *arguments, timeout=timeout)
 
     def outputs(self, problem: Problem, entry: Entry) -> Arrays:
         """The bytes that one call writes, by buffer. Raises a `TrialError` for a fault."""
-        candidate = replace(self.candidate(problem, entry), returns_outputs=False)
-        self.load(problem, candidate)
-        return self.worker.call(Session.run_once, problem, candidate, timeout=self.timeout)
+        return self.call(Session.run_once, problem, entry)
 
     def verify(self, problem: Problem, entry: Entry) -> Trial:
         return self._run(Session.verify, problem, entry, timeout=self.timeout)
@@ -117,9 +126,7 @@ class Executor:
         self, method: Any, problem: Problem, entry: Entry, *arguments: Any, timeout: float
     ) -> Trial:
         try:
-            candidate = self.candidate(problem, entry)
-            self.load(problem, candidate)
-            checked = self.worker.call(method, problem, candidate, *arguments, timeout=timeout)
+            checked = self.call(method, problem, entry, *arguments, timeout=timeout)
             return self.accept(problem, entry, checked)
         except TrialError as fault:
             return fault.as_trial(entry.config)

@@ -15,7 +15,6 @@ from typing import Any
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
-from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.errors import InputError, TrialError, describe
 from kernelsweep.core.records import Row, Trial
 from kernelsweep.declaration.metrics import NO_CLOCK_CHANGES, changes_clocks
@@ -55,10 +54,7 @@ class Observers:
         self._device.num_regs = trial.extra.get("registers")
         self._hook(self._all, "register_configuration", dict(entry.config))
         try:
-            candidate = executor.candidate(problem, entry)
-            executor.load(problem, candidate)
-            timeout = PATIENCE_SECONDS if candidate.baseline else executor.timeout
-            executor.worker.call(Session.enter, OBSERVED, problem, candidate, timeout=timeout)
+            executor.call(Session.enter, problem, entry, OBSERVED)
             results = self._watch_all(trial)
             executor.worker.call(Session.dismiss)
         except TrialError as fault:

@@ -214,7 +214,7 @@ class Session:
             checked.trial.extra["times"] = [each * 1e3 for each in samples.seconds]
         return checked
 
-    def enter(self, number: int, problem: Problem, candidate: Candidate) -> int:
+    def enter(self, problem: Problem, candidate: Candidate, number: int) -> int:
         """Check a finalist and make it ready to be sampled. Returns the calls in a sample."""
         attempt = self.finalists[number] = self.attempt(problem, candidate)
         attempt.start_timing(timing.FINAL[self.runtime.device.kind], attempt.check_first_call())

@@ -1,12 +1,13 @@
 """Reading text as people save it, and writing files so that a reader never sees half of one."""
 
+import glob
 import hashlib
 import io
 import json
 import math
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -154,3 +155,11 @@ def checksum(content: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def paths_matching(patterns: Iterable[str]) -> Iterator[Path]:
+    """A name that is no file may be a pattern. One that matches nothing stands for itself."""
+    for pattern in patterns:
+        named = Path(pattern).expanduser()
+        matches = [] if named.exists() else sorted(glob.glob(str(named), recursive=True))  # noqa: PTH207
+        yield from map(Path, matches or [str(named)])

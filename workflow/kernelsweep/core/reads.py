@@ -24,6 +24,8 @@ from kernelsweep.core.stamps import (
 )
 
 SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/var/lib", "/usr", "/lib", "/bin")
+HOME_FOLDERS = (".cupy", ".triton", ".nv", ".config", ".local/lib")  # of libraries
+HOME_CACHES = ("kernelsweep", "snakemake", "torch", "pocl", "pyopencl", "pytools", "matplotlib")
 TOOL_VARIABLES = ("CACHE", "CUDA_HOME", "CUDA_PATH")  # in the names of those that name a folder
 INDUCTOR_CACHE = "/torchinductor_"
 # In place of a stamp. A temporary folder holds nothing that the job did not put there.
@@ -49,15 +51,13 @@ class Scope:
             for name, value in os.environ.items()
             if any(word in name for word in TOOL_VARIABLES) and value.startswith("/")
         ]
+        tools += [f"{Path.home()}/{each}" for each in HOME_FOLDERS]
+        tools += [f"{Path.home()}/.cache/{each}" for each in HOME_CACHES]
         installed = [each for each in sys.path if any(Path(each).glob("*.dist-info"))]
         ours = [PACKAGE, RUNS, PUBLISHED, SHIPPED / PUBLISHED, SHIPPED / "kernels", *self.results]
         others = [*SYSTEM, *tools, *installed, sys.prefix, sysconfig.get_path("stdlib"), *ours]
         rules = {f"{Path(str(each)).absolute()}/": False for each in others}
-        rules |= {
-            f"{Path.home()}/.": False,
-            f"{Path.cwd()}/": True,
-            f"{os.path.normpath(self.home)}/": True,
-        }
+        rules |= {f"{Path.cwd()}/": True, f"{os.path.normpath(self.home)}/": True}
         return sorted(rules.items(), key=lambda rule: -len(rule[0]))
 
 

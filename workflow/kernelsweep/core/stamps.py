@@ -24,7 +24,9 @@ QUOTED_FILE = re.compile(r"""["']([^"'\n\0]{1,250}\.\w+)["']""")
 QUOTED_VARIABLE = re.compile(r"""["']([A-Za-z_]\w*)["']""")
 LISTING = re.compile(r"\b(r?glob|iglob|listdir|iterdir|scandir|walk)\(")
 # Each job is given its own value of these, and the keys say what they stand for.
-SET_FOR_A_JOB = re.compile(r".*_THREADS|CUDA_VISIBLE_DEVICES|TE?MP(DIR)?|KERNELSWEEP_.*|SLURM_.*")
+SET_FOR_A_JOB = re.compile(
+    r".*_(NUM|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES|TE?MP(DIR)?|KERNELSWEEP_.*|SLURM_.*"
+)
 KEYED_LIBRARIES = {"kernelsweep", "numpy", "cupy", "cupyx", "cuda", "kernel_tuner"}
 
 _ENVIRONMENT = dict(os.environ)  # before any declaration has added to it

@@ -1,28 +1,24 @@
 """The scripts that the config names."""
 
-import glob
 import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from kernelsweep.core.errors import InputError, unknown_name
-from kernelsweep.core.files import digest
+from kernelsweep.core.files import digest, paths_matching
 
 
 def script_files(patterns: Iterable[str]) -> dict[str, Path]:
     """By name: the file's stem, with as many folders as tell it from the others."""
     paths: dict[Path, None] = {}
-    for pattern in patterns:
-        named = Path(pattern).expanduser()
-        matches = [] if named.exists() else sorted(glob.glob(str(named), recursive=True))  # noqa: PTH207
-        for path in map(Path, matches or [str(named)]):
-            if path.is_dir():
-                raise InputError(f"scripts: {path} is a folder; name a script, or {path}/*.py")
-            if not path.is_file():
-                beside = [str(each) for each in path.parent.glob("*.py")]
-                raise InputError(f"scripts: {unknown_name('script', str(path), beside)}")
-            paths[path.parent.resolve() / path.name] = None
+    for path in paths_matching(patterns):
+        if path.is_dir():
+            raise InputError(f"scripts: {path} is a folder; name a script, or {path}/*.py")
+        if not path.is_file():
+            beside = [str(each) for each in path.parent.glob("*.py")]
+            raise InputError(f"scripts: {unknown_name('script', str(path), beside)}")
+        paths[path.parent.resolve() / path.name] = None
     depths = dict.fromkeys(paths, 1)
     while True:
         names = {path: _name(path, depth) for path, depth in depths.items()}

@@ -13,7 +13,6 @@ from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.timing import Conditions
-from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import FAULTY, Trial, config_text
@@ -224,13 +223,7 @@ class _Turns:
     def _enter(self, number: int) -> None:
         executor = self._executor
         with self._blame(number):
-            candidate = executor.candidate(self._problem, self._entries[number])
-            executor.load(self._problem, candidate)
-            # A baseline's first call may compile for a minute.
-            timeout = max(executor.timeout, PATIENCE_SECONDS if candidate.baseline else 0)
-            calls = executor.worker.call(
-                Session.enter, number, self._problem, candidate, timeout=timeout
-            )
+            calls = executor.call(Session.enter, self._problem, self._entries[number], number)
             self._samples[number] = timing.Samples(timing.FINAL[executor.hardware.kind], calls)
 
     def _round(self) -> None:

@@ -1,6 +1,5 @@
 """Read Kernel Tuner caches and T4 results, and turn those under `imports` into rows."""
 
-import glob
 import json
 import re
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from typing import Any
 
 from kernelsweep.core.columns import OWN_COLUMNS
 from kernelsweep.core.errors import InputError, about
-from kernelsweep.core.files import read_document, require_readable
+from kernelsweep.core.files import paths_matching, read_document, require_readable
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import Row, Status, Trial, finite_number
 from kernelsweep.results.exchange.cache import from_cache, parse_maybe_unclosed
@@ -24,15 +23,12 @@ MILLIJOULES = {"energy_mj": 1, "nvml_energy": 1000, "ps_energy": 1000}
 
 
 def import_files(patterns: Iterable[str]) -> list[Path]:
-    """Each file once. A name that is no file may be a pattern."""
+    """Each file once."""
     files: dict[Path, Path] = {}
-    for pattern in patterns:
-        named = Path(pattern).expanduser()
-        matches = [] if named.exists() else sorted(glob.glob(str(named), recursive=True))  # noqa: PTH207
-        for path in map(Path, matches or [str(named)]):
-            with about(path):
-                require_readable(path)
-            files.setdefault(path.resolve(), path)
+    for path in paths_matching(patterns):
+        with about(path):
+            require_readable(path)
+        files.setdefault(path.resolve(), path)
     return list(files.values())
 
 
