@@ -67,7 +67,6 @@ def is_project_file(name: str) -> bool:
 
 def portable(files: Mapping[Path, str | None], base: Path) -> Stamps:
     """Named from `base` where they move along with it, so that moving a project reruns nothing."""
-
     base = Path(os.path.normpath(base))
 
     def name(path: Path) -> str:

@@ -8,8 +8,6 @@ from kernelsweep.core.paths import PUBLISHED, REPORTS, RESULTS, SHIPPED
 
 SUMMARY = "summary.parquet"
 
-_PARQUET_MARK = b"PAR1"
-
 
 def summary_files(path: Path) -> list[Path]:
     """`path` is a summary table, a results folder, or a folder of published devices."""
@@ -38,14 +36,13 @@ def earlier_run_digests(compare_to: str | None) -> list[str]:
     """What the report depends on. A bad `compare_to` is met here, before hours of measuring."""
     if (path := earlier_run(compare_to)) is None:
         return []
+    from kernelsweep.results.tables import read_arrow  # pyarrow takes a while
+
+    own = [(folder / SUMMARY).resolve() for folder in (RESULTS, REPORTS / "data")]
     with about("compare_to"):
-        return [file_digest(_checked(file)) for file in summary_files(path)]
-
-
-def _checked(file: Path) -> Path:
-    if file.resolve() in ((RESULTS / SUMMARY).resolve(), (REPORTS / "data" / SUMMARY).resolve()):
-        raise InputError(f"this run overwrites {file}; compare with a copy of it")
-    content = file.read_bytes()
-    if not (content.startswith(_PARQUET_MARK) and content.endswith(_PARQUET_MARK)):
-        raise InputError(f"{file} is not a parquet table")
-    return file
+        files = summary_files(path)
+        for file in files:
+            if file.resolve() in own:
+                raise InputError(f"this run overwrites {file}; compare with a copy of it")
+            read_arrow(file)
+        return list(map(file_digest, files))

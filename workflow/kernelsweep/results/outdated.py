@@ -17,12 +17,10 @@ from kernelsweep.declaration.sources import sample_source
 
 def fingerprint_of(operation: Operation, implementation: str, stamps: Stamps) -> str:
     """For the column `fingerprint`. `stamps` are those of the row's measurement."""
-    parts: Row = {"declaration": operation.digest, "files": _project_files(stamps)}
-    declared = operation.implementations.get(implementation)
+    files, declared = _project_files(stamps), operation.implementations.get(implementation)
     if not declared:  # a baseline, which was timed beside the kernels but reads none of them
-        parts["files"] = {
-            n: s for n, s in _project_files(stamps).items() if n.endswith(".py") or not is_source(n)
-        }
+        files = {n: s for n, s in files.items() if n.endswith(".py") or not is_source(n)}
+    parts: Row = {"declaration": operation.digest, "files": files}
     if declared and not callable(declared.source):
         parts["source"] = _source_digest(operation, implementation)
     return json.dumps(parts, sort_keys=True)
