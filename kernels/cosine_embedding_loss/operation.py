@@ -32,6 +32,7 @@ op = Operation(
     ],
     defaults=dict(margin=0.5, reduction="mean"),
     any_alignment=True,
+    domains=dict(y="signs"),
     flops=lambda R, D: 6 * R * D,
 )
 

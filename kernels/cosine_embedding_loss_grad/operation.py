@@ -35,6 +35,7 @@ op = Operation(
     ],
     defaults=dict(margin=0.5, reduction="mean", both=True),
     any_alignment=True,
+    domains=dict(y="signs"),
     flops=lambda R, D, both: (12 if both else 9) * R * D,
 )
 

@@ -31,6 +31,7 @@ op = Operation(
     # An exponential and a division count as one each, though they take some 25 instructions.
     flops=lambda m, n: 9 * m * n,
     unit="fp64",
+    domains=dict(A="finite", B="finite", a="positive", b="positive"),
 )
 
 

@@ -23,6 +23,7 @@ BOX_BLOCK = 1024
 
 # Times have a deviation of `spacing` * n metres. With 27, a hit has 5.9 links on average.
 DEFAULTS = dict(window=1500, spacing=27, test="quadratic")
+DOMAINS = dict(hits="as drawn")  # sorted by time
 EDGE_SIZES: list[dict[str, Any]] = [
     dict(n=1, window=3),
     dict(n=97, spacing=1),  # fewer hits than the window is long

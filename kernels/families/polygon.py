@@ -17,6 +17,7 @@ EDGE_SIZES: list[dict[str, object]] = [
     dict(n=5003, sides=23, outline="lattice"),
     dict(n=1000, sides=5, outline="flat"),
 ]
+DOMAINS = dict(points="finite", vertices="finite")
 EDGE_TOLERANCE = 1e-6
 EDGES_A_PASS = 20  # of the CuPy baseline
 

@@ -39,8 +39,8 @@ def zero_mean_operation(*long_lines: dict[str, int]) -> Operation:
 def without_parity_means(xp: ModuleType, lines: Array) -> Array:
     """Each column of `lines`, less the mean of its entries of the same parity."""
     odd = (xp.arange(len(lines)) % 2)[:, None]
-    of_odd = (lines * odd).sum(axis=0) / max(len(lines) // 2, 1)
-    of_even = (lines * (1 - odd)).sum(axis=0) / ((len(lines) + 1) // 2)
+    of_odd = lines[1::2].sum(axis=0) / max(len(lines) // 2, 1)
+    of_even = lines[::2].sum(axis=0) / ((len(lines) + 1) // 2)
     return lines - xp.where(odd, of_odd, of_even)
 
 

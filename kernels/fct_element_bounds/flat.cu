@@ -15,8 +15,8 @@ __device__ __forceinline__ void store_extremes(REAL* bounds, Place place, int la
     for (int lane = 0; lane < RUN; ++lane) {
         if (is_kept(place.level + lane, layers)) continue;
         const bool is_layer = place.level + lane < layers;
-        pairs[2 * lane] = is_layer ? max(max(high[0][lane], high[1][lane]), high[2][lane]) : -LARGEST;
-        pairs[2 * lane + 1] = is_layer ? min(min(low[0][lane], low[1][lane]), low[2][lane]) : LARGEST;
+        pairs[2 * lane] = is_layer ? larger(larger(high[0][lane], high[1][lane]), high[2][lane]) : -LARGEST;
+        pairs[2 * lane + 1] = is_layer ? smaller(smaller(low[0][lane], low[1][lane]), low[2][lane]) : LARGEST;
     }
     store_streaming(bounds + 2 * place.index(), pairs);  // which leaves the cache to the nodes
 }

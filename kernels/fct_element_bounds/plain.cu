@@ -17,8 +17,8 @@ __global__ void extremes(Real* bounds, const Real* upper, const Real* lower, con
         pair[1] = low;
     };
     for_each_level<ITEMS, INDEX>(0, count - 1, [&](INDEX level) {
-        store(level, max(max(upper[a + level], upper[b + level]), upper[c + level]),
-              min(min(lower[a + level], lower[b + level]), lower[c + level]));
+        store(level, larger(larger(upper[a + level], upper[b + level]), upper[c + level]),
+              smaller(smaller(lower[a + level], lower[b + level]), lower[c + level]));
     });
     for_each_level<ITEMS, INDEX>(count, levels - 1, [&](INDEX level) {
         store(level, -largest_finite<Real>(), largest_finite<Real>());

@@ -6,8 +6,8 @@ __device__ __forceinline__ void store_bounds(REAL* upper, REAL* lower, Place pla
 #pragma unroll
     for (int lane = 0; lane < RUN; ++lane) {
         if (place.level + lane >= layers) continue;
-        high[lane] = max(a[lane], b[lane]);
-        low[lane] = min(a[lane], b[lane]);
+        high[lane] = larger(a[lane], b[lane]);
+        low[lane] = smaller(a[lane], b[lane]);
     }
     store_vector(upper + place.index(), high);
     store_vector(lower + place.index(), low);

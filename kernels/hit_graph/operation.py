@@ -32,6 +32,7 @@ op = Operation(
         dict(n=40_000, window=8),  # several blocks find the bounding box
     ],
     defaults=family.DEFAULTS,
+    domains=family.DOMAINS,
 )
 
 

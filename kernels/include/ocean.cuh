@@ -1,5 +1,6 @@
 // Columns of levels under an ocean mesh, with the level index fastest.
 #pragma once
+#include "extremes.cuh"
 #include "vector.cuh"
 
 // A block visits the levels from `first` to before `end`, each thread PER_THREAD at a time.

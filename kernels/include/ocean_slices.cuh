@@ -1,6 +1,7 @@
 // Columns of LEVELS levels of type REAL, visited in runs of RUN levels. The grid has a row of
 // blocks for each SLICE levels, so that it is done with the shallow ones before it goes deeper.
 #pragma once
+#include "extremes.cuh"
 #include "vector.cuh"
 
 using Run = Vector<REAL, RUN>;

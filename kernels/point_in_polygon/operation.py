@@ -16,7 +16,12 @@ from ..families import polygon
 
 MOST_VERTICES = 4096  # 48 of the 64 KiB of constant memory
 
-op = Operation(sizes=polygon.SIZES, smoke_sizes=polygon.SMOKE_SIZES, edge_sizes=polygon.EDGE_SIZES)
+op = Operation(
+    sizes=polygon.SIZES,
+    smoke_sizes=polygon.SMOKE_SIZES,
+    edge_sizes=polygon.EDGE_SIZES,
+    domains=polygon.DOMAINS,
+)
 op.inputs(polygon.inputs)
 op.reference(inside=np.int32)(polygon.reference)
 

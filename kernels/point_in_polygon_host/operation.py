@@ -19,6 +19,7 @@ op = Operation(
     sizes=polygon.SIZES,
     smoke_sizes=polygon.SMOKE_SIZES,
     edge_sizes=polygon.EDGE_SIZES,
+    domains=polygon.DOMAINS,
     on_host=["points", "inside"],
 )
 op.inputs(polygon.inputs)

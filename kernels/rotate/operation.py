@@ -35,6 +35,7 @@ op = Operation(
         dict(height=33, width=250, source_height=301, source_width=203, angle=-2.5),
     ],
     defaults=dict(angle=20.0, scale=0.5),
+    domains=dict(source=(0, 255)),
 )
 
 

@@ -36,6 +36,7 @@ op = Operation(
     ],
     defaults=dict(magnitudes="1 1", non_finite=False, headroom=0.5, activation="identity"),
     any_alignment=True,
+    domains=dict(a="one scale", b="one scale"),  # by definition, each has one factor
     flops=matrix.flops,
     unit="tensor_fp16",
     # Rounding both operands to 11 bits leaves about 3e-4 of the typical result. The worst of

@@ -120,19 +120,19 @@ def pipelined(
 
 
 def split_operands(plan: Plan, a: Buffer, b: Buffer) -> list[tuple[Buffer, Buffer]]:
-    """For each operand, its pairs of float16 and the largest magnitude in each line."""
+    """For each operand, its pairs of float16 and what is known of each line."""
     (m, k), n = a.shape, b.shape[1]
     slices, block = ceil_div(k, 32), 256
     split = [
-        (plan.scratch((slices, lines, 64), np.float16), plan.scratch(lines, np.uint32))
+        (plan.scratch((slices, lines, 64), np.float16), plan.scratch((lines, 2), np.uint32))
         for lines in (m, n)
     ]
-    rows, (columns, largest) = split
+    rows, (columns, known) = split
     plan.launch(f"split_rows<{images.row_width(a)}>", *rows, a, m, k, grid=m, block=block)
-    plan.zero(largest)
-    plan.launch("measure_columns", largest, b, n, k, grid=(ceil_div(n, block), slices), block=block)
+    plan.zero(known)
+    plan.launch("measure_columns", known, b, n, k, grid=(ceil_div(n, block), slices), block=block)
     grid = ceil_div(4 * n, block), slices
-    plan.launch("split_columns", columns, largest, b, n, k, grid=grid, block=block)
+    plan.launch("split_columns", columns, known, b, n, k, grid=grid, block=block)
     return split
 
 
@@ -146,21 +146,23 @@ def split_fp16_tensor(
     plan: Plan, a: Buffer, b: Buffer, c: Buffer, device: Device, STAGES: int, CLUSTER: int
 ) -> None:
     """Each operand is split into a high and a low float16 part, and three `wgmma` products of
-    those parts give float32 accuracy."""
+    those parts give float32 accuracy. Entries for which they may not are computed again."""
     (m, n), tile = c.shape, 128
-    (rows, largest_a), (columns, largest_b) = split_operands(plan, a, b)
+    (rows, known_of_rows), (columns, known_of_columns) = split_operands(plan, a, b)
+    has_nan = plan.scratch(ceil_div(m, tile // 8) * ceil_div(n, tile), np.bool_)
     clusters = ceil_div(m, tile * CLUSTER) * ceil_div(n, tile)
     plan.launch(
         f"multiply<{min(images.row_width(c), 2)}>",
-        c,
+        *(c, has_nan),
         plan.tensor_map(rows, (1, tile, 64), swizzle=128),
         plan.tensor_map(columns, (1, tile // CLUSTER, 64), swizzle=128),
-        *(largest_a, largest_b, m, n, rows.shape[0]),
+        *(known_of_rows, known_of_columns, m, n, rows.shape[0]),
         grid=min(clusters, device.multiprocessors // CLUSTER) * CLUSTER,
         block=9 * 32,
         shared=STAGES * (2 * tile * 128 + 16),
         cluster=CLUSTER if CLUSTER > 1 else None,
     )
+    plan.launch("repair", c, has_nan, a, b, m, n, a.shape[1], grid=has_nan.size, block=256)
 
 
 @op.opencl(

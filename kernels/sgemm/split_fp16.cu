@@ -4,10 +4,12 @@
 // The CLUSTER blocks of a cluster lie along m and each load a share of their common tile of b.
 #include "../gemm/hopper.cuh"
 #include "../gemm/warpgroup.cuh"
+#include "repair.cuh"
 #include "split.cuh"
 
 constexpr int TILE = 128, TILE_BYTES = TILE * ROW_BYTES;
 constexpr int CONSUMER_WARPS = 8, ACC_PER_LANE = TILE / 2;
+static_assert(STRIP_ROWS * CONSUMER_WARPS == TILE && STRIP_COLUMNS == TILE);
 static_assert(2 * SLICE * sizeof(half) == ROW_BYTES);
 
 // Shared memory holds the stages, and then two barriers for each.
@@ -91,12 +93,12 @@ __device__ __forceinline__ void sum_tile(float (&totals)[ACC_PER_LANE], Slot& sl
     }
 }
 
-// `largest_a` and `largest_b` are what the lines were scaled by.
+// An entry that may be off is written as NaN, for `repair`. Infinities split into NaN by themselves.
 template <int WIDTH>
 __global__ void __launch_bounds__((CONSUMER_WARPS + 1) * WARP, 1)
-multiply(float* __restrict__ c, const __grid_constant__ TensorMap a,
-         const __grid_constant__ TensorMap b, const unsigned* __restrict__ largest_a,
-         const unsigned* __restrict__ largest_b, int m, int n, int slices) {
+multiply(float* __restrict__ c, bool* __restrict__ has_nan, const __grid_constant__ TensorMap a,
+         const __grid_constant__ TensorMap b, const Line* __restrict__ rows,
+         const Line* __restrict__ columns, int m, int n, int slices) {
     extern __shared__ __align__(1024) unsigned char shared[];
     Slot slot{shared_address(shared)};
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
@@ -116,9 +118,9 @@ multiply(float* __restrict__ c, const __grid_constant__ TensorMap a,
         float totals[ACC_PER_LANE] = {};
         sum_tile(totals, slot, warp / 4, slices);
 
-        const int row = top + warp * 16 + lane / 4;
-        const int row_shifts[] = {shift_for(largest_a[min(row, m - 1)]),
-                                  shift_for(largest_a[min(row + 8, m - 1)])};
+        const int strip = top + warp * STRIP_ROWS, row = strip + lane / 4;
+        const Line own_rows[] = {rows[min(row, m - 1)], rows[min(row + 8, m - 1)]};
+        bool wrote_nan = false;
 #pragma unroll
         for (int j = 0; j < TILE / 8; ++j) {
             const int column = left + j * 8 + lane % 4 * 2;
@@ -127,11 +129,17 @@ multiply(float* __restrict__ c, const __grid_constant__ TensorMap a,
                 float pair[2];
 #pragma unroll
                 for (int i = 0; i < 2; ++i) {
-                    const int shift = shift_for(__ldg(largest_b + min(column + i, n - 1)));
-                    pair[i] = scale(totals[4 * j + 2 * lower + i], -shift - row_shifts[lower]);
+                    const Line across = own_rows[lower], down = columns[min(column + i, n - 1)];
+                    const float total = totals[4 * j + 2 * lower + i];
+                    pair[i] = scale(total, -shift_for(across.largest) - shift_for(down.largest));
+                    if (may_be_off(total, across, down)) pair[i] = __int_as_float(0x7fffffff);
+                    wrote_nan |= isnan(pair[i]);
                 }
                 if (row + 8 * lower < m) store_run<WIDTH>(row_of(c, row + 8 * lower, n), column, n, pair);
             }
         }
+        wrote_nan = __any_sync(ALL_LANES, wrote_nan);
+        if (lane == 0 && strip < m)
+            row_of(has_nan, strip / STRIP_ROWS, (n + TILE - 1) / TILE)[left / TILE] = wrote_nan;
     });
 }

@@ -60,8 +60,8 @@ def inputs(
 
 @op.reference(y=np.float32)
 def reference(xp: ModuleType, ptr: Array, col: Array, val: Array, x: Array) -> Arrays:
-    running = xp.concatenate([xp.zeros(1), xp.cumsum(val * x[col])])
-    return dict(y=running[ptr[1:]] - running[ptr[:-1]])
+    rows = xp.searchsorted(ptr, xp.arange(col.size, dtype=ptr.dtype), side="right") - 1
+    return dict(y=xp.bincount(rows, val * x[col], minlength=ptr.size - 1))
 
 
 @op.cuda(

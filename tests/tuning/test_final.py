@@ -15,7 +15,7 @@ from kernelsweep.declaration import catalogue
 from kernelsweep.search.ledger import Search
 from kernelsweep.search.objectives import TIME, Goal
 from kernelsweep.tuning.assessment import Assessment
-from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.checks import Checks
 from kernelsweep.tuning.final import run_final
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper, Swept
@@ -37,8 +37,8 @@ def finals(assessment, operation, count=1):
     assert [trial.status for trial in swept.trials] == ["ok", "ok"] and swept.space_size == 2
     swept.trials[0].time_us, swept.trials[1].time_us = 30.0, 1.0  # whatever the machine does
     problems = [Problem(source, case, 0, timed=False) for case in operation.edge_cases()]
-    edges, sweeps = EdgeChecks(assessment.executor, problems), {implementation.name: swept}
-    return [run_final(assessment, problem, sweeps, [], edges, 3) for _ in range(count)]
+    edges, sweeps = Checks(assessment.executor, problems), {implementation.name: swept}
+    return [run_final(assessment, problem, sweeps, [], edges, 3, {}) for _ in range(count)]
 
 
 def test_each_final_lists_its_edge_checks_though_they_run_once(assessment):

@@ -1,5 +1,5 @@
 rule check:
-    """Run each implementation on the edge sizes and special values."""
+    """Run each implementation on the edge sizes and hard values."""
     input:
         PIPELINE.receipts_of("check"),
 

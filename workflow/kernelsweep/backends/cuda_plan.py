@@ -100,8 +100,7 @@ class LoadedPlan:
                 f"{launch.kernel} needs {registers} registers for each of {threads} threads; "
                 f"a block can have {REGISTER_FILE:,} in all"
             )
-        if launch.shared > _attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES"):
-            _set_attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", launch.shared)
+        allow_shared(function, launch.shared)
         if math.prod(launch.cluster or ()) > PORTABLE_CLUSTER:
             _set_attribute(function, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         if registers > self.resources.get("registers", -1):
@@ -152,6 +151,11 @@ class LoadedPlan:
             return int(texture).to_bytes(8, "little")
         assert isinstance(argument, Buffer)
         return at(argument).to_bytes(8, "little")
+
+
+def allow_shared(function: Any, nbytes: int) -> None:
+    if nbytes > _attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES"):
+        _set_attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES", nbytes)
 
 
 def launch_config(launch: Launch) -> Any:

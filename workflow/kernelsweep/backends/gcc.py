@@ -29,13 +29,13 @@ from kernelsweep.declaration.includes import FILE_FLAGS, FOLDER_FLAGS, values_of
 
 
 class Dialect(NamedTuple):
-    usual: str  # optimise for this processor, with OpenMP
+    usual: str  # optimise for this processor, with OpenMP, and with line numbers for a crash
     preprocess: str  # Fortran, for the tuning parameters
     openacc: str  # on the host: these languages are measured on the CPU
 
 
 GNU = Dialect(
-    "-O3 -march=native -fopenmp -Wl,--no-undefined", "-cpp", "-fopenacc -foffload=disable"
+    "-O3 -g1 -march=native -fopenmp -Wl,--no-undefined", "-cpp", "-fopenacc -foffload=disable"
 )
 DIALECTS = {
     "nvfortran": Dialect("-fast -mp", "-Mpreprocess", "-acc=multicore"),

@@ -15,15 +15,16 @@ from cuda.bindings import driver as cu
 from kernelsweep.backends.baseline import BaselineCalls
 from kernelsweep.backends.build import Build, Program
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.cuda_plan import LoadedPlan, Module, launcher
+from kernelsweep.backends.cuda_plan import LoadedPlan, Module, allow_shared, launcher
 from kernelsweep.backends.driver import Stream, check
 from kernelsweep.backends.nvrtc import encode_numbers
-from kernelsweep.backends.runtime import GUARD, Deviation, Operands, Region, Runnable, Runtime
+from kernelsweep.backends.runtime import Deviation, Operands, Region, Runnable, Runtime
 from kernelsweep.core.device import Device
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.error_measure import components
+from kernelsweep.core.poison import Poison
 from kernelsweep.declaration.operation import Array
-from kernelsweep.declaration.plan import Launch, Plan, ceil_div
+from kernelsweep.declaration.plan import Buffer, Launch, Plan, ceil_div
 from kernelsweep.declaration.problem import Expected
 from kernelsweep.declaration.sources import Source
 
@@ -72,30 +73,36 @@ class GpuRuntime(Runtime):
             if nbytes > 2**26 and nbytes > self.free_bytes():
                 raise MemoryError(f"{nbytes:,} bytes")
             memory = cuda.Memory(nbytes)
-        self._launch("spread", nbytes // 16, 1, memory.ptr, 0, nbytes, None, byte)
+        self._launch("spread", nbytes // 16, 1, memory.ptr, 0, nbytes, None, _word(bytes([byte])))
         return self._bytes(memory, nbytes), memory.ptr
 
-    def fill(self, region: Region, byte: int) -> None:
-        self._spread(region, 0, None, byte)
+    def fill(self, region: Region, pattern: bytes, copies: range, part: Buffer) -> None:
+        self._spread(region, part, copies, None, pattern)
 
-    def load(self, region: Region, array: Array) -> None:
+    def load(self, region: Region, array: Array, copies: range) -> None:
         if isinstance(array, np.ndarray):
-            ends = region.address(0), array.ctypes.data
-            check(cu.cuMemcpyAsync(*ends, array.nbytes, self.stream.handle))
-            self._spread(region, 1, region.address(0), 0)
+            first = region.address(copies.start)
+            check(cu.cuMemcpyAsync(first, array.ctypes.data, array.nbytes, self.stream.handle))
+            self._spread(region, region.buffer, copies[1:], first)
             self.synchronize()
         else:
-            self._spread(region, 0, array.data.ptr, 0)
+            self._spread(region, region.buffer, copies, array.data.ptr)
+
+    def soil(self, poison: Poison) -> None:
+        nbytes, word = self.device.shared_bytes, _word(poison.pattern(np.dtype(np.float32)))
+        arguments = self._found.data.ptr, nbytes // 8, word
+        grid = 2 * self.device.multiprocessors, 1, 1
+        self._enqueue(Launch("soil_shared", arguments, grid, (BLOCK, 1, 1), shared=nbytes))
 
     def seal(self, region: Region) -> object:
         words = region.raw.size // 16
         return self._find("checksum", words, 1, region.base, words).tobytes()
 
     def guard_damage(self, region: Region) -> int | None:
-        for offset in (region.buffer.nbytes, -GUARD):
-            zone = region.address(0) + offset, region.stride, GUARD, region.guard_byte
-            if from_end := int(self._find("damage", GUARD, region.copies, *zone)[0]):
-                return offset + GUARD - from_end
+        for offset in (region.buffer.nbytes, -region.guard):
+            zone = region.address(0) + offset, region.stride, region.guard, region.guard_byte
+            if from_end := int(self._find("damage", region.guard, region.copies, *zone)[0]):
+                return offset + region.guard - from_end
         return None
 
     def scale(self, expected: Expected) -> float:
@@ -109,22 +116,23 @@ class GpuRuntime(Runtime):
         return largest * math.sqrt(total / terms)
 
     def deviation(
-        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: int
+        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: range
     ) -> Deviation:
         got = components(region.array(0))
         addresses = np.array([answer.data.ptr for answer in expected.answers], np.uint64)
         self._answers[: addresses.nbytes].set(addresses.view(np.uint8))
         arguments = (
-            *(region.address(0), region.stride, traits(got.dtype).inspected_as, got.size),
+            *(region.address(copies.start), copies.step * region.stride),
+            *(traits(got.dtype).inspected_as, got.size),
             *(self._answers.data.ptr, addresses.size, scale),
         )
-        found = self._find("largest_error", got.size, copies, *arguments, -1.0)
+        found = self._find("largest_error", got.size, len(copies), *arguments, -1.0)
         error = float(found.view(np.float64)[0])
         if error <= tolerance:
             return Deviation(error, 0, 0)
-        complement = self._find("largest_error", got.size, copies, *arguments, error)[0]
+        complement = self._find("largest_error", got.size, len(copies), *arguments, error)[0]
         copy, position = divmod(int(~complement), got.size)
-        return Deviation(error, copy, position * region.buffer.size // got.size)
+        return Deviation(error, copies[copy], position * region.buffer.size // got.size)
 
     def to_host(self, array: Array) -> Array:
         return self.xp.asnumpy(array)
@@ -142,20 +150,30 @@ class GpuRuntime(Runtime):
     def _bytes(self, memory: Any, nbytes: int) -> Array:
         return self.xp.ndarray(nbytes, np.uint8, self.xp.cuda.MemoryPointer(memory, 0))
 
-    def _spread(self, region: Region, first: int, source: int | None, byte: int) -> None:
-        nbytes, target = region.buffer.nbytes, (region.address(first), region.stride)
-        if first < region.copies:
-            self._launch(
-                "spread", nbytes // 16, region.copies - first, *target, nbytes, source, byte
-            )
+    def _spread(
+        self,
+        region: Region,
+        part: Buffer,
+        copies: range,
+        source: int | None,
+        pattern: bytes = b"\0",
+    ) -> None:
+        if copies:
+            target = region.address(copies.start) + part.offset, copies.step * region.stride
+            content = part.nbytes, source, _word(pattern)
+            self._launch("spread", part.nbytes // 16, len(copies), *target, *content)
 
     def _launch(self, kernel: str, items: int, copies: int, *arguments: Any) -> None:
         blocks = min(ceil_div(items, BLOCK), ceil_div(16 * self.device.multiprocessors, copies))
-        launch = Launch(
-            kernel, (self._found.data.ptr, *arguments), (max(blocks, 1), copies, 1), (BLOCK, 1, 1)
-        )
+        grid = max(blocks, 1), copies, 1
+        self._enqueue(Launch(kernel, (self._found.data.ptr, *arguments), grid, (BLOCK, 1, 1)))
+
+    def _enqueue(self, launch: Launch) -> None:
+        function = self._inspectors.function(launch)
+        if launch.shared:
+            allow_shared(function, launch.shared)
         encoded: Any = encode_numbers(self._inspectors.program, launch)
-        launcher(self._inspectors.function(launch), launch, encoded)(self.stream.handle)
+        launcher(function, launch, encoded)(self.stream.handle)
 
     def _find(self, kernel: str, items: int, copies: int, *arguments: Any) -> Array:
         found, on_device = np.empty(2, np.uint64), self._found.data.ptr
@@ -164,6 +182,10 @@ class GpuRuntime(Runtime):
         check(cu.cuMemcpyDtoHAsync(found.ctypes.data, on_device, found.nbytes, self.stream.handle))
         check(cu.cuStreamSynchronize(self.stream.handle))
         return found
+
+
+def _word(pattern: bytes) -> np.uint64:
+    return np.frombuffer(pattern * (8 // len(pattern)), np.uint64)[0]
 
 
 class StreamRunnable(Runnable):
@@ -188,10 +210,13 @@ class StreamRunnable(Runnable):
         if rounds not in self._replays:
             self._replays[rounds] = self.capture(enqueue)
 
-    def replay(self, rounds: int, lead_in: bool) -> float:
+    def lead_in(self, rounds: int) -> range:
         self.prepare(rounds)
-        if lead_in:
-            self._replays[rounds]()  # the timed replay is submitted while this one runs
+        self._replays[rounds]()  # the timed replay is submitted while this one runs
+        return range(self.copies)
+
+    def replay(self, rounds: int) -> float:
+        self.prepare(rounds)
         return self.stream.time(self._replays[rounds]) / (rounds * self.copies)
 
     def close(self) -> None:
@@ -251,8 +276,12 @@ class CudaBaseline(BaselineCalls, StreamRunnable):
         self._on_our_stream(super().collect)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], object]:
+        def enqueue_and_wait() -> None:
+            enqueue()
+            self.runtime.synchronize()  # a capture would refuse work left on another stream
+
         if not self._baseline.capture:
-            return partial(self._on_our_stream, enqueue)
+            return partial(self._on_our_stream, enqueue_and_wait)
         if not self.torch:
             return super().capture(enqueue)
         graph = self.torch.cuda.CUDAGraph()  # its allocator must know of the capture

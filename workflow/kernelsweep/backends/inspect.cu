@@ -48,18 +48,23 @@ __device__ void add_up(T* found, T value) {
     if (threadIdx.x % 32 == 0) atomicAdd(found, value);
 }
 
-// Gives every copy the contents of `source` or, without one, fills it with `byte`.
+// Gives every copy the contents of `source` or, without one, repeats the bytes of `word`.
 extern "C" __global__ void spread(u64* found, unsigned char* first, long long stride,
-                                  long long nbytes, const unsigned char* source, int byte) {
+                                  long long nbytes, const unsigned char* source, u64 word) {
     unsigned char* target = first + blockIdx.y * stride;
     const bool aligned = (reinterpret_cast<u64>(target) | reinterpret_cast<u64>(source)) % 16 == 0;
     const long long vectors = aligned ? nbytes / 16 : 0;
-    const unsigned word = 0x01010101u * byte;
     for (long long i = first_index(); i < vectors; i += index_step())
-        reinterpret_cast<uint4*>(target)[i] =
-            source ? element<uint4>(source, i) : make_uint4(word, word, word, word);
+        reinterpret_cast<ulonglong2*>(target)[i] =
+            source ? element<ulonglong2>(source, i) : make_ulonglong2(word, word);
     for (long long i = vectors * 16 + first_index(); i < nbytes; i += index_step())
-        target[i] = source ? source[i] : byte;
+        target[i] = source ? source[i] : word >> i % 8 * 8;
+}
+
+// A block that takes all of its multiprocessor's shared memory leaves `word` for the next kernel.
+extern "C" __global__ void soil_shared(u64* found, int count, u64 word) {
+    extern __shared__ u64 shared[];
+    for (int i = threadIdx.x; i < count; i += blockDim.x) static_cast<volatile u64*>(shared)[i] = word;
 }
 
 // Mixed with its position, so that moving a value changes the sum too.
@@ -116,7 +121,7 @@ __device__ double error_of(const void* got, int type, const void* reference, lon
     if (exact && read_integer(got, type, i) == read_integer(reference, type, i)) return 0;
     const double value = read_real(got, type, i);
     const double wanted = read_real(reference, exact ? type : REAL | 8, i);
-    if (!isfinite(wanted)) return isfinite(value) ? infinity : 0;
+    if (!isfinite(wanted)) return value == wanted || (isnan(value) && isnan(wanted)) ? 0 : infinity;
     if (!exact && value == wanted) return 0;
     const double error = fabs(value - wanted) / (fabs(wanted) + scale);
     return isnan(error) ? infinity : fmax(error, 1e-300);

@@ -3,11 +3,9 @@
 import _ctypes
 import ctypes
 import math
-import os
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from kernelsweep.backends.build import Program, demangled
+from kernelsweep.backends.isolation import keep_openmp_loaded, reset_openmp_threads
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
 from kernelsweep.core.errors import LaunchError, Unavailable, unknown_name
 from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
-THREAD_LIBRARIES = ("libgomp.so.1", "libomp.so", "libomp.so.5", "libnvomp.so")
 TOO_LARGE = -1
 RETURN_TYPES = {"float": ctypes.c_float, "double": ctypes.c_double, "void": None}
 # How Fortran compilers decorate a procedure: gfortran, Intel and Cray, nvfortran or no module.
@@ -27,20 +25,25 @@ FORTRAN_SYMBOLS = (r"__\w+_MOD_{}", r"\w+_mp_{}_", r"{}_", r"\w+_{}_")
 
 
 class NativePlan(Runnable):
+    is_native = True
+
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
         super().__init__(runtime, operands, plan)
         try:
             self._library = ctypes.CDLL(str(program.path))
         except OSError as error:
             raise LaunchError(f"the library does not load: {error}") from error
-        # Idle OpenMP threads run inside their library, so it must outlive the code that loaded it.
-        for name in THREAD_LIBRARIES:
-            with suppress(OSError):
-                ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_NODELETE)
+        keep_openmp_loaded()
         self._functions = {each.kernel: self._function(program, each) for each in plan.launches}
         self._steps = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
+
+    def settle(self) -> None:
+        reset_openmp_threads(self._library, self.runtime.cores)
+
+    def keep_loaded(self) -> None:
+        ctypes.CDLL(self._library._name)
 
     def close(self) -> None:
         # Static variables must not carry over into another trial.
@@ -98,7 +101,7 @@ class HostFunction(NativePlan):
         """By the host's clock: this time decides how many calls a sample can afford."""
         return self._call_on([0])[1]
 
-    def replay(self, rounds: int, lead_in: bool) -> float:
+    def replay(self, rounds: int) -> float:
         """One pass will do, as the function's own clock has no latency to spread."""
         own, host = self._call_on(list(range(self.copies)))
         return own or host

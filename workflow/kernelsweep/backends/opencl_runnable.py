@@ -49,6 +49,7 @@ class Mirror:
         return memory.get_sub_region(start, max(buffer.nbytes, 1))
 
     def push(self) -> None:
+        self._pristine = None
         for start, original, on_host in self._pieces():
             if on_host is not original:
                 original.get(out=on_host)
@@ -97,6 +98,8 @@ def _allocating() -> Iterator[None]:
 class OpenClPlan(Runnable):
     """All streams of the plan share one queue."""
 
+    is_mirrored = True
+
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
         self._queue = open_queue(runtime.device)
         self._program = build_program(self._queue, program.path)
@@ -123,11 +126,16 @@ class OpenClPlan(Runnable):
         for mirror in self._mirrors.values():
             mirror.collect()
 
-    def replay(self, rounds: int, lead_in: bool) -> float:
-        copies = list(range(self.copies))
-        if lead_in:
-            self._enqueue(copies)  # the timed calls are submitted while these run
-        return self._time(copies * rounds)
+    def lead_in(self, rounds: int) -> range:
+        self._enqueue(list(range(self.copies)))  # the timed calls are submitted while these run
+        return range(self.copies)
+
+    def _fill(self, part: Buffer, pattern: bytes, copies: range) -> None:
+        word = np.frombuffer(pattern, f"u{len(pattern)}")
+        with _allocating():
+            for copy in copies if part.nbytes else ():
+                memory, start = self._mirrors[part.name].place(part, copy)
+                cl.enqueue_fill_buffer(self._queue, memory, word, start, part.nbytes)
 
     def close(self) -> None:
         self._steps.clear()

@@ -4,6 +4,7 @@ import pkgutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from kernelsweep.core.device import Device
 from kernelsweep.core.errors import Trespass
 from kernelsweep.core.files import checksum
 from kernelsweep.core.machine import cpu_cache_bytes, cpu_name
+from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Row
 from kernelsweep.declaration.operation import Array
 from kernelsweep.declaration.plan import ALIGNMENT, Buffer, Plan, ceil_div
@@ -31,7 +33,9 @@ RUNNABLES = {
 }
 BASELINES = {"cpu": "baseline:BaselineCalls", "gpu": "gpu:CudaBaseline"}
 
-GUARD = 4096
+# A guard is as long as a row, which an index that is one too large stays within. A flat buffer may
+# have rows that nobody declared.
+SHORTEST_GUARD, LONGEST_FLAT_GUARD, LONGEST_GUARD = 2**12, 2**16, 2**22
 
 # Around inputs, NaN: a stray read spoils the result. Around what is written, something else,
 # or storing such a result past the end would leave the guard as it was.
@@ -39,12 +43,19 @@ READ_GUARD = 0xFF
 WRITE_GUARD = 0xA5
 
 
+def guard_of(buffer: Buffer) -> int:
+    has_rows = len(buffer.shape) > 1 and buffer.size
+    row = buffer.nbytes // buffer.shape[0] if has_rows else 0
+    wanted = max(SHORTEST_GUARD, min(buffer.nbytes, LONGEST_FLAT_GUARD), min(row, LONGEST_GUARD))
+    return ceil_div(wanted, ALIGNMENT) * ALIGNMENT
+
+
 def stride_of(buffer: Buffer) -> int:
-    return ceil_div(GUARD + buffer.skew + buffer.nbytes, ALIGNMENT) * ALIGNMENT
+    return ceil_div(guard_of(buffer) + buffer.skew + buffer.nbytes, ALIGNMENT) * ALIGNMENT
 
 
 def bytes_for(buffer: Buffer, copies: int) -> int:
-    return copies * stride_of(buffer) + GUARD
+    return copies * stride_of(buffer) + guard_of(buffer)
 
 
 @dataclass
@@ -57,13 +68,21 @@ class Region:
     raw: Array  # the whole allocation, as bytes
     base: int  # its address
 
-    @property
+    @cached_property
     def stride(self) -> int:
         return stride_of(self.buffer)
 
+    @cached_property
+    def guard(self) -> int:
+        return guard_of(self.buffer)
+
+    @property
+    def every_copy(self) -> range:
+        return range(self.copies)
+
     def start(self, copy: int) -> int:
         """Scratch has one copy, which serves them all."""
-        return copy % self.copies * self.stride + GUARD + self.buffer.skew
+        return copy % self.copies * self.stride + self.guard + self.buffer.skew
 
     def address(self, copy: int) -> int:
         return self.base + self.start(copy)
@@ -74,10 +93,10 @@ class Region:
     def array(self, copy: int) -> Array:
         return self.data(copy).view(self.buffer.dtype).reshape(self.buffer.shape)
 
-    def rows(self, offset: int, length: int) -> Array:
-        """The same span of each copy, as the rows of a matrix. Only in the host's memory."""
-        first = self.raw[self.start(0) + offset :]
-        return np.lib.stride_tricks.as_strided(first, (self.copies, length), (self.stride, 1))
+    def rows(self, offset: int, length: int, copies: range) -> Array:
+        """The same span of these copies, as the rows of a matrix. Only in the host's memory."""
+        first, step = self.raw[self.start(copies.start) + offset :], copies.step * self.stride
+        return np.lib.stride_tricks.as_strided(first, (len(copies), length), (step, 1))
 
 
 Operands = Mapping[str, Region]
@@ -93,13 +112,16 @@ class Runnable:
     """A plan or a baseline, bound to the operands of one case. Unless a subclass knows better, a
     call is a list of steps that have finished when they return, timed by the host's clock."""
 
+    is_native = False  # code of the user's that runs in this process, and may start threads
+    is_mirrored = False  # `push` and `collect` move all operands, far slower than a call
+
     def __init__(self, runtime: "Runtime", operands: Operands, plan: Plan) -> None:
         self.runtime = runtime
         self.copies = max((region.copies for region in operands.values()), default=1)
         self.scratch = [runtime.region(buffer) for buffer in plan.scratch_buffers]
         state = [runtime.region(buffer) for buffer in plan.state_buffers]
         for region in state:
-            runtime.fill(region, 0)
+            runtime.fill(region, b"\0", range(1), region.buffer)
         self.regions = {**operands, **{each.buffer.name: each for each in self.scratch + state}}
         self.resources: Row = {}
         self._steps: list[list[Callable[[], Any]]] = []  # for each copy
@@ -112,11 +134,13 @@ class Runnable:
         """One call on the first copy. Returns its seconds, with the host's latency."""
         return self._time([0])
 
-    def replay(self, rounds: int, lead_in: bool) -> float:
-        """Call on every copy in turn, `rounds` times over. Returns the seconds of one call.
-        With `lead_in`, untimed work comes first."""
-        if lead_in:
-            self.call(self.copies - 1)  # wakes the threads, and leaves the first copy cold
+    def lead_in(self, rounds: int) -> range:
+        """Untimed work to come just before `replay`. Returns the copies that it calls on."""
+        self.call(self.copies - 1)  # wakes the threads, and leaves the first copy cold
+        return range(self.copies - 1, self.copies)
+
+    def replay(self, rounds: int) -> float:
+        """Call on every copy in turn, `rounds` times over. Returns the seconds of one call."""
         return self._time(list(range(self.copies)) * rounds)
 
     def _time(self, copies: list[int]) -> float:
@@ -125,10 +149,15 @@ class Runnable:
             self.call(copy)
         return (time.perf_counter() - begun) / len(copies)
 
-    def poison(self, outputs: Iterable[str], byte: int) -> None:
-        """Fill these outputs and the scratch."""
-        for region in [*(self.regions[name] for name in outputs), *self.scratch]:
-            self.runtime.fill(region, byte)
+    def poison(self, outputs: Iterable[Buffer], poison: Poison, copies: range) -> None:
+        """Fill the scratch, and these outputs or parts of them. It comes after `push`."""
+        for buffer in outputs:
+            self._fill(buffer, poison.pattern(buffer.dtype), copies)
+        for region in self.scratch:
+            self._fill(region.buffer, poison.pattern(region.buffer.dtype), range(1))
+
+    def _fill(self, part: Buffer, pattern: bytes, copies: range) -> None:
+        self.runtime.fill(self.regions[part.name], pattern, copies, part)
 
     def check_guards(self) -> None:
         for region in self.regions.values():
@@ -151,6 +180,12 @@ class Runnable:
     def collect(self) -> None:
         """The regions are about to be checked: results that lie elsewhere go there now."""
 
+    def settle(self) -> None:
+        """The calls are over for now, and others' may come."""
+
+    def keep_loaded(self) -> None:
+        """Threads are left in its code, so `close` must not unload that."""
+
     def close(self) -> None:
         """Free what Python does not."""
 
@@ -159,8 +194,10 @@ class Runtime:
     """The CPU's memory, and the checks on it. `GpuRuntime` does each of these where its data is."""
 
     xp: ModuleType = np
+    cores = 1  # for the host's threads
 
     def __init__(self, cores: int) -> None:
+        self.cores = cores
         self.device = Device("cpu", cpu_name(), cores, cpu_cache_bytes())
         # The copies of all operands together should reach this.
         self.rotation_bytes = 2 * self.device.cache_bytes
@@ -177,13 +214,17 @@ class Runtime:
         raw = padded[-padded.ctypes.data % ALIGNMENT :][:nbytes]
         return raw, raw.ctypes.data
 
-    def fill(self, region: Region, byte: int) -> None:
-        """Fill every copy, but not the guards."""
-        region.rows(0, region.buffer.nbytes)[:] = byte
+    def fill(self, region: Region, pattern: bytes, copies: range, part: Buffer) -> None:
+        """Repeat the pattern over that part of these copies."""
+        word = np.frombuffer(pattern, f"u{len(pattern)}")
+        region.rows(part.offset, part.nbytes, copies).view(word.dtype)[:] = word[0]
 
-    def load(self, region: Region, array: Array) -> None:
-        """Write a contiguous array into every copy."""
-        region.rows(0, region.buffer.nbytes)[:] = array.reshape(-1).view(np.uint8)
+    def load(self, region: Region, array: Array, copies: range) -> None:
+        """Write a contiguous array into these copies."""
+        region.rows(0, region.buffer.nbytes, copies)[:] = array.reshape(-1).view(np.uint8)
+
+    def soil(self, poison: Poison) -> None:
+        """Leave poison in the memory that a kernel has to itself, where the device has any."""
 
     def seal(self, region: Region) -> object:
         """A checksum of every copy and guard."""
@@ -191,10 +232,10 @@ class Runtime:
 
     def guard_damage(self, region: Region) -> int | None:
         """The offset, from the start of its copy, of a guard byte that was overwritten."""
-        for offset in (region.buffer.nbytes, -GUARD):
-            damaged = (region.rows(offset, GUARD) != region.guard_byte).any(axis=0)
-            if damaged.any():
-                return offset + int(damaged.argmax())
+        for offset in (region.buffer.nbytes, -region.guard):
+            zone = region.rows(offset, region.guard, region.every_copy)
+            if not zone.min() == zone.max() == region.guard_byte:
+                return offset + int((zone != region.guard_byte).any(axis=0).argmax())
         return None
 
     def scale(self, expected: Expected) -> float:
@@ -202,14 +243,16 @@ class Runtime:
         return error_measure.rms(expected.answers[0], expected.dtype)
 
     def deviation(
-        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: int
+        self, region: Region, expected: Expected, scale: float, tolerance: float, copies: range
     ) -> Deviation:
-        """The largest error in the first `copies`. Its place is needed only over `tolerance`."""
+        """The largest error in these copies. Its place is needed only over `tolerance`."""
         worst = Deviation(0.0, 0, 0)
-        for copy in range(copies):
-            if copy and np.array_equal(region.data(copy), region.data(0)):
-                continue
-            error, position = error_measure.worst_error(region.array(copy), expected.answers, scale)
+        for copy in copies:
+            # Most calls write the same bytes, and a checksum is far quicker than the error.
+            if (key := (checksum(region.data(copy)), scale)) not in expected.errors:
+                got = region.array(copy)
+                expected.errors[key] = error_measure.worst_error(got, expected.answers, scale)
+            error, position = expected.errors[key]
             if error > worst.error:
                 worst = Deviation(error, copy, position)
         return worst

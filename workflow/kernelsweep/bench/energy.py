@@ -182,7 +182,7 @@ class EnergyMeter:
 
 def _measure(session: Session, problem: Problem, candidate: Candidate, hardware: Hardware) -> Row:
     with closing(session.attempt(problem, candidate)) as attempt:
-        attempt.start_timing(EFFORT, attempt.check_first_call())
+        attempt.start_timing(EFFORT, attempt.check_call())
 
         def restore() -> float:
             attempt.restore()
@@ -190,9 +190,9 @@ def _measure(session: Session, problem: Problem, candidate: Candidate, hardware:
             return 0.0
 
         # Power varies within a long call, so the window has to span a whole one.
-        least_seconds = max(WINDOW_SECONDS, attempt.sample() * attempt.calls)
+        least_seconds = max(WINDOW_SECONDS, attempt.bare_sample() * attempt.calls)
         try:
-            run = sustain(hardware, attempt.sample, least_seconds)
+            run = sustain(hardware, attempt.bare_sample, least_seconds)
             joules = run.watts * run.call_seconds
             if attempt.workspace.in_place:  # each step began by restoring the operands
                 restoring = sustain(hardware, restore, WINDOW_SECONDS)
@@ -200,7 +200,7 @@ def _measure(session: Session, problem: Problem, candidate: Candidate, hardware:
                 joules = (run.watts * run.step_seconds - extra) / attempt.calls
         except NoReading as reason:
             return {"energy_note": str(reason)}
-        attempt.check_replay()
+        attempt.sample()
         flops = attempt.workspace.layout.flops
     session.runtime.release()
     if joules <= 0:

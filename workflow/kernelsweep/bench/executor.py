@@ -12,12 +12,13 @@ from kernelsweep.backends.build import ForeignImplementation, Program, plan_and_
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.bench import locks
 from kernelsweep.bench.session import Session
+from kernelsweep.bench.shortcuts import STRESS_SECONDS
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
 from kernelsweep.bench.worker import PATIENCE_SECONDS, Result, Worker
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import TrialError, WrongResult
+from kernelsweep.core.errors import REPEAT, TrialError, WrongResult
 from kernelsweep.core.machine import Hardware, require_one_cupy
-from kernelsweep.core.records import Config, Trial, config_text
+from kernelsweep.core.records import Config, Status, Trial, config_text
 from kernelsweep.declaration.operation import Arrays, Baseline, Implementation, Operation
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.declaration.problem import tolerances
@@ -92,11 +93,17 @@ class Executor:
         entry: Entry,
         *arguments: Any,
         timeout: float = 0,
+        fresh_seed: int | None = None,
     ) -> Result:
-        """`function(session, problem, candidate, *arguments)` in the worker."""
+        """`function(session, problem, candidate, *arguments)` in the worker. With a `fresh_seed`,
+        the inputs of a final are there for it."""
         candidate = self.candidate(problem, entry)
         # Neither making the operands nor a baseline that compiles counts against the timeout.
         self.worker.call(Session.layout, problem, candidate.reference_config)
+        if fresh_seed is not None:
+            self.worker.call(
+                Session.ready_for_final, problem, candidate.reference_config, fresh_seed
+            )
         timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.baseline else 0)
         return self.worker.call(function, problem, candidate, *arguments, timeout=timeout)
 
@@ -112,9 +119,32 @@ class Executor:
         steps = problem.rules.samples + STEPS_BESIDE_SAMPLES if problem.rules.samples else 1
         return self._run(Session.trial, problem, entry, best_us, timeout=steps * self.timeout)
 
+    def stress(self, problem: Problem, entry: Entry, fresh_seed: int | None = None) -> Trial:
+        """The checks that are too heavy for any but a winner. Give a `fresh_seed` if it has met
+        none in a final."""
+        timeout = STEPS_BESIDE_SAMPLES * self.timeout + STRESS_SECONDS[self.hardware.kind]
+        meets = fresh_seed is not None
+        trial = self._run(
+            Session.stress, problem, entry, meets, timeout=timeout, fresh_seed=fresh_seed
+        )
+        with suppress(TrialError):  # nothing says that the altered inputs are valid
+            if trial.ok and self.call(Session.repeats_itself, problem, entry):
+                stale = WrongResult("on other inputs, it gives the answer of an earlier call")
+                return self.failed(problem, entry, stale)
+        return trial
+
+    def failed(self, problem: Problem, entry: Entry, fault: TrialError) -> Trial:
+        """The trial that ended in this fault, with the command that repeats it."""
+        trial, name = fault.as_trial(entry.config), entry.contender.name
+        seed = problem.seed if fault.seed is None else fault.seed
+        command = problem.source.command(problem.case, seed, name, entry.config)
+        if command and trial.status in (Status.WRONG, Status.CRASHED):
+            trial.message += REPEAT + command
+        return trial
+
     def accept(self, problem: Problem, entry: Entry, checked: Checked) -> Trial:
         """The worker's trial, once it has passed the check in this process, if there is one."""
-        for when, written in checked.outputs.items():
+        for when, written in checked.outputs:
             assert problem.source.verify
             try:
                 problem.source.verify(entry.config, written)
@@ -123,13 +153,13 @@ class Executor:
         return replace(checked.trial, config=entry.config)
 
     def _run(
-        self, method: Any, problem: Problem, entry: Entry, *arguments: Any, timeout: float
+        self, method: Any, problem: Problem, entry: Entry, *arguments: Any, **options: Any
     ) -> Trial:
         try:
-            checked = self.call(method, problem, entry, *arguments, timeout=timeout)
+            checked = self.call(method, problem, entry, *arguments, **options)
             return self.accept(problem, entry, checked)
         except TrialError as fault:
-            return fault.as_trial(entry.config)
+            return self.failed(problem, entry, fault)
 
     def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
         operation, values = problem.operation, self.values(problem, entry.config)

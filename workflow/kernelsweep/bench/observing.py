@@ -127,9 +127,9 @@ def _restore(session: Session) -> None:
 
 def _run(session: Session, seconds: float) -> float:
     attempt, end = session.finalists[OBSERVED], time.monotonic() + seconds
-    latest = attempt.sample() if seconds else attempt.runnable.run()
+    latest = attempt.bare_sample() if seconds else attempt.bare_call()
     while time.monotonic() < end:
-        latest = attempt.sample()
+        latest = attempt.bare_sample()
     return latest
 
 
@@ -137,8 +137,6 @@ def _outputs(session: Session) -> tuple[list[Array], list[Array]]:
     """The reference and the operands, in the order of the operands. An input has no reference."""
     attempt, to_host = session.finalists[OBSERVED], session.runtime.to_host
     attempt.runnable.collect()
-    outputs, operands = attempt.workspace.outputs, attempt.workspace.operands
-    answers = [
-        to_host(outputs[name].expected.answers[0]) if name in outputs else None for name in operands
-    ]
+    held, operands = attempt.workspace.held[0], attempt.workspace.operands
+    answers = [held.answer(name) if name in held.comparisons else None for name in operands]
     return answers, [to_host(region.array(0)) for region in operands.values()]

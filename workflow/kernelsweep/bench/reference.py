@@ -4,6 +4,7 @@ import re
 import resource
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -12,10 +13,12 @@ import psutil
 
 from kernelsweep.backends.build import plan_and_build
 from kernelsweep.backends.compiler import compile_cached
+from kernelsweep.backends.isolation import Isolation
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import (
+    NO_REFERENCE,
     BrokenReference,
     InputError,
     TrialError,
@@ -25,51 +28,84 @@ from kernelsweep.core.errors import (
     is_full_disk,
 )
 from kernelsweep.core.named_arguments import call
+from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.operation import Arrays, Implementation, Operation
 from kernelsweep.declaration.plan import Buffer
-from kernelsweep.declaration.problem import Expected, as_expected, require_outputs
+from kernelsweep.declaration.problem import Expected, as_expected, make_reference, require_outputs
 from kernelsweep.declaration.space import default_config
 
-POISONS = (0x00, 0xFF)  # zero; then NaN, or -1
+POISONS = (Poison.ZERO, Poison.NAN)
 
 
-def array_library(runtime: Runtime, problem: Problem) -> ModuleType:
-    return np if problem.case.small else runtime.xp
+@dataclass(frozen=True)
+class Reference:
+    """Makes a problem's arrays. A fault of the declaration's functions is raised as a trial's."""
 
+    runtime: Runtime
+    problem: Problem
+    config: Config  # the tuning parameters that the reference names, if any
 
-@contextmanager
-def making_arrays(
-    runtime: Runtime, problem: Problem, config: Config
-) -> Iterator[tuple[Arrays, dict[str, Expected]]]:
-    """Run the declaration's inputs and reference; their faults become the size's status."""
-    limits = resource.getrlimit(resource.RLIMIT_DATA)
-    free = psutil.virtual_memory().available
-    # Without a limit, Linux grants any memory and kills the process when it is touched.
-    if limits[0] == resource.RLIM_INFINITY:
-        in_use = psutil.Process().memory_info().data
-        resource.setrlimit(resource.RLIMIT_DATA, (in_use + free, limits[1]))
-    try:
-        xp = array_library(runtime, problem)
-        inputs = problem.inputs(xp, config)
-        yield inputs, _expected(runtime, problem, inputs, xp, config)
-    except (InputError, TrialError):
-        raise
-    except MemoryError as error:
-        on_host = not type(error).__module__.startswith("cupy")
-        raise Unavailable(
-            f"out of memory: {_bytes_asked(error)} needed for one array, "
-            f"{free if on_host else runtime.free_bytes():,} bytes free"
-        ) from error
-    except Exception as error:
-        if is_full_disk(error):
+    @property
+    def xp(self) -> ModuleType:
+        return np if self.problem.case.small else self.runtime.xp
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {**self.problem.case.dimensions, **self.config}
+
+    def with_seed(self, seed: int) -> "Reference":
+        return replace(self, problem=replace(self.problem, seed=seed, store=None))
+
+    def inputs(self) -> Arrays:
+        with self.faults():
+            return self.problem.inputs(self.xp, self.config)
+
+    def answers(self, inputs: Arrays) -> dict[str, Expected]:
+        """To the problem's own inputs."""
+        problem, config = self.problem, self.config
+        with self.faults():
+            if not problem.operation.reference_kernels:
+                return problem.expected(inputs, self.xp, config)
+            stored = problem.store.expected() if problem.store and not config else None
+            return stored or _from_kernels(self.runtime, problem.operation, self.values, inputs)
+
+    def answers_to(self, inputs: Arrays, instead: Arrays | None = None) -> dict[str, Expected]:
+        """To any. Those that it gets `instead` are of the precision that it is to compute in."""
+        operation = self.problem.operation
+        with self.faults():
+            if not operation.reference_kernels:
+                return make_reference(operation, self.values, inputs, self.xp, instead)
+            rounded = {name: a.astype(inputs[name].dtype) for name, a in (instead or {}).items()}
+            return _from_kernels(self.runtime, operation, self.values, inputs | rounded)
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        limits = resource.getrlimit(resource.RLIMIT_DATA)
+        free = psutil.virtual_memory().available
+        # Without a limit, Linux grants any memory and kills the process when it is touched.
+        if limits[0] == resource.RLIM_INFINITY:
+            in_use = psutil.Process().memory_info().data
+            resource.setrlimit(resource.RLIMIT_DATA, (in_use + free, limits[1]))
+        try:
+            yield
+        except (InputError, TrialError):
             raise
-        runtime.synchronize()
-        place = where_raised(error, problem.operation.folder.parent)
-        raise BrokenReference(f"no reference: {place}: {describe(error)}") from error
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, limits)
+        except MemoryError as error:
+            on_host = not type(error).__module__.startswith("cupy")
+            raise Unavailable(
+                f"out of memory: {_bytes_asked(error)} needed for one array, "
+                f"{free if on_host else self.runtime.free_bytes():,} bytes free"
+            ) from error
+        except Exception as error:
+            if is_full_disk(error):
+                raise
+            self.runtime.synchronize()
+            place = where_raised(error, self.problem.operation.folder.parent)
+            raise BrokenReference(f"{NO_REFERENCE}{place}: {describe(error)}") from error
+        finally:
+            resource.setrlimit(resource.RLIMIT_DATA, limits)
 
 
 def _bytes_asked(error: MemoryError) -> str:
@@ -78,16 +114,9 @@ def _bytes_asked(error: MemoryError) -> str:
     return words[0] if words else "more"
 
 
-def _expected(
-    runtime: Runtime, problem: Problem, inputs: Arrays, xp: ModuleType, config: Config
+def _from_kernels(
+    runtime: Runtime, operation: Operation, values: Mapping[str, Any], inputs: Arrays
 ) -> dict[str, Expected]:
-    """`config` holds the tuning parameters that the reference names, if any."""
-    operation = problem.operation
-    if not operation.reference_kernels:
-        return problem.expected(inputs, xp, config)
-    if problem.store and not config and (stored := problem.store.expected()) is not None:
-        return stored
-    values = {**problem.case.dimensions, **config}
     assert operation.make_reference
     shapes = call(operation.make_reference, {**values, **inputs})
     require_outputs(operation, shapes)
@@ -107,9 +136,9 @@ def _from_first_that_runs(
             if runtime.device.kind in kernel.kinds:
                 return _run(runtime, operation, kernel, values, inputs, like)
         except Unavailable as lack:
-            reason = f"no reference: {kernel.name}: {lack}"
+            reason = f"{NO_REFERENCE}{kernel.name}: {lack}"
         except TrialError as fault:
-            broken = BrokenReference(f"no reference: {kernel.name}: {fault}")
+            broken = BrokenReference(f"{NO_REFERENCE}{kernel.name}: {fault}")
             broken.status, broken.spoils_worker = fault.status, fault.spoils_worker
             raise broken from fault
     raise Unavailable(reason)
@@ -136,13 +165,16 @@ def _run(
         each.name: runtime.region(each, 1, each.name not in outputs, each.name in operation.on_host)
         for each in buffers
     }
-    results = []
-    with closing(runtime.bind(program, plan, operands)) as runnable:
+    results, unset = [], [each for each in buffers if each.name not in inputs]
+    with (
+        Isolation().entered(),
+        closing(runtime.bind(program, plan, operands)) as runnable,
+    ):
         for poison in POISONS:
-            runnable.poison(outputs, poison)
             for name, array in inputs.items():
-                runtime.load(operands[name], array)
+                runtime.load(operands[name], array, range(1))
             runnable.push()
+            runnable.poison(unset, poison, range(1))
             runnable.run()
             runnable.collect()
             runnable.check_guards()

@@ -26,6 +26,7 @@ IDLE_SECONDS = 20  # without a job; then the device is given up
 WATCH_SECONDS = 0.02
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
+CRASH_SUFFIX = ".crash"  # of the file for the frames, beside that for the exit status
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -53,7 +54,8 @@ def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
 
 
 class Server:
-    def __init__(self, kind: str, cores: int, owner: int, watcher: int) -> None:
+    def __init__(self, kind: str, cores: int, owner: int, watcher: int, crash_file: Path) -> None:
+        self._crash_file = crash_file
         self._kind, self._cores, self._process_ids = kind, cores, (owner, watcher, os.getpid())
         self._session: Any = None
 
@@ -97,10 +99,10 @@ class Server:
 
         try:
             if self._kind == "cpu":
-                return Session(Runtime(self._cores))
+                return Session(Runtime(self._cores), self._crash_file)
             from kernelsweep.backends.gpu import GpuRuntime
 
-            return Session(GpuRuntime())
+            return Session(GpuRuntime(), self._crash_file)
         except Exception as error:
             raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
 
@@ -124,7 +126,8 @@ def main(listener: str, kind: str, cores: str, owner: str, exit_file: str) -> No
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         listening = socket.socket(fileno=int(listener))
         listening.set_inheritable(False)
-        Server(kind, int(cores), int(owner), watcher).serve(listening)
+        crash_file = Path(exit_file).with_suffix(CRASH_SUFFIX)
+        Server(kind, int(cores), int(owner), watcher, crash_file).serve(listening)
 
 
 if __name__ == "__main__":

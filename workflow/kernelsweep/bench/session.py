@@ -1,152 +1,35 @@
 """What a worker does. A job calls these methods, or any function of a session, by name."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 
+from kernelsweep.backends.crash import trace_crashes
 from kernelsweep.backends.runtime import Runtime
-from kernelsweep.bench import timing
-from kernelsweep.bench.reference import making_arrays
+from kernelsweep.bench import shortcuts, timing
+from kernelsweep.bench.attempt import REPEATED, Attempt
+from kernelsweep.bench.hard_sets import Evidence, HardSets
+from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
-from kernelsweep.bench.workspace import Workspace, same_bytes
+from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import (
-    InputError,
-    LaunchError,
-    MachineError,
-    TrialError,
-    Unavailable,
-    WrongResult,
-    describe,
-    is_full_disk,
-)
-from kernelsweep.core.records import Config, Status, Trial, config_text
-from kernelsweep.declaration.catalogue import where_raised
+from kernelsweep.core.poison import Poison
+from kernelsweep.core.records import Config, config_text
 from kernelsweep.declaration.operation import Arrays
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.problem import operand_buffers
 
-# NaN and -1, then huge values: no element that is left unwritten can be right under both.
-FIRST_POISON, SECOND_POISON = 0xFF, 0x7F
 LONGEST_CPU_PASS_SECONDS = 0.03  # where the caller may ask for any number of samples
-
-
-class Attempt:
-    """One candidate on one workspace: checked, timed, and checked again."""
-
-    def __init__(self, workspace: Workspace, candidate: Candidate) -> None:
-        self.workspace, self._candidate = workspace, candidate
-        self._judged = (0.0, 0.0)
-        self._outputs: dict[str, Arrays] = {}
-        self._rounds, self._lead_in = 1, False
-        runtime, problem = workspace.runtime, workspace.problem
-        with self._faults():
-            if candidate.plan and candidate.program:
-                self.runnable = runtime.bind(candidate.program, candidate.plan, workspace.operands)
-            else:
-                baseline = problem.operation.baselines[str(candidate.baseline)]
-                self.runnable = runtime.bind_baseline(
-                    baseline, problem.case.dimensions, workspace.operands, list(workspace.outputs)
-                )
-
-    @property
-    def calls(self) -> int:
-        """In each sample."""
-        return self._rounds * self.runnable.copies
-
-    def check_first_call(self) -> float:
-        return self._check("", FIRST_POISON, 1, self.runnable.run)
-
-    def check_second_call(self) -> None:
-        self._check("on the second call: ", SECOND_POISON, 1, self.runnable.run)
-
-    def check_replay(self) -> None:
-        """Check the very graph that was timed."""
-        replay = partial(self.runnable.replay, self._rounds, lead_in=False)
-        self._check("on repeated calls: ", SECOND_POISON, self.runnable.copies, replay)
-
-    def start_timing(self, effort: timing.Effort, first_seconds: float) -> None:
-        runnable, workspace = self.runnable, self.workspace
-        longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
-        with self._faults():
-            seconds = first_seconds
-            if self._candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
-                self.restore()  # the first call may have compiled or allocated something
-                seconds = min(seconds, runnable.run())
-            self.shorten_pass(longest_pass, seconds)
-            runnable.prepare(1)
-            if seconds < effort.sample_seconds:
-                seconds = self.sample()
-            if not workspace.in_place:
-                passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
-                self._rounds = min(math.ceil(passes), timing.MOST_ROUNDS)
-                self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
-                runnable.prepare(self._rounds)
-
-    def shorten_pass(self, longest_seconds: float, call_seconds: float) -> None:
-        affordable = int(longest_seconds / max(call_seconds, 1e-9))
-        self.runnable.copies = max(1, min(self.runnable.copies, affordable))
-
-    def sample(self) -> float:
-        with self._faults():
-            self.restore()
-            return self.runnable.replay(self._rounds, self._lead_in)
-
-    def outcome(self) -> Checked:
-        error, tolerance = self._judged
-        resources = dict(self.runnable.resources)
-        trial = Trial({}, Status.OK, error=error, error_limit=tolerance, extra=resources)
-        return Checked(trial, self._outputs)
-
-    def close(self) -> None:
-        self.runnable.close()
-
-    def restore(self) -> None:
-        """An in-place kernel would otherwise be timed on its own results."""
-        if self.workspace.in_place:
-            self.workspace.restore()
-            self.runnable.restore(self.workspace.in_place)
-
-    def _check(self, when: str, poison: int, copies: int, run: Callable[[], float]) -> float:
-        with self._faults(when):
-            self.workspace.reset(self.runnable, poison)
-            seconds = run()
-            judged = self.workspace.check(self.runnable, self._candidate.tolerances, copies)
-            self._judged = max(self._judged, judged)
-            if self._candidate.returns_outputs:
-                written = self.workspace.written()
-                if not any(same_bytes(written, each) for each in self._outputs.values()):
-                    self._outputs[when] = written
-        return seconds
-
-    @contextmanager
-    def _faults(self, when: str = "") -> Iterator[None]:
-        try:
-            yield
-        except WrongResult as wrong:
-            wrong.args = (f"{when}{wrong}",)
-            raise
-        except (TrialError, MachineError, InputError):
-            raise
-        except Exception as error:
-            runtime = self.workspace.runtime
-            runtime.synchronize()  # a library reports a lost context in words of its own
-            if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
-                free = runtime.free_bytes()
-                raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
-            if not self._candidate.baseline or is_full_disk(error):
-                raise
-            place = where_raised(error, self.workspace.problem.operation.folder.parent)
-            raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error
+VARIED_BYTES = 2**26  # a second set of larger operands is made only for the final
 
 
 class Session:
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, crash_file: Path) -> None:
+        self.runtime, self._crash_file = runtime, crash_file
         self.finalists: dict[int, Attempt] = {}
         self._workspaces: dict[tuple[str, str], Workspace] = {}
+        self._hard: dict[Workspace, HardSets] = {}
 
     def device(self) -> Device:
         return self.runtime.device
@@ -161,35 +44,59 @@ class Session:
                 if repr(other.problem.source) == repr(problem.source)
                 and not (problem.timed and other.problem.timed)
             }
-            self._workspaces[key] = Workspace(self.runtime, problem, reference_config)
+            self._hard = {
+                w: sets for w, sets in self._hard.items() if w in self._workspaces.values()
+            }
+            self._workspaces[key] = made = Workspace(self.runtime, problem, reference_config)
+            if problem.timed and made.operand_bytes <= VARIED_BYTES:
+                made.vary()
         return self._workspaces[key]
+
+    def hard_sets(self, workspace: Workspace) -> HardSets:
+        if workspace not in self._hard:
+            self._hard[workspace] = HardSets(workspace)
+        return self._hard[workspace]
 
     def forget(self) -> None:
         self._workspaces.clear()
+        self._hard.clear()
 
     def layout(self, problem: Problem, reference_config: Config) -> Layout:
         return self.workspace(problem, reference_config).layout
 
+    def ready_for_final(self, problem: Problem, reference_config: Config, seed: int) -> None:
+        """Make all inputs that finalists meet. `seed` is the fresh one."""
+        workspace = self.workspace(problem, reference_config)
+        workspace.vary()
+        workspace.expect(seed)
+
     def store(self, problem: Problem) -> list[Buffer]:
         assert problem.store
-        self._workspaces.clear()
-        with making_arrays(self.runtime, replace(problem, store=None), {}) as (inputs, expected):
-            buffers = operand_buffers(problem.case, inputs, expected)
+        self.forget()
+        reference = Reference(self.runtime, replace(problem, store=None), {})
+        inputs = reference.inputs()
+        expected = reference.answers(inputs)
         problem.store.save(inputs, expected, self.runtime.to_host)
-        return buffers
+        return operand_buffers(problem.case, inputs, expected)
 
     def attempt(self, problem: Problem, candidate: Candidate) -> Attempt:
+        if candidate.program and candidate.program.language in ("c", "fortran", "host"):
+            trace_crashes(self._crash_file)
         return Attempt(self.workspace(problem, candidate.reference_config), candidate)
 
     def run_once(self, problem: Problem, candidate: Candidate) -> Arrays:
         with closing(self.attempt(problem, candidate)) as attempt:
-            attempt.check_first_call()
+            attempt.check_call()
             return attempt.workspace.written()
 
     def verify(self, problem: Problem, candidate: Candidate) -> Checked:
         with closing(self.attempt(problem, candidate)) as attempt:
-            attempt.check_first_call()
-            attempt.check_second_call()
+            attempt.check_call()
+            attempt.check_call("on the second call: ")
+            while attempt.checks < len(Poison) and (
+                attempt.workspace.unset or attempt.runnable.scratch
+            ):
+                attempt.check_call(REPEATED)
             return attempt.outcome()
 
     def trial(self, problem: Problem, candidate: Candidate, best_us: float | None) -> Checked:
@@ -198,40 +105,92 @@ class Session:
         effort = timing.SWEEP[kind]
         hopeless = timing.FAR_SLOWER * best_us / 1e6 if best_us and not count else math.inf
         with closing(self.attempt(problem, candidate)) as attempt:
-            first_seconds = attempt.check_first_call()
+            first_seconds = attempt.check_call()
             if count:
                 effort = replace(effort, fewest=count, most=count, cap_seconds=math.inf)
             if count and kind == "cpu":
                 attempt.shorten_pass(LONGEST_CPU_PASS_SECONDS, first_seconds)
             attempt.start_timing(effort, first_seconds)
-            samples = timing.Samples(effort, attempt.calls, [attempt.sample()])
-            while not samples.enough and min(samples.seconds) < hopeless:
-                samples.seconds.append(attempt.sample())
-            attempt.check_replay()
+            samples = timing.Samples(effort, attempt.calls)
+            while not samples.seconds or (not samples.enough and min(samples.seconds) < hopeless):
+                is_bare = attempt.runnable.is_mirrored and samples.seconds
+                samples.seconds.append(attempt.bare_sample() if is_bare else attempt.sample(False))
+            attempt.check_call(REPEATED)
             checked = attempt.outcome()
         checked.trial.time_us, checked.trial.spread = samples.median * 1e6, samples.spread
         if count:
             checked.trial.extra["times"] = [each * 1e3 for each in samples.seconds]
         return checked
 
+    def stress(self, problem: Problem, candidate: Candidate, meets_fresh: bool) -> Checked:
+        with closing(self.attempt(problem, candidate)) as attempt:
+            seconds = attempt.check_call()
+            attempt.shorten_pass(timing.LONGEST_PASS_SECONDS[self.runtime.device.kind], seconds)
+            shortcuts.check_leftovers(attempt)
+            shortcuts.stress(attempt)
+            if meets_fresh and attempt.workspace.fresh:
+                shortcuts.meet_unseen(attempt, attempt.workspace.fresh)
+            return attempt.outcome()
+
+    def repeats_itself(self, problem: Problem, candidate: Candidate) -> bool:
+        workspace = self.workspace(problem, candidate.reference_config)
+        return workspace.second is workspace.first and shortcuts.repeats_itself(
+            workspace, lambda: self.attempt(problem, candidate)
+        )
+
+    def begin_hard_values(self, problem: Problem, candidate: Candidate, number: int) -> list[str]:
+        """The names of the cases, for `make_hard` and then `check_hard`."""
+        self.dismiss(release=False)
+        attempt = self.finalists[number] = self.attempt(problem, candidate)
+        attempt.check_call()
+        return self.hard_sets(attempt.workspace).names
+
+    def make_hard(self, number: int, name: str) -> bool:
+        return self.hard_sets(self.finalists[number].workspace).get(name) is not None
+
+    def check_hard(self, number: int, name: str) -> Checked:
+        attempt = self.finalists[number]
+        attempt.check_call("", self.hard_sets(attempt.workspace).get(name))
+        return attempt.outcome()
+
+    def remedy(self, problem: Problem, candidate: Candidate, name: str) -> str | None:
+        """The domains that would rule a hard case out; None if the case does not count."""
+        sets = self.hard_sets(self.workspace(problem, candidate.reference_config))
+        if not sets.counts(name, candidate.tolerances):
+            return None
+        case = sets.cases.get(name)
+        return ", ".join(f"{each}={case.remedy}" for each in case.changes) if case else ""
+
+    def weigh(self, problem: Problem, candidate: Candidate, evidence: Evidence) -> Evidence:
+        sets = self.hard_sets(self.workspace(problem, candidate.reference_config))
+        return sets.weigh(candidate.tolerances, evidence)
+
     def enter(self, problem: Problem, candidate: Candidate, number: int) -> int:
         """Check a finalist and make it ready to be sampled. Returns the calls in a sample."""
         attempt = self.finalists[number] = self.attempt(problem, candidate)
-        attempt.start_timing(timing.FINAL[self.runtime.device.kind], attempt.check_first_call())
+        attempt.start_timing(timing.FINAL[self.runtime.device.kind], attempt.check_call())
+        attempt.check_bounds()  # before another is called, which would be blamed
         return attempt.calls
 
     def sample(self, number: int) -> float:
         return self.finalists[number].sample()
 
     def finish(self, number: int) -> tuple[Checked, bool]:
-        """Check a finalist once more. Also says whether its cache was cold: whether the copies
-        that it rotates through push each other out."""
+        """Check a finalist once more, as timing has left it. Also says whether its cache was cold:
+        whether the copies that it rotates through push each other out."""
         attempt = self.finalists[number]
-        attempt.check_replay()
-        rotated = attempt.runnable.copies * attempt.workspace.operand_bytes
-        return attempt.outcome(), rotated >= 2 * self.runtime.device.cache_bytes
+        workspace, is_kernel = attempt.workspace, not attempt.candidate.baseline
+        if is_kernel:
+            shortcuts.check_leftovers(attempt)
+        checked = attempt.outcome()
+        if is_kernel and workspace.fresh:
+            shortcuts.meet_unseen(attempt, workspace.fresh)
+            checked.trial.extra["fresh_seed"] = workspace.fresh.reference.problem.seed
+        rotated = attempt.runnable.copies * workspace.operand_bytes
+        return checked, rotated >= 2 * self.runtime.device.cache_bytes
 
-    def dismiss(self) -> None:
+    def dismiss(self, release: bool = True) -> None:
         while self.finalists:
             self.finalists.popitem()[1].close()
-        self.runtime.release()
+        if release:
+            self.runtime.release()

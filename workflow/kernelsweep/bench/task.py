@@ -1,6 +1,7 @@
 """What a job asks of its worker: a problem, and something to solve it with."""
 
 import os
+import shlex
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -35,9 +36,14 @@ class OperationSource(ABC):
     """
 
     verify: Verify | None = None  # a further check, which runs in the job's process
+    has_reference = True  # that answers any inputs; and another seed gives other inputs
 
     @abstractmethod
     def load(self) -> Operation: ...
+
+    def command(self, case: Case, seed: int, contender: str, config: Config) -> str | None:
+        """The one that repeats a trial."""
+        return None
 
     def inputs(self, case: Case, seed: int, xp: ModuleType, config: Config) -> Arrays:
         """`config` is the operation's `reference_config` of the configuration on trial."""
@@ -60,6 +66,15 @@ class Declared(OperationSource):
     def load(self) -> Operation:
         return self._operation or catalogue.load(self._folder)
 
+    def command(self, case: Case, seed: int, contender: str, config: Config) -> str:
+        operation = self.load()
+        labels = [*operation.named_cases(), *(each.label for each in operation.edge_cases())]
+        is_named = case.label in labels
+        values = config if is_named else {**case.dimensions, **config}
+        words = [operation.name, contender, *(f"{name}={each}" for name, each in values.items())]
+        words += [f"--size={case.label}"] * is_named + [f"--seed={seed}"]
+        return shlex.join(["kernelsweep", "try", *words])
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_operation": None}
 
@@ -76,6 +91,7 @@ class GivenArrays(OperationSource):
     usual: Config = field(repr=False)
     verify: Verify | None = field(default=None, repr=False)
     token: str = field(default_factory=lambda: uuid4().hex)
+    has_reference = False
 
     def load(self) -> Operation:
         return self.operation
@@ -183,7 +199,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Checked:
     """A trial that passed in the worker. If its candidate asks, `outputs` has the bytes that each
-    checked call wrote, by the words that name the call; a repetition is left out."""
+    checked call wrote, after the words that name the call; a repetition is left out."""
 
     trial: Trial
-    outputs: dict[str, Arrays]
+    outputs: list[tuple[str, Arrays]]

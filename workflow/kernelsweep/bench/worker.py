@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 import psutil
 
 from kernelsweep.backends.build import cache_folder
+from kernelsweep.backends.crash import crash_place
 from kernelsweep.bench.locks import private_folder
-from kernelsweep.bench.server import GOODBYE, is_alive
+from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, is_alive
 from kernelsweep.core.errors import Crashed, MachineError, TimedOut, TrialError
 from kernelsweep.core.files import digest
 from kernelsweep.core.machine import Hardware
@@ -154,7 +155,9 @@ class Worker:
         if status is None or -status in SENT_FROM_OUTSIDE:
             return MachineError("the worker process was killed from outside; was memory short?")
         if status < 0:
-            return Crashed(f"{signal.strsignal(-status)} ({signal.Signals(-status).name})")
+            cause = f"{signal.strsignal(-status)} ({signal.Signals(-status).name})"
+            place = crash_place(self._exit_file.with_suffix(CRASH_SUFFIX))
+            return Crashed(f"{cause} in {place}" if place else cause)
         return Crashed(f"ended the process with exit status {status}")
 
 

@@ -1,205 +1,258 @@
-"""One problem's operands on the device, and the checks on them: their bounds, and each output
-against its reference, by the usual error or as `numpy.allclose` does."""
+"""One problem's operands on the device: which inputs each of their copies holds, and the checks on
+their bounds and their outputs."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kernelsweep.backends.runtime import Deviation, Region, Runnable, Runtime, bytes_for
-from kernelsweep.bench.reference import array_library, making_arrays
+from kernelsweep.backends.runtime import Region, Runnable, Runtime, bytes_for
+from kernelsweep.bench import own_comparisons
+from kernelsweep.bench.comparison import Written
+from kernelsweep.bench.findings import element
+from kernelsweep.bench.input_set import OTHER_SEED, Errors, InputSet, Leeway, Tolerances
+from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.task import Layout, Problem
-from kernelsweep.core import error_measure
-from kernelsweep.core.dtypes import traits
-from kernelsweep.core.errors import Trespass, Unavailable, WrongResult
+from kernelsweep.core.errors import Trespass, TrialError, Unavailable, WrongResult
 from kernelsweep.core.named_arguments import call
+from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Buffer, ceil_div
 from kernelsweep.declaration.problem import Expected, operand_buffers
 
-RTOL = 1e-5  # NumPy's default
-TOLERANCE_WITHOUT_ATOL = 0.01  # of the usual error, which is at least 0.5 for an all-zero output
-ROUNDING = 16  # epsilons
-CHUNK = 2**16
-
 MOST_COPIES = 512
 # In-place operands are restored between samples, so one pass has to fill a sample.
 IN_PLACE_ROTATION = {"gpu": 4, "cpu": 1}
 
-
-def everywhere(holds: Callable[..., Any], *arrays: Array) -> bool:
-    """In chunks, since the first one nearly always says no."""
-    flat = [array.reshape(-1) for array in arrays]
-    starts = range(0, flat[0].size, CHUNK)
-    return all(np.all(holds(*(each[at : at + CHUNK] for each in flat))) for at in starts)
-
-
-def backstop(start: Array, answer: Array, atol: float) -> float:
-    """The tolerance of the usual error, for an output that `atol` is too wide for. The flat arrays
-    are on the host, and `start` is what the output holds before the call."""
-
-    def passes(got: Array, wanted: Array) -> Array:
-        return np.isclose(got, wanted, atol=atol, equal_nan=True)
-
-    if everywhere(passes, start, answer):
-        # An update in place may be small beside the values: it must be at least half done.
-        scale = error_measure.rms(answer, start.dtype)
-        undone, _ = error_measure.worst_error(start, [answer], scale)
-        noise = (
-            ROUNDING * float(np.finfo(start.dtype).eps) if traits(start.dtype).is_floating else 0
-        )
-        if undone > noise:
-            return min(TOLERANCE_WITHOUT_ATOL, undone / 2)
-    if answer.any() and everywhere(lambda wanted: passes(0, wanted), answer):
-        return TOLERANCE_WITHOUT_ATOL
-    return np.inf
-
-
-class OutputCheck:
-    """The reference of one output, on the device. With `atol`, the output must be within that, and
-    even so may not be all zero or unwritten; `start` is what it holds before the call."""
-
-    def __init__(self, runtime: Runtime, given: Expected, start: Array, atol: float | None) -> None:
-        self._runtime, self._atol = runtime, atol
-        self.expected = Expected(given.dtype, [runtime.xp.asarray(each) for each in given.answers])
-        self._rms = runtime.scale(self.expected)
-        self._backstop = np.inf if atol is None else backstop(start, given.answers[0], atol)
-
-    def check(
-        self, region: Region, tolerances: Mapping[str, float], copies: int
-    ) -> tuple[float, float]:
-        """The usual error and its tolerance, which is zero with `atol`. Raises if it is wrong."""
-        if self._atol is not None:
-            return self._check_close(region, self._atol, copies), 0.0
-        tolerance = tolerances[region.buffer.name]
-        worst = self._runtime.deviation(region, self.expected, self._rms, tolerance, copies)
-        if worst.error <= tolerance:
-            return worst.error, tolerance
-        wrong = WrongResult(
-            f"{element(region.buffer, worst.position)} {self._mismatch(region, worst)} "
-            f"(error {worst.error:.3g}, limit {tolerance:g})"
-        )
-        wrong.error, wrong.error_limit = worst.error, tolerance
-        raise wrong
-
-    def _check_close(self, region: Region, atol: float, copies: int) -> float:
-        runtime, expected, tolerance = self._runtime, self.expected, self._backstop
-        worst = usual = runtime.deviation(region, expected, self._rms, tolerance, copies)
-        rtol = RTOL if traits(expected.dtype).is_floating or atol >= 1 else 0.0
-        reason = f"atol={atol:g} would pass an all-zero or unwritten output, so the limit is"
-        reason += f" an error of {tolerance:.3g}"
-        if usual.error <= tolerance:
-            if usual.error <= rtol and usual.error * self._rms <= atol:
-                return usual.error
-            # On this scale, an error within RTOL is numpy.allclose.
-            worst = runtime.deviation(region, expected, atol / RTOL, rtol, copies)
-            if worst.error <= rtol:
-                return usual.error
-            reason = f"atol={atol:g}"
-        place = f"element {worst.position} of {region.buffer.name}"
-        wrong = WrongResult(f"{place} {self._mismatch(region, worst)} ({reason})")
-        wrong.error = usual.error
-        raise wrong
-
-    def _mismatch(self, region: Region, worst: Deviation) -> str:
-        at = slice(worst.position, worst.position + 1)
-        got, *wanted = (
-            str(self._runtime.to_host(array.reshape(-1)[at])[0])
-            for array in (region.array(worst.copy), *self.expected.answers)
-        )
-        return f"is {got}, expected {' or '.join(dict.fromkeys(wanted))}"
-
-
-def element(buffer: Buffer, position: int) -> str:
-    index = np.unravel_index(position, buffer.shape)
-    return f"{buffer.name}[{', '.join(map(str, index))}]" if index else buffer.name
+# The inputs of the first copy, of the odd ones, and of the other even ones.
+Arrangement = tuple[InputSet, InputSet, InputSet]
+Seals = dict[str, object]
 
 
 def same_bytes(first: Arrays, second: Arrays) -> bool:
     return first.keys() == second.keys() and all(np.array_equal(first[n], second[n]) for n in first)
 
 
+def groups(copies: int) -> list[range]:
+    """The copies for each part of an arrangement."""
+    return [range(1), range(1, copies, 2), range(2, copies, 2)]
+
+
 class Workspace:
     def __init__(self, runtime: Runtime, problem: Problem, reference_config: Config) -> None:
-        self.runtime, self.problem, self.reference_config = runtime, problem, reference_config
-        with making_arrays(runtime, problem, reference_config) as (inputs, expected):
+        self.runtime, self.problem = runtime, problem
+        self.reference = reference = Reference(runtime, problem, reference_config)
+        inputs = reference.inputs()
+        expected = reference.answers(inputs)
+        with reference.faults():
             self.layout = self._measure(inputs, expected)
+        self.inputs = [each for each in self.layout.buffers if each.name in inputs]
         self.in_place = [name for name in expected if name in inputs]
+        self.unset = [each for each in self.layout.buffers if each.name not in inputs]
         self.operand_bytes = sum(buffer.nbytes for buffer in self.layout.buffers)
         self.copies = self._count_copies()
         runtime.release()
         self._require_room(expected)
 
-        self.outputs = {
-            name: OutputCheck(runtime, output, inputs.get(name), problem.rules.atol)
-            for name, output in expected.items()
-        }
-        self._unchecked = False  # whether there have been calls since the last check
-        self._originals = {name: runtime.xp.asarray(inputs[name]) for name in self.in_place}
-        self.operands: dict[str, Region] = {}
-        self._seals: dict[str, object] = {}
-        for buffer in self.layout.buffers:
-            self._place(buffer, inputs.pop(buffer.name, None))
+        self.first = InputSet(reference, inputs, expected)
+        self.second = self.first  # until `vary` finds another
+        self.fresh: InputSet | None = None
+        self.held: Arrangement = (self.first,) * 3
+        self._read_only = [name for name in inputs if name not in expected]
+        self._unchecked = False  # whether there have been calls since the inputs were last checked
+        self._seals: WeakKeyDictionary[InputSet, dict[tuple[int, int], Seals]] = WeakKeyDictionary()
+        del inputs, expected
+        self.operands = {buffer.name: self._place(buffer) for buffer in self.layout.buffers}
+        self._sealed = self._seal()
         runtime.release()
 
-    def restore(self) -> None:
-        for name, original in self._originals.items():
-            self.runtime.load(self.operands[name], original)
+    @property
+    def outputs(self) -> list[str]:
+        """With the operands that any call has written."""
+        return [name for name in self.operands if name not in self._read_only]
 
-    def reset(self, runnable: Runnable, poison: int) -> None:
-        """Nothing that an earlier call left behind may help the next."""
+    @property
+    def usual(self) -> Arrangement:
+        return self.first, self.second, self.first
+
+    def vary(self) -> None:
+        """From now on, neighbouring copies hold different inputs, if there are any others."""
+        self.second = self._of_next_seed or self.first
+
+    def expect(self, seed: int) -> None:
+        """Make `fresh` the inputs of this seed, if other seeds' fit."""
+        is_made = self.fresh and self.fresh.reference.problem.seed == seed
+        if self.second is not self.first and not is_made:
+            self.fresh = self.draw(seed)
+            self.runtime.release()
+
+    def draw(self, seed: int, leeway: Leeway = OTHER_SEED) -> InputSet | None:
+        """None where other inputs cannot be had, or need other shapes."""
+        if not self.problem.source.has_reference or len(self.problem.case.files) == len(
+            self.inputs
+        ):
+            return None
+        return self.answered(self.reference.with_seed(seed), None, leeway)
+
+    def answered(
+        self, reference: Reference, inputs: Arrays | None, leeway: Leeway
+    ) -> InputSet | None:
+        """These inputs, or else those of the reference's seed, if they fit the operands."""
+        try:
+            inputs = reference.inputs() if inputs is None else inputs
+            expected = reference.answers_to(inputs)
+            if operand_buffers(self.problem.case, inputs, expected) != self.layout.buffers:
+                return None
+            found = InputSet(reference, inputs, expected, leeway, self.first)
+            found.inputs = {name: self.runtime.xp.asarray(each) for name, each in inputs.items()}
+        except MemoryError:
+            return None
+        except TrialError as fault:
+            if fault.spoils_worker:
+                raise
+            return None
+        return found
+
+    def first_inputs(self) -> Arrays:
+        """Until they are first replaced, those that are only read lie in the operands alone."""
+        if missing := [name for name in self._read_only if name not in self.first.inputs]:
+            self.check_inputs()
+            self.first.inputs |= {name: self.operands[name].array(0).copy() for name in missing}
+        return self.first.inputs
+
+    def arrange(self, wanted: Arrangement, anew: bool = False) -> None:
+        """Nothing that an earlier call left behind may help the next. With `anew`, the first copy
+        is loaded even if it holds these inputs."""
         if self._unchecked:
             self._notice_writes()
-        self._unchecked = True
-        runnable.poison([name for name in self.outputs if name not in self.in_place], poison)
+        if wanted != self.held or anew:
+            self.first_inputs()
+            known = self._seals.setdefault(wanted[0], {})
+            if (key := (id(wanted[1]), id(wanted[2]))) not in known:
+                self.check_inputs()  # or what is damaged would be sealed as it is
+            parts = zip(wanted, (None if anew else self.held[0], *self.held[1:]), strict=True)
+            for copies, (new, old) in zip(groups(self.copies), parts, strict=True):
+                if new is not old:
+                    self._load(self._read_only, new, copies)
+            self.held = wanted
+            self._sealed = known[key] = known.get(key) or self._seal()
         self.restore()
-        runnable.push()
 
-    def check(
-        self, runnable: Runnable, tolerances: Mapping[str, float], copies: int
-    ) -> tuple[float, float]:
-        """The error and tolerance of the output that is nearest to failing. Raises if one does."""
-        runnable.collect()
+    def restore(self) -> None:
+        """What is updated in place, for the calls that follow."""
+        self._unchecked = True
+        is_uniform = len(set(self.held)) == 1
+        spans = [range(self.copies)] if is_uniform else groups(self.copies)
+        for copies, held in zip(spans, self.held, strict=False):
+            self._load(self.in_place, held, copies)
+
+    def check_bounds(self, runnable: Runnable) -> None:
         self._notice_writes()
-        self._unchecked = False
         runnable.check_guards()
-        if changed := self._changed_inputs():
+        self._unchecked |= self.problem.rules.outputs_declared
+        self.check_inputs()
+
+    def check_inputs(self) -> None:
+        if self._unchecked and (changed := self._changed_inputs()):
             raise Trespass(f"changes its input {changed[0]}{self._first_change(changed[0])}")
-        judged = [
-            output.check(self.operands[name], tolerances, copies)
-            for name, output in self.outputs.items()
-        ]
-        return max(judged, key=lambda pair: pair[0] / (pair[1] or 1), default=(0.0, 0.0))
+        self._unchecked = False
+
+    def check_outputs(
+        self, tolerances: Tolerances, copies: int, poison: Poison | None
+    ) -> dict[InputSet, Errors]:
+        """In the first `copies`. Raises if any is wrong."""
+        found: dict[InputSet, Errors] = {}
+        spans = [range(copies)] if len(set(self.held)) == 1 else groups(copies)
+        for span, held in zip(spans, self.held, strict=False):
+            if not span:
+                continue
+            try:
+                errors = self._judge(held, span, tolerances, poison)
+            except WrongResult as wrong:
+                if self._is_stale(held, span, tolerances):
+                    wrong.amend(after="\nThese are the answers to the inputs of an earlier call.")
+                raise
+            found[held] = max(errors, found.get(held, errors), key=lambda each: each.usual)
+        return found
+
+    def refused(self, held: InputSet, copies: range, tolerances: Tolerances) -> set[str]:
+        """The outputs that would not pass for these inputs, within these very tolerances."""
+        if self.problem.operation.own_comparison:
+            with suppress(WrongResult):
+                self._judge(held, copies, tolerances, None)
+                return set()
+            return set(held.comparisons)
+        return {
+            name
+            for name, each in held.comparisons.items()
+            if each.worst(Written(self.operands[name], copies, None), np.inf).error
+            > tolerances[name]
+        }
 
     def written(self) -> Arrays:
         """The bytes of the operands that are outputs, or that any call has written."""
-        return {
-            name: np.array(self.runtime.to_host(region.data(0)))
-            for name, region in self.operands.items()
-            if name not in self._seals
-        }
+        to_host = self.runtime.to_host
+        return {name: np.array(to_host(self.operands[name].data(0))) for name in self.outputs}
 
-    def _input(self, name: str) -> Array:
-        xp = array_library(self.runtime, self.problem)
-        return self.problem.inputs(xp, self.reference_config)[name]
+    @cached_property
+    def _of_next_seed(self) -> InputSet | None:
+        found = self.draw(self.problem.seed + 1)
+        self.runtime.release()
+        return found
+
+    def _judge(
+        self, held: InputSet, copies: range, tolerances: Tolerances, poison: Poison | None
+    ) -> Errors:
+        operation, before = self.problem.operation, {n: held.inputs[n] for n in self.in_place}
+        for copy in copies if operation.canonical_form else ():
+            own_comparisons.put_in_form(self.reference, self.operands, copy)
+        if not operation.own_comparison:
+            outputs = {
+                name: Written(self.operands[name], copies, before.get(name, poison))
+                for name in held.comparisons
+            }
+            return held.check(outputs, tolerances, lambda: self._is_stale(held, copies, tolerances))
+        answers = {name: each.expected.answers[0] for name, each in held.comparisons.items()}
+        for copy in copies:
+            own_comparisons.verify(self.reference, self.operands, copy, before, answers)
+        return Errors()
+
+    def _is_stale(self, held: InputSet, copies: range, tolerances: Tolerances) -> bool:
+        if self.problem.operation.own_comparison:
+            return False
+        others = {self.first, self.second} - {held}
+        passes = [not self.refused(each, copies[:1], tolerances) for each in (held, *others)]
+        return any(passes) and not passes[0]
+
+    def _load(self, names: Sequence[str], held: InputSet, copies: range) -> None:
+        for name in names if copies else ():
+            self.runtime.load(self.operands[name], held.inputs[name], copies)
+
+    def _seal(self) -> Seals:
+        return {name: self.runtime.seal(self.operands[name]) for name in self._read_only}
 
     def _changed_inputs(self) -> list[str]:
-        seal = self.runtime.seal
-        return [name for name, old in self._seals.items() if seal(self.operands[name]) != old]
+        return [name for name, now in self._seal().items() if now != self._sealed[name]]
 
     def _notice_writes(self) -> None:
         if self.problem.rules.outputs_declared:
             return
         for name in self._changed_inputs():
-            del self._seals[name]
-            self._originals[name] = self.runtime.xp.asarray(self._input(name))
+            self._read_only.remove(name)
+            self.first.inputs[name] = self.runtime.xp.asarray(self._original(self.first, name))
             self.in_place.append(name)
+        self._unchecked = False
+
+    def _original(self, held: InputSet, name: str) -> Array:
+        return (held.inputs if name in held.inputs else self.reference.inputs())[name]
 
     def _measure(self, inputs: Arrays, expected: Mapping[str, Expected]) -> Layout:
         operation = self.problem.operation
         buffers = operand_buffers(self.problem.case, inputs, expected)
-        values = {**self.problem.case.dimensions, **self.reference_config, **inputs}
+        values = {**self.reference.values, **inputs}
         moved = sum(b.nbytes * ((b.name in inputs) + (b.name in expected)) for b in buffers)
         return Layout(
             buffers,
@@ -220,22 +273,25 @@ class Workspace:
         if needed > (free := self.runtime.free_bytes()):
             raise Unavailable(f"out of memory: {needed:,} bytes needed, {free:,} bytes free")
 
-    def _place(self, buffer: Buffer, contents: Array) -> None:
-        read_only = buffer.name not in self.outputs
-        on_host = buffer.name in self.problem.operation.on_host
-        region = self.runtime.region(buffer, self.copies, read_only, on_host)
-        self.operands[buffer.name] = region
-        if read_only:
-            self.runtime.load(region, contents)
-            self._seals[buffer.name] = self.runtime.seal(region)
+    def _place(self, buffer: Buffer) -> Region:
+        name, inputs = buffer.name, self.first.inputs
+        on_host = name in self.problem.operation.on_host
+        region = self.runtime.region(buffer, self.copies, name in self._read_only, on_host)
+        if name in self._read_only:
+            self.runtime.load(region, inputs.pop(name), region.every_copy)
+        elif name in inputs:
+            inputs[name] = self.runtime.xp.asarray(inputs[name])
+        return region
 
     def _first_change(self, name: str) -> str:
         runtime, region = self.runtime, self.operands[name]
-        original = runtime.to_host(self._input(name)).reshape(-1)
-        for copy in range(region.copies):
-            now = runtime.to_host(region.array(copy)).reshape(-1)
-            changed = now.view(np.uint8) != original.view(np.uint8)
-            if changed.any():
-                at = int(changed.argmax()) // now.itemsize
-                return f": {element(region.buffer, at)} is {now[at]!s}, expected {original[at]!s}"
+        for copies, held in zip(groups(self.copies), self.held, strict=True):
+            original = runtime.to_host(self._original(held, name)).reshape(-1)
+            for copy in copies:
+                now = runtime.to_host(region.array(copy)).reshape(-1)
+                if (changed := now.view(np.uint8) != original.view(np.uint8)).any():
+                    at = int(changed.argmax()) // now.itemsize
+                    return (
+                        f": {element(region.buffer, at)} is {now[at]!s}, expected {original[at]!s}"
+                    )
         return ""

@@ -102,9 +102,14 @@ def try_one(
     choices: Annotated[
         list[str] | None, typer.Argument(metavar="[IMPLEMENTATION] [NAME=VALUE]...", help=_CHOICES)
     ] = None,
-    size: Annotated[str | None, typer.Option(help="A label; by default, the first.")] = None,
+    size: Annotated[
+        str | None, typer.Option(help="A label, also of an edge size; by default, the first.")
+    ] = None,
     device: Annotated[str | None, typer.Option(help="By default, the config's first.")] = None,
     edges: Annotated[bool, typer.Option("--edges", help="Also check the edge sizes.")] = False,
+    seed: Annotated[
+        int | None, typer.Option(help="Of the inputs; by default, the config's.")
+    ] = None,
 ) -> None:
     """Compile, check and time one configuration, as in `try vector_add wide BLOCK=512`.
 
@@ -113,7 +118,8 @@ def try_one(
     from kernelsweep.cli.tryout import tryout
     from kernelsweep.config.settings import read_settings
 
-    settings = read_settings({"devices": [device]} if device else {})
+    chosen = {"devices": device and [device], "seed": seed}
+    settings = read_settings({key: value for key, value in chosen.items() if value is not None})
     if not tryout(settings, operation, choices or [], size, edges):
         raise typer.Exit(1)
 

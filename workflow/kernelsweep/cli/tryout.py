@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
+from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.expressions import dimension_like, value_like
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import resolve_targets
 from kernelsweep.core.device import COMPILE_TARGETS, Kind
-from kernelsweep.core.errors import InputError, about
+from kernelsweep.core.errors import NOT_VERIFIED, REPEAT, InputError, about
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.records import FAULTY, Config, Trial, assignments
 from kernelsweep.declaration.catalogue import operation_names
@@ -19,7 +20,7 @@ from kernelsweep.declaration.operation import Baseline, Case, Implementation, Op
 from kernelsweep.declaration.space import default_config
 from kernelsweep.declaration.validation import validate, warn_of_unused
 from kernelsweep.pipeline.run import choose_compilers
-from kernelsweep.tuning.checks import EdgeChecks, compile_only
+from kernelsweep.tuning.checks import Checks, compile_only
 
 Contender = Implementation | Baseline
 
@@ -57,9 +58,31 @@ def tryout(
             print(compiled if trial.ok else f"{trial.status}: {trial.message}")
             return trial.status not in FAULTY
         trial = executor.trial(problem, entry)
+        checks = Checks(
+            executor,
+            _untimed(problem, operation.edge_cases()),
+            _untimed(problem, operation.small_cases()),
+        )
+        if trial.ok and isinstance(contender, Implementation):
+            trial = _fault(executor, checks, problem, entry) or trial
         print(_outcome(executor, problem, trial), flush=True)
-        right_at_edges = not edges or _check_edges(executor, problem, entry)
+        right_at_edges = not edges or _check_edges(checks, entry)
         return trial.status not in FAULTY and right_at_edges
+
+
+def _untimed(timed: Problem, cases: list[Case]) -> list[Problem]:
+    return [replace(timed, case=case, timed=False) for case in cases]
+
+
+def _fault(executor: Executor, checks: Checks, problem: Problem, entry: Entry) -> Trial | None:
+    """What a winner would go through, but for the edge sizes."""
+    for check in checks.on_hard_values(entry, [problem]):
+        if check.trial.message.startswith(NOT_VERIFIED):
+            return check.trial
+        if check.trial.status in FAULTY:
+            return replace(check.trial, message=f"at {check.size}: {check.trial.message}")
+    stressed = executor.stress(problem, entry, fresh_seed())
+    return None if stressed.ok else stressed
 
 
 def _contender(
@@ -104,7 +127,7 @@ def _read_values(
 def _case(
     operation: Operation, suite: str, kind: Kind, label: str | None, dimensions: dict[str, Any]
 ) -> Case:
-    named = operation.named_cases(kind)
+    named = {case.label: case for case in operation.edge_cases()} | operation.named_cases(kind)
     case = named[choose("size", label, named)] if label else operation.cases(suite, kind)[0]
     if not dimensions:
         return case
@@ -128,7 +151,7 @@ def _config(contender: Contender, fixed: Config, values: Mapping[str, Any]) -> C
 
 def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
     if not trial.ok or not trial.time_us:
-        return f"{trial.status}: {trial.message}"
+        return f"{trial.status}: {trial.message.partition(REPEAT)[0]}"
     layout = executor.layout(problem, problem.operation.reference_config(trial.config))
     figures = [f"{trial.time_us:,.2f} us", f"{layout.bytes / trial.time_us / 1e3:,.1f} GB/s"]
     if layout.flops:
@@ -141,9 +164,8 @@ def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
     return f"ok: {', '.join(figures)}\n{assignments(resources)}".strip()
 
 
-def _check_edges(executor: Executor, timed: Problem, entry: Entry) -> bool:
-    problems = [replace(timed, case=case, timed=False) for case in timed.operation.edge_cases()]
-    trials = {each.size: each.trial for each in EdgeChecks(executor, problems).run(entry)}
+def _check_edges(checks: Checks, entry: Entry) -> bool:
+    trials = {each.size: each.trial for each in checks.at_edges(entry)}
     for label, trial in trials.items():
         if not trial.ok:
             print(f"{trial.status} at the edge size {label}: {trial.message}")

@@ -86,6 +86,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "default_time_us": Column("real", "Its time, taken together with this row's."),
         "space_size": Column("integer", "Configurations that the space allows at this size."),
         "samples": Column("integer", "Timing samples behind the median."),
+        "fresh_seed": Column("integer", "A seed, drawn in the final, whose inputs it also passed."),
         "clock_mhz": Column("real", "Median multiprocessor clock while sampling."),
         "flags": Column(
             "text",
@@ -98,7 +99,10 @@ TABLES: dict[str, dict[str, Column]] = {
     },
     "checks": {
         **_OUTCOME,
-        "check": Column("text", "edge, compile, or a tool of compute-sanitizer."),
+        "check": Column("text", "edge, hard, compile, or a tool of compute-sanitizer."),
+        "small_error": Column(
+            "real", "On hard values: the error with a far lower floor in place of rms(ref)."
+        ),
     },
     "environment": {
         **_DEVICE,

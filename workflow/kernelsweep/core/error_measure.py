@@ -1,11 +1,11 @@
 """The error of a result: max |got - ref| / (|ref| + rms(ref)).
 
-Where the reference is not finite, any result that is not finite is right; elsewhere such a result
-has an infinite error. An integer that differs at all has an error above zero. Complex numbers
-count as their two parts. backends/inspect.cu computes the same on a GPU.
+NaN and each infinity match only themselves; any other pair with one of them has an infinite error.
+An integer that differs at all has an error above zero. Complex numbers count as their two parts.
+backends/inspect.cu computes the same on a GPU.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,16 +34,25 @@ def worst_error(
     got: NDArray[Any], answers: Sequence[NDArray[Any]], scale: float
 ) -> tuple[float, int]:
     """The largest error, each element against its nearest answer, and its first position."""
-    values, options = components(got), [components(answer) for answer in answers]
     worst, position = 0.0, 0
-    for start in range(0, values.size, CHUNK):
-        part = slice(start, start + CHUNK)
-        errors = _errors(values[part], options[0][part], scale)
-        for option in options[1:]:
-            np.minimum(errors, _errors(values[part], option[part], scale), out=errors)
+    for start, errors in errors_in_chunks(got, answers, scale):
         if errors[at := int(errors.argmax())] > worst:
             worst, position = float(errors[at]), start + at
-    return worst, position // traits(got.dtype).parts
+    return worst, position
+
+
+def errors_in_chunks(
+    got: NDArray[Any], answers: Sequence[NDArray[Any]], scale: float
+) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """The error of each element against its nearest answer, after the position of the first."""
+    values, options = components(got), [components(answer) for answer in answers]
+    parts = traits(got.dtype).parts
+    for start in range(0, values.size, CHUNK):
+        chunk = slice(start, start + CHUNK)
+        errors = _errors(values[chunk], options[0][chunk], scale)
+        for option in options[1:]:
+            np.minimum(errors, _errors(values[chunk], option[chunk], scale), out=errors)
+        yield start // parts, errors.reshape(-1, parts).max(axis=1) if parts > 1 else errors
 
 
 def _errors(got: NDArray[Any], reference: NDArray[Any], scale: float) -> NDArray[np.float64]:
@@ -53,6 +62,6 @@ def _errors(got: NDArray[Any], reference: NDArray[Any], scale: float) -> NDArray
     if not traits(got.dtype).is_floating:
         return np.where(got == reference, 0.0, np.fmax(errors, SMALLEST_ERROR))
     if not np.isfinite(errors.sum()):
-        right = np.where(np.isfinite(wide), got == wide, ~np.isfinite(got))
+        right = (got == wide) | (np.isnan(got) & np.isnan(wide))
         errors = np.where(right, 0.0, np.where(np.isnan(errors), np.inf, errors))
     return errors

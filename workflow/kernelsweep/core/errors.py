@@ -7,6 +7,10 @@ from contextlib import contextmanager
 
 from kernelsweep.core.records import Config, Status, Trial
 
+NOT_VERIFIED = "not verified: "
+NO_REFERENCE = "no reference: "
+REPEAT = "\nTo repeat it: "
+
 
 class InputError(Exception):
     """A mistake in the config or a declaration. Shown as one message, without a traceback."""
@@ -23,6 +27,10 @@ class TrialError(Exception):
     spoils_worker = False  # whether the process that ran it has to be replaced
     error: float | None = None
     error_limit: float | None = None
+    seed: int | None = None  # of the inputs, unless they are the problem's own
+
+    def amend(self, before: str = "", after: str = "") -> None:
+        self.args = (f"{before}{self}{after}",)
 
     def as_trial(self, config: Config) -> Trial:
         return Trial(config, self.status, str(self), error=self.error, error_limit=self.error_limit)
@@ -32,6 +40,13 @@ class Unavailable(TrialError):
     """This cannot run here: hardware, a library or a resource is lacking."""
 
     status = Status.SKIPPED
+
+
+class NotVerified(Unavailable):
+    """The check could not have failed, so passing it says nothing."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(NOT_VERIFIED + reason.removeprefix(NOT_VERIFIED))
 
 
 class WrongResult(TrialError):

@@ -16,6 +16,7 @@ from kernelsweep.core.device import UNITS, Device, Kind
 from kernelsweep.core.errors import Unavailable, unknown_name
 from kernelsweep.core.named_arguments import call, parameters
 from kernelsweep.core.records import Config, assignments
+from kernelsweep.declaration.domains import DeclaredDomain, Domain, domain_of
 from kernelsweep.declaration.metrics import NO_CLOCK_CHANGES, Metric, changes_clocks
 from kernelsweep.declaration.plan import Buffer, Plan
 
@@ -129,6 +130,7 @@ class Operation:
     limit: Tolerance = None
     any_alignment: bool = False
     on_host: Sequence[str] = ()
+    domains: Mapping[str, DeclaredDomain] = field(default_factory=dict)
 
     name: str = field(default="", init=False)
     description: str = field(default="", init=False)
@@ -136,6 +138,8 @@ class Operation:
     folder: Path = field(default=Path(), init=False)
     make_inputs: Callable[..., Arrays] | None = field(default=None, init=False)
     make_reference: Callable[..., Arrays] | None = field(default=None, init=False)
+    canonical_form: Callable[..., Arrays] | None = field(default=None, init=False)
+    own_comparison: Callable[..., object] | None = field(default=None, init=False)
     reference_kernels: tuple[Implementation, ...] = field(default=(), init=False)
     same_sizes_everywhere: bool = field(default=False, init=False)  # set by the config
     input_files: Mapping[str, tuple[InputFile, ...]] = field(default_factory=dict, init=False)
@@ -155,6 +159,10 @@ class Operation:
         if not _are_dimensions(self.edge_sizes):
             raise ValueError("edge_sizes is a list of dimensions: [dict(n=1), dict(n=1025)]")
         _check_unit(self.unit)
+        if not isinstance(self.domains, Mapping):
+            raise ValueError('domains maps inputs to their domains: dict(x="positive")')
+        for name in self.domains:
+            self.domain(name, self._all_sizes()[0])
 
     def inputs(self, function: Function) -> Function:
         self.make_inputs = function
@@ -187,6 +195,17 @@ class Operation:
             )
         self.reference_kernels = tuple(by_function[kernel] for kernel in kernels)
         return self.reference(**outputs)
+
+    def canonical(self, function: Function) -> Function:
+        """Declare a function that returns outputs in a form which all right ones share, such as
+        sorted. It is applied to the kernel's and to the reference's before they are compared."""
+        self.canonical_form = function
+        return function
+
+    def verify(self, function: Function) -> Function:
+        """Declare a function that says whether the outputs are right, in place of the error."""
+        self.own_comparison = function
+        return function
 
     def implementation(
         self,
@@ -288,6 +307,11 @@ class Operation:
             for suffix, misaligned in skews.items()
         ]
 
+    def small_cases(self) -> list[Case]:
+        """The first of the smoke sizes, if any are declared."""
+        sizes = list(self.smoke_sizes.items())[:1]
+        return [Case(str(label), {**self.defaults, **size}, True) for label, size in sizes]
+
     def declared_dimensions(self) -> dict[str, list[Any]]:
         """Each dimension with the values that it takes anywhere, those of the first size first."""
         found: dict[str, dict[str, Any]] = {}
@@ -300,6 +324,9 @@ class Operation:
         """Those that every size has."""
         sizes = self._all_sizes()
         return [name for name in sizes[0] if all(name in size for size in sizes)]
+
+    def domain(self, name: str, dimensions: Dimensions) -> Domain:
+        return domain_of(self.domains.get(name, "any"), dimensions)
 
     def output_type(self, name: str, values: Mapping[str, Any]) -> np.dtype[Any]:
         declared = self.outputs[name]

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,12 +30,15 @@ from kernelsweep.declaration.operation import (
 from kernelsweep.declaration.plan import Buffer
 
 CHUNK = 2**20  # of a random draw; fixed, so that the values do not depend on the number of cores
+MOST_FLUSHED = 0.01  # the share of a file's values that may be too small for the input's type
 
 
 @dataclass
 class Expected:
     dtype: np.dtype[Any]  # of the output that a kernel writes
     answers: list[Array]  # usually one; float64 for a floating output
+    # The worst error and its position, of each output that a CPU has seen and at each scale.
+    errors: dict[tuple[str, float], tuple[float, int]] = field(default_factory=dict, repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,7 +99,21 @@ def make_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> 
                 f"{file.path}: {file.name} has the shape {array.shape}, but the size {case.label} "
                 f"of {operation.name} needs {seeded.shape}; set `sizes` to match the file"
             )
+    _require_domains(operation, case, made)
     return made
+
+
+def _require_domains(operation: Operation, case: Case, inputs: Arrays) -> None:
+    """Of the user's files, and of seeded inputs where that is quick."""
+    files = {file.name: file.path for file in case.files}
+    for name in (name for name in operation.domains if name in inputs):
+        array, domain = inputs[name], operation.domain(name, case.dimensions)
+        is_due = name in files or (isinstance(array, np.ndarray) and array.size <= CHUNK)
+        if is_due and (outside := array[~domain.holds(array)]).size:
+            raise InputError(
+                f"{files.get(name) or location(operation.make_inputs)}: {name} holds {outside[0]}, "
+                f"but its domain is {domain.words}"
+            )
 
 
 def _seeded_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) -> Arrays:
@@ -142,10 +159,22 @@ def _read_input(file: InputFile, seeded: Arrays) -> Array:
     if array.dtype != wanted:
         rounds = traits(wanted).is_floating
         lost = np.isfinite(array) & ~np.isfinite(converted) if rounds else converted != array
+        if rounds and not lost.any():
+            lost = _underflowed(array, converted)
         if lost.any():
             cause = f"{file.name} holds {array[lost][0]}, which does not fit {wanted}"
             raise InputError(f"{file.path}: {cause}")
     return converted
+
+
+def _underflowed(array: Array, converted: Array) -> Array:
+    """Values that have lost over half of themselves. A few beside larger ones are only rounding."""
+    with np.errstate(all="ignore"):
+        lost = np.abs(converted - array) > np.abs(array) / 2
+        is_all_tiny = np.abs(converted).max(initial=0) < np.finfo(converted.dtype).tiny
+        rough = np.abs(converted - array) > np.abs(array) * traits(converted.dtype).tolerance
+    is_much = np.count_nonzero(lost) > MOST_FLUSHED * np.count_nonzero(array)
+    return rough if is_all_tiny else lost & is_much
 
 
 @contextmanager
@@ -169,17 +198,30 @@ def _opened(path: Path) -> Iterator[Mapping[str, Array]]:
 
 
 def make_reference(
-    operation: Operation, values: Mapping[str, Any], inputs: Arrays, xp: ModuleType
+    operation: Operation,
+    values: Mapping[str, Any],
+    inputs: Arrays,
+    xp: ModuleType,
+    instead: Arrays | None = None,
 ) -> dict[str, Expected]:
-    """`values` holds the dimensions. The reference may change the floating arrays it receives."""
+    """`values` holds the dimensions. The reference may change the floating arrays it receives, and
+    those that it receives `instead` of inputs, to see how it rounds."""
     function = operation.make_reference
     assert function is not None
     named = inputs if takes_everything(function) else inputs.keys() & parameters(function)
     widened = {name: _widen(xp, inputs[name], name in operation.outputs) for name in named}
-    with np.errstate(all="ignore"):  # special values are meant
+    widened |= {name: xp.array(each) for name, each in (instead or {}).items() if name in named}
+    # Special values are meant, but one that is cast to an integer has no defined result.
+    with np.errstate(all="ignore", invalid="log" if instead else "ignore", call=_RefuseCasts()):
         answers = call(function, {**values, **inputs, **widened, "xp": xp})
     del widened
     return as_expected(operation, values, inputs, answers, xp)
+
+
+class _RefuseCasts:
+    def write(self, warning: str) -> None:
+        if "in cast" in warning:
+            raise ValueError("it casts NaN, or a number that is too large, to an integer")
 
 
 def require_outputs(operation: Operation, returned: object) -> None:
@@ -198,7 +240,11 @@ def as_expected(
         dtype = operation.output_type(name, values)
         options = answers[name].answers if isinstance(answers[name], OneOf) else [answers[name]]
         wide = traits(dtype).reference or dtype
-        spread = xp.broadcast_arrays(*(xp.asarray(option, dtype=wide) for option in options))
+        given = [xp.asarray(option) for option in options]
+        for each in given:
+            if (value := beyond(each, dtype)) is not None:
+                raise ValueError(f"the answer for {name} holds {value}, which does not fit {dtype}")
+        spread = xp.broadcast_arrays(*(xp.asarray(each, dtype=wide) for each in given))
         expected[name] = Expected(dtype, [xp.asarray(option, order="C") for option in spread])
         if name in inputs and (inputs[name].dtype, inputs[name].shape) != (dtype, spread[0].shape):
             raise InputError(
@@ -206,6 +252,15 @@ def as_expected(
                 f"stay {inputs[name].dtype} of shape {inputs[name].shape}"
             )
     return expected
+
+
+def beyond(answer: Array, dtype: np.dtype[Any]) -> Any:
+    """A value that an integer type cannot hold. Cast, it would wrap just as a kernel's does."""
+    if dtype.kind not in "iu" or np.can_cast(answer.dtype, dtype) or not answer.size:
+        return None
+    limits = np.iinfo(dtype)
+    ends = answer.min().item(), answer.max().item()
+    return next((end for end in ends if not limits.min - 1 < end < limits.max + 1), None)
 
 
 def operand_buffers(case: Case, inputs: Arrays, expected: Mapping[str, Expected]) -> list[Buffer]:

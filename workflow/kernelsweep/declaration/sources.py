@@ -93,6 +93,13 @@ def sample_source(operation: Operation, implementation: Implementation) -> Sourc
         return None  # it becomes a row in the results
 
 
+def files_of(operation: Operation, implementation: Implementation) -> list[Path]:
+    source = sample_source(operation, implementation)
+    main = [] if callable(implementation.source) else [source_path(operation, implementation)]
+    headers = [path for _, path in source.paths] if source else []
+    return [Path(os.path.normpath(path.absolute())) for path in main + headers]
+
+
 def every_option(implementation: Implementation) -> tuple[str, ...]:
     """Those of all configurations together: a tuning parameter may choose a header."""
     macros = (

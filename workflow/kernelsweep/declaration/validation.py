@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.named_arguments import location, parameters, require_names, takes_everything
 from kernelsweep.declaration.operation import Implementation, Operation
 from kernelsweep.declaration.problem import make_inputs
@@ -35,7 +35,10 @@ def validate(operation: Operation) -> None:
         )
     ]
     # Only running `inputs` tells the arrays' names for sure, so that is left for when in doubt.
-    if suspects and (arrays := _input_names(operation)) is not None:
+    strays = [name for name in operation.domains if name not in mentioned]
+    if (suspects or strays) and (arrays := _input_names(operation)) is not None:
+        for name in (name for name in strays if name not in arrays):
+            raise InputError(f"{operation.name}: domains: {unknown_name('input', name, arrays)}")
         for function, known in suspects:
             require_names(function, known | arrays)
 
@@ -52,6 +55,8 @@ def _functions(operation: Operation) -> list[tuple[Callable[..., Any], set[str]]
     with_outputs = {*dimensions, *operation.outputs, "device"}
     listed = [
         (operation.make_reference, {*dimensions, "xp"}),
+        (operation.canonical_form, {*dimensions, *operation.outputs, "xp"}),
+        (operation.own_comparison, {*dimensions, *operation.outputs, "xp", "expected", "before"}),
         (operation.flops, dimensions),
         (operation.bytes, dimensions),
         *((each.function, {*with_outputs, "xp", "torch"}) for each in operation.baselines.values()),

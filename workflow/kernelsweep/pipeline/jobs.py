@@ -5,7 +5,7 @@ lists its measurements; a run begins by writing the receipts of the jobs that ha
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partialmethod
 from pathlib import Path
 
@@ -13,12 +13,14 @@ from kernelsweep.config.targets import Target
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, file_digest, read_json
 from kernelsweep.core.paths import RESULTS
+from kernelsweep.core.records import Status
 from kernelsweep.declaration.operation import Case, Implementation, Operation
 from kernelsweep.pipeline.keys import KEY_LENGTH, OperationKeys, environment_key, key_of, script_key
 from kernelsweep.pipeline.run import Run
 from kernelsweep.pipeline.script_files import script_files
 from kernelsweep.results.exchange.importing import import_files
-from kernelsweep.results.measurements import INPUTS, Measurement, current_in
+from kernelsweep.results.faults import Faults, stored_in
+from kernelsweep.results.measurements import INPUTS, Measurement, all_current_in, current_in
 
 # In an order in which each needs only those before it.
 USUAL_STAGES = ("imports", "environment", "inputs", "check", "tune", "measure", "scripts")
@@ -39,10 +41,12 @@ class Job:
     receipt: Path
     base: Path  # the folder of its declaration or script
     folders: Callable[[], list[Path]]  # in the store: one for each measurement
+    stands: Callable[[Measurement], bool] = bool  # false once a later finding has overtaken it
 
     def stored(self) -> list[Measurement | None]:
         """Raises `NotDone` if its keys depend on a job that is still to run."""
-        return [current_in(folder, self.base) for folder in self.folders()]
+        current = [current_in(folder, self.base) for folder in self.folders()]
+        return [each if each and self.stands(each) else None for each in current]
 
     def paths(self) -> list[Path]:
         try:
@@ -96,9 +100,9 @@ class OperationJobs:
 
     @cache
     def check(self) -> Job:
-        cases = self.operation.edge_cases()
-        if self.compiled_only and not cases:
-            cases = self.operation.cases("smoke", self.target.kind)[:1]
+        cases = self.operation.edge_cases() + self.operation.small_cases()
+        if self.compiled_only and not self.operation.edge_sizes:
+            cases += self.operation.cases("smoke", self.target.kind)[:1]
         quick = bool(self.compiled_only) and self.run.settings.suite == "smoke"
         key = self.keys.check(self.implementations + self.compiled_only, cases, quick)
         return self._keyed("check", "check", [key])
@@ -118,7 +122,26 @@ class OperationJobs:
             by_size = zip(*(job.paths() for job in self.tunes()), strict=True)
             return [self.keys.measure(list(sweeps)) for sweeps in by_size]
 
-        return self._following("measure", self.tunes(), keys)
+        return replace(self._following("measure", self.tunes(), keys), stands=self.stands)
+
+    def stands(self, final: Measurement) -> bool:
+        """Whether none of its winners has been seen wrong since."""
+        right = [row for row in final.rows["summary"] if row["status"] == Status.OK]
+        return self.faults().keys().isdisjoint((r["implementation"], r["config"]) for r in right)
+
+    @cache
+    def faults_folder(self, name: str) -> Path:
+        return (
+            self.folder / f"faults-{name}-{self.keys.faults(self.operation.implementations[name])}"
+        )
+
+    def stored_faults(self) -> list[Measurement]:
+        """Oldest first."""
+        folders = [self.faults_folder(each.name) for each in self.implementations]
+        return [m for each in folders for m in all_current_in(each, self.operation.folder)][::-1]
+
+    def faults(self) -> Faults:
+        return stored_in(self.stored_faults())
 
     def after_measure(self, stage: str) -> Job:
         def keys() -> list[str]:
@@ -206,9 +229,15 @@ class Jobs:
     def gathered(self) -> list[Path]:
         """The measurements that the tables take. Raises `NotDone` while any is lacking."""
         optional = [] if self.run.renders_only else {*OPTIONAL_STAGES} - {*self.run.requested}
-        return [path for job in self.for_tables() for path in job.paths()] + [
-            measurement.path
+        further = [
+            measurement
             for stage in sorted(optional)
             for job in self.of_stage(stage)
             for measurement in filter(None, job.stored())
+        ]
+        further += (
+            [] if self.run.renders_only else [m for each in self for m in each.stored_faults()]
+        )
+        return [path for job in self.for_tables() for path in job.paths()] + [
+            m.path for m in further
         ]

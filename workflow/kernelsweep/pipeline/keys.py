@@ -30,15 +30,16 @@ from kernelsweep.search.strategies import search_identity
 VERSIONS = {
     "environment": 1,
     "inputs": 1,
-    "check": 1,
-    "tune": 1,
-    "measure": 1,
-    "sanitize": 1,
+    "check": 2,
+    "tune": 2,
+    "measure": 2,
+    "faults": 1,
+    "sanitize": 2,
     "energy": 1,
     "profile": 1,
-    "script": 1,
+    "script": 2,
     "imports": 1,
-    "tables": 1,
+    "tables": 2,
     "strategies": 1,
     "report": 1,
 }
@@ -114,12 +115,19 @@ class OperationKeys:
 
     def measure(self, sweeps: list[Path]) -> str:
         """`sweeps` are the measurements of one size, whose keys hold all the rest."""
+        untimed = self.operation.edge_cases() + self.operation.small_cases()
         return key_of(
             "measure",
             [path.name for path in sweeps],
-            (self.run.settings.finalists, [self._case(c) for c in self.operation.edge_cases()]),
+            (self.run.settings.finalists, list(map(self._case, untimed))),
             self._versions("scipy", "torch", "triton", *BASELINE_LIBRARIES),
         )
+
+    def faults(self, implementation: Implementation) -> str:
+        """Of the code alone: a fault holds whatever the size, the seed and the search."""
+        operation = self.operation
+        code = [self._code(each) for each in (implementation, *operation.reference_kernels)]
+        return key_of("faults", operation.digest, code)
 
     def after_measure(self, stage: str, final: Path) -> str:
         if stage != "sanitize":
@@ -155,12 +163,15 @@ class OperationKeys:
         return syntax_digest(text_of(self.operation))
 
     def _implementation(self, each: Implementation) -> object:
+        spaces = self.run.settings.overrides.get(self.operation.name, {}).get("tune") or {}
+        t1_files = [(name, own) for name, own in spaces.items() if isinstance(own, str)]
+        return self._code(each), each.tune, t1_files
+
+    def _code(self, each: Implementation) -> object:
         source = sample_source(self.operation, each)
         # Generated text follows from the declaration, and the sample from its first size.
         text = source and (source.headers if callable(each.source) else source.digest)
-        spaces = self.run.settings.overrides.get(self.operation.name, {}).get("tune") or {}
-        t1_files = [(name, own) for name, own in spaces.items() if isinstance(own, str)]
-        return each.name, each.tune, text, t1_files, self._versions(each.language)
+        return each.name, text, self._versions(each.language)
 
     def _case(self, case: Case) -> object:
         files = [(file.name, file.digest) for file in case.files]

@@ -109,7 +109,7 @@ class Pipeline:
 
     def before_measure(self, wildcards: Any) -> list[str]:
         jobs = self._of(wildcards)
-        return _receipts(jobs.tunes()) + _inputs_unless_done(jobs, jobs.measure())
+        return _receipts([jobs.check(), *jobs.tunes()]) + _inputs_unless_done(jobs, jobs.measure())
 
     def after_measure(self, wildcards: Any) -> list[str]:
         return _receipts([self._of(wildcards).measure()])

@@ -57,6 +57,10 @@ class Measurement:
 
 def current_in(folder: Path, base: Path) -> Measurement | None:
     """The newest measurement with this key that read what there is now."""
+    return next(all_current_in(folder, base), None)
+
+
+def all_current_in(folder: Path, base: Path) -> Iterator[Measurement]:
     for path in reversed(numbered(folder, ".json")):
         try:
             measurement = Measurement.read(path)
@@ -64,8 +68,7 @@ def current_in(folder: Path, base: Path) -> Measurement | None:
             print(f"Warning: {path} is damaged, and is not used", file=sys.stderr)
             continue
         if not changed(measurement.stamps, base):
-            return measurement
-    return None
+            yield measurement
 
 
 def all_in(results: Path) -> Iterator[Path]:

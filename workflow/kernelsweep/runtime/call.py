@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from kernelsweep.backends.build import Program, plan_and_build
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.runtime import GUARD, Region, Runtime
+from kernelsweep.backends.runtime import Region, Runtime, guard_of
 from kernelsweep.core.device import Device
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Implementation, Operation
@@ -176,7 +176,8 @@ class CpuRunner:
                 operands[buffer.name] = region = _cpu().region(buffer)
                 ctypes.memmove(region.address(0), address, buffer.nbytes)
             else:
-                operands[buffer.name] = Region(buffer, 1, 0, None, address - GUARD - buffer.skew)
+                base = address - guard_of(buffer) - buffer.skew
+                operands[buffer.name] = Region(buffer, 1, 0, None, base)
         with closing(_cpu().bind(self._program, self._plan, operands)) as runnable:
             runnable.push()
             runnable.run()

@@ -1,6 +1,6 @@
-"""Checks without timing: on the edge sizes and special values, and compiling for absent devices."""
+"""Checks without timing: on the edge sizes and hard values, and compiling for absent devices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -11,68 +11,106 @@ from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import TrialError
-from kernelsweep.core.records import FAULTY, Row, Status, Trial, config_text
+from kernelsweep.core.records import FAULTY, Status, Trial, config_text
 from kernelsweep.declaration.operation import Baseline, Implementation
 from kernelsweep.declaration.plan import Plan
 from kernelsweep.declaration.space import default_config
+from kernelsweep.tuning.hard_values import bases, blindness, check_hard_values
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import CheckOutcome
 
 
-class EdgeChecks:
-    """Runs a configuration on the edge sizes that allow it: once, however often it is asked."""
+class Checks:
+    """Runs a configuration on the edge sizes that allow it, and on hard values: once, however
+    often it is asked. `small` are further sizes from which hard values may be derived."""
 
-    def __init__(self, executor: Executor, problems: Sequence[Problem]) -> None:
-        self._executor, self._problems = executor, problems
+    def __init__(
+        self, executor: Executor, edges: Sequence[Problem], small: Sequence[Problem] = ()
+    ) -> None:
+        self._executor, self._edges, self._small = executor, edges, small
         self._known: dict[str, CheckOutcome] = {}
 
     def compile_ahead(self, entry: Entry) -> None:
-        for key, problem in self._allowed(entry):
-            if key not in self._known:
+        for problem in self._allowed(self._edges, entry):
+            if _key("edge", problem, entry) not in self._known:
                 self._executor.compile_ahead(problem, [entry])
 
-    def run(self, entry: Entry) -> Iterator[CheckOutcome]:
-        """Each size is run when it is asked for, so a caller may stop at the first fault."""
-        self.compile_ahead(entry)
-        for key, problem in self._allowed(entry):
-            if key not in self._known:
-                self._known[key] = _at_edge(problem, entry, self._executor.verify(problem, entry))
-            yield self._known[key]
+    def run(self, entry: Entry, timed: Problem) -> Iterator[CheckOutcome]:
+        """Each is run when it is asked for, so a caller may stop at the first fault."""
+        yield from self.at_edges(entry)
+        yield from self.on_hard_values(entry, [timed])
 
-    def _allowed(self, entry: Entry) -> list[tuple[str, Problem]]:
-        """Each with the key of its outcome."""
+    def at_edges(self, entry: Entry) -> Iterator[CheckOutcome]:
+        self.compile_ahead(entry)
+        for problem in self._allowed(self._edges, entry):
+            yield self._once("edge", problem, entry, self._executor.verify)
+
+    def on_hard_values(self, entry: Entry, timed: Sequence[Problem]) -> Iterator[CheckOutcome]:
+        """Nothing for a baseline, or where only given inputs have answers."""
+        problems = self._allowed([*self._edges, *self._small, *timed], entry)
+        if isinstance(entry.contender, Baseline) or not all(
+            p.source.has_reference for p in problems
+        ):
+            return
+        chosen = bases(self._executor, problems, entry)
+        for problem in chosen:
+            yield self._once("hard", problem, entry, partial(check_hard_values, self._executor))
+        others = [problem for problem in problems if problem not in chosen]
+        if timed and chosen and (verdict := blindness(self._executor, chosen + others, entry)):
+            yield _outcome("hard", chosen[0], entry, verdict)
+
+    def _once(
+        self, check: str, problem: Problem, entry: Entry, run: Callable[[Problem, Entry], Trial]
+    ) -> CheckOutcome:
+        if (key := _key(check, problem, entry)) not in self._known:
+            self._known[key] = _outcome(check, problem, entry, run(problem, entry))
+        return self._known[key]
+
+    def _allowed(self, problems: Sequence[Problem], entry: Entry) -> list[Problem]:
         return [
-            (f"{problem.key} {entry.contender.name} {config_text(entry.config)}", problem)
-            for problem in self._problems
+            problem
+            for problem in problems
             if isinstance(entry.contender, Baseline)
             or entry.contender.admits(self._executor.values(problem, entry.config))
         ]
 
 
-def _at_edge(problem: Problem, entry: Entry, trial: Trial) -> CheckOutcome:
-    trial.extra = {}
+def _key(check: str, problem: Problem, entry: Entry) -> str:
+    return f"{check} {problem.key} {entry.contender.name} {config_text(entry.config)}"
+
+
+def _outcome(check: str, problem: Problem, entry: Entry, trial: Trial) -> CheckOutcome:
+    trial.extra = {name: value for name, value in trial.extra.items() if name == "small_error"}
     place = problem.operation.name, problem.case.label, entry.contender.name
-    return CheckOutcome(*place, trial, "edge")
+    return CheckOutcome(*place, trial, check)
 
 
 def check_defaults(
     executor: Executor,
-    problems: Sequence[Problem],
+    edges: Sequence[Problem],
+    small: Sequence[Problem],
     implementations: Sequence[Implementation],
     journal: Journal,
 ) -> list[CheckOutcome]:
-    """Run each implementation on each problem, in the configuration that is the default there."""
+    """Run each implementation on each edge size, in the configuration that is the default there.
+    Where that passes, hard values follow, at the handiest of these sizes and the `small` ones."""
 
-    def verify(problem: Problem, entry: Entry) -> Row:
-        return executor.verify(problem, entry).to_row()
+    def outcome(check: str, problem: Problem, entry: Entry) -> CheckOutcome:
+        run = executor.verify if check == "edge" else partial(check_hard_values, executor)
+        name = f"{check} {problem.case.label} {entry.contender.name}"
+        row = journal.remember(name, lambda: run(problem, entry).to_row())
+        return _outcome(check, problem, entry, Trial.from_row(row))
 
-    runs = _defaults(problems, implementations, executor.device)
+    runs = _defaults(edges, implementations, executor.device)
     for problem, entry in runs:
         executor.compile_ahead(problem, [entry])
-    return [
-        _at_edge(*run, Trial.from_row(journal.remember(str(number), partial(verify, *run))))
-        for number, run in enumerate(runs)
-    ]
+    outcomes = [outcome("edge", *run) for run in runs]
+    failed = {each.implementation for each in outcomes if each.trial.status in FAULTY}
+    for implementation in (each for each in implementations if each.name not in failed):
+        own = _defaults([*edges, *small], [implementation], executor.device)
+        chosen = bases(executor, [problem for problem, _ in own], own[0][1]) if own else []
+        outcomes += [outcome("hard", *run) for run in own if run[0] in chosen]
+    return outcomes
 
 
 def compile_only(executor: Executor, problem: Problem, entry: Entry, device: Device) -> Trial:

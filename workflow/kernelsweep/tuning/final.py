@@ -11,20 +11,29 @@ from dataclasses import dataclass, replace
 from kernelsweep.bench import timing
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
+from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.timing import Conditions
-from kernelsweep.core.errors import TrialError
+from kernelsweep.core.errors import NOT_VERIFIED, TrialError
 from kernelsweep.core.named_arguments import call
-from kernelsweep.core.records import FAULTY, Trial, config_text
+from kernelsweep.core.records import FAULTY, Config, Trial, config_text
 from kernelsweep.declaration.operation import Baseline, Contender, Implementation
+from kernelsweep.results.faults import Faults, sticks
 from kernelsweep.search.objectives import Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
-from kernelsweep.tuning.checks import EdgeChecks
-from kernelsweep.tuning.outcomes import CheckOutcome, FinalOutcome, Outcome, ParetoMark
+from kernelsweep.tuning.checks import Checks
+from kernelsweep.tuning.outcomes import (
+    CheckOutcome,
+    FinalOutcome,
+    Outcome,
+    ParetoMark,
+    carried_over,
+)
 from kernelsweep.tuning.sweep import Swept
 
 WITHIN_REACH = 0.1  # of the first finalist's value in the sweep
 WARM_UP_ROUNDS = 2
+CALLS_TO_FINISH = 4  # timeouts, for the checks after the last sample
 LONGEST_REST_SECONDS = 0.005
 
 
@@ -32,7 +41,7 @@ LONGEST_REST_SECONDS = 0.005
 class Final:
     kernels: list[FinalOutcome]  # one for each implementation
     baselines: list[FinalOutcome]
-    overturned: list[Outcome]  # right in the sweep, but not on an edge size or in the final
+    overturned: list[Outcome]  # right in the sweep, but not elsewhere or in the final
     checks: list[CheckOutcome]  # all that this size relied on, whenever they were run
     pareto: list[ParetoMark]
 
@@ -54,13 +63,16 @@ class Field:
         self.winner: Trial | None = None
         self.default_time_us: float | None = None
         self.overturned: list[Trial] = []
-        self.checks: dict[tuple[str, str], CheckOutcome] = {}
+        self.checks: dict[tuple[str, str, str], CheckOutcome] = {}
+        self.confirmed: list[Config] = []  # winners that have had the heavy checks
 
     def overturn(self, fault: Trial) -> None:
         self.overturned.append(fault)
         self.ranked = [trial for trial in self.ranked if trial.config != fault.config]
         if fault.config == self.default:
             self.default = None
+        if self.winner and fault.config == self.winner.config:
+            self.winner = None
 
     def leaders(self) -> list[Entry]:
         cost = self._objectives[0].cost
@@ -68,36 +80,36 @@ class Field:
         near = [t for t in self.ranked[: self._most] if cost(t) <= best + WITHIN_REACH * abs(best)]
         return [Entry(self.implementation, trial.config) for trial in near]
 
-    def entries(self, edges: EdgeChecks) -> list[Entry]:
-        """The leaders, once all of them pass the edge sizes, and the default."""
+    def entries(self, checks: Checks, problem: Problem) -> list[Entry]:
+        """The leaders and the default, once all of them pass the edge sizes and hard values."""
         while True:
-            for entry in (leaders := self.leaders()):
-                edges.compile_ahead(entry)
-            faults = [fault for entry in leaders if (fault := self._edge_fault(edges, entry))]
+            entries = self.leaders()
+            if self.default is not None and self.default not in [each.config for each in entries]:
+                entries.append(Entry(self.implementation, self.default))
+            for entry in entries:
+                checks.compile_ahead(entry)
+            faults = [fault for each in entries if (fault := self._fault(checks, each, problem))]
             if not faults:
-                break
+                return entries
             for fault in faults:
                 self.overturn(fault)
-        if self.default is None or self.default in [entry.config for entry in leaders]:
-            return leaders
-        return [*leaders, Entry(self.implementation, self.default)]
 
     def judge(self, trials: list[Trial]) -> None:
-        """Of its `entries`. A default that is no leader has not passed the edge sizes."""
-        leaders = [entry.config for entry in self.leaders()]
-        right = [trial for trial in trials if trial.ok and trial.config in leaders]
-        self.winner = next(iter(ranked(right, self._objectives)), None)
+        """Of its `entries`."""
+        self.winner = next(iter(ranked([t for t in trials if t.ok], self._objectives)), None)
         self.default_time_us = next((t.time_us for t in trials if t.config == self.default), None)
         for trial in trials:
             if not trial.ok:
                 self.overturn(trial)
 
-    def _edge_fault(self, edges: EdgeChecks, entry: Entry) -> Trial | None:
-        for check in edges.run(entry):
-            self.checks[config_text(entry.config), check.size] = check
+    def _fault(self, checks: Checks, entry: Entry, problem: Problem) -> Trial | None:
+        for check in checks.run(entry, problem):
+            self.checks[config_text(entry.config), check.size, check.check] = check
+            if check.trial.message.startswith(NOT_VERIFIED):
+                return check.trial
             if check.trial.status in FAULTY:
-                message = f"at the edge size {check.size}: {check.trial.message}"
-                return replace(check.trial, message=message)
+                place = "the edge size " * (check.check == "edge") + check.size
+                return replace(check.trial, message=f"at {place}: {check.trial.message}")
         return None
 
     def first_fault(self) -> Trial:
@@ -118,28 +130,36 @@ def run_final(
     problem: Problem,
     sweeps: Mapping[str, Swept],
     baselines: Sequence[Baseline],
-    edges: EdgeChecks,
+    checks: Checks,
     most_finalists: int,
+    known: Faults,
 ) -> Final:
-    """`sweeps` are those of this size, by the name of their implementation."""
+    """`sweeps` are those of this size, by the name of their implementation. What is `known` to be
+    wrong, wherever that was seen, takes no part."""
     executor, objectives = assessment.executor, assessment.goal.objectives
     operation, place = problem.operation, (problem.operation.name, problem.case.label)
     fields = {
         name: Field(operation.implementations[name], swept, objectives, most_finalists)
         for name, swept in sweeps.items()
     }
-    for field in fields.values():
+    for name, field in fields.items():
+        for trial in list(field.ranked):
+            if fault := known.get((name, config_text(trial.config))):
+                field.overturn(carried_over(fault))
         for entry in field.leaders():
-            edges.compile_ahead(entry)
+            checks.compile_ahead(entry)
+    seed = fresh_seed()
     while True:
-        entries = [entry for field in fields.values() for entry in field.entries(edges)]
+        entries = [entry for field in fields.values() for entry in field.entries(checks, problem)]
         entries += [Entry(baseline, {}) for baseline in baselines]
         results = defaultdict(list)
-        for entry, trial in zip(entries, _Turns(executor, problem, entries).run(), strict=True):
+        trials = _Turns(executor, problem, entries, seed).run()
+        for entry, trial in zip(entries, trials, strict=True):
             results[entry.contender.name].append(assessment.complete(problem, entry, trial))
         for name, field in fields.items():
             field.judge(results[name])
-        # Where every finalist failed, the next ones get their turn.
+        _confirm(executor, problem, list(fields.values()), seed)
+        # Where every finalist failed, or the winner, the next ones get their turn.
         if all(field.winner or not field.ranked for field in fields.values()):
             break
 
@@ -161,6 +181,26 @@ def run_final(
         [check for field in fields.values() for check in field.checks.values()],
         [mark for field in fields.values() for mark in field.pareto(*place)],
     )
+
+
+def _confirm(executor: Executor, problem: Problem, fields: list[Field], seed: int) -> None:
+    """Put each winner through the heavy checks."""
+    for field in fields:
+        if field.winner and field.winner.config not in field.confirmed:
+            trial = executor.stress(problem, Entry(field.implementation, field.winner.config))
+            field.confirmed.append(trial.config)
+            if not trial.ok:
+                field.overturn(trial)
+    # Where another seed gives other shapes, the finalists could not meet it on their operands.
+    fresh = replace(problem, seed=seed, store=None)
+    for field in fields if problem.source.has_reference and not problem.case.files else ():
+        if (winner := field.winner) and "fresh_seed" not in winner.extra:
+            trial = executor.verify(fresh, Entry(field.implementation, winner.config))
+            if sticks(trial.status, trial.message):
+                message = f"with the inputs of seed {seed}: {trial.message}"
+                field.overturn(replace(trial, message=message))
+            elif trial.ok:
+                winner.extra["fresh_seed"] = seed
 
 
 def _outcome(
@@ -185,7 +225,10 @@ class _WorkerLost(Exception):
 class _Turns:
     """Times several entries in turns, so that drift and heat touch all alike."""
 
-    def __init__(self, executor: Executor, problem: Problem, entries: Sequence[Entry]) -> None:
+    def __init__(
+        self, executor: Executor, problem: Problem, entries: Sequence[Entry], seed: int
+    ) -> None:
+        self._fresh_seed = seed
         self._executor, self._problem, self._entries = executor, problem, entries
         self._faults: dict[int, Trial] = {}
 
@@ -221,9 +264,9 @@ class _Turns:
         return [self._faults.get(number) or results[number] for number in range(len(self._entries))]
 
     def _enter(self, number: int) -> None:
-        executor = self._executor
+        executor, entry, seed = self._executor, self._entries[number], self._fresh_seed
         with self._blame(number):
-            calls = executor.call(Session.enter, self._problem, self._entries[number], number)
+            calls = executor.call(Session.enter, self._problem, entry, number, fresh_seed=seed)
             self._samples[number] = timing.Samples(timing.FINAL[executor.hardware.kind], calls)
 
     def _round(self) -> None:
@@ -243,7 +286,8 @@ class _Turns:
 
     def _finish(self, number: int) -> Trial:
         executor, samples = self._executor, self._samples[number]
-        checked, cold = executor.worker.call(Session.finish, number, timeout=executor.timeout)
+        timeout = CALLS_TO_FINISH * executor.timeout
+        checked, cold = executor.worker.call(Session.finish, number, timeout=timeout)
         trial = executor.accept(self._problem, self._entries[number], checked)
         extra = trial.extra | {
             "samples": len(samples.seconds),
@@ -257,7 +301,9 @@ class _Turns:
         try:
             yield
         except TrialError as fault:
-            self._faults[number] = fault.as_trial(self._entries[number].config)
+            self._faults[number] = self._executor.failed(
+                self._problem, self._entries[number], fault
+            )
             self._samples.pop(number, None)
             if fault.spoils_worker:
                 raise _WorkerLost from fault

@@ -30,6 +30,13 @@ def trial_in(row: Row) -> Trial:
     return trial
 
 
+def carried_over(fault: Row) -> Trial:
+    """A fault as it stands for its configuration at another size, or in another run."""
+    trial = trial_in(fault)
+    trial.message = f"seen at {fault['size']}, and unchanged since: {trial.message}"
+    return trial
+
+
 def _heading(trial: Trial) -> str:
     return f"{assignments(trial.config)}: " if trial.status in FAULTY and trial.config else ""
 
@@ -41,7 +48,7 @@ class SweepOutcome(Outcome):
 
 @dataclass(frozen=True)
 class CheckOutcome(Outcome):
-    check: str  # "edge"; or "compile", and then `size` is an architecture
+    check: str  # "edge" or "hard"; or "compile", and then `size` is an architecture
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from kernelsweep.bench.comparison import everywhere
 from kernelsweep.bench.task import share_arrays
-from kernelsweep.bench.workspace import everywhere, same_bytes
+from kernelsweep.bench.workspace import same_bytes
 from kernelsweep.core.dtypes import Traits, traits
 from kernelsweep.core.errors import InputError, WrongResult, describe
 from kernelsweep.core.records import Config, Row
 from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Argument, Buffer
+from kernelsweep.declaration.problem import beyond
 from kernelsweep.search.kernel_tuner_import import OutputObserver, Tunable, util
 
 
@@ -112,6 +114,12 @@ class ScriptOperands:
             for name, answer in wanted.items()
             if of_call.compares
         }
+        self.out_of_reach = [
+            f"the answer has {value}, which {name} cannot hold as {self.starts[name].dtype}"
+            for name in compared
+            if (value := _out_of_reach(self.starts[name].dtype, wanted[name], of_call.tolerance))
+            is not None
+        ]
         self.constants: dict[str, Buffer] = {}
         for symbol, constant in (of_call.call.cmem_args or {}).items():
             name = f"cmem_args[{symbol!r}]"
@@ -233,7 +241,20 @@ def _comparable(name: str, start: Array, answer: Array) -> Array:
         raise InputError(
             f"cannot compare {name}, of {start.dtype}, with {answer.dtype}; pass verify"
         )
+    is_real = traits(start.dtype).parts == 1
     if wide := traits(start.dtype).reference:
-        return answer.astype(wide, copy=False)
-    whole = answer.round() if traits(answer.dtype).is_floating else answer
-    return whole.astype(start.dtype, copy=False)
+        return (answer.real if is_real else answer).astype(wide, copy=False)
+    whole = answer.real.round() if traits(answer.dtype).is_floating else answer
+    with np.errstate(invalid="ignore"):
+        return whole.astype(start.dtype, copy=False)
+
+
+def _out_of_reach(dtype: np.dtype[Any], answer: Array, atol: float) -> Any:
+    """A value of the answer that no value of this type is close to."""
+    if traits(answer.dtype).parts > traits(dtype).parts and (off := abs(answer.imag) > atol).any():
+        return answer[off][0]
+    if traits(dtype).is_floating or not traits(answer.dtype).is_floating:
+        return beyond(answer, dtype)
+    whole = answer.real.round()
+    off = ~np.isclose(whole, answer.real, atol=atol)
+    return answer[off][0] if off.any() else beyond(whole, dtype)

@@ -22,7 +22,7 @@ from kernelsweep.results.exchange.recording import as_json
 from kernelsweep.search.kernel_tuner_import import OutputObserver
 from kernelsweep.search.objectives import Goal
 from kernelsweep.tuning.assessment import Assessment
-from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.checks import Checks
 from kernelsweep.tuning.final import run_final
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper, Swept
@@ -79,6 +79,7 @@ class ScriptSweeper(Sweeper):
         super().__init__(ScriptAssessment(kernel, executor, account), problem, kernel, journal)
         self._account, self._arguments, self._number = account, kernel.arguments, next(_calls)
         self._unchecked: dict[int, Trial] = {}  # by id; right when they were measured
+        self._confirmed: set[int] = set()  # the ids of configurations
 
     def measure(self) -> None:
         account = self._account
@@ -91,7 +92,7 @@ class ScriptSweeper(Sweeper):
         self._check_the_rest()
         if ScriptJob.current().folder and account.trials:
             self._run_final()
-            self._check_the_rest()  # the final may have overturned the best
+        self._confirm_the_best()
         own = [each for each in account.trials if id(each) not in account.foreign]
         account.warn([each for each in own if each.status in FAULTY], "failed")
         cached = [each for each in account.trials if id(each) in account.foreign]
@@ -112,13 +113,28 @@ class ScriptSweeper(Sweeper):
     def _run_final(self) -> None:
         account, most = self._account, FINALISTS["default"]  # a script has no suite
         sweeps = {self.implementation.name: Swept(account.trials, len(self.space))}
-        edges = EdgeChecks(self.executor, [])
-        final = run_final(self.assessment, self.problem, sweeps, [], edges, most)
+        checks = Checks(self.executor, [])
+        final = run_final(self.assessment, self.problem, sweeps, [], checks, most, {})
         for each in final.overturned:
             account.overturn(each.trial)
         (best,) = final.kernels
         if best.trial.ok:
             account.final = best
+            self._confirmed.add(id(best.trial.config))
+
+    def _confirm_the_best(self) -> None:
+        """By the heavy checks."""
+        account = self._account
+        while True:
+            self._check_the_rest()
+            best = [each.config for each in account.best() if each.ok]
+            if not (due := [config for config in best if id(config) not in self._confirmed]):
+                return
+            self._confirmed.add(id(config := due[0]))
+            if self._arguments.are_checked(config):
+                trial = self.executor.stress(self.problem, Entry(self.implementation, config))
+                if not trial.ok:
+                    account.overturn(trial)
 
     def _check_the_rest(self) -> None:
         """All from the journal. Of Kernel Tuner's, which may be many thousands that were never

@@ -25,6 +25,7 @@ from kernelsweep.core.errors import (
     LaunchError,
     TrialError,
     Unavailable,
+    WrongResult,
     describe,
     unknown_name,
 )
@@ -113,6 +114,8 @@ class ScriptKernel(ForeignImplementation):
         self, config: Config, operands: ScriptOperands, device: Device
     ) -> tuple[Plan, Build]:
         call, sides = self.call, self._block_names
+        if operands.out_of_reach:  # cast, the answer would overflow just as the kernel's does
+            raise WrongResult(operands.out_of_reach[0])
         threads = math.prod(util.get_thread_block_dimensions(config, sides))
         if threads > self.most_threads:
             raise Unavailable(f"{threads:,} threads; a block can have {self.most_threads:,}")

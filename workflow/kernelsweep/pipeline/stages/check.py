@@ -1,4 +1,4 @@
-"""Run each implementation's default configuration on the edge sizes and special values.
+"""Run each implementation's default configuration on the edge sizes and hard values.
 Without a GPU, plan and compile the CUDA implementations for the same cases."""
 
 from kernelsweep.bench.locks import Use
@@ -10,6 +10,7 @@ from kernelsweep.tuning.checks import check_compilation, check_defaults
 
 def check(jobs: OperationJobs) -> None:
     edges = untimed_problems(jobs, jobs.operation.edge_cases())
+    small = untimed_problems(jobs, jobs.operation.small_cases())
     smallest = untimed_problems(jobs, jobs.operation.cases("smoke", jobs.target.kind)[:1])
     # The smoke suite takes one build of each implementation.
     taken = slice(-1 if jobs.run.settings.suite == "smoke" else 0, None)
@@ -23,6 +24,6 @@ def check(jobs: OperationJobs) -> None:
         executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor,
     ):
         for number in work.pending:
-            outcomes = check_defaults(executor, edges, jobs.implementations, work.journal)
+            outcomes = check_defaults(executor, edges, small, jobs.implementations, work.journal)
             outcomes += check_compilation(executor, edges[taken] or smallest, targets)
             work.store(number, {"checks": rows_of(jobs, outcomes)})

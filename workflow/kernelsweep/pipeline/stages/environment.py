@@ -19,7 +19,7 @@ from kernelsweep.pipeline.stages.job import Work, executor_for
 SAMPLES = 7
 SAMPLES_OF_HOST_MEMORY = 30  # enough to outlast the other processes that start with a run
 CALLS_A_SAMPLE = {"gpu": 3, "cpu": 1}
-PLAIN_BYTE = 0x3C  # an ordinary number in every floating type; zeros could flatter
+PLAIN_BYTE = b"\x3c"  # an ordinary number in every floating type; zeros could flatter
 
 
 def environment(jobs: Jobs, target: Target) -> None:
@@ -57,11 +57,15 @@ def _rate(session: Session, program: Program, probe: Probe) -> float:
     runtime = session.runtime
     with closing(runtime.bind(program, probe.plan, {})) as runnable:
         for region in runnable.scratch:
-            runtime.fill(region, PLAIN_BYTE)
+            runtime.fill(region, PLAIN_BYTE, region.every_copy, region.buffer)
         calls = CALLS_A_SAMPLE[runtime.device.kind]
         is_host_memory = runtime.device.kind == "cpu" and probe.ceiling == "bandwidth"
         samples = range(SAMPLES_OF_HOST_MEMORY if is_host_memory else SAMPLES)
-        return probe.work / min(runnable.replay(calls, lead_in=True) for _ in samples)
+        seconds = []
+        for _ in samples:
+            runnable.lead_in(calls)
+            seconds.append(runnable.replay(calls))
+        return probe.work / min(seconds)
 
 
 def _details(hardware: Hardware) -> Row:

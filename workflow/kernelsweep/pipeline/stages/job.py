@@ -18,12 +18,13 @@ from kernelsweep.config.targets import Target
 from kernelsweep.core.files import digest, make_file, write_json
 from kernelsweep.core.reads import RECORDER, logged, stamps_from
 from kernelsweep.core.records import Row, Status
-from kernelsweep.core.stamps import Stamps, is_source, stamp_of
+from kernelsweep.core.stamps import Stamps, is_source, portable, stamp_of
 from kernelsweep.declaration.catalogue import DECLARATION
 from kernelsweep.declaration.operation import Case
+from kernelsweep.declaration.sources import files_of
 from kernelsweep.pipeline.jobs import Job, OperationJobs
 from kernelsweep.pipeline.run import Run
-from kernelsweep.results import history
+from kernelsweep.results import faults, history
 from kernelsweep.results.measurements import Measurement, Provenance, Rows, next_in, numbered
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import Outcome, ParetoMark
@@ -72,10 +73,13 @@ class Work:
         self.journal = Journal(self.folder / "journal")
 
     def store(self, number: int, rows: Rows, stamps: Stamps | None = None) -> None:
-        path, provenance = next_in(self._folders[number], ".json"), _provenance(self._job.base)
-        measurement = Measurement(path, rows, stamps or {}, provenance, history.newest_number())
+        self.done[number] = self._write(self._folders[number], rows, stamps or {})
+
+    def _write(self, folder: Path, rows: Rows, stamps: Stamps) -> Measurement:
+        path, provenance = next_in(folder, ".json"), _provenance(self._job.base)
+        measurement = Measurement(path, rows, stamps, provenance, history.newest_number())
         measurement.write()
-        self.done[number] = measurement
+        return measurement
 
     def __enter__(self) -> Self:
         return self
@@ -101,6 +105,7 @@ class OperationWork(Work):
         stored = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
         self._inherited = {name: stamp for each in stored for name, stamp in each.stamps.items()}
         super().__init__(jobs.run, job, sorted(self._inherited.items()))
+        self._jobs = jobs
         RECORDER.write_to(self.reads)
         inputs = [file.path for own in jobs.operation.input_files.values() for file in own]
         keyed = [str(job.base / DECLARATION), *inputs]
@@ -111,7 +116,24 @@ class OperationWork(Work):
         own = stamps_from(
             self.reads, RECORDER.scope, self._job.base, self._keyed, _may_be_read_unseen
         )
+        self._store_faults(rows, self._inherited | own)
         super().store(number, rows, self._inherited | own)
+
+    def _store_faults(self, rows: Rows, stamps: Stamps) -> None:
+        if not (found := faults.found_in(rows)):
+            return
+        jobs, known = self._jobs, self._jobs.faults()
+        sources = {
+            each.name: portable(dict.fromkeys(files_of(jobs.operation, each)), self._job.base)
+            for each in jobs.operation.implementations.values()
+        }
+        for name in (each.name for each in jobs.implementations):
+            new = [row for key, row in found.items() if key[0] == name and key not in known]
+            # An edit to another implementation must not clear this one's fault.
+            others = set().union(*sources.values()) - sources[name].keys()
+            if new:
+                own = {file: stamp for file, stamp in stamps.items() if file not in others}
+                self._write(jobs.faults_folder(name), {faults.TABLE: new}, own)
 
 
 def _may_be_read_unseen(path: Path) -> bool:

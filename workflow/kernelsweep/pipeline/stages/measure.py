@@ -10,7 +10,7 @@ from kernelsweep.pipeline.stages.job import (
 )
 from kernelsweep.pipeline.stages.tune import sweep_in
 from kernelsweep.tuning.assessment import Assessment
-from kernelsweep.tuning.checks import EdgeChecks
+from kernelsweep.tuning.checks import Checks
 from kernelsweep.tuning.final import run_final
 
 
@@ -21,14 +21,14 @@ def measure(jobs: OperationJobs) -> None:
         executor_for(jobs.run, jobs.target) as executor,
     ):
         swept = {each.name: jobs.tune(each.name).measurements() for each in jobs.implementations}
-        edges, problems = (
-            EdgeChecks(executor, untimed_problems(jobs, jobs.operation.edge_cases())),
-            timed_problems(jobs),
-        )
-        assessment = Assessment(jobs.keys.goal, executor)
-        for number in work.pending:
+        edges, small = jobs.operation.edge_cases(), jobs.operation.small_cases()
+        checks = Checks(executor, untimed_problems(jobs, edges), untimed_problems(jobs, small))
+        assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
+        # A fault at one size takes the win from its configuration at the others.
+        while due := [n for n, each in enumerate(work.done) if not (each and jobs.stands(each))]:
+            number, known = due[0], jobs.faults()
             sweeps = {name: sweep_in(by_size[number]) for name, by_size in swept.items()}
-            final = run_final(assessment, problems[number], sweeps, baselines, edges, most)
+            final = run_final(assessment, problems[number], sweeps, baselines, checks, most, known)
             rows = {
                 "summary": rows_of(jobs, [*final.kernels, *final.baselines]),
                 "overturned": rows_of(jobs, final.overturned),

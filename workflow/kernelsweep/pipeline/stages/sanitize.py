@@ -1,6 +1,7 @@
 """Run the winners under compute-sanitizer, on the edge sizes and the smoke size."""
 
 import json
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,13 @@ TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 FOUND_ERRORS = 86  # the exit status that the sanitizer is told to give
 SLOWDOWN = 10  # times `timeout`
 ABSENT = "compute-sanitizer is not on the PATH; it comes with the CUDA toolkit"
+OWN_LINE = re.compile(r"^========= ?(.*)", re.MULTILINE)
+REFUSAL = re.compile(
+    r"^(?:Error|Internal Sanitizer Error):.*(?:not supported|unsupported)", re.I | re.M
+)
+FINDING = re.compile(r"^(?:Invalid __|Uninitialized __|Barrier error|\w+: Race reported)", re.M)
+RACE_SUMMARY = re.compile(r"^RACECHECK SUMMARY: (\d+) hazard", re.MULTILINE)
+ERROR_SUMMARY = re.compile(r"^ERROR SUMMARY: (\d+) error", re.MULTILINE)
 
 
 def sanitize(jobs: OperationJobs) -> None:
@@ -99,9 +107,21 @@ def _run(tool: str, calls: list[standalone.Call], hardware: Hardware, timeout: f
         done = standalone.run_under([*sanitizer, *quieter], calls, hardware, timeout)
     except subprocess.TimeoutExpired:
         return Trial({}, Status.TIMEOUT, f"{tool} gave no result after {timeout:g} s")
-    words = f"{tool}: {shorten(done.stdout.replace('========= ', ''))}"
-    if "not supported" in done.stdout.casefold():
+    return verdict_of(tool, done.returncode, done.stdout)
+
+
+def verdict_of(tool: str, status: int, output: str) -> Trial:
+    """Only the tool's own lines count. A finding outweighs anything that it calls unsupported."""
+    own = "\n".join(OWN_LINE.findall(output))
+    words = f"{tool}: {shorten(output.replace('========= ', ''))}"
+    refusals = len(REFUSAL.findall(own))
+    # Racecheck gives only a warning for a race within a warp, and then exits with 0.
+    hazards = sum(map(int, RACE_SUMMARY.findall(own)))
+    errors = sum(map(int, ERROR_SUMMARY.findall(own)))
+    if FINDING.search(own) or max(hazards, errors) > refusals:
+        return Trial({}, Status.WRONG, words)
+    if refusals:
         return Trial({}, Status.SKIPPED, words)
-    if done.returncode:
-        return Trial({}, Status.WRONG if done.returncode == FOUND_ERRORS else Status.CRASHED, words)
+    if status:
+        return Trial({}, Status.WRONG if status == FOUND_ERRORS else Status.CRASHED, words)
     return Trial({}, Status.OK)

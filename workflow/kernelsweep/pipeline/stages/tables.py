@@ -19,7 +19,7 @@ from kernelsweep.pipeline.stages.job import rows_of
 from kernelsweep.pipeline.stages.script import CALLS, add_calls
 from kernelsweep.pipeline.stages.strategies import discard_stale_replays
 from kernelsweep.pipeline.stages.verdict import judge
-from kernelsweep.results import history
+from kernelsweep.results import faults, history
 from kernelsweep.results.history import STATE_TABLES, Place
 from kernelsweep.results.measurements import Measurement, Rows
 from kernelsweep.results.outdated import (
@@ -29,7 +29,7 @@ from kernelsweep.results.outdated import (
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.tables import write_table
 from kernelsweep.search.strategies import search_for
-from kernelsweep.tuning.outcomes import Outcome
+from kernelsweep.tuning.outcomes import Outcome, carried_over
 
 OUTCOME = (*IDENTITY, "status", "message", "time_us", "spread", "error", "error_limit")
 
@@ -67,6 +67,7 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     for operation_jobs in jobs:
         rows["summary"] += _compiled_only(operation_jobs, rows["checks"])
     rows["trials"] = _all_trials(rows)
+    _apply_faults(rows)
     _add_provenance(run, rows["environment"], measurements)
     rank(rows["summary"], {row["device"]: row for row in rows["environment"]})
     selected = [run.operation(name) for name in run.operation_names]
@@ -156,6 +157,16 @@ def _all_trials(rows: Rows) -> list[Row]:
         and (row["device"], row["operation"], *_identity(row)[3:]) not in counted
     ]
     return swept + [{column: row[column] for column in OUTCOME} for row in baselines + faults]
+
+
+def _apply_faults(rows: Rows) -> None:
+    """What was seen wrong anywhere is wrong everywhere."""
+    columns = ("device", "operation", "implementation", "config")
+    known = {tuple(map(row.get, columns)): row for row in reversed(rows[faults.TABLE])}
+    for row in rows["trials"] + rows["summary"] if known else ():
+        if row["status"] == Status.OK and (fault := known.get(tuple(map(row.get, columns)))):
+            place = row["operation"], row["size"], row["implementation"]
+            row |= Outcome(*place, carried_over(fault)).to_row()
 
 
 def _add_provenance(run: Run, environment: list[Row], measurements: list[Measurement]) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from kernelsweep.core.errors import NOT_VERIFIED, REPEAT
 from kernelsweep.core.paths import REPORTS, RESULTS
 from kernelsweep.core.records import FAULTY, Row, Status
 from kernelsweep.pipeline import final_message
@@ -12,7 +13,7 @@ from kernelsweep.pipeline.run import Run
 from kernelsweep.results.measurements import Rows
 
 MOST_FAULT_LINES = 20
-LONGEST_LINE = 300
+LONGEST_LINE = 500
 DOUBTS = {
     "above_limit": "faster than the hardware's measured limit",
     "throttled": "measured while the GPU was throttled",
@@ -41,6 +42,8 @@ def judge(run: Run, rows: Rows) -> Row:
     for flag, meaning in DOUBTS.items():
         if doubted := {row["operation"] for row in own("summary") if flag in row.get("flags", "")}:
             lines.append(f"Flagged as {meaning}: {', '.join(sorted(doubted))}.")
+    unverified = [row for row in own("summary") if row["message"].startswith(NOT_VERIFIED)]
+    lines += list({f"{row['operation']} is {row['message']}.": 0 for row in unverified})
     lines += _finding_lines(own)
     if "sanitize" in run.requested:
         lines.append(_sanitized(own("checks")))
@@ -69,7 +72,7 @@ def _without_gpu(compiles: list[Row]) -> str:
 
 
 def _sanitized(checks: list[Row]) -> str:
-    runs = [row for row in checks if row["check"] not in ("edge", "compile")]
+    runs = [row for row in checks if row["check"] not in ("edge", "hard", "compile")]
     done = [row for row in runs if row["status"] != Status.SKIPPED]
     if not done:
         return f"Nothing was sanitized: {runs[0]['message'] if runs else 'no CUDA kernel ran'}."
@@ -84,7 +87,8 @@ def _fault_lines(faults: list[Row]) -> list[str]:
     lines = []
     for (operation, implementation, status), (first, *others) in groups.items():
         more = f" and {len(others)} more" if others else ""
-        message = " ".join(first["message"].split())[:LONGEST_LINE]
+        words, repeat, command = first["message"].partition(REPEAT)
+        message = " ".join(words.split())[:LONGEST_LINE] + repeat.replace("\n", "\n  ") + command
         lines.append(
             f"FAILED {operation} {implementation}: {status} at {first['size']}{more}: {message}"
         )

@@ -96,6 +96,7 @@ def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
         if are_swept:
             fields = [Field(each, sweep_in(m), objectives, most) for m in tune.measurements()]
             leaders = [entry.config for field in fields for entry in field.leaders()]
+            leaders += [field.default for field in fields if field.default is not None]
             work = [(c, *edge) for c in leaders for edge in edges if each.admits(edge[0] | c)]
         else:
             work = [

@@ -72,7 +72,11 @@ def share_of_tolerance(row: Row) -> float:
 
 def is_unverified(row: Row) -> bool:
     """Compiling and the sanitizers pass without comparing any output."""
-    return row["status"] == "ok" and row["error"] is None and row.get("check") in (None, "edge")
+    return (
+        row["status"] == "ok"
+        and row["error"] is None
+        and row.get("check") in (None, "edge", "hard")
+    )
 
 
 def first_line(message: str | None) -> str:

@@ -1,0 +1,256 @@
+"""One candidate on one workspace. Each call that is timed for a result is also checked."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+from kernelsweep.backends.isolation import Isolation
+from kernelsweep.bench import timing
+from kernelsweep.bench.input_set import Errors, InputSet
+from kernelsweep.bench.task import Candidate, Checked
+from kernelsweep.bench.workspace import Arrangement, Workspace, same_bytes
+from kernelsweep.core.errors import (
+    InputError,
+    LaunchError,
+    MachineError,
+    NotVerified,
+    Trespass,
+    TrialError,
+    Unavailable,
+    WrongResult,
+    describe,
+    is_full_disk,
+)
+from kernelsweep.core.poison import Poison
+from kernelsweep.core.records import Status, Trial
+from kernelsweep.declaration.catalogue import where_raised
+from kernelsweep.declaration.operation import Array, Arrays
+from kernelsweep.declaration.plan import Buffer
+
+REPEATED = "on repeated calls: "
+GLIMPSED_BYTES = 256
+MOST_OUTPUTS = 8  # different ones that go back for a check in the job's process
+
+
+class Attempt:
+    def __init__(self, workspace: Workspace, candidate: Candidate) -> None:
+        self.workspace, self.candidate = workspace, candidate
+        self.checks = 0  # each with another poison
+        self._errors, self._outputs = Errors(), list[tuple[str, Arrays]]()
+        self._rounds, self._lead_in = 1, False
+        self._poisons, self._isolation = itertools.cycle(Poison), Isolation()
+        self._places = random.Random(workspace.problem.seed)
+        runtime, problem = workspace.runtime, workspace.problem
+        for name, tolerance in candidate.tolerances.items():
+            if tolerance >= 1 and not problem.operation.own_comparison:
+                raise NotVerified(f"zeros would pass as {name}, whose tolerance is {tolerance:g}")
+        with self._faults(), self._isolation.entered():
+            if candidate.plan and candidate.program:
+                self.runnable = runtime.bind(candidate.program, candidate.plan, workspace.operands)
+            else:
+                baseline = problem.operation.baselines[str(candidate.baseline)]
+                self.runnable = runtime.bind_baseline(
+                    baseline, problem.case.dimensions, workspace.operands, list(workspace.outputs)
+                )
+
+    @property
+    def calls(self) -> int:
+        """In each sample."""
+        return self._rounds * self.runnable.copies
+
+    def check_call(
+        self, when: str = "", inputs: InputSet | None = None, partly: bool = False
+    ) -> float:
+        """One call on the first copy, which is loaded with `inputs` if they are given. With
+        `partly`, one element of each output is poisoned, and the rest is the last call's."""
+        workspace, runnable, poison = self.workspace, self.runnable, next(self._poisons)
+        arrangement = (inputs, *workspace.held[1:]) if inputs else self._arrangement()
+        unset = [self._element_of(each) if partly else each for each in workspace.unset]
+        with self._faults(when):
+            self._stage(arrangement, anew=inputs is not None)
+            runnable.poison(unset, poison, range(1))
+            workspace.runtime.soil(poison)
+            watched = self._watched()
+            with self._calling():
+                seconds = runnable.run()
+                glimpse = [each.tobytes() for each in watched]
+            self._check(when, 1, poison, thorough=True)
+            if glimpse != [each.tobytes() for each in watched]:
+                raise Trespass("goes on writing its outputs after it has returned")
+            if self.checks == 1:
+                self.require_no_busy_thread()
+        return seconds
+
+    def start_timing(self, effort: timing.Effort, first_seconds: float) -> None:
+        """Find how many calls fill a sample. No time that this takes is a result."""
+        runnable, workspace = self.runnable, self.workspace
+        longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
+        with self._faults(), self._calling():
+            seconds = first_seconds
+            if self.candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
+                self.restore()  # the first call may have compiled or allocated something
+                seconds = min(seconds, runnable.run())
+            self.shorten_pass(longest_pass, seconds)
+            runnable.prepare(1)
+            if seconds < effort.sample_seconds:
+                self.restore()
+                seconds = runnable.replay(1)
+            if not workspace.in_place:
+                passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
+                self._rounds = min(math.ceil(passes), timing.MOST_ROUNDS)
+                self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
+                runnable.prepare(self._rounds)
+
+    def shorten_pass(self, longest_seconds: float, call_seconds: float) -> None:
+        affordable = int(longest_seconds / max(call_seconds, 1e-9))
+        self.runnable.copies = max(1, min(self.runnable.copies, affordable))
+
+    def sample(self, thorough: bool = True) -> float:
+        """The seconds of a call, in a replay whose outputs are then compared in every copy. Unless
+        it is `thorough`, the guards and the inputs wait for a later check."""
+        return self._replay(self._arrangement(), self._rounds, self._lead_in, thorough)
+
+    def check_pass(self, arrangement: Arrangement) -> None:
+        """One call on each copy, so that every call is seen."""
+        self._replay(arrangement, 1, lead_in=False, thorough=True)
+
+    def bare_sample(self) -> float:
+        """Nothing else runs and nothing is checked, for measures that would count the checks."""
+        with self._faults(), self._calling():
+            self.restore()
+            if self._lead_in:
+                self.runnable.lead_in(self._rounds)
+            return self.runnable.replay(self._rounds)
+
+    def bare_call(self) -> float:
+        with self._faults(), self._calling():
+            return self.runnable.run()
+
+    def run_on(self, inputs: InputSet) -> Arrays:
+        """The bytes that one call writes, for inputs that have no answers."""
+        with self._faults():
+            self._stage((inputs, *self.workspace.held[1:]))
+            self.runnable.poison(self.workspace.unset, Poison.NAN, range(1))
+            with self._calling():
+                self.runnable.run()
+            self.check_bounds()
+        return self.workspace.written()
+
+    def check_bounds(self) -> None:
+        with self._faults():
+            self._collect()
+            self.workspace.check_bounds(self.runnable)
+
+    def require_no_busy_thread(self) -> None:
+        if self.runnable.is_native and self._isolation.has_busy_threads():
+            raise Trespass("leaves a thread running, whose work would not be in its time")
+
+    def outcome(self) -> Checked:
+        error, tolerance, small = self._errors
+        extra = dict(self.runnable.resources) | ({} if small is None else {"small_error": small})
+        trial = Trial({}, Status.OK, error=error, error_limit=tolerance, extra=extra)
+        return Checked(trial, self._outputs)
+
+    def close(self) -> None:
+        if self.runnable.is_native and self._isolation.has_left_threads():
+            self.runnable.keep_loaded()
+        self.runnable.close()
+
+    def restore(self) -> None:
+        """An in-place kernel would otherwise be timed on its own results."""
+        self.workspace.restore()
+        if self.workspace.in_place:
+            self.runnable.restore(self.workspace.in_place)
+
+    def _arrangement(self) -> Arrangement:
+        """The first copy changes its inputs from check to check, but not under a baseline, whose
+        set-up may have read them."""
+        first, second, _ = usual = self.workspace.usual
+        return (second, second, first) if self.checks % 2 and not self.candidate.baseline else usual
+
+    def _stage(self, arrangement: Arrangement, anew: bool = False) -> None:
+        self.workspace.arrange(arrangement, anew)
+        self.runnable.push()
+
+    def _replay(
+        self, arrangement: Arrangement, rounds: int, lead_in: bool, thorough: bool
+    ) -> float:
+        runnable, unset, poison = self.runnable, self.workspace.unset, next(self._poisons)
+        with self._faults(REPEATED):
+            self._stage(arrangement)
+            runnable.poison(unset, poison, range(runnable.copies))
+            with self._calling():
+                if lead_in:
+                    runnable.poison(unset, poison, runnable.lead_in(rounds))
+                seconds = runnable.replay(rounds)
+            self._check(REPEATED, runnable.copies, poison, thorough)
+        return seconds
+
+    def _check(self, when: str, copies: int, poison: Poison, thorough: bool) -> None:
+        workspace, candidate = self.workspace, self.candidate
+        self.checks += 1
+        self._collect()
+        if thorough:
+            workspace.check_bounds(self.runnable)
+        try:
+            found = workspace.check_outputs(candidate.tolerances, copies, poison)
+        except WrongResult:
+            workspace.check_bounds(self.runnable)  # or the next kernel would be blamed
+            raise
+        # The error that is published is that of the problem's own inputs.
+        usual = max(self._errors[:2], found.get(workspace.first, self._errors)[:2])
+        small = [each.small for each in (self._errors, *found.values()) if each.small is not None]
+        self._errors = Errors(*usual, max(small, default=None))
+        if candidate.returns_outputs and thorough and len(self._outputs) < MOST_OUTPUTS:
+            written = workspace.written()
+            if not any(same_bytes(written, each) for _, each in self._outputs):
+                self._outputs.append((when, written))
+
+    def _collect(self) -> None:
+        with self._calling() if self.candidate.baseline else nullcontext():  # it has a `finish`
+            self.runnable.collect()
+
+    def _element_of(self, output: Buffer) -> Buffer:
+        at = self._places.randrange(max(output.size, 1))
+        return replace(output, shape=(output.size,))[at : at + 1]
+
+    def _watched(self) -> list[Array]:
+        """A few bytes of each output, which can be read before a thread that was left ends."""
+        workspace = self.workspace
+        is_on_host = self.runnable.is_native and workspace.runtime.device.kind == "cpu"
+        if not is_on_host or workspace.problem.operation.canonical_form:
+            return []
+        outputs = (workspace.operands[name].data(0) for name in workspace.outputs)
+        return [each[:: -(each.size // GLIMPSED_BYTES | 1)] for each in outputs]
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        with self._isolation.entered():
+            yield
+        self.runnable.settle()
+
+    @contextmanager
+    def _faults(self, when: str = "") -> Iterator[None]:
+        try:
+            yield
+        except WrongResult as wrong:
+            wrong.amend(before=when)
+            # A thread that is left may yet write where the next kernel does.
+            if not self.candidate.baseline and self._isolation.has_left_threads():
+                wrong.spoils_worker = True
+            raise
+        except (TrialError, MachineError, InputError):
+            raise
+        except Exception as error:
+            runtime = self.workspace.runtime
+            runtime.synchronize()  # a library reports a lost context in words of its own
+            if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
+                free = runtime.free_bytes()
+                raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
+            if not self.candidate.baseline or is_full_disk(error):
+                raise
+            place = where_raised(error, self.workspace.problem.operation.folder.parent)
+            raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error

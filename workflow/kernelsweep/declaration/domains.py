@@ -1,0 +1,54 @@
+"""The values that an input may hold. Hard values stay inside them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from kernelsweep.core.errors import unknown_name
+from kernelsweep.core.named_arguments import call
+
+Stated = str | tuple[float, float] | range
+DeclaredDomain = Stated | Callable[..., Stated]
+
+
+@dataclass(frozen=True)
+class Domain:
+    words: str
+    holds: Callable[[Any], Any]  # for each element of an array
+    is_continuous: bool = True  # whether a value has neighbours that are allowed too
+    is_fixed: bool = False
+    has_one_scale: bool = False  # its parts cannot be scaled apart
+
+
+NAMED = {
+    "any": Domain("anything", lambda x: np.ones(x.shape, bool)),
+    "finite": Domain("finite", np.isfinite),
+    "positive": Domain("positive and finite", lambda x: np.isfinite(x) & (x > 0)),
+    "nonnegative": Domain("finite and not negative", lambda x: np.isfinite(x) & (x >= 0)),
+    "signs": Domain("1 or -1", lambda x: np.abs(x) == 1, is_continuous=False),
+    # For kernels that quantise a whole array with one factor.
+    "one scale": Domain("of one scale", lambda x: np.ones(x.shape, bool), has_one_scale=True),
+    # For values that depend on each other, such as sorted ones.
+    "as drawn": Domain("as drawn", lambda x: np.ones(x.shape, bool), False, is_fixed=True),
+}
+
+
+def domain_of(declared: DeclaredDomain, dimensions: Mapping[str, Any]) -> Domain:
+    stated: Any = call(declared, dimensions) if callable(declared) else declared
+    match stated:
+        case str(name) if name in NAMED:
+            return NAMED[name]
+        case str(name):
+            raise ValueError(unknown_name("domain", name, NAMED))
+        case range(start=start, stop=stop, step=1):
+            words = f"a whole number from {start} to {stop - 1}"
+            return Domain(words, lambda x: (x >= start) & (x < stop) & (x == np.floor(x)), False)
+        case [low, high] if isinstance(low, Real) and isinstance(high, Real) and not high < low:
+            return Domain(f"from {low} to {high}", lambda x: (x >= low) & (x <= high))
+    raise ValueError(
+        'a domain is a name such as "positive", a pair (lowest, highest), a range of indices, '
+        "or a function of the dimensions that gives one of these"
+    )
