@@ -34,6 +34,9 @@ op = Operation(
         dict(h=67, w=131, fh=5, fw=1),
     ],
     flops=lambda h, w, fh, fw: 2 * w * ((h + fh - 1) * fw * (fw > 1) + h * fh * (fh > 1)),
+    domains=dict(
+        row=lambda fw: "any" if fw > 1 else (1, 1), column=lambda fh: "any" if fh > 1 else (1, 1)
+    ),
 )
 
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
-from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.expressions import dimension_like, value_like
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import resolve_targets
 from kernelsweep.core.device import COMPILE_TARGETS, Kind
-from kernelsweep.core.errors import NOT_VERIFIED, REPEAT, InputError, about
+from kernelsweep.core.errors import REPEAT, InputError, about
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.records import FAULTY, Config, Trial, assignments
 from kernelsweep.declaration.catalogue import operation_names
@@ -57,14 +56,12 @@ def tryout(
             compiled = f"skipped: compiled for {values['device'].arch}, but not run without a GPU"
             print(compiled if trial.ok else f"{trial.status}: {trial.message}")
             return trial.status not in FAULTY
-        trial = executor.trial(problem, entry)
         checks = Checks(
             executor,
             _untimed(problem, operation.edge_cases()),
             _untimed(problem, operation.small_cases()),
         )
-        if trial.ok and isinstance(contender, Implementation):
-            trial = _fault(executor, checks, problem, entry) or trial
+        trial = checks.examine(entry, problem)
         print(_outcome(executor, problem, trial), flush=True)
         right_at_edges = not edges or _check_edges(checks, entry)
         return trial.status not in FAULTY and right_at_edges
@@ -72,17 +69,6 @@ def tryout(
 
 def _untimed(timed: Problem, cases: list[Case]) -> list[Problem]:
     return [replace(timed, case=case, timed=False) for case in cases]
-
-
-def _fault(executor: Executor, checks: Checks, problem: Problem, entry: Entry) -> Trial | None:
-    """What a winner would go through, but for the edge sizes."""
-    for check in checks.on_hard_values(entry, [problem]):
-        if check.trial.message.startswith(NOT_VERIFIED):
-            return check.trial
-        if check.trial.status in FAULTY:
-            return replace(check.trial, message=f"at {check.size}: {check.trial.message}")
-    stressed = executor.stress(problem, entry, fresh_seed())
-    return None if stressed.ok else stressed
 
 
 def _contender(

@@ -1,16 +1,18 @@
 """Checks without timing: on the edge sizes and hard values, and compiling for absent devices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import TrialError
+from kernelsweep.core.errors import NOT_VERIFIED, TrialError
 from kernelsweep.core.records import FAULTY, Status, Trial, config_text
 from kernelsweep.declaration.operation import Baseline, Implementation
 from kernelsweep.declaration.plan import Plan
@@ -59,6 +61,16 @@ class Checks:
         if timed and chosen and (verdict := blindness(self._executor, chosen + others, entry)):
             yield _outcome("hard", chosen[0], entry, verdict)
 
+    def examine(self, entry: Entry, timed: Problem) -> Trial:
+        """A trial, and then all that a winner goes through but for the edge sizes."""
+        trial = self._executor.trial(timed, entry)
+        if not trial.ok or isinstance(entry.contender, Baseline):
+            return trial
+        if fault := first_fault(self.on_hard_values(entry, [timed])):
+            return fault
+        stressed = self._executor.stress(timed, entry, fresh_seed())
+        return trial if stressed.ok else stressed
+
     def _once(
         self, check: str, problem: Problem, entry: Entry, run: Callable[[Problem, Entry], Trial]
     ) -> CheckOutcome:
@@ -73,6 +85,17 @@ class Checks:
             if isinstance(entry.contender, Baseline)
             or entry.contender.admits(self._executor.values(problem, entry.config))
         ]
+
+
+def first_fault(checks: Iterable[CheckOutcome]) -> Trial | None:
+    """Or the verdict `not verified`, which keeps a configuration from winning just as well."""
+    for check in checks:
+        if check.trial.message.startswith(NOT_VERIFIED):
+            return check.trial
+        if check.trial.status in FAULTY:
+            place = "the edge size " * (check.check == "edge") + check.size
+            return replace(check.trial, message=f"at {place}: {check.trial.message}")
+    return None
 
 
 def _key(check: str, problem: Problem, entry: Entry) -> str:

@@ -14,14 +14,14 @@ from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.timing import Conditions
-from kernelsweep.core.errors import NOT_VERIFIED, TrialError
+from kernelsweep.core.errors import TrialError
 from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import FAULTY, Config, Trial, config_text
 from kernelsweep.declaration.operation import Baseline, Contender, Implementation
 from kernelsweep.results.faults import Faults, sticks
 from kernelsweep.search.objectives import Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
-from kernelsweep.tuning.checks import Checks
+from kernelsweep.tuning.checks import Checks, first_fault
 from kernelsweep.tuning.outcomes import (
     CheckOutcome,
     FinalOutcome,
@@ -88,8 +88,8 @@ class Field:
                 entries.append(Entry(self.implementation, self.default))
             for entry in entries:
                 checks.compile_ahead(entry)
-            faults = [fault for each in entries if (fault := self._fault(checks, each, problem))]
-            if not faults:
+            found = [first_fault(self._noted(checks.run(each, problem))) for each in entries]
+            if not (faults := list(filter(None, found))):
                 return entries
             for fault in faults:
                 self.overturn(fault)
@@ -102,17 +102,12 @@ class Field:
             if not trial.ok:
                 self.overturn(trial)
 
-    def _fault(self, checks: Checks, entry: Entry, problem: Problem) -> Trial | None:
-        for check in checks.run(entry, problem):
-            self.checks[config_text(entry.config), check.size, check.check] = check
-            if check.trial.message.startswith(NOT_VERIFIED):
-                return check.trial
-            if check.trial.status in FAULTY:
-                place = "the edge size " * (check.check == "edge") + check.size
-                return replace(check.trial, message=f"at {place}: {check.trial.message}")
-        return None
+    def _noted(self, checks: Iterator[CheckOutcome]) -> Iterator[CheckOutcome]:
+        for check in checks:
+            self.checks[config_text(check.trial.config), check.size, check.check] = check
+            yield check
 
-    def first_fault(self) -> Trial:
+    def telling_fault(self) -> Trial:
         """Without a winner, it stands for them all."""
         failed = self.overturned + [trial for trial in self.swept.trials if not trial.ok]
         return max(failed, key=lambda trial: trial.status in FAULTY)
@@ -165,7 +160,9 @@ def run_final(
 
     kernels = [
         replace(
-            _outcome(executor, problem, field.implementation, field.winner or field.first_fault()),
+            _outcome(
+                executor, problem, field.implementation, field.winner or field.telling_fault()
+            ),
             language=field.implementation.language,
             objective=objectives_text(objectives),
             default_config=config_text(field.swept.trials[0].config),
