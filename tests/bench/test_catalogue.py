@@ -1,19 +1,19 @@
 """A catalogue of faulty kernels, each with a right twin, through all that a winner must pass."""
 
 import re
-from pathlib import Path
 
 import pytest
 from bench.catalogue.entries import entries_in
+from bench.catalogue.verdict import FOLDERS, verdict
 
 from kernelsweep.bench.executor import Entry, open_executor
 from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.core.device import COMPILE_TARGETS
 from kernelsweep.core.machine import this_cpu, visible_gpus
 from kernelsweep.core.records import FAULTY
 from kernelsweep.declaration import catalogue
-from kernelsweep.tuning.checks import Checks, first_fault
+from kernelsweep.tuning.checks import compile_only
 
-FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("catalogue/*/operation.py"))
 ENTRIES = [
     pytest.param(language, folder, name, words, marks=marks, id=f"{language}-{name}")
     for language, marks in (("c", ()), ("cuda", pytest.mark.gpu))
@@ -29,29 +29,16 @@ def executor(request):
         yield opened
 
 
-def verdict(executor, folder, name, faulty):
-    operation = catalogue.load(folder)
-    (implementation,) = operation.implementations_on(executor.hardware.kind)
-    source, entry = Declared(operation), Entry(implementation, dict(NAME=name, FAULTY=faulty))
-    timed = Problem(source, operation.cases("default", "cpu")[0], 0)
-    checks = Checks(executor, [Problem(source, c, 0, timed=False) for c in operation.edge_cases()])
-    trial = checks.examine(entry, timed)
-    return (trial.ok and first_fault(checks.at_edges(entry))) or trial
-
-
 @pytest.mark.parametrize(("executor", "folder", "name", "words"), ENTRIES, indirect=["executor"])
 def test_the_fault_is_named_and_its_twin_passes(executor, folder, name, words):
-    faulty = verdict(executor, folder, name, 1)
+    faulty = verdict(executor, folder, NAME=name, FAULTY=1)
     assert faulty.status in FAULTY, faulty.message
     assert re.search(words, faulty.message, re.DOTALL), faulty.message
-    twin = verdict(executor, folder, name, 0)
+    twin = verdict(executor, folder, NAME=name, FAULTY=0)
     assert twin.ok, twin.message
 
 
 def test_the_cuda_entries_compile():
-    from kernelsweep.core.device import COMPILE_TARGETS
-    from kernelsweep.tuning.checks import compile_only
-
     with open_executor(this_cpu(), 1, 60) as executor:
         for operation in map(catalogue.load, FOLDERS):
             cuda = operation.implementations["cuda"]

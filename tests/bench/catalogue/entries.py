@@ -32,11 +32,8 @@ def operation(file, rows=48, columns=200, **options):
     for language in ("c", "cuda"):
         space = dict(NAME=list(entries_in(Path(file).parent, language)), FAULTY=[0, 1])
 
-        def named(**values):
-            launch(**values)
-
-        named.__name__ = language
-        op.implementation(language, "kernels.c", tune=space)(named)
+        launch.__name__ = language
+        op.implementation(language, "kernels.c", tune=space)(launch)
     return op
 
 
