@@ -70,7 +70,8 @@ def bench(monkeypatch):
 
 def exercise(runnable):
     runnable.run()
-    runnable.replay(1, lead_in=True)
+    runnable.lead_in(1)
+    runnable.replay(1)
     runnable.collect()
     runnable.close()
 

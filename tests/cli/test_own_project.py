@@ -18,7 +18,9 @@ KERNEL_REFERENCE = """
     import numpy as np
     from kernelsweep import Operation, ceil_div
 
-    op = Operation(sizes={"4K": dict(n=4096)}, edge_sizes=[dict(n=1), dict(n=33)])
+    op = Operation(
+        sizes={"4K": dict(n=4096)}, edge_sizes=[dict(n=1), dict(n=33)], domains=dict(x=(0, 7))
+    )
 
     @op.inputs
     def inputs(rng, n):
@@ -52,7 +54,7 @@ CUDA = """
         if (i < n) y[i] = %s;
     }
 """
-CLAMPED = "2 * (x[i] < LIMIT ? x[i] : LIMIT)"  # right for seeded inputs, which are below 1
+CLAMPED = "2 * (x[i] < LIMIT ? x[i] : LIMIT)"  # right where LIMIT lies above the domain
 OLD_CACHE = """{"device_name": "A2", "kernel_name": "old", "tune_params": {"b": [1, 2]}, "cache": {
 "1": {"b": 1, "time": 0.5, "GB/s": 7},
 "2": {"b": 2, "time": "RuntimeFailedConfig"},"""

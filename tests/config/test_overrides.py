@@ -147,12 +147,14 @@ def test_a_file_for_each_size(overridden):
         (dict(inputs={"picks": "x.npy"}), "holds float64, but the operation takes int8"),
         (dict(inputs={"x": "x.npy"}, sizes=["tiny"]), "so h=2, but the size tiny has h=8"),
         (dict(inputs={"x": "x.npy", "picks": "wide.npy"}), "holds 300, which does not fit int8"),
+        (dict(inputs={"x": "tiny.npy"}), "holds 1e-50, which does not fit float32"),
         (dict(inputs={"x": "x.npy", "picks": "short.npy"}), "so h=0, but the size x.short has h=2"),
         (dict(inputs={"x": "x.npy", "pair": "short.npy"}), r"shape \(1,\), .* needs \(4,\)"),
     ],
 )
 def test_mistakes_are_named(overridden, own, message):
     np.save("x.npy", np.ones((2, 2)))
+    np.save("tiny.npy", np.full((2, 2), 1e-50))
     np.save("wide.npy", [1, 300, 2])
     np.save("short.npy", [1])
     np.save("objects.npy", np.array([[None]]))

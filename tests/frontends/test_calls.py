@@ -64,6 +64,28 @@ def statuses(results):
     return [each.get("kernelsweep_status", "ok") for each in results]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "written", "answer"),
+    [("i4", 5_000_000_000, 5_000_000_000), ("u4", -1, -1), ("i4", 2, 2.4), ("i4", 2, 2 + 1j)],
+)
+def test_an_answer_is_not_cast_to_fit_the_output(dtype, written, answer):
+    source = f"float k(unsigned *y) {{ *y = (unsigned){written}LL; return 1; }}"
+    given = dict(answer=[np.array([answer])], quiet=True)
+    (result,), _ = tune_kernel("k", source, 1, [np.zeros(1, dtype)], {"a": [1]}, **given)
+    assert "cannot hold" in result["kernelsweep_message"]
+
+
+def test_a_kernel_that_replays_its_first_answer_is_not_the_best():
+    source = """float twice(float *y, const float *x, int n) {
+        static float kept[1000], calls;
+        for (int i = 0; i < n; ++i) y[i] = kept[i] = REPLAYS && calls ? kept[i] : 2 * x[i];
+        calls = 1;
+        return 2 - REPLAYS;
+    }"""
+    results, env = tune({"REPLAYS": [1, 0]}, source)
+    assert (statuses(results), env["best_config"]["REPLAYS"]) == (["wrong", "ok"], 0)
+
+
 def test_importing_the_package_leaves_kernel_tuner_alone():
     code = "import sys, kernelsweep; sys.exit('kernel_tuner' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from kernelsweep.pipeline.stages.sanitize import FOUND_ERRORS, verdict_of
+
 DECLARATION = """
     import numpy as np
     from kernelsweep import Operation
@@ -58,3 +60,25 @@ def test_findings_reach_the_tables_and_the_report(subtle):
 
 def test_without_a_gpu_it_says_that_nothing_was_sanitized(subtle):
     assert "Nothing was sanitized: no CUDA kernel ran" in subtle.run("sanitize")
+
+
+UNSUPPORTED = "Error: Device not supported. Please refer to the documentation"
+WARP_RACE = "Warning: Race reported between Write access at k+0x70"
+
+
+@pytest.mark.parametrize(
+    ("status", "lines", "verdict"),
+    [
+        (0, ["ERROR SUMMARY: 0 errors"], "ok"),
+        (0, ["RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"], "ok"),
+        (0, [WARP_RACE, "RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)"], "wrong"),
+        (FOUND_ERRORS, [UNSUPPORTED, "ERROR SUMMARY: 1 error"], "skipped"),
+        (FOUND_ERRORS, [UNSUPPORTED, "Invalid __global__ read of size 4 bytes"], "wrong"),
+        (FOUND_ERRORS, [UNSUPPORTED, "ERROR SUMMARY: 3 errors"], "wrong"),
+        (1, [], "crashed"),
+    ],
+)
+def test_only_the_tools_own_lines_give_the_verdict(status, lines, verdict):
+    output = "Error: this is not supported, says the kernel\n"
+    output += "".join(f"========= {line}\n" for line in lines)
+    assert verdict_of("memcheck", status, output).status == verdict

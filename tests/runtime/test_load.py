@@ -31,11 +31,12 @@ MARK = """
     import numpy as np
     from kernelsweep import Operation
 
-    op = Operation(sizes={"small": dict(n=100), "large": dict(n=10_000)}, limit=10)
+    sizes = {"small": dict(n=100), "large": dict(n=10_000)}
+    op = Operation(sizes=sizes, limit=0.01, domains=dict(x=(1e3, 1e4)))
 
     @op.inputs
     def inputs(rng, n):
-        return dict(x=rng.random(n, np.float32))
+        return dict(x=rng.uniform(1e3, 1e4, n).astype(np.float32))
 
     @op.reference(y=np.float32)
     def reference(x):

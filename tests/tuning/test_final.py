@@ -45,7 +45,9 @@ def test_each_final_lists_its_edge_checks_though_they_run_once(assessment):
     first, second = finals(assessment, catalogue.load(TRAP), 2)
     for final in (first, second):
         checks = [(each.trial.config["CAREFUL"], each.trial.status) for each in final.checks]
-        assert checks == [(0, "wrong"), (1, "ok")]
+        assert checks == [(0, "wrong"), (1, "ok"), (1, "ok"), (1, "ok")]
+        assert [each.check for each in final.checks] == ["edge", "edge", "hard", "hard"]
+        assert final.kernels[0].trial.extra["fresh_seed"] != 0
         assert final.kernels[0].trial.config == {"CAREFUL": 1}
         assert "CAREFUL=0: at the edge size n=7" in final.overturned[0].to_row()["message"]
     assert first.checks[0] is second.checks[0]

@@ -108,7 +108,7 @@ def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) 
         ours = [f"{flag}{folder}" for flag in flags for folder in folders]
         listing = Path(temporary, "read.d")
         if LISTS_WHAT_IT_READ.search(banner_of(*command)):
-            ours += ["-MMD", "-MF", str(listing)]
+            ours += ["-MMD", "-MF", str(listing), f"-fdebug-prefix-map={temporary}=."]
         try:
             done = subprocess.run(
                 [*program, *ours, *first[len(program) :], f"./{name}", *last, "-lm", "-o", path],

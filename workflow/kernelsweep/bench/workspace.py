@@ -221,9 +221,9 @@ class Workspace:
         return Errors()
 
     def _is_stale(self, held: InputSet, copies: range, tolerances: Tolerances) -> bool:
-        if self.problem.operation.own_comparison:
-            return False
         others = {self.first, self.second} - {held}
+        if self.problem.operation.own_comparison or not others:
+            return False
         passes = [not self.refused(each, copies[:1], tolerances) for each in (held, *others)]
         return any(passes) and not passes[0]
 

@@ -5,8 +5,8 @@ import os
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import source_from_cache
@@ -81,6 +81,15 @@ class Recorder:
         self.log = log
         self._append(b"".join(self._lines.values()))
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For what this thread reads without a result depending on it."""
+        self._thread.busy = True
+        try:
+            yield
+        finally:
+            self._thread.busy = False
+
     def forget_modules(self) -> None:
         """So that the next job imports the user's modules itself, and is seen to read them."""
         for name, module in list(sys.modules.items()) if self.scope else ():
@@ -93,12 +102,9 @@ class Recorder:
     def _hook(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in EVENTS or not self.scope or getattr(self._thread, "busy", False):
             return
-        self._thread.busy = True  # taking a stamp opens the file again
-        try:
+        with self.paused():  # taking a stamp opens the file again
             for named, use in EVENTS[event](*arguments):
                 self._note(self.scope, named, use)
-        finally:
-            self._thread.busy = False
 
     def _note(self, scope: Scope, named: Any, use: str | None) -> None:
         try:

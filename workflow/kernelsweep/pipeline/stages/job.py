@@ -123,10 +123,11 @@ class OperationWork(Work):
         if not (found := faults.found_in(rows)):
             return
         jobs, known = self._jobs, self._jobs.faults()
-        sources = {
-            each.name: portable(dict.fromkeys(files_of(jobs.operation, each)), self._job.base)
-            for each in jobs.operation.implementations.values()
-        }
+        with RECORDER.paused():
+            sources = {
+                each.name: portable(dict.fromkeys(files_of(jobs.operation, each)), self._job.base)
+                for each in jobs.operation.implementations.values()
+            }
         for name in (each.name for each in jobs.implementations):
             new = [row for key, row in found.items() if key[0] == name and key not in known]
             # An edit to another implementation must not clear this one's fault.
