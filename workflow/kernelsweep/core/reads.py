@@ -84,11 +84,11 @@ class Recorder:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """For what this thread reads without a result depending on it."""
-        self._thread.busy = True
+        was_paused, self._thread.busy = getattr(self._thread, "busy", False), True
         try:
             yield
         finally:
-            self._thread.busy = False
+            self._thread.busy = was_paused
 
     def forget_modules(self) -> None:
         """So that the next job imports the user's modules itself, and is seen to read them."""

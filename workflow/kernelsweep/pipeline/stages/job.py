@@ -116,18 +116,18 @@ class OperationWork(Work):
         own = stamps_from(
             self.reads, RECORDER.scope, self._job.base, self._keyed, _may_be_read_unseen
         )
-        self._store_faults(rows, self._inherited | own)
+        with RECORDER.paused():  # it looks at the other implementations' sources
+            self._store_faults(rows, self._inherited | own)
         super().store(number, rows, self._inherited | own)
 
     def _store_faults(self, rows: Rows, stamps: Stamps) -> None:
         if not (found := faults.found_in(rows)):
             return
         jobs, known = self._jobs, self._jobs.faults()
-        with RECORDER.paused():
-            sources = {
-                each.name: portable(dict.fromkeys(files_of(jobs.operation, each)), self._job.base)
-                for each in jobs.operation.implementations.values()
-            }
+        sources = {
+            each.name: portable(dict.fromkeys(files_of(jobs.operation, each)), self._job.base)
+            for each in jobs.operation.implementations.values()
+        }
         for name in (each.name for each in jobs.implementations):
             new = [row for key, row in found.items() if key[0] == name and key not in known]
             # An edit to another implementation must not clear this one's fault.
