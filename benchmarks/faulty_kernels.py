@@ -54,7 +54,8 @@ def accuses(check: Check, operation: Operation, name: str, faulty: int) -> bool:
     others = [*inputs.values(), np.zeros(rows * columns, np.float32), rows, columns]
     call = dict(
         kernel_name=name,
-        kernel_source=(operation.folder / "kernels.c").read_text(),
+        # Shown the file's CUDA entries, Kernel Tuner would compile it with nvcc.
+        kernel_source=f'#include "{operation.folder / "kernels.c"}"  // has {name}\n',
         problem_size=1,
         arguments=[*map(np.zeros_like, answers), *others],
         lang="C",

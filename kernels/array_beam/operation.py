@@ -31,6 +31,8 @@ op = Operation(
         dict(n_stations=5, n_times=3, n_sources=29, n_channels=3, n_elements=37),
         dict(n_stations=3, n_times=2, n_sources=7, n_elements=MOST_ELEMENTS),
         dict(n_stations=67, n_times=1, n_sources=3, n_elements=9),
+        dict(n_times=1, n_sources=1, n_elements=347),
+        dict(n_stations=40, n_times=1, n_sources=2, n_elements=499),
     ],
     defaults=dict(n_stations=61, n_times=20, n_channels=1, n_elements=500),
     # A sine or cosine counts as one operation.

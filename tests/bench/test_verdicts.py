@@ -4,11 +4,15 @@ import re
 
 import numpy as np
 import pytest
+from bench.catalogue.verdict import FOLDERS
 
 from kernelsweep import Operation
+from kernelsweep.backends.runtime import Runtime
+from kernelsweep.bench import hard_sets
 from kernelsweep.bench.executor import Entry, open_executor
 from kernelsweep.bench.findings import pattern
 from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.declaration import catalogue
 from kernelsweep.tuning.checks import Checks
@@ -117,3 +121,17 @@ def test_the_pattern_of_wrong_elements(shape, places, words):
     wrong = np.zeros(shape, bool)
     wrong[places] = True
     assert pattern(wrong) == words
+
+
+def test_a_slow_reference_still_answers_the_first_hard_cases(monkeypatch):
+    operation = catalogue.load(FOLDERS[0])
+    problem = Problem(Declared(operation), operation.edge_cases()[0], 0, timed=False)
+    workspace = Workspace(Runtime(1), problem, {})
+
+    def answered():
+        sets = hard_sets.HardSets(workspace)
+        return [name for name in sets.names if sets.get(name)]
+
+    every = answered()
+    monkeypatch.setattr(hard_sets, "REFERENCE_SECONDS", 0)
+    assert answered() == every[: hard_sets.FEWEST_CASES] != every

@@ -1,5 +1,6 @@
 """A workspace's hard values with their answers: which of them count, and what none can tell."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +17,8 @@ from kernelsweep.declaration.operation import Arrays
 
 USUAL, NEXT_SEED = "the usual inputs", "the inputs of the next seed"
 KEPT_BYTES = 2**22  # the sets of larger operands are made anew for each kernel
-LARGE_BYTES, CASES_IF_LARGE = 2**26, 12
+FEWEST_CASES = 12  # for large operands, or once a slow reference has had its time
+LARGE_BYTES, REFERENCE_SECONDS = 2**26, 20
 ZEROS, UNTOUCHED, OTHERS = "zeros", "no update at all", "the answer to other inputs"
 
 Pretence = tuple[str, str]  # an output, and what stands in for it
@@ -47,16 +49,21 @@ class HardSets:
             each.name: operation.domain(each.name, values) for each in workspace.inputs
         }
         self.cases = hard_cases(workspace.inputs, self._domains)
-        most = CASES_IF_LARGE if workspace.operand_bytes > LARGE_BYTES else None
+        most = FEWEST_CASES if workspace.operand_bytes > LARGE_BYTES else None
         self.names = [USUAL, NEXT_SEED, *self.cases][:most]
+        self._seconds: dict[str, float] = {}
 
     def get(self, name: str) -> InputSet | None:
         """None for a case that the domains rule out, or that the reference does not answer."""
-        if name not in self._made:
+        if name in self.names and name not in self._made:
             if self._workspace.operand_bytes > KEPT_BYTES:
                 self._made.clear()
+            began = time.monotonic()
             self._made[name] = self._make(name)
-        return self._made[name]
+            self._seconds.setdefault(name, time.monotonic() - began)
+            if sum(self._seconds.values()) > REFERENCE_SECONDS:
+                self.names = self.names[: max(FEWEST_CASES, len(self._seconds))]
+        return self._made.get(name)
 
     def counts(self, name: str, tolerances: Tolerances) -> bool:
         """Whether a right kernel has to pass this case."""
