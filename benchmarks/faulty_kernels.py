@@ -29,20 +29,30 @@ from kernelsweep.declaration import catalogue
 TESTS = Path(__file__).absolute().parents[1] / "tests"
 TOLERANCE = 1e-4
 
-Check = Callable[[dict[str, Any], list[Any], int], None]  # raises for a wrong kernel
+ACCUSED = 2  # an exit status; 1 is that of an exception
+
+Check = Callable[[dict[str, Any], list[Any], int], bool]  # whether the kernel is wrong
 
 
-def with_answer(call: dict[str, Any], answers: list[Any], faulty: int) -> None:
-    kernel_tuner.tune_kernel(
-        **call, tune_params={"FAULTY": [faulty]}, answer=answers, atol=TOLERANCE
-    )
+def with_answer(call: dict[str, Any], answers: list[Any], faulty: int) -> bool:
+    try:
+        kernel_tuner.tune_kernel(
+            **call, tune_params={"FAULTY": [faulty]}, answer=answers, atol=TOLERANCE
+        )
+    except RuntimeError as error:
+        if "verification failed" not in str(error):
+            raise
+        return True
+    return False
 
 
-def with_allclose(call: dict[str, Any], answers: list[Any], faulty: int) -> None:
+def with_allclose(call: dict[str, Any], answers: list[Any], faulty: int) -> bool:
     results = kernel_tuner.run_kernel(**call, params={"FAULTY": faulty})
-    for got, wanted in zip(results, answers, strict=True):
-        if wanted is not None:
-            np.testing.assert_allclose(got, wanted, rtol=TOLERANCE, atol=TOLERANCE)
+    return not all(
+        np.allclose(got, wanted, TOLERANCE, TOLERANCE, equal_nan=True)
+        for got, wanted in zip(results, answers, strict=True)
+        if wanted is not None
+    )
 
 
 def accuses(check: Check, operation: Operation, name: str, faulty: int) -> bool:
@@ -55,7 +65,7 @@ def accuses(check: Check, operation: Operation, name: str, faulty: int) -> bool:
     call = dict(
         kernel_name=name,
         # Shown the file's CUDA entries, Kernel Tuner would compile it with nvcc.
-        kernel_source=f'#include "{operation.folder / "kernels.c"}"  // has {name}\n',
+        kernel_source=f'#include "{operation.folder / "kernels.c"}"  // void {name}()\n',
         problem_size=1,
         arguments=[*map(np.zeros_like, answers), *others],
         lang="C",
@@ -65,13 +75,15 @@ def accuses(check: Check, operation: Operation, name: str, faulty: int) -> bool:
 
     def run() -> None:
         os.chdir(folder)
-        sys.stdout = sys.stderr = None
-        check(call, [*answers, *[None] * len(others)], faulty)
+        sys.stdout = None
+        sys.exit(ACCUSED if check(call, [*answers, *[None] * len(others)], faulty) else 0)
 
     with tempfile.TemporaryDirectory() as folder:
         process = multiprocessing.get_context("fork").Process(target=run)
         process.start()
         process.join()
+    if process.exitcode == 1:
+        sys.exit(f"{check.__name__} could not run {name}")
     return process.exitcode != 0
 
 

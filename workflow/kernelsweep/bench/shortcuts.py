@@ -42,7 +42,8 @@ def stress(attempt: Attempt) -> None:
     workspace, runnable = attempt.workspace, attempt.runnable
     first, second, _ = workspace.usual
     deadline = time.monotonic() + STRESS_SECONDS[workspace.runtime.device.kind]
-    calls, arrangements = 0, itertools.cycle([(second, first, second), workspace.usual])
+    # Loading all copies anew takes longer than a pass, so most passes change the first alone.
+    calls, arrangements = 0, itertools.cycle([(second, first, second), (first, first, second)])
     while calls < STRESS_CALLS and time.monotonic() < deadline:
         # A check in the job's process sees the first copy alone.
         if calls < SINGLE_CALLS or runnable.copies == 1 or attempt.candidate.returns_outputs:
