@@ -112,10 +112,13 @@ class Session:
                 attempt.shorten_pass(LONGEST_CPU_PASS_SECONDS, first_seconds)
             attempt.start_timing(effort, first_seconds)
             samples = timing.Samples(effort, attempt.calls)
+            is_bare = attempt.runnable.is_mirrored
             while not samples.seconds or (not samples.enough and min(samples.seconds) < hopeless):
-                is_bare = attempt.runnable.is_mirrored and samples.seconds
                 samples.seconds.append(attempt.bare_sample() if is_bare else attempt.sample(False))
-            attempt.check_call(REPEATED)
+            if is_bare:
+                attempt.sample()
+            else:
+                attempt.check_call(REPEATED)
             checked = attempt.outcome()
         checked.trial.time_us, checked.trial.spread = samples.median * 1e6, samples.spread
         if count:
