@@ -12,9 +12,10 @@ from kernelsweep import Device
 from kernelsweep.backends import gcc, opencl, pocl
 from kernelsweep.backends.build import Build
 from kernelsweep.bench.executor import Entry, open_executor
+from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core import machine
-from kernelsweep.core.errors import Unavailable
+from kernelsweep.core.errors import Unavailable, WrongResult
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.declaration.sources import Source
@@ -53,14 +54,18 @@ def executor(request):
 on_cpu = pytest.mark.parametrize("executor", ["cpu"], indirect=True)
 
 
-def verify(executor, folder, language, source, steps):
+def doubling(folder, language, source, steps, timed):
     folder.mkdir()
     (folder / "factor.h").write_text("#define FACTOR 2\n")
     declaration = DOUBLING.format(language=language, source=source, steps=steps)
     (folder / "operation.py").write_text(declaration)
     operation = catalogue.load(folder)
-    problem = Problem(Declared(operation), Case("small", dict(n=1024)), seed=0, timed=False)
-    return executor.verify(problem, Entry(operation.implementations["kernel"], {}))
+    problem = Problem(Declared(operation), Case("small", dict(n=1024)), seed=0, timed=timed)
+    return problem, Entry(operation.implementations["kernel"], {})
+
+
+def verify(executor, *declared):
+    return executor.verify(*doubling(*declared, timed=False))
 
 
 def check_vector_add(executor, name):
@@ -223,3 +228,24 @@ def test_opencl_cannot_skip_the_transfers_of_host_operands():
     operation = Operation(sizes={"one": dict(n=1)}, on_host=["x"])
     with pytest.raises(ValueError, match="on_host"):
         operation.opencl("kernel.cl")
+
+
+@pytest.mark.parametrize(
+    ("lapse", "said"),
+    [("return", "never written"), ("y[n] = 0", "end of y"), ("x[n] = 0", "end of x")],
+)
+def test_an_opencl_finalist_that_lapses_in_its_samples_is_caught(executor, tmp_path, lapse, said):
+    # `enter` makes one pass over the 512 copies, and each sample two.
+    body = f"if (calls[i]++ > 3000) {{ {lapse}; }} {RIGHT}"
+    steps = 'plan.launch("twice", y, x, n, plan.state(n, np.int32), grid=n // 64, block=64)'
+    source = TWICE.format(more=", global int* calls", body=body)
+    executor.call(Session.enter, *doubling(tmp_path / "late", "opencl", source, steps, True), 0)
+    with pytest.raises(WrongResult, match=said):
+        sample_and_finish(executor)
+    executor.worker.call(Session.dismiss)
+
+
+def sample_and_finish(executor):
+    for _ in range(9):
+        executor.worker.call(Session.sample, 0)
+    executor.worker.call(Session.finish, 0)

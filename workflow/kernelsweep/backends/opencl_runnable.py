@@ -123,8 +123,11 @@ class OpenClPlan(Runnable):
             self._queue.finish()
 
     def collect(self) -> None:
-        for mirror in self._mirrors.values():
-            mirror.collect()
+        self.collect_only(list(self._mirrors))
+
+    def collect_only(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._mirrors[name].collect()
 
     def lead_in(self, rounds: int) -> range:
         self._enqueue(list(range(self.copies)))  # the timed calls are submitted while these run

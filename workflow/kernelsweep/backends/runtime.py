@@ -180,6 +180,10 @@ class Runnable:
     def collect(self) -> None:
         """The regions are about to be checked: results that lie elsewhere go there now."""
 
+    def collect_only(self, names: Sequence[str]) -> None:
+        """As `collect`, where no other regions will be checked."""
+        self.collect()
+
     def settle(self) -> None:
         """The calls are over for now, and others' may come."""
 

@@ -41,6 +41,7 @@ class Attempt:
         self.checks = 0  # each with another poison
         self._errors, self._outputs = Errors(), list[tuple[str, Arrays]]()
         self._rounds, self._lead_in = 1, False
+        self._pushed = workspace.held
         self._poisons, self._isolation = itertools.cycle(Poison), Isolation()
         self._places = random.Random(workspace.problem.seed)
         runtime, problem = workspace.runtime, workspace.problem
@@ -77,6 +78,7 @@ class Attempt:
             with self._calling():
                 seconds = runnable.run()
                 glimpse = [each.tobytes() for each in watched]
+            self._collect()
             self._check(when, 1, poison, thorough=True)
             if glimpse != [each.tobytes() for each in watched]:
                 raise Trespass("goes on writing its outputs after it has returned")
@@ -113,6 +115,18 @@ class Attempt:
         it is `thorough`, the guards and the inputs wait for a later check."""
         return self._replay(self._arrangement(), self._rounds, self._lead_in, thorough)
 
+    def mirrored_sample(self) -> float:
+        """Moving the inputs would take far longer than the sample, so they stay as they were last
+        pushed. What is done to them stays in the mirror too, until `check_bounds`."""
+        workspace, runnable, poison = self.workspace, self.runnable, next(self._poisons)
+        with self._faults(REPEATED):
+            workspace.arrange(self._pushed)
+            runnable.restore(workspace.in_place)
+            seconds = self._poisoned_replay(poison, self._rounds, self._lead_in)
+            runnable.collect_only(workspace.outputs)
+            self._check(REPEATED, runnable.copies, poison, thorough=True)
+        return seconds
+
     def check_pass(self, arrangement: Arrangement) -> None:
         """One call on each copy, so that every call is seen."""
         self._replay(arrangement, 1, lead_in=False, thorough=True)
@@ -141,6 +155,8 @@ class Attempt:
 
     def check_bounds(self) -> None:
         with self._faults():
+            if self.runnable.is_mirrored:
+                self.workspace.arrange(self._pushed)
             self._collect()
             self.workspace.check_bounds(self.runnable)
 
@@ -174,25 +190,30 @@ class Attempt:
     def _stage(self, arrangement: Arrangement, anew: bool = False) -> None:
         self.workspace.arrange(arrangement, anew)
         self.runnable.push()
+        self._pushed = arrangement
 
     def _replay(
         self, arrangement: Arrangement, rounds: int, lead_in: bool, thorough: bool
     ) -> float:
-        runnable, unset, poison = self.runnable, self.workspace.unset, next(self._poisons)
+        poison = next(self._poisons)
         with self._faults(REPEATED):
             self._stage(arrangement)
-            runnable.poison(unset, poison, range(runnable.copies))
-            with self._calling():
-                if lead_in:
-                    runnable.poison(unset, poison, runnable.lead_in(rounds))
-                seconds = runnable.replay(rounds)
-            self._check(REPEATED, runnable.copies, poison, thorough)
+            seconds = self._poisoned_replay(poison, rounds, lead_in)
+            self._collect()
+            self._check(REPEATED, self.runnable.copies, poison, thorough)
         return seconds
+
+    def _poisoned_replay(self, poison: Poison, rounds: int, lead_in: bool) -> float:
+        runnable, unset = self.runnable, self.workspace.unset
+        runnable.poison(unset, poison, range(runnable.copies))
+        with self._calling():
+            if lead_in:
+                runnable.poison(unset, poison, runnable.lead_in(rounds))
+            return runnable.replay(rounds)
 
     def _check(self, when: str, copies: int, poison: Poison, thorough: bool) -> None:
         workspace, candidate = self.workspace, self.candidate
         self.checks += 1
-        self._collect()
         if thorough:
             workspace.check_bounds(self.runnable)
         try:

@@ -176,13 +176,16 @@ class Session:
         return attempt.calls
 
     def sample(self, number: int) -> float:
-        return self.finalists[number].sample()
+        attempt = self.finalists[number]
+        return attempt.mirrored_sample() if attempt.runnable.is_mirrored else attempt.sample()
 
     def finish(self, number: int) -> tuple[Checked, bool]:
         """Check a finalist once more, as timing has left it. Also says whether its cache was cold:
         whether the copies that it rotates through push each other out."""
         attempt = self.finalists[number]
         workspace, is_kernel = attempt.workspace, not attempt.candidate.baseline
+        if attempt.runnable.is_mirrored:
+            attempt.check_bounds()
         if is_kernel:
             shortcuts.check_leftovers(attempt)
         checked = attempt.outcome()

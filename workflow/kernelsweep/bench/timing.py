@@ -11,6 +11,7 @@ from kernelsweep.core.machine import Hardware, ask_gpu
 MOST_ROUNDS = 256  # passes over the copies in one sample; bounds the size of a graph
 LONG_REPLAY_SECONDS = 0.01  # beyond this, the host's latency is lost in the noise
 LATENCY_SECONDS = 1e-4  # a single call that is shorter is mostly the host's latency
+CHECKED_CAPS = 2  # samples beyond the fewest end when, with their checks, they take this many caps
 FAR_SLOWER = 1.5  # times the best so far: one sample shows that it will not win
 
 # NVML's clock event reasons: power cap, hardware slowdown, two thermal ones and the power brake.
@@ -41,6 +42,7 @@ class Samples:
     effort: Effort
     calls: int  # in each sample
     seconds: list[float] = field(default_factory=list)  # of one call
+    elapsed: float = 0  # with the checks
 
     @property
     def median(self) -> float:
@@ -59,7 +61,9 @@ class Samples:
         """The cap is reached. Even then it takes a third of the usual samples."""
         count, effort = len(self.seconds), self.effort
         out_of_time = sum(self.seconds) * self.calls >= effort.cap_seconds
-        return count >= effort.most or (out_of_time and 3 * count >= effort.fewest)
+        is_dear = self.elapsed >= CHECKED_CAPS * effort.cap_seconds
+        most = effort.fewest if is_dear else effort.most
+        return count >= most or (out_of_time and 3 * count >= effort.fewest)
 
     @property
     def enough(self) -> bool:

@@ -19,7 +19,11 @@ from pathlib import Path
 SOCKET_VARIABLE = "KERNELSWEEP_JOB_SERVER"
 STREAMS = [0, 1, 2]
 LONGEST_REQUEST = 2**20
-PRELOADED_STAGES = ("inputs", "check", "tune", "measure")
+PRELOADED = (
+    *(f"kernelsweep.pipeline.stages.{name}" for name in ("inputs", "check", "tune", "measure")),
+    "kernelsweep.results.tables",  # each sweep reads the published winners
+    "pyarrow.compute",
+)
 
 
 def start(run_file: Path, warm: bool) -> None:
@@ -70,8 +74,8 @@ def serve(descriptor: int, owner: int, gpus: list[tuple[str, ...]], first_job: l
     from kernelsweep.core.errors import MachineError, Unavailable
     from kernelsweep.pipeline.stages.command import main
 
-    for name in PRELOADED_STAGES:
-        importlib.import_module(f"kernelsweep.pipeline.stages.{name}")
+    for name in PRELOADED:
+        importlib.import_module(name)
     machine.known_gpus += [machine.Hardware(*fields) for fields in gpus]  # type: ignore[arg-type]
     with suppress(Unavailable, MachineError):  # a job meets it again
         nvrtc.preload()

@@ -273,9 +273,10 @@ class _Turns:
         for number in turns:
             samples = self._samples[number]
             with self._blame(number):
-                timeout = self._executor.timeout
+                timeout, begun = self._executor.timeout, time.monotonic()
                 seconds = self._executor.worker.call(Session.sample, number, timeout=timeout)
                 samples.seconds.append(seconds)
+                samples.elapsed += time.monotonic() - begun
                 if self._executor.hardware.kind == "gpu":
                     # Without rests, the power limit slows whichever follows the hottest kernel.
                     time.sleep(min(2 * seconds * samples.calls, LONGEST_REST_SECONDS))

@@ -49,6 +49,11 @@ def check_hard_values(executor: Executor, problem: Problem, entry: Entry) -> Tri
             if passed
             else executor.verify(problem, entry)
         )
+        # A case that does not count starts the attempt, and its errors, anew.
+        if small := [
+            c.trial.extra["small_error"] for c in passed if "small_error" in c.trial.extra
+        ]:
+            trial.extra["small_error"] = max(small)
     except TrialError as fault:
         trial = executor.failed(problem, entry, fault)
     worker.call(Session.dismiss)
