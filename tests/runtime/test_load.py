@@ -217,9 +217,9 @@ def test_outputs_in_place_and_sized_by_data_or_configuration(project):
 
 
 def test_declared_shapes_are_held_against_the_arrays_that_are_made(marked):
-    lying = MARK.replace("limit=10", "shapes=lambda n: dict(y=(n - 1,))")
+    lying = MARK.replace("limit=0.01", "shapes=lambda n: dict(y=(n - 1,))")
     marked.write("kernels/mark/operation.py", lying)
-    with pytest.raises(Exception, match=r"operation.py, line 5: y is \(12,\), not \(11,\)"):
+    with pytest.raises(Exception, match=r"operation.py, line 6: y is \(12,\), not \(11,\)"):
         marks(marked, 8)
 
 
