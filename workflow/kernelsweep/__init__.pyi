@@ -4,6 +4,7 @@ from .core.errors import Unavailable as Unavailable
 from .core.paths import SNAKEFILE as SNAKEFILE
 from .declaration.operation import Array as Array
 from .declaration.operation import Arrays as Arrays
+from .declaration.operation import AtMost as AtMost
 from .declaration.operation import Generator as Generator
 from .declaration.operation import OneOf as OneOf
 from .declaration.operation import Operation as Operation

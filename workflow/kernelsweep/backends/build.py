@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import platformdirs
 
+from kernelsweep.backends.limits import require_within_limits
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import InputError, LaunchError, TrialError, describe
 from kernelsweep.core.records import Config
@@ -93,7 +94,7 @@ def named(name: str, text: str) -> str:
 class Parameter(NamedTuple):
     """A kernel's parameter as compiled."""
 
-    kind: str  # "integer" (pointers too), "real", "untyped" or "bytes"
+    kind: str  # "integer" (pointers too), "unsigned", "real", "untyped" or "bytes"
     nbytes: int
 
 
@@ -143,6 +144,8 @@ def plan_and_build(
     except Exception as error:
         place = where_raised(error, operation.folder.parent)
         raise LaunchError(f"no plan: {place}: {describe(error)}") from error
+    if implementation.language == "cuda":
+        require_within_limits(plan)
     return plan, build_for(implementation, source, config, plan, device)
 
 

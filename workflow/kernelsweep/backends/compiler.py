@@ -23,7 +23,7 @@ from kernelsweep.backends.build import (
 from kernelsweep.core.files import atomic, digest, file_digest
 from kernelsweep.declaration.includes import SYSTEM, values_of
 
-CACHE_VERSION = 1  # raise it when the same options give another binary, or the record changes
+CACHE_VERSION = 2  # raise it when the same options give another binary, or the record changes
 LINKED = re.compile(r"@.+|[^-].*\.(o|a|so[.\d]*)")
 
 # Each has `version(language)`, `own_options(build)` and `compile_to(build, path)`.

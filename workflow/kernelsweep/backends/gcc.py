@@ -23,23 +23,24 @@ from kernelsweep.backends.build import (
     compiler_command,
     shorten,
 )
+from kernelsweep.backends.signatures import entries_in
 from kernelsweep.core.errors import CompileError, MachineError, Unavailable
 from kernelsweep.core.machine import cpu_features
 from kernelsweep.declaration.includes import FILE_FLAGS, FOLDER_FLAGS, values_of
 
 
 class Dialect(NamedTuple):
-    usual: str  # optimise for this processor, with OpenMP, and with line numbers for a crash
+    usual: str  # optimise for this processor, with OpenMP, and with signatures and line numbers
     preprocess: str  # Fortran, for the tuning parameters
     openacc: str  # on the host: these languages are measured on the CPU
 
 
 GNU = Dialect(
-    "-O3 -g1 -march=native -fopenmp -Wl,--no-undefined", "-cpp", "-fopenacc -foffload=disable"
+    "-O3 -g -march=native -fopenmp -Wl,--no-undefined", "-cpp", "-fopenacc -foffload=disable"
 )
 DIALECTS = {
-    "nvfortran": Dialect("-fast -mp", "-Mpreprocess", "-acc=multicore"),
-    "Cray Fortran": Dialect("-O3 -homp", "-eZ", "-hacc"),
+    "nvfortran": Dialect("-fast -gopt -mp", "-Mpreprocess", "-acc=multicore"),
+    "Cray Fortran": Dialect("-O3 -G2 -homp", "-eZ", "-hacc"),
 }
 SUFFIXES = {"c": ".c", "fortran": ".F90"}  # for generated source
 LISTS_WHAT_IT_READ = re.compile(r"^(cc|c\+\+) |\b(gcc|g\+\+|GNU Fortran|clang) ")  # by its banner
@@ -85,7 +86,8 @@ def own_options(build: Build) -> list[str]:
 
 def compile_to(build: Build, path: Path) -> Program:
     if build.language != "host":
-        return _run(build, _command(build.language), [*own_options(build), *build.options], path)
+        program = _run(build, _command(build.language), [*own_options(build), *build.options], path)
+        return replace(program, entries=entries_in(path))
     program = _run(build, build.flags[:1], build.flags[1:], path)
     listing = subprocess.run(
         ["nm", "--dynamic", "--defined-only", path], capture_output=True, text=True, check=False

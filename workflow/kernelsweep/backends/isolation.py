@@ -61,6 +61,15 @@ def _floating_point_mode() -> bytes:
     return mode.raw
 
 
+@contextmanager
+def floating_point_mode_kept() -> Iterator[None]:
+    mode = _floating_point_mode()
+    try:
+        yield
+    finally:
+        _libm().fesetenv(mode)
+
+
 _openmp: dict[str, ctypes.CDLL] = {}
 _defaults: dict[str, Any] = {}  # each setting as it was first seen
 

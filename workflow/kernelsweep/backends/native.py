@@ -6,19 +6,21 @@ import math
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from kernelsweep.backends.build import Program, demangled
+from kernelsweep.backends.arguments import ADDRESS, encode_arguments
+from kernelsweep.backends.build import Parameter, Program, demangled
 from kernelsweep.backends.isolation import keep_openmp_loaded, reset_openmp_threads
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
 from kernelsweep.core.errors import LaunchError, Unavailable, unknown_name
 from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, Step, Zero
 
 TOO_LARGE = -1
+NUMBER_CODES = {"integer": "i", "unsigned": "u", "real": "f"}
 RETURN_TYPES = {"float": ctypes.c_float, "double": ctypes.c_double, "void": None}
 # How Fortran compilers decorate a procedure: gfortran, Intel and Cray, nvfortran or no module.
 FORTRAN_SYMBOLS = (r"__\w+_MOD_{}", r"\w+_mp_{}_", r"{}_", r"\w+_{}_")
@@ -35,6 +37,7 @@ class NativePlan(Runnable):
             raise LaunchError(f"the library does not load: {error}") from error
         keep_openmp_loaded()
         self._functions = {each.kernel: self._function(program, each) for each in plan.launches}
+        self._numbers = {id(each): _numbers(program, each) for each in plan.launches}
         self._steps = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
@@ -65,7 +68,9 @@ class NativePlan(Runnable):
         match step:
             case Launch():
                 function = self._functions[step.kernel]
-                return partial(function, *(self._convert(each, copy) for each in step.arguments))
+                pairs = zip(self._numbers[id(step)], step.arguments, strict=True)
+                converted = (self._convert(a, copy) if n is None else n for n, a in pairs)
+                return partial(function, *converted)
             case Zero(target):
                 return partial(ctypes.memset, self._address(target, copy), 0, target.nbytes)
             case Copy(target, source):
@@ -83,10 +88,39 @@ class NativePlan(Runnable):
             case int():
                 return ctypes.c_int64(argument)
             case float():
-                return ctypes.c_double(argument)
+                raise LaunchError(
+                    f"the library does not say which type {argument} should have; "
+                    "pass np.float32 or np.float64, or compile without -s and -g0"
+                )
             case None:
                 return None
         raise LaunchError(f"a {type(argument).__name__} exists only in CUDA")
+
+
+def _numbers(program: Program, launch: Launch) -> list[Any]:
+    """Each in the type that the function declares. None for what is no number, or has none."""
+    entry, given = program.entries.get(launch.kernel), launch.arguments
+    declared = list(entry.parameters) if entry else []
+    if len(given) < len(declared):
+        raise LaunchError(f"{launch.kernel} takes {len(declared)} arguments, not {len(given)}")
+    if program.language == "fortran":  # what is passed by reference shows as its own type
+        pairs = zip(given, declared, strict=False)
+        declared = [ADDRESS if isinstance(each, Buffer | None) else own for each, own in pairs]
+    encoded = encode_arguments(replace(launch, arguments=given[: len(declared)]), declared)
+    numbers = [
+        content and _type_of(parameter).from_buffer_copy(content)
+        for content, parameter in zip(encoded, declared, strict=True)
+    ]
+    return numbers + [None] * (len(given) - len(numbers))
+
+
+@cache
+def _type_of(parameter: Parameter) -> Any:
+    code = NUMBER_CODES.get(parameter.kind)
+    if not code or (code == "f" and parameter.nbytes not in (4, 8)) or parameter.nbytes > 8:
+        raise LaunchError(f"{parameter.nbytes}-byte {parameter.kind} must be passed in a buffer")
+    dtype: Any = np.dtype(f"{code}{parameter.nbytes}")
+    return np.ctypeslib.as_ctypes_type(dtype)
 
 
 @dataclass(frozen=True)

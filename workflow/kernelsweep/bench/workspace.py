@@ -252,6 +252,7 @@ class Workspace:
     def _measure(self, inputs: Arrays, expected: Mapping[str, Expected]) -> Layout:
         operation = self.problem.operation
         buffers = operand_buffers(self.problem.case, inputs, expected)
+        operation.require_shapes(self.reference.values, buffers)
         values = {**self.reference.values, **inputs}
         moved = sum(b.nbytes * ((b.name in inputs) + (b.name in expected)) for b in buffers)
         return Layout(

@@ -16,6 +16,7 @@ from typing import Any
 from kernelsweep.core.paths import PACKAGE, PUBLISHED, RUNS, SHIPPED
 from kernelsweep.core.stamps import (
     Stamps,
+    is_source,
     lists_folders,
     named_in,
     portable,
@@ -27,6 +28,7 @@ SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/var/lib", "/usr", "/lib", "
 HOME_FOLDERS = (".cupy", ".triton", ".nv", ".config", ".local/lib")  # of libraries
 HOME_CACHES = ("kernelsweep", "snakemake", "torch", "pocl", "pyopencl", "pytools", "matplotlib")
 TOOL_VARIABLES = ("CACHE", "CUDA_HOME", "CUDA_PATH")  # in the names of those that name a folder
+LOG_SUFFIXES = (".log", ".txt", ".out", ".jsonl", ".csv")
 INDUCTOR_CACHE = "/torchinductor_"
 # In place of a stamp. A temporary folder holds nothing that the job did not put there.
 WRITTEN, TEMPORARY, EDITED = "written", "temporary", "edited during the job"
@@ -190,3 +192,8 @@ def stamps_from(
     }
     files = {p: stamp for p, stamp in (named | read).items() if p not in keyed or stamp == EDITED}
     return portable(files, base) | surroundings_of(read)
+
+
+def may_be_read_unseen(path: Path) -> bool:
+    """Not another implementation's source, nor a log that another job is writing."""
+    return path.suffix == ".py" or not (is_source(path) or path.suffix in LOG_SUFFIXES)

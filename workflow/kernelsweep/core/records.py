@@ -72,6 +72,10 @@ def finite_number(value: Any) -> float | None:
         return None
 
 
+def has_flag(row: Row, flag: str) -> bool:
+    return flag in (row.get("flags") or "").split(",")
+
+
 def add_flag(row: Row, flag: str) -> None:
     flags = filter(None, [*(row.get("flags") or "").split(","), flag])
     row["flags"] = ",".join(dict.fromkeys(flags))

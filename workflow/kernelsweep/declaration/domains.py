@@ -22,17 +22,25 @@ class Domain:
     is_fixed: bool = False
     has_one_scale: bool = False  # its parts cannot be scaled apart
 
+    @property
+    def rules_out_values(self) -> bool:
+        return self.holds is not _anything
+
+
+def _anything(array: Any) -> Any:
+    return np.ones(array.shape, bool)
+
 
 NAMED = {
-    "any": Domain("anything", lambda x: np.ones(x.shape, bool)),
+    "any": Domain("anything", _anything),
     "finite": Domain("finite", np.isfinite),
     "positive": Domain("positive and finite", lambda x: np.isfinite(x) & (x > 0)),
     "nonnegative": Domain("finite and not negative", lambda x: np.isfinite(x) & (x >= 0)),
     "signs": Domain("1 or -1", lambda x: np.abs(x) == 1, is_continuous=False),
     # For kernels that quantise a whole array with one factor.
-    "one scale": Domain("of one scale", lambda x: np.ones(x.shape, bool), has_one_scale=True),
+    "one scale": Domain("of one scale", _anything, has_one_scale=True),
     # For values that depend on each other, such as sorted ones.
-    "as drawn": Domain("as drawn", lambda x: np.ones(x.shape, bool), False, is_fixed=True),
+    "as drawn": Domain("as drawn", _anything, False, is_fixed=True),
 }
 
 

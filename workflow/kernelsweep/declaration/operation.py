@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernelsweep.core.device import UNITS, Device, Kind
-from kernelsweep.core.errors import Unavailable, unknown_name
-from kernelsweep.core.named_arguments import call, parameters
+from kernelsweep.core.errors import InputError, Unavailable, unknown_name
+from kernelsweep.core.named_arguments import call, location, parameters
 from kernelsweep.core.records import Config, assignments
 from kernelsweep.declaration.domains import DeclaredDomain, Domain, domain_of
 from kernelsweep.declaration.metrics import NO_CLOCK_CHANGES, Metric, changes_clocks
@@ -43,6 +43,13 @@ class OneOf:
 
     def __init__(self, *answers: Array) -> None:
         self.answers = answers
+
+
+@dataclass(frozen=True)
+class AtMost:
+    """In `shapes`: a length that depends on the data, and is never more than this."""
+
+    length: int
 
 
 @dataclass(kw_only=True)
@@ -125,7 +132,7 @@ class Operation:
     defaults: Dimensions = field(default_factory=dict)
     flops: Callable[..., float] | None = None
     bytes: Callable[..., float] | None = None
-    shapes: Callable[..., Mapping[str, Sequence[int | None]]] | None = None
+    shapes: Callable[..., Mapping[str, Sequence[int | AtMost | None]]] | None = None
     unit: Unit = "fp32"
     limit: Tolerance = None
     any_alignment: bool = False
@@ -328,6 +335,17 @@ class Operation:
     def domain(self, name: str, dimensions: Dimensions) -> Domain:
         return domain_of(self.domains.get(name, "any"), dimensions)
 
+    def require_shapes(self, values: Dimensions, made: Iterable[Buffer]) -> None:
+        """`load` sizes outputs by `shapes`, so a mistake there would overwrite memory."""
+        stated = call(self.shapes, values) if self.shapes else {}
+        for each in (each for each in made if each.name in stated):
+            said = tuple(stated[each.name])
+            if len(said) != len(each.shape) or not all(map(_allows, said, each.shape)):
+                raise InputError(
+                    f"{location(self.shapes)}: {each.name} is {each.shape}, not {said}, "
+                    f"for {assignments(values)}"
+                )
+
     def output_type(self, name: str, values: Mapping[str, Any]) -> np.dtype[Any]:
         declared = self.outputs[name]
         is_function = callable(declared) and not isinstance(declared, type)
@@ -359,6 +377,10 @@ class Operation:
             return function
 
         return declare
+
+
+def _allows(stated: int | AtMost | None, length: int) -> bool:
+    return length <= stated.length if isinstance(stated, AtMost) else stated in (None, length)
 
 
 def _are_dimensions(sizes: Iterable[object]) -> bool:

@@ -1,11 +1,13 @@
 """How the shapes of an operation's operands follow from its dimensions.
 
-A declaration need not say, so the operands are made at small sizes, and each axis is fitted.
+Where a declaration does not say, the operands are made at small sizes, and each axis is fitted.
+A fit only suggests which dimensions an array stands for. No operand is ever sized by one.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -14,10 +16,10 @@ import numpy as np
 
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import InputError, describe
-from kernelsweep.core.named_arguments import call, location
+from kernelsweep.core.named_arguments import call
 from kernelsweep.declaration import problem
 from kernelsweep.declaration.catalogue import where_raised
-from kernelsweep.declaration.operation import Array, Arrays, Case, Dimensions, Operation
+from kernelsweep.declaration.operation import Array, Arrays, AtMost, Case, Dimensions, Operation
 from kernelsweep.declaration.plan import Buffer, ceil_div
 
 SMALL = 12
@@ -28,7 +30,8 @@ DRAWS: dict[str, tuple[int, Callable[[Array], Array]]] = {
     "usual": (0, np.asarray),
     "reseeded": (1, np.asarray),
     "zeros": (0, np.zeros_like),
-    "negated": (0, lambda array: np.asarray(-array) if traits(array.dtype).is_floating else array),
+    "huge": (0, lambda array: _scaled(array, 1e4)),
+    "negated": (0, lambda array: _scaled(array, -1)),
 }
 
 Formula = Callable[[Dimensions], int]
@@ -36,12 +39,14 @@ Formula = Callable[[Dimensions], int]
 
 @dataclass(frozen=True)
 class Axis:
-    """Without a formula, only the declaration's own functions can tell the length."""
+    """Unless it is stated, only the declaration's own functions can tell the length."""
 
-    probed: tuple[int, ...]  # axes that were equal in every probe are held to be equal
+    probed: tuple[int, ...]  # its length at each of the small sizes
     formula: Formula | None = None
     uses: frozenset[str] = frozenset()
     free: bool = False  # it depends on the data
+    is_stated: bool = False  # whether the formula is from `shapes`
+    bound: Formula | None = None  # of a free one
 
     def solve(self, name: str, least: int, known: Dimensions, length: int) -> range:
         """The values of the one unknown dimension that give this length."""
@@ -53,6 +58,12 @@ class Axis:
         values = range(least, LONGEST_AXIS)
         start, stop = (bisect_left(values, each, key=at) for each in (length, length + 1))
         return values[start:stop] if start < stop and at(values[start]) == length else range(0)
+
+    def is_so_at_zero(self, name: str, known: Dimensions, length: int) -> bool:
+        assert self.formula
+        with suppress(ZeroDivisionError):
+            return self.formula({**known, name: 0}) == length
+        return False
 
 
 class OperandLayout(dict[str, Buffer]):
@@ -117,24 +128,18 @@ class ShapeInference:
             )
         return found
 
-    def input_shapes(self, dimensions: Dimensions) -> dict[str, tuple[int, ...]]:
-        with problem.global_generators_kept():
-            inputs = problem.make_inputs(self.operation, Case("", dimensions), 0, np)
-        return {name: array.shape for name, array in inputs.items()}
-
     def _axis(self, name: str, index: int, samples: list[dict[str, Any]]) -> Axis:
         probed = tuple(self.layout(sample)[name].shape[index] for sample in samples)
         if self.operation.shapes and name in call(self.operation.shapes, samples[0]):
             return self._declared_axis(name, index, samples, probed)
-        # Also with the usual options: a threshold that no test input reaches would hide it.
-        if self._depends_on_data(name, index, [samples[0], self.base]):
-            return Axis(probed, free=True)
         counts = [count for count in self.counts if len({each[count] for each in samples}) > 1]
         fitted = _fit(samples, counts, probed)
-        # One result in all probes may yet be one for each of many thousand inputs.
-        if fitted and (name in self.layout(samples[0]).inputs or set(probed) != {1}):
-            return fitted
-        return Axis(probed, free=self._depends_on_data(name, index, samples))
+        # Also with the usual options: a threshold that no test input reaches would hide it.
+        is_varied = fitted and len(set(probed)) > 1
+        is_free = self._depends_on_data(
+            name, index, [self.base, *samples[: 1 if is_varied else None]]
+        )
+        return fitted if fitted and not is_free else Axis(probed, free=is_free)
 
     def _declared_axis(
         self, name: str, index: int, samples: list[dict[str, Any]], probed: tuple[int, ...]
@@ -146,17 +151,17 @@ class ShapeInference:
             return call(shapes, {**base, **dimensions})[name][index]
 
         for sample in samples:
-            said, made = tuple(call(shapes, sample)[name]), self.layout(sample)[name].shape
-            if len(said) != len(made) or said[index] not in (None, made[index]):
-                raise InputError(f"{location(shapes)}: {name} is {made}, not {said}, for {sample}")
+            self.operation.require_shapes(sample, [self.layout(sample)[name]])
         if formula(base) is None:
             return Axis(probed, free=True)
+        if isinstance(formula(base), AtMost):
+            return Axis(probed, free=True, bound=lambda dimensions: formula(dimensions).length)
         uses = {
             count
             for count in self.counts
             if any(formula({count: sample[count]}) != probed[0] for sample in samples)
         }
-        return Axis(probed, formula, frozenset(uses))
+        return Axis(probed, formula, frozenset(uses), is_stated=True)
 
     def _samples(self, options: Dimensions) -> list[dict[str, Any]]:
         """Each count varied alone, then all together, then the edge sizes."""
@@ -227,6 +232,10 @@ def output_buffers(
         shapes = {name: each.shape for name, each in expected.items()}
     types = {name: operation.output_type(name, dimensions) for name in operation.outputs}
     return {name: Buffer(name, shapes[name], dtype) for name, dtype in types.items()}
+
+
+def _scaled(array: Array, factor: float) -> Array:
+    return np.asarray(array * factor, array.dtype) if traits(array.dtype).is_floating else array
 
 
 def is_whole(value: object) -> bool:

@@ -83,6 +83,17 @@ def read_rows(path: Path) -> list[Row]:
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
 
+def rows_of_operation(path: Path, operation: str) -> list[Row]:
+    """None, if there is no such table."""
+    if not path.exists():
+        return []
+    table = read_arrow(path)
+    # An operation's rows lie together. Arrow's own filter would import pandas.
+    own = [at for at, name in enumerate(table["operation"].to_pylist()) if name == operation]
+    span = table[own[0] : own[-1] + 1].to_pylist() if own else []
+    return [row for row in span if row["operation"] == operation]
+
+
 def is_whole_table(path: Path) -> bool:
     """Whether some kernelsweep wrote this file as it is. Other programs drop its metadata."""
     try:

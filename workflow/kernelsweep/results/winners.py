@@ -25,6 +25,7 @@ class Winner:
     dimensions: dict[str, Any]
     config: Config
     fingerprint: str | None = None  # the first release's files have none
+    checked_at: list[str] | None = None  # in an export: the sizes at which it has passed
 
 
 COLUMNS = [each.name for each in fields(Winner)]
@@ -38,21 +39,22 @@ def winners_in(summary: Iterable[Row]) -> list[Winner]:
     ]
 
 
-def summary_rows(summary: Path, operation: str, device: Device | None = None) -> list[Row]:
-    """Those of one operation, on all devices or on one model."""
-    from kernelsweep.results.tables import read_arrow, read_summary_file  # most jobs need neither
+def summary_rows(summary: Path, operation: str) -> list[Row]:
+    from kernelsweep.results.tables import read_summary_file  # most jobs need no pyarrow
 
     table = read_summary_file(summary)
-    wanted = [name for name in table.column_names if name in (*COLUMNS, "kind", "status")]
-    rows = [row for row in table.select(wanted).to_pylist() if row["operation"] == operation]
-    if device is None:
-        return rows
+    wanted = [n for n in table.column_names if n in (*COLUMNS, "kind", "status", "message")]
+    return [row for row in table.select(wanted).to_pylist() if row["operation"] == operation]
+
+
+def labels_of(device: Device, summary: Path, labels: set[str]) -> set[str]:
+    """Those of a summary's labels that stand for this model."""
+    from kernelsweep.results.tables import read_arrow
+
     if (environment := summary.with_name("environment.parquet")).exists():
         known = read_arrow(environment).to_pylist()
-        labels = {each["device"] for each in known if each["name"] == device.name}
-        return [row for row in rows if row["device"] in labels]
-    hardware = Hardware(device.kind, device.name, uuid="")
-    return [row for row in rows if hardware.answers_to(row["device"])]
+        return {each["device"] for each in known if each["name"] == device.name}
+    return set(filter(Hardware(device.kind, device.name, uuid="").answers_to, labels))
 
 
 def size_distance(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:

@@ -1,33 +1,38 @@
 """One kind of call: where its arrays lie, which decides where it runs, and all that can be made
 ready for arrays of the same shapes and types."""
 
-import ctypes
 import itertools
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from kernelsweep.backends.build import Program, plan_and_build
+from kernelsweep.backends.build import Build, Program, plan_and_build
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.runtime import Region, Runtime, guard_of
 from kernelsweep.core.device import Device
-from kernelsweep.core.machine import allowed_cores
+from kernelsweep.declaration.domains import Domain
 from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Implementation, Operation
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.runtime import ArgumentError, libraries
-from kernelsweep.runtime.choosing import Choice
 from kernelsweep.runtime.libraries import HOST, HOST_ALIGNMENT, GpuLibrary, library_of
 from kernelsweep.runtime.matching import Match
+from kernelsweep.runtime.on_cpu import CpuRunner, cpu
+from kernelsweep.runtime.standings import Choice
 
 if TYPE_CHECKING:  # it needs cuda.bindings
     from kernelsweep.runtime.on_gpu import GpuRunner
 
 WIDEST_ACCESS = 16  # bytes, on a GPU
+NO_KERNEL = Choice("reference", {}, "default")  # for empty arrays
 
-Builder = Callable[[list[Buffer]], tuple[Plan, Program]]
+Domains = list[tuple[int, str, Domain]]  # each with the position and name of its array
+
+
+class NoKernel:
+    is_capturing = False
+
+    def run(self, addresses: list[int]) -> None:
+        """The outputs are empty, or have their answers."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,18 @@ class CallSite:
     @property
     def device(self) -> Device:
         if self.place == HOST:
-            return _cpu().device
+            return cpu().device
         from kernelsweep.runtime.on_gpu import gpu
 
         return gpu(self.place).description
+
+    @property
+    def is_capturing(self) -> bool:
+        if not isinstance(self.library, GpuLibrary) or self.place == HOST:
+            return False
+        from kernelsweep.runtime.on_gpu import gpu
+
+        return gpu(self.place).is_capturing(self.library.stream_finder(self.place)())
 
     def implementation_groups(self) -> list[list[Implementation]]:
         """OpenCL works on copies, so it comes last, and cannot reach a GPU's arrays at all."""
@@ -60,18 +73,37 @@ class CallSite:
             )
         return [direct, copying]
 
+    def domains(self, match: Match) -> Domains:
+        """To test on each call. On a GPU, that would wait for the stream."""
+        named = [name for name in match.inputs if name in self.operation.domains]
+        found = [
+            (position, name, self.operation.domain(name, match.dimensions))
+            for position, name in enumerate(match.given)
+            if name in named and self.place == HOST
+        ]
+        return [each for each in found if each[2].rules_out_values]
+
     def allocator(self, output: Buffer) -> Callable[[], Array]:
         pinned = self.place != HOST and output.name in self.operation.on_host
         return self.library.allocator(output, self.place, pinned)
 
+    def plan(
+        self, choice: Choice, dimensions: Dimensions, buffers: list[Buffer]
+    ) -> tuple[Plan, Build]:
+        operation, values = self.operation, {**dimensions, "device": self.device}
+        implementation = operation.implementations[choice.implementation]
+        return plan_and_build(operation, implementation, choice.config, values, buffers)
+
     def runner(
         self, choice: Choice, dimensions: Dimensions, buffers: list[Buffer]
-    ) -> "CpuRunner | GpuRunner":
-        operation, values = self.operation, {**dimensions, "device": self.device}
+    ) -> "CpuRunner | GpuRunner | NoKernel":
+        if choice is NO_KERNEL:
+            return NoKernel()
+        operation = self.operation
         implementation = operation.implementations[choice.implementation]
 
         def build(buffers: list[Buffer]) -> tuple[Plan, Program]:
-            plan, needed = plan_and_build(operation, implementation, choice.config, values, buffers)
+            plan, needed = self.plan(choice, dimensions, buffers)
             return plan, compile_cached(needed)
 
         if self.place == HOST:
@@ -132,12 +164,18 @@ class PreparedCall:
             if given[written].name in outputs and given[written].size and given[other].size
         ]
         self._spans = [each.nbytes for each in given]
+        self._written = [at for at, each in enumerate(given) if each.name in outputs]
+        self._domains = site.domains(match)
 
     def run(self, arrays: Sequence[Array], addresses: list[int]) -> Any:
         for written, other in self._apart:
             if -self._spans[written] < addresses[written] - addresses[other] < self._spans[other]:
                 names = self._given[written].name, self._given[other].name
                 raise ArgumentError("{} is written, so it cannot overlap {}".format(*names))
+        if self._domains:
+            require_domains(self._domains, arrays)
+        for position in self._written:
+            library_of(arrays[position]).note_write(arrays[position])
         arrays = [*arrays]
         for allocate in self._allocators:
             arrays.append(array := allocate())
@@ -148,45 +186,8 @@ class PreparedCall:
         return arrays[self._positions[0]]
 
 
-class CpuRunner:
-    """Each call has scratch and state of its own, so threads may call at once."""
-
-    is_capturing = False
-
-    def __init__(
-        self, operation: Operation, buffers: list[Buffer], build: Builder, is_opencl: bool
-    ) -> None:
-        # NumPy aligns to 16 bytes, and code that was only checked on aligned arrays may need more.
-        self._copied = {
-            each.name
-            for each in buffers
-            if is_opencl
-            or each.alignment
-            < (each.dtype.alignment if operation.any_alignment else HOST_ALIGNMENT)
-        }
-        self._written = self._copied & operation.outputs.keys()
-        self._buffers = [replace(b, skew=0) if b.name in self._copied else b for b in buffers]
-        self._plan, self._program = build(self._buffers)
-        self._kept_loaded = None if is_opencl else ctypes.CDLL(str(self._program.path))
-
-    def run(self, addresses: list[int]) -> None:
-        operands = {}
-        for buffer, address in zip(self._buffers, addresses, strict=True):
-            if buffer.name in self._copied:
-                operands[buffer.name] = region = _cpu().region(buffer)
-                ctypes.memmove(region.address(0), address, buffer.nbytes)
-            else:
-                base = address - guard_of(buffer) - buffer.skew
-                operands[buffer.name] = Region(buffer, 1, 0, None, base)
-        with closing(_cpu().bind(self._program, self._plan, operands)) as runnable:
-            runnable.push()
-            runnable.run()
-            runnable.collect()
-        for buffer, address in zip(self._buffers, addresses, strict=True):
-            if buffer.name in self._written:
-                ctypes.memmove(address, operands[buffer.name].address(0), buffer.nbytes)
-
-
-@cache
-def _cpu() -> Runtime:
-    return Runtime(allowed_cores())
+def require_domains(domains: Domains, arrays: Sequence[Array]) -> None:
+    for position, name, domain in domains:
+        values = library_of(arrays[position]).for_reference(arrays[position])
+        if not (inside := domain.holds(values)).all():
+            raise ArgumentError(f"{name} holds {values[~inside][0]}, but must be {domain.words}")

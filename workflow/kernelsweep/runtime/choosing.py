@@ -1,84 +1,75 @@
-"""Which configuration to run: the winners at the nearest sizes first, the defaults last."""
+"""Choose what a call runs: the best configuration that is valid for it, and has been verified."""
 
-import itertools
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
 from kernelsweep.core.device import Device
-from kernelsweep.core.paths import PUBLISHED, RESULTS, SHIPPED
-from kernelsweep.core.records import FAULTY, Config, Row
-from kernelsweep.declaration.operation import Dimensions, Implementation, Operation
-from kernelsweep.declaration.space import configurations
-from kernelsweep.results.locations import SUMMARY
-from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.records import Config
+from kernelsweep.declaration.operation import Operation
+from kernelsweep.declaration.plan import Buffer
+from kernelsweep.runtime import ArgumentError
+from kernelsweep.runtime.call import NO_KERNEL, CallSite, PreparedCall
+from kernelsweep.runtime.first_use import Verdicts
+from kernelsweep.runtime.matching import Match
+from kernelsweep.runtime.standings import Choice, Standings
 
-LAST_RESORTS = 256  # configurations to try, where `plan.require` rules out every default
+MOST_FAILED_CHECKS = 3  # of one implementation; each takes seconds, and the rest are hardly better
 
-Origin = Literal["measured", "published", "default"]
-
-
-@dataclass(frozen=True)
-class Choice:
-    implementation: str
-    config: Config
-    origin: Origin
-    size: str | None = None  # the label of the size at which it was measured
+Buffers = Callable[..., Mapping[str, Buffer]]  # of the items of a reference's configuration
 
 
-class Standings:
-    """What is known about one operation on one device."""
+class Chooser:
+    def __init__(self, operation: Operation, project: Path, timeout: float) -> None:
+        self._operation, self._project, self._timeout = operation, project, timeout
+        self._known: dict[Device, tuple[Standings, Verdicts]] = {}
 
-    def __init__(self, operation: Operation, device: Device, project: Path) -> None:
-        def rows_in(summary: Path) -> list[Row]:
-            rows = summary_rows(summary, operation.name, device) if summary.is_file() else []
-            return [row for row in rows if row["kind"] == "kernel" and row["origin"] != "imported"]
+    def prepare(self, site: CallSite, match: Match, buffers: Buffers, pins: Config) -> PreparedCall:
+        operation, dimensions = self._operation, match.dimensions
+        if match.is_empty:
+            return PreparedCall(NO_KERNEL, site, match, buffers())
+        if not any(operation.reference_config(i.tune) for i in operation.implementations.values()):
+            buffers()  # a wrong shape is the first thing to hear of
+        standings, verdicts = self._on(site)
+        reasons: dict[str, object] = {}
+        failed = Counter[str]()
+        for choice in self._choices(site, match, pins):
+            name, reason = choice.implementation, standings.fault_of(choice)
+            if not reason and failed[name] < MOST_FAILED_CHECKS:
+                own = buffers(*operation.reference_config(choice.config).items())
+                if not any(own[output].size for output in operation.outputs):
+                    return PreparedCall(NO_KERNEL, site, match, own)
+                nbytes = sum(each.nbytes for each in own.values())
+                try:
+                    site.plan(choice, dimensions, list(own.values()))
+                    is_vouched_for = standings.vouch_for(choice)
+                    if not (
+                        reason := verdicts.objection(choice, is_vouched_for, dimensions, nbytes)
+                    ):
+                        return PreparedCall(choice, site, match, own)
+                    failed[name] += 1
+                except (TrialError, ValueError) as invalid:
+                    reason = str(invalid)
+            reasons.setdefault(name, reason)
+        said = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+        raise ArgumentError(
+            f"no configuration is right and valid for these arrays on {site.device.name}: "
+            f"{said or 'each is ruled out by its `where`'}"
+        )
 
-        own = [row for row in rows_in(project / RESULTS / SUMMARY) if row["origin"] == "measured"]
-        folders = dict.fromkeys(root / PUBLISHED for root in (project, SHIPPED))
-        published = [path for folder in folders for path in sorted(folder.rglob(SUMMARY))]
-        self._device = device
-        self._faulty = {row["implementation"] for row in own if row["status"] in FAULTY}
-        self._winners: dict[Origin, list[Winner]] = {
-            "measured": winners_in(own),
-            "published": winners_in(row for path in published for row in rows_in(path)),
-        }
+    def _choices(self, site: CallSite, match: Match, pins: Config) -> Iterator[Choice]:
+        seen = set()
+        for group in site.implementation_groups():
+            for choice in self._on(site)[0].choices(group, match.dimensions, pins):
+                if choice.identity not in seen:
+                    seen.add(choice.identity)
+                    yield choice
 
-    def choices(
-        self, implementations: Sequence[Implementation], dimensions: Dimensions, pins: Config
-    ) -> Iterator[Choice]:
-        """Best first. Each is allowed by `where`, and agrees with the pinned parameters."""
-        allowed = {each.name: each for each in implementations}
-        trusted = {name: each for name, each in allowed.items() if name not in self._faulty}
-        values = {**dimensions, "device": self._device}
-
-        def agrees(config: Config) -> bool:
-            return all(config.get(name, value) == value for name, value in pins.items())
-
-        for origin, winners in self._winners.items():
-            eligible = allowed if origin == "measured" else trusted
-            for winner in _nearest_first(winners, eligible, dimensions):
-                config, implementation = winner.config, allowed[winner.implementation]
-                # The declaration may have changed since.
-                is_current = config.keys() == implementation.tune.keys()
-                if is_current and agrees(config) and implementation.admits(values | config):
-                    yield Choice(implementation.name, dict(config), origin, winner.size)
-        for start, stop in ((0, 1), (1, LAST_RESORTS)):
-            for name, implementation in reversed(trusted.items()):  # the last declared first
-                space = filter(agrees, configurations(implementation, values))
-                for config in itertools.islice(space, start, stop):
-                    yield Choice(name, config, "default")
-
-
-def _nearest_first(
-    winners: list[Winner], implementations: Container[str], dimensions: Dimensions
-) -> list[Winner]:
-    """The fastest of each size, nearest first; then each size's runner-up, and so on."""
-    eligible = [each for each in winners if each.implementation in implementations]
-
-    def order(winner: Winner) -> tuple[int, float]:
-        place = sum(each.size == winner.size and each.time_us < winner.time_us for each in eligible)
-        return place, size_distance(winner.dimensions, dimensions)
-
-    return sorted(eligible, key=order)
+    def _on(self, site: CallSite) -> tuple[Standings, Verdicts]:
+        if (device := site.device) not in self._known:
+            self._known[device] = (
+                Standings(self._operation, device, self._project),
+                Verdicts(self._operation, device, site.place, self._timeout),
+            )
+        return self._known[device]

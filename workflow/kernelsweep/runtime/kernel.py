@@ -3,35 +3,35 @@
 import os
 import threading
 from collections.abc import Hashable, Sequence
-from functools import cache, partial
+from functools import cache
 from math import gcd
 from pathlib import Path
 from typing import Any
 
 from kernelsweep.config.settings import choose, read_settings
-from kernelsweep.core.device import Device
-from kernelsweep.core.errors import InputError, LaunchError, Unavailable
+from kernelsweep.core.errors import InputError
 from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED
+from kernelsweep.core.records import Config, assignments
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Operation
 from kernelsweep.declaration.plan import ALIGNMENT
-from kernelsweep.declaration.shapes import output_buffers
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.runtime.call import CallSite, PreparedCall, site_of
-from kernelsweep.runtime.choosing import Choice, Standings
+from kernelsweep.runtime.by_reference import CallReference
+from kernelsweep.runtime.call import CallSite, PreparedCall, require_domains, site_of
+from kernelsweep.runtime.choosing import Chooser
 from kernelsweep.runtime.libraries import (
     BY_TYPE,
-    array_module,
     describe_array,
     identify_mixed,
-    library_of,
 )
-from kernelsweep.runtime.matching import Match, Matcher, Reference, Shapes
+from kernelsweep.runtime.matching import Match, Matcher
+from kernelsweep.runtime.standings import Choice
 
 MOST_CALLS = 256  # kinds of call that stay ready; each holds a loaded module
 # What looking up a call raises if it is new, or if its arguments cannot be used.
 UNFAMILIAR = (LookupError, TypeError, RuntimeError)
+FOR_DATA = "for data"  # in the key of a call that `__call__` must not find by itself
 
 
 def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
@@ -42,10 +42,13 @@ def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
     root = Path(project).expanduser().absolute()
     if not root.is_dir():
         raise ArgumentError(f"project: {root} is not a folder")
-    own = read_settings(file=root / CONFIG).kernels if (root / CONFIG).is_file() else None
+    settings = read_settings(file=root / CONFIG)
     folders = {
         each: kernels / each
-        for kernels in (SHIPPED / "kernels", root / Path(own or "kernels").expanduser())
+        for kernels in (
+            SHIPPED / "kernels",
+            root / Path(settings.kernels or "kernels").expanduser(),
+        )
         for each in catalogue.operation_names(kernels)
     }
     try:
@@ -53,27 +56,30 @@ def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
     except InputError as error:
         raise ArgumentError(str(error)) from None
     summary = root / RESULTS / SUMMARY
-    return _kernel(folder, root, summary.stat().st_mtime_ns if summary.exists() else None)
+    measured_at = summary.stat().st_mtime_ns if summary.exists() else None
+    return _kernel(folder, root, settings.timeout, measured_at)
 
 
 @cache
-def _kernel(folder: Path, project: Path, measured_at: int | None) -> "LoadedOperation":
+def _kernel(
+    folder: Path, project: Path, timeout: float, measured_at: int | None
+) -> "LoadedOperation":
     """Kept for ever, so that the collector never unloads a module in the middle of a capture."""
-    return LoadedOperation(catalogue.load(folder), project)
+    return LoadedOperation(catalogue.load(folder), project, timeout)
 
 
 class LoadedOperation:
     """Takes the inputs, then optionally the outputs, by position or name, and by keyword the
     dimensions that the arrays do not tell. Returns the output, or a named tuple of several."""
 
-    def __init__(self, operation: Operation, project: Path) -> None:
-        self._operation, self._project, self._matcher = operation, project, Matcher(operation)
+    def __init__(self, operation: Operation, project: Path, timeout: float) -> None:
+        self._operation, self._matcher = operation, Matcher(operation)
+        self._chooser = Chooser(operation, project, timeout)
         self._dimensions = frozenset(self._matcher.inference.declared)
         # Those that are tuning parameters too, and on which the outputs depend.
         tunable = dict.fromkeys(self._dimensions & self._matcher.tunable)
         self._tuned = list(operation.reference_config(tunable))
         self._calls: dict[Hashable, PreparedCall] = {}
-        self._standings: dict[Device, Standings] = {}
         self._preparing = threading.RLock()
         self.__doc__ = f"{self!r}\n\n{operation.description}"
 
@@ -105,11 +111,17 @@ class LoadedOperation:
     ) -> None:
         """For kernelsweep.torch: a call with all operands passed, each as if viewed in another
         shape. The views themselves would take longer than the launch."""
-        _, addresses, key = self._identify(arrays, named)
-        if (call := self._calls.get((shapes, key))) is None:
+        try:
+            _, addresses, key = self._identify(arrays, named)
+            call = self._calls[shapes, key]
+        except UNFAMILIAR:
+            call = None
+        if call is None:
             views = [array.view(shape) for array, shape in zip(arrays, shapes, strict=True)]
             with self._preparing:
-                call = self._calls[shapes, key] = self._prepare(views, named)[0]
+                call = self._prepare(views, named)[0]
+                _, addresses, key = self._identify(arrays, named)
+                self._calls[shapes, key] = call
         call.runner.run(addresses)
 
     def choice(self, /, *arrays: Array, **named: Any) -> Choice:
@@ -124,7 +136,7 @@ class LoadedOperation:
         keywords: tuple[Hashable, ...] = ()
         for name, value in named.items():
             if name in self._dimensions:
-                keywords += name, value
+                keywords += name, repr(value)  # -0.0 equals 0.0, and NaN nothing
             elif value is not None:
                 keywords += (name,)
                 arrays = (*arrays, value)
@@ -140,27 +152,61 @@ class LoadedOperation:
         self, positional: Sequence[Array], named: dict[str, Any]
     ) -> tuple[PreparedCall, Arrays]:
         """Also returns `named`, with any outputs that had to be made for this very data."""
-        keywords = {name: value for name, value in named.items() if name in self._dimensions}
         try:
-            arrays = self._matcher.by_name(positional, named, keywords)
-            given = {name: describe_array(name, array) for name, array in arrays.items()}
-            match = self._matcher.match(given, keywords)
-            site = site_of(self._operation, arrays, given)
-            reference = partial(self._reference_shapes, site, match.layout.inputs, arrays)
-            if not match.sized_by_data:
-                key = self._identify(positional, named)[2]
-                if not all(isinstance(value, Hashable) for value in keywords.values()):
-                    key = repr(key)  # a list among the dimensions
-                if key not in self._calls:
-                    self._calls[key] = self._first_valid(site, match, reference, keywords)
-                return self._as_latest(key), named
+            site, match, arrays = self._understand(positional, named)
             site.implementation_groups()  # refuses before the reference takes its time
-            buffers = match.buffers({}, reference)
+            require_domains(site.domains(match), list(arrays.values()))
+            reference = CallReference(site, {name: arrays[name] for name in match.inputs})
+            if match.sized_by_data or match.is_empty:
+                return self._prepare_for_data(positional, named, match, reference)
+            if (key := self._identify(positional, named)[2]) not in self._calls:
+                tellers = reference.input_shapes, reference.output_shapes
+                buffers = cache(lambda *config: match.buffers(dict(config), *tellers))
+                self._calls[key] = self._chooser.prepare(site, match, buffers, self._pins(named))
+            return self._as_latest(key), named
         except ArgumentError as error:
             raise ArgumentError(f"{self._operation.name}: {error}") from None
-        sized = {name: site.allocator(buffers[name])() for name in match.sized_by_data}
-        pins = {name: match.dimensions[name] for name in self._tuned}
-        return self._prepare(positional, named | pins | sized)
+
+    def _understand(
+        self, positional: Sequence[Array], named: dict[str, Any]
+    ) -> tuple[CallSite, Match, Arrays]:
+        keywords = {name: value for name, value in named.items() if name in self._dimensions}
+        arrays = self._matcher.by_name(positional, named, keywords)
+        given = {name: describe_array(name, array) for name, array in arrays.items()}
+        try:
+            match = self._matcher.match(given, keywords)
+        except ZeroDivisionError:
+            raise ArgumentError(f"no shapes follow from {assignments(keywords)}") from None
+        return site_of(self._operation, arrays, given), match, arrays
+
+    def _prepare_for_data(
+        self,
+        positional: Sequence[Array],
+        named: dict[str, Any],
+        match: Match,
+        reference: CallReference,
+    ) -> tuple[PreparedCall, Arrays]:
+        """Such a call is never warm, as each needs the reference."""
+        site, dimensions = reference.site, match.dimensions
+        if match.sized_by_data and site.is_capturing:
+            raise ArgumentError(
+                f"the length of {match.sized_by_data[0]} depends on the data, so a capture needs "
+                "it passed, with the room that `shapes` states as AtMost"
+            )
+        buffers = match.buffers({}, reference.input_shapes, reference.output_shapes)
+        made = {n: site.allocator(b)() for n, b in buffers.items() if n not in match.given}
+        named = named | {name: dimensions[name] for name in self._tuned} | made
+        site, match, arrays = self._understand(positional, named)
+        outputs = {name: arrays[name] for name in self._operation.outputs}
+        if match.is_empty and any(buffers[name].size for name in outputs):
+            reference.write_answers(dimensions, outputs)
+        if (key := (FOR_DATA, self._identify(positional, named)[2])) not in self._calls:
+            pins = self._pins(named)
+            self._calls[key] = self._chooser.prepare(site, match, lambda *_: match.given, pins)
+        return self._as_latest(key), named
+
+    def _pins(self, named: Dimensions) -> Config:
+        return {name: named[name] for name in self._tuned if name in named}
 
     def _as_latest(self, key: Hashable) -> PreparedCall:
         """The calls that were prepared longest ago make room."""
@@ -168,34 +214,3 @@ class LoadedOperation:
         while len(self._calls) > MOST_CALLS and not call.runner.is_capturing:
             del self._calls[next(iter(self._calls))]
         return call
-
-    def _first_valid(
-        self, site: CallSite, match: Match, reference: Reference, keywords: Dimensions
-    ) -> PreparedCall:
-        operation, device = self._operation, site.device
-        if device not in self._standings:
-            self._standings[device] = Standings(operation, device, self._project)
-        pins = {name: keywords[name] for name in self._tuned if name in keywords}
-        reasons: dict[str, Exception] = {}
-        by_config = cache(lambda *items: match.buffers(dict(items), reference))
-        if not self._tuned:
-            by_config()  # a wrong shape is the first thing to hear of
-        for group in site.implementation_groups():
-            for choice in self._standings[device].choices(group, match.dimensions, pins):
-                buffers = by_config(*operation.reference_config(choice.config).items())
-                try:
-                    return PreparedCall(choice, site, match, buffers)
-                except (Unavailable, LaunchError, ValueError) as reason:
-                    reasons.setdefault(choice.implementation, reason)
-        said = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
-        raise ArgumentError(
-            f"no configuration is valid for these arrays on {device.name}: "
-            f"{said or 'each is ruled out by its `where`, or is faulty in your results'}"
-        )
-
-    def _reference_shapes(
-        self, site: CallSite, names: list[str], arrays: Arrays, dimensions: Dimensions
-    ) -> Shapes:
-        inputs = {name: library_of(arrays[name]).for_reference(arrays[name]) for name in names}
-        outputs = output_buffers(self._operation, dimensions, inputs, array_module(site.place))
-        return {name: each.shape for name, each in outputs.items()}

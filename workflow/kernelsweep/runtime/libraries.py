@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from operator import attrgetter
 from types import ModuleType
@@ -47,13 +48,22 @@ class _Adapter:
         """The same memory as an array of NumPy or CuPy."""
         return array
 
+    def assign(self, array: Array, values: Array) -> None:
+        """`values` are of NumPy or CuPy."""
+        array[...] = values
+
+    def note_write(self, array: Array) -> None:
+        """A kernel writes to it."""
+
 
 class NumPy(_Adapter):
     address = attrgetter("ctypes.data")
-    _traits = attrgetter("shape", "dtype", "flags.c_contiguous", "flags.writeable")
+    _traits = attrgetter("__class__", "shape", "dtype", "flags.c_contiguous", "flags.writeable")
 
     def facts(self, array: Array) -> Facts:
         flags = array.flags
+        if hasattr(type(array), "mask"):
+            raise ArgumentError("is a masked array, and no kernel knows masks; pass its filled()")
         return Facts(array.dtype, HOST, flags.c_contiguous, array.strides, flags.writeable)
 
     def allocator(self, buffer: Buffer, place: int, pinned: bool = False) -> Callable[[], Array]:
@@ -100,27 +110,54 @@ class CuPy(_Adapter):
 
 class PyTorch(_Adapter):
     keeps_graph_memory = True
-    _traits = attrgetter("shape", "dtype", "device")
+    _traits = attrgetter("__class__", "shape", "dtype", "device", "requires_grad")
 
     def __init__(self, module: ModuleType) -> None:
         super().__init__(module)
         tensor = module.Tensor
         self.address, self._is_conjugated = tensor.data_ptr, tensor.is_conj
-        self._is_contiguous = tensor.is_contiguous
+        self._is_contiguous, self._is_negated = tensor.is_contiguous, tensor.is_neg
+        self._has_mode, self._is_jit = module.overrides.has_torch_function, module.jit.is_tracing
+        self._has_gradients = module.is_grad_enabled
 
     def identify(self, arrays: Sequence[Array]) -> Identity:
+        if self._is_traced(arrays):
+            raise LookupError
         return [*map(self.address, arrays)], (
+            self._has_gradients(),
             *map(self._traits, arrays),
             *map(self._is_contiguous, arrays),
             *map(self._is_conjugated, arrays),
+            *map(self._is_negated, arrays),
         )
+
+    def _is_traced(self, arrays: Sequence[Array]) -> bool:
+        """A tracer would record that an output is allocated, and not the launch that fills it."""
+        if self._has_mode(arrays):
+            from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+            if get_proxy_mode():
+                return True
+        return self._is_jit()
 
     def facts(self, array: Array) -> Facts:
         name, device = str(array.dtype).removeprefix("torch."), array.device
         if device.type not in ("cpu", "cuda"):
             raise ArgumentError(f"is on the device {device}, not on the CPU or a CUDA GPU")
-        if array.layout != self.module.strided or array.is_conj():
-            raise ArgumentError("is a sparse or lazily conjugated tensor, not a plain one")
+        if self._is_traced([array]):
+            raise ArgumentError("is being traced, and a trace cannot record a launch")
+        is_plain = type(array).__torch_dispatch__ is self.module.Tensor.__torch_dispatch__
+        if not is_plain or array.layout != self.module.strided or array.is_nested:
+            raise ArgumentError("is a sparse, nested, fake or wrapped tensor, not a plain one")
+        if array.is_conj() or array.is_neg():
+            raise ArgumentError("is lazily conjugated or negated; use resolve_conj or resolve_neg")
+        if array.requires_grad and self._has_gradients():
+            raise ArgumentError(
+                "requires a gradient, which this call would lose; "
+                "use kernelsweep.torch, torch.no_grad or detach"
+            )
+        if array.numel() and not self._has_memory(array):
+            raise ArgumentError("has no memory of its own, as inside the transforms of torch.func")
         if name not in TRAITS:
             raise ArgumentError(f"has dtype {name}, which no operation takes")
         place = device.index if array.is_cuda else HOST
@@ -133,6 +170,18 @@ class PyTorch(_Adapter):
 
     def for_reference(self, array: Array) -> Array:
         return array_module(self.facts(array).place).from_dlpack(array.detach())
+
+    def assign(self, array: Array, values: Array) -> None:
+        array.detach().copy_(self.module.from_dlpack(values))
+
+    def note_write(self, array: Array) -> None:
+        """So that autograd refuses a backward pass that needs its old values."""
+        self.module.autograd.graph.increment_version(array)
+
+    def _has_memory(self, array: Array) -> bool:
+        with suppress(RuntimeError):
+            return bool(array.data_ptr())
+        return False
 
     def current_gpu(self) -> int:
         return self.module.cuda.current_device()

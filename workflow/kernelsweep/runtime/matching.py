@@ -18,7 +18,7 @@ from kernelsweep.declaration.shapes import Axis, OperandLayout, ShapeInference, 
 from kernelsweep.runtime import ArgumentError
 
 Shapes = Mapping[str, tuple[int, ...]]
-Reference = Callable[[Dimensions], Shapes]
+Teller = Callable[[Dimensions], Shapes]  # slow: it makes test inputs, or runs the reference
 
 
 @dataclass(frozen=True)
@@ -32,34 +32,39 @@ class Match:
     axes: Mapping[str, list[Axis]]
 
     @property
+    def inputs(self) -> list[str]:
+        return self.layout.inputs
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether a count is 0 that no declared size has at 0."""
+        declared = self.inference.declared
+        return any(self.dimensions[n] == 0 and 0 not in declared[n] for n in self.inference.counts)
+
+    @property
     def sized_by_data(self) -> list[str]:
-        """The outputs that were not passed, and whose shape only the reference can tell."""
-        known = {axis.probed for name in self.given for axis in self.axes[name]}
+        """The outputs whose room only the reference can vouch for, and only for this very data."""
         return [
             name
             for name, axes in self.axes.items()
-            if any(axis.free and axis.probed not in known for axis in axes)
+            if name not in self.inputs
+            and any(self._follows_data(name, index, axis) for index, axis in enumerate(axes))
         ]
 
-    def buffers(self, config: Dimensions, reference: Reference) -> dict[str, Buffer]:
-        """All operands, with the shapes of those given checked. `reference` gives the shapes of
-        the outputs; it is slow, and is asked only where nothing else can tell."""
-        dimensions, inputs = {**self.dimensions, **config}, self.layout.inputs
-        lengths: dict[tuple[int, ...], int] = {}
-        made: dict[str, tuple[int, ...]] = {}
+    def buffers(self, config: Dimensions, inputs: Teller, outputs: Teller) -> dict[str, Buffer]:
+        """All operands, with the shapes of those given checked."""
+        dimensions, told = {**self.dimensions, **config}, dict[str, tuple[int, ...]]()
 
         def length(name: str, index: int, axis: Axis) -> int:
-            if axis.formula:
+            if axis.formula and axis.is_stated:
                 return axis.formula(dimensions)
-            if axis.probed not in lengths or (name not in inputs and not axis.free):
-                if axis.free and name in self.given:
-                    lengths[axis.probed] = self.given[name].shape[index]
-                    return lengths[axis.probed]
-                if name not in made:
-                    ask = self.inference.input_shapes if name in inputs else reference
-                    made.update(ask(dimensions))
-                lengths[axis.probed] = made[name][index]
-            return lengths[axis.probed]
+            given = self.given[name].shape[index] if name in self.given else None
+            if given is not None and axis.free and self._has_room(name, index, axis):
+                return given
+            if name not in told:
+                told.update((inputs if name in self.inputs else outputs)(dimensions))
+            # More rows than the data fills do no harm.
+            return max(given or 0, told[name][0]) if axis.free and not index else told[name][index]
 
         buffers = {}
         for name, axes in self.axes.items():
@@ -70,6 +75,18 @@ class Match:
                 has = f", not {buffers[name].shape}" if name in self.given else ""
                 raise ArgumentError(f"with {assignments(counts)}, {name} has shape {shape}{has}")
         return buffers
+
+    def _has_room(self, name: str, index: int, axis: Axis) -> bool:
+        if name in self.inputs:
+            return True
+        if index or not axis.bound or name not in self.given:
+            return False
+        return self.given[name].shape[0] >= axis.bound(self.dimensions)
+
+    def _follows_data(self, name: str, index: int, axis: Axis) -> bool:
+        """One that is as long as an input follows the shapes, and not the values."""
+        of_inputs = (each.probed for given in self.inputs for each in self.axes[given] if each.free)
+        return axis.free and axis.probed not in of_inputs and not self._has_room(name, index, axis)
 
 
 class Matcher:
@@ -171,8 +188,9 @@ class Matcher:
             for name, buffer in given.items()
             for axis, length in zip(axes[name], buffer.shape, strict=True)
         ]
+        any_empty = not all(buffer.size for buffer in given.values())
         for name in known.keys() & least.keys() & set(inference.shaping):
-            if known[name] < least[name]:
+            if known[name] < least[name] and not (any_empty and known[name] == 0):
                 raise ArgumentError(f"{name} must be at least {least[name]}, not {known[name]}")
         impossible = {}
         for defaults in ({}, operation.defaults):
@@ -181,13 +199,13 @@ class Matcher:
                 if len(unknown := axis.uses - known.keys()) == 1 and not unknown & self.tunable:
                     (count,) = unknown
                     values = axis.solve(count, least[count], known, length)
+                    if not values and axis.is_so_at_zero(count, known, length):
+                        values = range(1)
                     if len(values) == 1:
                         known[count] = values[0]
                     elif not values:
                         shape = given[name].shape
-                        impossible[count] = (
-                            f"no {count} ≥ {least[count]} gives {name} shape {shape}"
-                        )
+                        impossible[count] = f"no {count} gives {name} shape {shape}"
             for count in impossible.keys() - known.keys():
                 raise ArgumentError(impossible[count])
         needed = self.used | (set(inference.shaping) & least.keys())

@@ -177,6 +177,10 @@ class Gpu(Stream):
             cu.cuThreadExchangeStreamCaptureMode(before)
             cu.cuCtxPopCurrent()
 
+    def is_capturing(self, stream: int) -> bool:
+        with self.setting_up():
+            return _capture_of(stream) is not None
+
 
 gpu = cache(Gpu)
 
@@ -210,8 +214,7 @@ class GpuRunner:
 
     @property
     def is_capturing(self) -> bool:
-        with self._gpu.setting_up():
-            return _capture_of(self._find_stream()) is not None
+        return self._gpu.is_capturing(self._find_stream())
 
     def run(self, addresses: list[int]) -> None:
         if int(cu.cuCtxGetCurrent()[1] or 0) != self._context:

@@ -40,7 +40,7 @@ def check_hard_values(executor: Executor, problem: Problem, entry: Entry) -> Tri
                 if is_made := worker.call(Session.make_hard, NUMBER, name):
                     passed.append(worker.call(Session.check_hard, NUMBER, name, timeout=timeout))
             except TrialError as fault:
-                if is_made and (remedy := _remedy(executor, problem, entry, name)) is not None:
+                if is_made and (remedy := remedy_for(executor, problem, entry, name)) is not None:
                     fault.amend(f"with {name}: ", remedy and ADVICE.format(remedy))
                     raise
                 executor.call(Session.begin_hard_values, problem, entry, NUMBER)
@@ -60,7 +60,8 @@ def check_hard_values(executor: Executor, problem: Problem, entry: Entry) -> Tri
     return trial
 
 
-def _remedy(executor: Executor, problem: Problem, entry: Entry, name: str) -> str | None:
+def remedy_for(executor: Executor, problem: Problem, entry: Entry, name: str) -> str | None:
+    """None if the case does not count."""
     with suppress(TrialError):
         return executor.call(Session.remedy, problem, entry, name, timeout=PATIENCE_SECONDS)
     return None

@@ -16,9 +16,9 @@ from kernelsweep.bench.stored_arrays import Store
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.targets import Target
 from kernelsweep.core.files import digest, make_file, write_json
-from kernelsweep.core.reads import RECORDER, logged, stamps_from
+from kernelsweep.core.reads import RECORDER, logged, may_be_read_unseen, stamps_from
 from kernelsweep.core.records import Row, Status
-from kernelsweep.core.stamps import Stamps, is_source, portable, stamp_of
+from kernelsweep.core.stamps import Stamps, portable, stamp_of
 from kernelsweep.declaration.catalogue import DECLARATION
 from kernelsweep.declaration.operation import Case
 from kernelsweep.declaration.sources import files_of
@@ -26,11 +26,11 @@ from kernelsweep.pipeline.jobs import Job, OperationJobs
 from kernelsweep.pipeline.run import Run
 from kernelsweep.results import faults, history
 from kernelsweep.results.measurements import Measurement, Provenance, Rows, next_in, numbered
+from kernelsweep.results.outdated import fingerprint_of
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import Outcome, ParetoMark
 
 READS = "reads"
-LOG_SUFFIXES = (".log", ".txt", ".out", ".jsonl", ".csv")
 
 
 def executor_for(
@@ -114,7 +114,7 @@ class OperationWork(Work):
     def store(self, number: int, rows: Rows, stamps: Stamps | None = None) -> None:
         assert RECORDER.scope
         own = stamps_from(
-            self.reads, RECORDER.scope, self._job.base, self._keyed, _may_be_read_unseen
+            self.reads, RECORDER.scope, self._job.base, self._keyed, may_be_read_unseen
         )
         with RECORDER.paused():  # it looks at the other implementations' sources
             self._store_faults(rows, self._inherited | own)
@@ -134,12 +134,9 @@ class OperationWork(Work):
             others = set().union(*sources.values()) - sources[name].keys()
             if new:
                 own = {file: stamp for file, stamp in stamps.items() if file not in others}
-                self._write(jobs.faults_folder(name), {faults.TABLE: new}, own)
-
-
-def _may_be_read_unseen(path: Path) -> bool:
-    """Not another implementation's source, nor a log that another job is writing."""
-    return path.suffix == ".py" or not (is_source(path) or path.suffix in LOG_SUFFIXES)
+                source = {"fingerprint": fingerprint_of(jobs.operation, name, own)}
+                rows = {faults.TABLE: [row | source for row in new]}
+                self._write(jobs.faults_folder(name), rows, own)
 
 
 def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Work], Rows]) -> None:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from kernelsweep.core.columns import TABLES
-from kernelsweep.core.records import Row
+from kernelsweep.core.records import Row, has_flag
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.tables import KEY_COLUMNS, as_arrow, read_summary_file, read_table
 
@@ -77,7 +77,7 @@ def flags_of(row: Row) -> list[str]:
 
 
 def is_outdated(row: Row) -> bool:
-    return "outdated" in flags_of(row)
+    return has_flag(row, "outdated")
 
 
 def places(rows: Iterable[Row]) -> str:
