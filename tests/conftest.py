@@ -25,6 +25,11 @@ def private_locks(tmp_path_factory):
     shutil.rmtree(folder, ignore_errors=True)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_ceilings(tmp_path_factory):
+    Project.ceilings = tmp_path_factory.mktemp("ceilings") / "results"
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)

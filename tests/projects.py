@@ -1,6 +1,7 @@
 """A user's project in a folder of its own, driven through the command line."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ COMMAND = [sys.executable, "-Pm", "kernelsweep"]
 @dataclass
 class Project:
     folder: Path
+    ceilings = None  # a folder of those that this process has measured, which takes seconds
 
     def write(self, name, text):
         path = self.folder / name
@@ -42,7 +44,15 @@ class Project:
     def run(self, *arguments, status=0, env=None, **config):
         """The workflow, on the CPU unless `devices` says otherwise."""
         settings = [f"{key}={value}" for key, value in ({"devices": "cpu"} | config).items()]
-        return self.command("run", *arguments, "--config", *settings, status=status, env=env)
+        results, is_whole = self.folder / "results", status == 0 and "-n" not in str(arguments)
+        if is_whole and self.ceilings and self.ceilings.exists() and not results.exists():
+            shutil.copytree(self.ceilings, results)
+        said = self.command("run", *arguments, "--config", *settings, status=status, env=env)
+        if is_whole and self.ceilings:
+            for own in results.glob("cpu-*/environment-*"):
+                if not (kept := self.ceilings / own.relative_to(results)).exists():
+                    shutil.copytree(own, kept)
+        return said
 
     def table(self, name):
         return pd.read_parquet(self.folder / "results" / f"{name}.parquet")

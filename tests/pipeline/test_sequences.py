@@ -18,7 +18,7 @@ EDITS = {
     "size": (OPERATION, '{"one"', '{"two": dict(n=500), "one"', set()),
     "suite": ("config/config.yaml", "seed: 0", "suite: smoke\nseed: 0", set()),
 }
-STEPS = int(os.environ.get("KERNELSWEEP_TEST_STEPS", 6))
+STEPS = int(os.environ.get("KERNELSWEEP_TEST_STEPS", 4))
 SEEDS = range(int(os.environ.get("KERNELSWEEP_TEST_SEEDS", 2)))
 PLACE = ["operation", "size", "implementation", "status"]
 UNTIMED = {

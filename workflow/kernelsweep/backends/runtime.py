@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -159,9 +159,9 @@ class Runnable:
     def _fill(self, part: Buffer, pattern: bytes, copies: range) -> None:
         self.runtime.fill(self.regions[part.name], pattern, copies, part)
 
-    def check_guards(self) -> None:
-        for region in self.regions.values():
-            if (offset := self.runtime.guard_damage(region)) is not None:
+    def check_guards(self, but: Container[str] = ()) -> None:
+        for name, region in self.regions.items():
+            if name not in but and (offset := self.runtime.guard_damage(region)) is not None:
                 buffer = region.buffer
                 raise Trespass(
                     f"writes {'before the start' if offset < 0 else 'past the end'} of "
@@ -236,10 +236,19 @@ class Runtime:
 
     def guard_damage(self, region: Region) -> int | None:
         """The offset, from the start of its copy, of a guard byte that was overwritten."""
-        for offset in (region.buffer.nbytes, -region.guard):
+        nbytes, last = region.buffer.nbytes, region.copies - 1
+        # A gap between two copies is the guard of both, and is read once.
+        zones = (
+            region.rows(-region.guard, region.guard, range(1)),
+            region.rows(nbytes, region.stride - nbytes, range(last)),
+            region.rows(nbytes, region.guard, range(last, last + 1)),
+        )
+        if all(z.min() == z.max() == region.guard_byte for z in zones if z.size):
+            return None
+        for offset in (nbytes, -region.guard):
             zone = region.rows(offset, region.guard, region.every_copy)
-            if not zone.min() == zone.max() == region.guard_byte:
-                return offset + int((zone != region.guard_byte).any(axis=0).argmax())
+            if (damaged := (zone != region.guard_byte).any(axis=0)).any():
+                return offset + int(damaged.argmax())
         return None
 
     def scale(self, expected: Expected) -> float:

@@ -151,9 +151,13 @@ class Workspace:
 
     def check_bounds(self, runnable: Runnable) -> None:
         self._notice_writes()
-        runnable.check_guards()
+        runnable.check_guards(but=self._read_only)  # their checksums cover their guards
         self._unchecked |= self.problem.rules.outputs_declared
-        self.check_inputs()
+        try:
+            self.check_inputs()
+        except Trespass:
+            runnable.check_guards()
+            raise
 
     def check_inputs(self) -> None:
         if self._unchecked and (changed := self._changed_inputs()):
