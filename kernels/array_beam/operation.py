@@ -15,12 +15,26 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes, ceil_div
 
 from ..families.fusion import fused
 
 MOST_ELEMENTS = 512
 WAVENUMBER_PER_HERTZ = 2 * np.pi / 299_792_458
+
+
+def shapes(n_stations: int, n_times: int, n_sources: int, n_channels: int) -> Shapes:
+    return dict(
+        frequencies=(n_channels,),
+        stations=(n_stations, 2),
+        positions=(3, None),  # as many as `counts` add up to
+        sources=(n_sources, 2),
+        pointing=(3,),
+        sidereal_degrees=(n_times,),
+        counts=(n_stations,),
+        beam=(n_times, n_sources, n_channels, n_stations),
+    )
+
 
 op = Operation(
     sizes={"150": dict(n_sources=150)},
@@ -39,8 +53,8 @@ op = Operation(
     flops=lambda n_times, n_sources, n_channels, positions: (
         9 * n_times * n_sources * n_channels * positions.shape[1]
     ),
-    shapes=lambda: dict(positions=(3, None)),  # as many as `counts` add up to
     limit=5e-5,  # phases reach 100 radians, where float32 is spaced 8e-6 apart
+    shapes=shapes,
 )
 
 

@@ -14,9 +14,23 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes, ceil_div
 
 from ..families.fusion import fused
+
+
+def shapes(n_stations: int, n_times: int, n_sources: int, n_channels: int) -> Shapes:
+    rows = n_stations * (n_stations - 1) // 2 * n_times
+    return dict(
+        baselines=(3, rows),
+        frequencies=(n_channels,),
+        bandwidth=(1,),
+        beam=(n_times, n_sources, n_channels, n_stations),
+        sources=(9, n_sources),
+        pairs=(rows, 2),
+        visibilities=(n_channels, rows, 8),
+    )
+
 
 op = Operation(
     sizes={"1": dict(n_channels=1), "10": dict(n_channels=10)},
@@ -32,6 +46,7 @@ op = Operation(
     # A sine or cosine counts as one operation.
     flops=lambda n_sources, n_channels, pairs: len(pairs) * n_sources * (10 + 10 * n_channels),
     limit=1e-4,  # phases reach 400 radians, where float32 is spaced 3e-5 apart
+    shapes=shapes,
 )
 
 

@@ -13,7 +13,11 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_
 from ..families import images, sensor
 
 op = Operation(
-    sizes=sensor.SIZES, smoke_sizes=sensor.SMOKE_SIZES, edge_sizes=sensor.EDGE_SIZES, limit=0
+    sizes=sensor.SIZES,
+    smoke_sizes=sensor.SMOKE_SIZES,
+    edge_sizes=sensor.EDGE_SIZES,
+    limit=0,
+    shapes=lambda h, w: dict(x=(h, w), y=(h, w), x_complex=(h, w, 2), y_flipped=(h, w, 2)),
 )
 
 

@@ -1,6 +1,7 @@
-"""The cosine embedding loss of similarity learning, for a and b [R, D] and labels y = ±1.
-With c = a·b / √((‖a‖² + 10⁻¹²)(‖b‖² + 10⁻¹²)), a row's loss is 1 − c if y > 0, and otherwise
-max(0, c − margin). The result is their mean or sum. Defined as in PyTorch.
+"""The cosine embedding loss of similarity learning, for a and b [R, D] and labels y [R].
+With c = a·b / √((‖a‖² + 10⁻¹²)(‖b‖² + 10⁻¹²)), a row's loss is 1 − c if y = 1,
+max(0, c − margin) if y = −1, and otherwise 0. The result is their mean or sum.
+Defined as in PyTorch.
 
 From GPUCodeForces.
 """
@@ -17,6 +18,7 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Pla
 from ..families import launch, losses
 
 EPSILON = 1e-12
+LABELS = {"dissimilar": [-1], "other labels": [-1, 1, 0, 2]}
 SHARES_PER_SM = 4  # splitting rows further than this only lengthens the collecting
 
 op = Operation(
@@ -27,13 +29,14 @@ op = Operation(
         dict(R=1, D=1, margin=-2.0, values="dissimilar"),
         dict(R=3, D=40_004, reduction="sum"),
         dict(R=301, D=1001, margin=0.0),
-        dict(R=4099, D=12),
+        dict(R=4099, D=12, values="other labels"),
         dict(R=9, D=256, values="zero rows"),
     ],
     defaults=dict(margin=0.5, reduction="mean"),
     any_alignment=True,
-    domains=dict(y="signs"),
+    domains=dict(y="as drawn"),  # a label that is scaled counts nothing
     flops=lambda R, D: 6 * R * D,
+    shapes=lambda R, D: dict(a=(R, D), b=(R, D), y=(R,), loss=()),
 )
 
 
@@ -47,7 +50,7 @@ def inputs(rng: Generator, xp: ModuleType, R: int, D: int, values: str = "normal
     # Independent rows would all have a cosine near 0, and never reach the hinge.
     correlation = xp.asarray(rng.uniform(-1, 1, (R, 1)).astype(np.float32))
     b = correlation * a + xp.sqrt(1 - correlation * correlation) * noise
-    y = rng.choice(np.array([-1] if values == "dissimilar" else [-1, 1], np.float32), R)
+    y = rng.choice(np.array(LABELS.get(values, [-1, 1]), np.float32), R)
     if values == "zero rows":
         a[::2], b[::3] = 0, 0
     return dict(a=a, b=b, y=y)
@@ -55,7 +58,7 @@ def inputs(rng: Generator, xp: ModuleType, R: int, D: int, values: str = "normal
 
 def row_losses(xp: ModuleType, ab: Array, aa: Array, bb: Array, y: Array, margin: float) -> Array:
     cosine = ab / xp.sqrt((aa + EPSILON) * (bb + EPSILON))
-    return xp.where(y > 0, 1 - cosine, xp.maximum(cosine - margin, 0))
+    return xp.where(y == 1, 1 - cosine, xp.where(y == -1, xp.maximum(cosine - margin, 0), 0))
 
 
 @op.reference(loss=np.float32)
@@ -142,7 +145,7 @@ def cupy_fused(
         "T ab, T aa, T bb, T y, T margin, T scale",
         "T loss",
         f"T c = ab / sqrt((aa + T({EPSILON})) * (bb + T({EPSILON})));"
-        "loss = scale * (y > 0 ? 1 - c : max(c - margin, T(0)))",
+        "loss = scale * (y == 1 ? 1 - c : y == -1 ? max(c - margin, T(0)) : T(0))",
         "hinge",
     )
     pairs, scale = [(a, b), (a, a), (b, b)], scale_of(R, reduction)

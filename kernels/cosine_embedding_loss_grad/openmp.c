@@ -16,7 +16,7 @@ void gradients(float* da, float* db, const float* a, const float* b, const float
             bb += b[i] * b[i];
         }
         const double norms = sqrt(aa * bb), cosine = ab / norms;
-        const double weight = *g * scale * (y[row] > 0 ? -1 : cosine >= margin);
+        const double weight = *g * scale * (y[row] == 1 ? -1 : y[row] == -1 && cosine >= margin);
         const float other = weight / norms, own_a = weight * cosine / aa, own_b = weight * cosine / bb;
 #pragma omp simd
         for (int64_t i = start; i < end; ++i) {

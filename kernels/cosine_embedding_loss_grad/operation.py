@@ -1,7 +1,7 @@
 """The gradient of the cosine embedding loss. For a row with cosine c and norms α and β,
 da = w · (b / (αβ) − c · a / α²), and db likewise.
 
-w is −g if y > 0; otherwise it is g where c ≥ margin, and 0 below. For the mean it is divided by R.
+w is −g if y = 1, g if y = −1 and c ≥ margin, and otherwise 0. For the mean it is divided by R.
 g is the gradient of the loss, and the squared norms include 10⁻¹². db is empty unless `both` is
 set, as it is in the timed sizes.
 """
@@ -30,13 +30,14 @@ op = Operation(
         dict(R=1, D=5, margin=-2.0, values="dissimilar"),
         dict(R=3, D=40_004, reduction="sum", margin=-2.0),
         dict(R=301, D=1001, margin=0.0, both=False),
-        dict(R=4099, D=12),
+        dict(R=4099, D=12, values="other labels"),
         dict(R=9, D=256, values="zero rows"),
     ],
     defaults=dict(margin=0.5, reduction="mean", both=True),
     any_alignment=True,
-    domains=dict(y="signs"),
+    domains=dict(y="as drawn"),  # a label that is scaled counts nothing
     flops=lambda R, D, both: (12 if both else 9) * R * D,
+    shapes=lambda R, D, both: dict(a=(R, D), b=(R, D), y=(R,), g=(), da=(R, D), db=(R * both, D)),
 )
 
 
@@ -69,7 +70,7 @@ def reference(
     both: bool,
 ) -> Arrays:
     cosine, aa, bb = cosines(xp, a, b)
-    slope = xp.where(y[:, None] > 0, np.float32(-1), cosine >= margin)
+    slope = xp.where(y[:, None] == 1, np.float32(-1), (y[:, None] == -1) & (cosine >= margin))
     weight = g * forward.scale_of(len(y), reduction) * slope
     other, own = weight / xp.sqrt(aa * bb), weight * cosine
     db = other * a - own / bb * b if both else b[:0]

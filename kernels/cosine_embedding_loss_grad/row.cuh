@@ -30,7 +30,7 @@ struct RowSlopes {
     __device__ RowSlopes(RowSums sums, float label, float margin, float weight) {
         const float aa = sums.aa + RowSums::EPSILON, bb = sums.bb + RowSums::EPSILON;
         const float norms = sqrtf(aa) * sqrtf(bb), cosine = sums.ab / norms;
-        weight *= label > 0 ? -1 : cosine >= margin;
+        weight *= label == 1 ? -1 : label == -1 && cosine >= margin;
         other = weight / norms;
         own_a = weight * cosine / aa;
         own_b = weight * cosine / bb;

@@ -13,7 +13,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_
 
 from ..families import hits
 
-op = Operation(**hits.TABLE_SIZES)
+op = Operation(**hits.TABLE_SIZES, shapes=hits.shapes)
 
 
 @op.inputs

@@ -32,6 +32,7 @@ op = Operation(
     flops=lambda m, n: 9 * m * n,
     unit="fp64",
     domains=dict(A="finite", B="finite", a="positive", b="positive"),
+    shapes=lambda m, n: dict(A=(2, m), B=(2, n), a=(m,), b=(n,), overlap=()),
 )
 
 

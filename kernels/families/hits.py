@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, AtMost, Buffer, Device, Generator, Plan, Shapes, ceil_div
 
 from .fusion import fused
 
@@ -38,6 +38,19 @@ TABLE_SIZES: dict[str, Any] = dict(
     edge_sizes=EDGE_SIZES,
     defaults=DEFAULTS,
 )
+
+
+def shapes(n: int, window: int) -> Shapes:
+    links = (AtMost(2 * n * window),)  # each is listed under both of its hits
+    return dict(
+        hits=(4, n),
+        table=(window, n),
+        forward=(n,),
+        degrees=(n,),
+        ends=(n,),
+        rows=links,
+        columns=links,
+    )
 
 
 def draw(rng: Generator, n: int, spacing: float, test: str = "quadratic") -> Array:

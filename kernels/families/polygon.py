@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, OneOf, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, OneOf, Plan, Shapes, ceil_div
 
 SIZES = {"20M": dict(n=2 * 10**7, sides=600)}
 SMOKE_SIZES = {"200k": dict(n=200_000, sides=600)}
@@ -20,6 +20,10 @@ EDGE_SIZES: list[dict[str, object]] = [
 DOMAINS = dict(points="finite", vertices="finite")
 EDGE_TOLERANCE = 1e-6
 EDGES_A_PASS = 20  # of the CuPy baseline
+
+
+def shapes(n: int, sides: int) -> Shapes:
+    return dict(points=(n, 2), vertices=(sides, 2), inside=(n,))
 
 
 def inputs(rng: Generator, n: int, sides: int, outline: str = "circle") -> Arrays:

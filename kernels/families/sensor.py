@@ -25,6 +25,7 @@ def zero_mean_operation(*long_lines: dict[str, int]) -> Operation:
         sizes=SIZES,
         smoke_sizes=SMOKE_SIZES,
         edge_sizes=[*EDGE_SIZES, *long_lines],
+        shapes=lambda h, w: dict(x=(h, w)),
         flops=lambda h, w: 2 * h * w,
         bytes=lambda h, w: 8 * h * w,
     )

@@ -12,7 +12,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes
 
 from ..families import ocean
 from ..families.fusion import fused
@@ -23,7 +23,17 @@ def needed_bytes(corners: Array, counts: Array, levels: int, real: str) -> int:
     return 16 * counts.size + 2 * np.dtype(real).itemsize * pairs
 
 
-op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0)
+def shapes(nodes: int, elements: int, levels: int) -> Shapes:
+    return dict(
+        upper=(nodes, levels),
+        lower=(nodes, levels),
+        corners=(elements, 3),
+        counts=(elements,),
+        bounds=(elements, levels, 2),
+    )
+
+
+op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0, shapes=shapes)
 
 
 @op.inputs

@@ -14,7 +14,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes
 
 from ..families import ocean
 from ..families.fusion import fused
@@ -30,7 +30,18 @@ def needed_bytes(ends: Array, sides: Array, counts: Array, real: str) -> int:
     return 16 * len(sides) + 4 * counts.size + 2 * np.dtype(real).itemsize * pairs
 
 
-op = Operation(**ocean.SIZES, bytes=needed_bytes)
+def shapes(nodes: int, elements: int, edges: int, levels: int) -> Shapes:
+    return dict(
+        flux=(edges, levels),
+        plus=(nodes, levels),
+        minus=(nodes, levels),
+        ends=(edges, 2),
+        sides=(edges, 2),
+        counts=(elements,),
+    )
+
+
+op = Operation(**ocean.SIZES, bytes=needed_bytes, shapes=shapes)
 
 
 @op.inputs

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes
 
 from ..families import ocean
 from ..families.fusion import fused
@@ -21,7 +21,12 @@ def needed_bytes(counts: Array, real: str) -> int:
     return 4 * counts.size + 4 * np.dtype(real).itemsize * int((counts - 1).sum())
 
 
-op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0)
+def shapes(nodes: int, levels: int) -> Shapes:
+    fields = dict.fromkeys(("low_order", "tracer", "upper", "lower"), (nodes, levels))
+    return dict(fields, counts=(nodes,))
+
+
+op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0, shapes=shapes)
 
 
 @op.inputs

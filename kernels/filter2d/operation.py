@@ -24,6 +24,7 @@ op = Operation(
     ],
     defaults=dict(fh=17, fw=17),
     flops=lambda h, w, fh, fw: 2 * h * w * fh * fw,
+    shapes=lambda h, w, fh, fw: dict(image=(h + fh - 1, w + fw - 1), weights=(fh, fw), out=(h, w)),
 )
 
 

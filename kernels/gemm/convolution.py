@@ -99,7 +99,7 @@ def flops(**dimensions: Any) -> int:
 def shapes(**dimensions: Any) -> dict[str, tuple[int, ...]]:
     shape = shape_of(dimensions)
     x, w, y = shape.x, shape.w, shape.y
-    return dict(x=x, dx=x, w=w, dw=w, y=y, g=y, result=y)
+    return dict(x=x, dx=x, w=w, dw=w, y=y, g=y, result=y, scale=(1,))
 
 
 def operation(activation: str, tolerance: Callable[..., float] | None = None) -> Operation:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Buffer, Operation
+from kernelsweep import Array, Buffer, Operation, Shapes
 
 from . import half2, mma, numerics, wgmma
 from .problem import Describe, Operand, Product
@@ -43,6 +43,11 @@ def flops(m: int, n: int, k: int) -> int:
     return 2 * m * n * k
 
 
+def shapes(m: int, n: int, k: int) -> Shapes:
+    a, b, c = (m, k), (k, n), (m, n)
+    return dict(a=a, da=a, b=b, db=b, c=c, g=c, result=c, scale=(1,))
+
+
 def operation(activation: str, tolerance: Callable[..., float]) -> Operation:
     """`activation` is that of the timed sizes; the edge sizes have both."""
     return Operation(
@@ -60,6 +65,7 @@ def operation(activation: str, tolerance: Callable[..., float]) -> Operation:
         ],
         defaults=dict(activation=activation, factor=0.75),
         any_alignment=True,
+        shapes=shapes,
         flops=flops,
         unit="tensor_fp16",
         limit=tolerance,

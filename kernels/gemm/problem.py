@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelsweep import Buffer
+from kernelsweep import Buffer, Unavailable
+
+LONGEST_AXIS = 2**31 - 2**16  # positions have 32 bits, also those of a last, partial tile
 
 Corners = tuple[tuple[int, int], tuple[int, int]]
 
@@ -37,6 +39,12 @@ class Product:
     relu: bool = False
     accumulates: bool = False
     scatters: bool = False  # neighbouring rows of a tile lie apart in `out`
+
+    def __post_init__(self) -> None:
+        if (longest := max(self.m, self.n, self.k)) > LONGEST_AXIS:
+            raise Unavailable(
+                f"the product has a side of {longest:,}; the limit is {LONGEST_AXIS:,}"
+            )
 
 
 # Records the launches that prepare the operands, and returns the product that is left to do.

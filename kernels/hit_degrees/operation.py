@@ -13,7 +13,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_
 
 from ..families import hits
 
-op = Operation(**hits.TABLE_SIZES, bytes=lambda n, window: n * window + 8 * n)
+op = Operation(**hits.TABLE_SIZES, bytes=lambda n, window: n * window + 8 * n, shapes=hits.shapes)
 
 
 @op.inputs

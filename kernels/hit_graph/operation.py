@@ -33,6 +33,7 @@ op = Operation(
     ],
     defaults=family.DEFAULTS,
     domains=family.DOMAINS,
+    shapes=family.shapes,
 )
 
 

@@ -14,7 +14,7 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Pla
 
 from ..families import hits as family
 
-op = Operation(**family.TABLE_SIZES, domains=family.DOMAINS)
+op = Operation(**family.TABLE_SIZES, domains=family.DOMAINS, shapes=family.shapes)
 
 
 @op.inputs

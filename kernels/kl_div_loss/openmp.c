@@ -19,6 +19,6 @@ static inline float logarithm(float x) {
     return x < 0 ? __builtin_nanf("") : value;
 }
 
-static inline float term(float log_q, float p) { return p == 0 ? 0 : p * (logarithm(p) - log_q); }
+static inline float term(float log_q, float p) { return p * ((p == 0 ? 0 : logarithm(p)) - log_q); }
 
 #include "loss/openmp.h"

@@ -1,6 +1,6 @@
 """The Kullback-Leibler divergence of distillation, from log-probabilities log_q to probabilities
-p, both [R, D]: Σ p (ln p − log_q), where a term with p = 0 is 0. The mean divides by R·D and the
-batch mean by R. Defined as in PyTorch.
+p, both [R, D]: Σ p (ln p − log_q), where p ln p is 0 at p = 0. The mean divides by R·D and the
+batch mean by R. As in PyTorch, a log_q that is not finite gives NaN where p = 0.
 
 From GPUCodeForces.
 """
@@ -28,11 +28,13 @@ op = Operation(
         dict(R=3, D=343, reduction="sum"),
         dict(R=301, D=997, reduction="batchmean"),
         dict(R=7, D=129, values="zeros"),
+        dict(R=2, D=9, values="masked"),
         dict(R=5, D=1001, values="peaked"),
     ],
     defaults=dict(reduction="mean"),
     any_alignment=True,
     flops=lambda R, D: 4 * R * D,
+    shapes=lambda R, D: dict(log_q=(R, D), p=(R, D), loss=()),
 )
 
 
@@ -52,14 +54,20 @@ def inputs(rng: Generator, xp: ModuleType, R: int, D: int, values: str = "normal
     if values == "peaked":
         log_p *= 30  # most probabilities underflow, and some are subnormal
     log_q, p = log_softmax(xp, log_q), xp.exp(log_softmax(xp, log_p))
-    if values == "zeros":
-        p[:, ::3], log_q[:, ::6] = 0, -np.inf
+    if values in ("zeros", "masked"):
+        p[:, ::3] = 0
+    if values == "masked":
+        log_q[:, ::6] = -np.inf
     return dict(log_q=log_q, p=p)
+
+
+def terms(xp: ModuleType, log_q: Array, p: Array) -> Array:
+    return p * (xp.where(p == 0, 0, xp.log(p)) - log_q)
 
 
 @op.reference(loss=np.float32)
 def reference(xp: ModuleType, log_q: Array, p: Array, R: int, D: int, reduction: str) -> Arrays:
-    total = xp.where(p == 0, 0, p * (xp.log(p) - log_q)).sum()
+    total = terms(xp, log_q, p).sum()
     return dict(loss=total / {"mean": R * D, "batchmean": R, "sum": 1}[reduction])
 
 
@@ -90,13 +98,13 @@ def openmp(
 @op.baseline(on="cpu")
 def numpy(log_q: Array, p: Array, reduction: str) -> Array:
     """The expression in NumPy."""
-    return np.where(p == 0, 0, p * (np.log(p) - log_q)).sum() * scale_of(p, reduction)
+    return terms(np, log_q, p).sum() * scale_of(p, reduction)
 
 
 @op.baseline(on="gpu")
 def cupy_fused(xp: ModuleType, log_q: Array, p: Array, reduction: str) -> Callable[[], Array]:
     """One fused CuPy reduction."""
-    term = "y == 0 ? 0 : y * (log(y) - x)"
+    term = "y * ((y == 0 ? 0 : log(y)) - x)"
     return losses.cupy_sum_of_terms(xp, term, log_q, p, scale_of(p, reduction))
 
 

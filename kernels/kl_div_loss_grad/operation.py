@@ -29,12 +29,13 @@ op = Operation(
         dict(R=1, D=1),
         dict(R=3, D=343, reduction="sum", both=True),
         dict(R=71, D=997, reduction="batchmean"),
-        dict(R=7, D=129, values="zeros", both=True),
+        dict(R=7, D=129, values="masked", both=True),
     ],
     defaults=dict(reduction="mean", both=False),
     any_alignment=True,
     flops=lambda R, D, both: (5 if both else 1) * R * D,
     bytes=lambda R, D, both: (16 if both else 8) * R * D,  # only dp needs log_q
+    shapes=lambda R, D, both: dict(log_q=(R, D), p=(R, D), g=(), dlog_q=(R, D), dp=(R * both, D)),
 )
 
 

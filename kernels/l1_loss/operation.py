@@ -28,6 +28,7 @@ op = Operation(
     defaults=dict(reduction="mean"),
     any_alignment=True,
     flops=lambda n: 3 * n,
+    shapes=lambda n: dict(a=(n,), b=(n,), loss=()),
 )
 
 

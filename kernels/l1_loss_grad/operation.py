@@ -29,6 +29,7 @@ op = Operation(
     defaults=dict(reduction="mean", both=False),
     any_alignment=True,
     flops=lambda n: 2 * n,
+    shapes=lambda n, both: dict(a=(n,), b=(n,), g=(), da=(n,), db=(n * both,)),
 )
 
 

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes, ceil_div
 
 from ..families import hits
 
@@ -20,12 +20,19 @@ REMOVED = -1
 UNREACHED = 2**31 - 1
 BLOCKS = [256, 32, 64, 128, 512, 1024]
 
+
+def shapes(n: int, BLOCK: int) -> Shapes:
+    runs = ceil_div(n, BLOCK)
+    return dict(columns=(None,), ends=(n,), degrees=(n,), counts=(runs,), minima=(runs,))
+
+
 op = Operation(
     sizes={"4.5M": dict(n=4_500_000)},
     smoke_sizes={"100k": dict(n=100_000, window=40)},
     edge_sizes=hits.EDGE_SIZES,
     defaults=dict(hits.DEFAULTS, BLOCK=BLOCKS[0]),
     bytes=lambda n, columns: 4 * columns.size + 12 * n,
+    shapes=shapes,
 )
 
 

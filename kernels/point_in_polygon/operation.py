@@ -21,6 +21,7 @@ op = Operation(
     smoke_sizes=polygon.SMOKE_SIZES,
     edge_sizes=polygon.EDGE_SIZES,
     domains=polygon.DOMAINS,
+    shapes=polygon.shapes,
 )
 op.inputs(polygon.inputs)
 op.reference(inside=np.int32)(polygon.reference)

@@ -21,6 +21,7 @@ op = Operation(
     edge_sizes=polygon.EDGE_SIZES,
     domains=polygon.DOMAINS,
     on_host=["points", "inside"],
+    shapes=polygon.shapes,
 )
 op.inputs(polygon.inputs)
 op.reference(inside=np.int32)(polygon.reference)

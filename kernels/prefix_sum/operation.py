@@ -23,6 +23,7 @@ op = Operation(
         dict(n=70_001, fill="signed"),
         dict(n=3_000_017),
     ],
+    shapes=lambda n: dict(values=(n,), sums=(n,)),
 )
 
 

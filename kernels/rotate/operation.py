@@ -12,7 +12,7 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, OneOf, Operation, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Generator, OneOf, Operation, Plan, Shapes, ceil_div
 
 EDGE_TOLERANCE = 1e-3
 ROW_MULTIPLE = 8  # the rows of a texture are multiples of 32 bytes
@@ -22,6 +22,14 @@ Shape = tuple[int, int]
 
 def square(side: int, **others: object) -> dict[str, object]:
     return dict(height=side, width=side, source_height=side, source_width=side, **others)
+
+
+def padded_shape(height: int, width: int) -> tuple[int, int]:
+    return height, ceil_div(width, ROW_MULTIPLE) * ROW_MULTIPLE
+
+
+def shapes(height: int, width: int, source_height: int, source_width: int) -> Shapes:
+    return dict(source=padded_shape(source_height, source_width), image=(height, width))
 
 
 op = Operation(
@@ -36,12 +44,13 @@ op = Operation(
     ],
     defaults=dict(angle=20.0, scale=0.5),
     domains=dict(source=(0, 255)),
+    shapes=shapes,
 )
 
 
 @op.inputs
 def inputs(rng: Generator, source_height: int, source_width: int, fill: str = "noise") -> Arrays:
-    padded = source_height, ceil_div(source_width, ROW_MULTIPLE) * ROW_MULTIPLE
+    padded = padded_shape(source_height, source_width)
     if fill == "flat":
         return dict(source=np.full(padded, 128, np.float32))
     return dict(source=255 * rng.random(padded, np.float32))

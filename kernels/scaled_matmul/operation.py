@@ -42,6 +42,7 @@ op = Operation(
     # Rounding both operands to 11 bits leaves about 3e-4 of the typical result. The worst of
     # millions lies six deviations out, and ReLU shrinks the typical result by root 2.
     limit=3e-3,
+    shapes=matrix.shapes,
 )
 
 

@@ -37,6 +37,9 @@ op = Operation(
     domains=dict(
         row=lambda fw: "any" if fw > 1 else (1, 1), column=lambda fh: "any" if fh > 1 else (1, 1)
     ),
+    shapes=lambda h, w, fh, fw: dict(
+        image=(h + fh - 1, w + fw - 1), row=(fw,), column=(fh,), out=(h, w)
+    ),
 )
 
 

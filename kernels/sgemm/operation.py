@@ -23,6 +23,7 @@ op = Operation(
         dict(m=70, n=132, k=520, spread=40),
     ],
     flops=lambda m, n, k: 2 * m * n * k,
+    shapes=lambda m, n, k: dict(a=(m, k), b=(k, n), c=(m, n)),
 )
 
 

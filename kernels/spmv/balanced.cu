@@ -131,7 +131,7 @@ __device__ __forceinline__ float collect(Message* boxes, int first, int last) {
 __global__ void __launch_bounds__(BLOCK, 1)
 multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col,
          const float* __restrict__ val, const float* __restrict__ x, Message* boxes, int rows,
-         int nonzeros, int span, int cached) {
+         unsigned x_size, int nonzeros, int span, int cached) {
     extern __shared__ __align__(16) float cache[];
     const int lane = threadIdx.x % WARP, warp = global_thread() / WARP;
     const int begin = min(1ll * warp * span, 1ll * nonzeros);
@@ -175,7 +175,9 @@ multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col
 #pragma unroll
             for (int j = 0; j < WIDTH; ++j) {
                 const unsigned column = columns[k][j];
-                const float factor = column < cached ? cache[column] : __ldg(x + column);
+                const float factor = column < cached   ? cache[column]
+                                     : column < x_size ? __ldg(x + column)
+                                                       : nanf("");
                 products[k][j] = values[k][j] * factor;
             }
         if (first + BATCH < end) load_batch(first + BATCH);

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdint.h>
 
 // The first row that starts at nonzero k or later.
@@ -12,7 +13,8 @@ static int64_t first_row_from(int64_t k, const int32_t* ptr, int64_t rows) {
 }
 
 void multiply(float* restrict y, const int32_t* restrict ptr, const int32_t* restrict col,
-              const float* restrict val, const float* restrict x, int64_t rows, int64_t threads) {
+              const float* restrict val, const float* restrict x, int64_t rows, uint32_t columns,
+              int64_t threads) {
     const int64_t nonzeros = ptr[rows];
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
     for (int64_t share = 0; share < threads; ++share) {
@@ -22,7 +24,8 @@ void multiply(float* restrict y, const int32_t* restrict ptr, const int32_t* res
         for (int64_t row = first; row < last; ++row) {
             float sum = 0;
 #pragma omp simd simdlen(WIDTH) reduction(+ : sum)
-            for (int64_t k = ptr[row]; k < ptr[row + 1]; ++k) sum += val[k] * x[col[k]];
+            for (int64_t k = ptr[row]; k < ptr[row + 1]; ++k)
+                sum += val[k] * ((uint32_t)col[k] < columns ? x[col[k]] : NAN);
             y[row] = sum;
         }
     }

@@ -1,7 +1,8 @@
 """A sparse matrix in CSR form times a vector: y[r] = Σ val[k]·x[col[k]], ptr[r] ≤ k < ptr[r+1].
 
-An empty row gives 0. Columns are uniformly random and unsorted, and duplicates add. Rows are cut at
-uniformly random places, or have lengths that follow a power law. From the examples of Kernel Tuner.
+An empty row gives 0, and a column outside x gives NaN in its row. Columns are uniformly random and
+unsorted, and duplicates add. Rows are cut at uniformly random places, or have lengths that follow a
+power law. From the examples of Kernel Tuner.
 """
 
 from collections.abc import Callable
@@ -9,13 +10,18 @@ from types import ModuleType
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, Shapes, ceil_div
 
 from ..families import cusparse, launch
 
 PARETO_SHAPE = 1.2  # the degrees of web and social graphs; at full size one row has some 10^5
 LARGE = dict(rows=131_072, columns=65_536, nonzeros=8_589_934)
 SMALL = dict(rows=32_768, columns=16_384, nonzeros=2**21)
+
+
+def shapes(rows: int, columns: int, nonzeros: int) -> Shapes:
+    return dict(ptr=(rows + 1,), col=(nonzeros,), val=(nonzeros,), x=(columns,), y=(rows,))
+
 
 op = Operation(
     sizes={"uniform": LARGE, "power-law": dict(LARGE, lengths="power law")},
@@ -25,11 +31,14 @@ op = Operation(
         dict(rows=1, columns=1, nonzeros=1),
         dict(rows=70, columns=5, nonzeros=0),
         dict(rows=5003, columns=33, nonzeros=1501),
+        dict(rows=50, columns=40, nonzeros=200, beyond=2),
         dict(rows=3, columns=70_001, nonzeros=30_001),
         dict(rows=1000, columns=999, nonzeros=64_000, lengths="equal"),
         dict(rows=20_011, columns=65_537, nonzeros=300_007, lengths="power law"),
     ],
     flops=lambda nonzeros: 2 * nonzeros,
+    shapes=shapes,
+    domains=dict(ptr=lambda nonzeros: range(nonzeros + 1)),
 )
 
 
@@ -43,8 +52,14 @@ def serial_tolerance(rows: int, nonzeros: int, lengths: str = "uniform") -> floa
 
 @op.inputs
 def inputs(
-    rng: Generator, rows: int, columns: int, nonzeros: int, lengths: str = "uniform"
+    rng: Generator,
+    rows: int,
+    columns: int,
+    nonzeros: int,
+    lengths: str = "uniform",
+    beyond: int = 0,
 ) -> Arrays:
+    """Columns lie up to `beyond` places outside x."""
     if lengths == "uniform":
         cuts = np.sort(rng.random(rows - 1))
     else:
@@ -52,7 +67,7 @@ def inputs(
         cuts = np.cumsum(weights)[:-1] / weights.sum()
     return dict(
         ptr=np.concatenate([[0], cuts * nonzeros, [nonzeros]]).astype(np.int32),
-        col=rng.integers(columns, size=nonzeros, dtype=np.int32),
+        col=rng.integers(-beyond, columns + beyond, size=nonzeros, dtype=np.int32),
         val=rng.standard_normal(nonzeros, np.float32),
         x=rng.standard_normal(columns, np.float32),
     )
@@ -61,7 +76,8 @@ def inputs(
 @op.reference(y=np.float32)
 def reference(xp: ModuleType, ptr: Array, col: Array, val: Array, x: Array) -> Arrays:
     rows = xp.searchsorted(ptr, xp.arange(col.size, dtype=ptr.dtype), side="right") - 1
-    return dict(y=xp.bincount(rows, val * x[col], minlength=ptr.size - 1))
+    factors = xp.append(x, np.nan)[xp.where((col >= 0) & (col < x.size), col, x.size)]
+    return dict(y=xp.bincount(rows, val * factors, minlength=ptr.size - 1))
 
 
 @op.cuda(
@@ -81,7 +97,7 @@ def plain(
 ) -> None:
     """A warp or a thread for each row."""
     blocks = ceil_div(y.size * ROW_THREADS, BLOCK)
-    plan.launch("multiply", y, ptr, col, val, x, y.size, grid=blocks, block=BLOCK)
+    plan.launch("multiply", y, ptr, col, val, x, y.size, x.size, grid=blocks, block=BLOCK)
 
 
 @op.cuda(
@@ -109,7 +125,7 @@ def balanced(
     blocks = max(ceil_div(val.size, span * warps), 1)
     cached = min(x.size // 4 * 4, CACHE_KIB * 256)
     boxes = plan.state(blocks * warps, np.uint64)
-    arguments = (y, ptr, col, val, x, boxes, y.size, val.size, span, cached)
+    arguments = (y, ptr, col, val, x, boxes, y.size, x.size, val.size, span, cached)
     plan.launch("multiply", *arguments, grid=blocks, block=BLOCK, shared=4 * cached)
 
 
@@ -123,7 +139,7 @@ def openmp(
     plan: Plan, y: Buffer, ptr: Buffer, col: Buffer, val: Buffer, x: Buffer, THREADS: int
 ) -> None:
     """Whole rows with an equal share of the nonzeros for each thread, in SIMD lanes."""
-    plan.launch("multiply", y, ptr, col, val, x, y.size, THREADS)
+    plan.launch("multiply", y, ptr, col, val, x, y.size, x.size, THREADS)
 
 
 @op.baseline(on="gpu")

@@ -23,6 +23,7 @@ op = Operation(
     ],
     flops=lambda h, w: 5 * max(h - 2, 0) * max(w - 2, 0),
     bytes=lambda h, w: 8 * h * w,
+    shapes=lambda h, w: dict(x=(h, w), y=(h, w)),
 )
 
 

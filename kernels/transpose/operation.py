@@ -18,6 +18,7 @@ op = Operation(
     cpu_sizes={"3000x4000": dict(h=3000, w=4000)},
     edge_sizes=[dict(h=h, w=w) for h, w in [(1, 1), (1, 300), (131, 67), (66, 130), (260, 132)]],
     limit=0.0,  # values are only moved
+    shapes=lambda h, w: dict(x=(h, w), out=(w, h)),
 )
 
 

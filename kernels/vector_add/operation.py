@@ -19,6 +19,7 @@ op = Operation(
     edge_sizes=[dict(n=1), dict(n=1023), dict(n=70_001)],
     any_alignment=True,
     flops=lambda n: n,
+    shapes=lambda n: dict(a=(n,), b=(n,), c=(n,)),
 )
 
 

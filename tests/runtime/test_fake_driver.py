@@ -11,14 +11,14 @@ cu = pytest.importorskip("cuda.bindings.driver")
 
 import kernelsweep  # noqa: E402
 from kernelsweep.core.device import COMPILE_TARGETS  # noqa: E402
+from kernelsweep.runtime import first_use, libraries, on_gpu  # noqa: E402
 from kernelsweep.runtime import kernel as kernel_module  # noqa: E402
-from kernelsweep.runtime import libraries, on_gpu  # noqa: E402
 
 DECLARATION = """
     import numpy as np
     from kernelsweep import Operation
 
-    op = Operation(sizes={"small": dict(n=64)})
+    op = Operation(sizes={"small": dict(n=64)}, shapes=lambda n: dict(x=(n, 8), y=(n, 8)))
     op.inputs(lambda n: dict(x=np.zeros((n, 8), np.float32)))
     op.reference(y=np.float32)(lambda x: dict(y=x))
 
@@ -92,6 +92,7 @@ def driver(monkeypatch):
     monkeypatch.setattr(on_gpu, "describe_device", lambda _: COMPILE_TARGETS[1])
     monkeypatch.setattr(on_gpu, "gpu", on_gpu.Gpu)
     monkeypatch.setattr(on_gpu, "_in_graphs", [])
+    monkeypatch.setattr(first_use.Verdicts, "objection", lambda *_: None)  # nothing runs here
     cuda = SimpleNamespace(
         get_current_stream=lambda _: SimpleNamespace(ptr=driver.stream),
         runtime=SimpleNamespace(getDevice=lambda: 0),

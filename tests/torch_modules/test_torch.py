@@ -43,7 +43,7 @@ def references_on_the_cpu(device, monkeypatch):
         match = kernel._matcher.match(given, keywords)
         inputs = {n: tensors[n].detach().numpy() for n in match.layout.inputs}
         ((output, expected),) = make_reference(operation, match.dimensions, inputs, np).items()
-        match.buffers({}, lambda dimensions: {output: expected.shape})  # checks every shape
+        match.buffers({}, None, None)  # checks every shape
         answer = torch.from_numpy(expected.answers[0].astype(expected.dtype))
         return tensors[output].copy_(answer) if output in tensors else answer
 

@@ -8,6 +8,7 @@ from .declaration.operation import AtMost as AtMost
 from .declaration.operation import Generator as Generator
 from .declaration.operation import OneOf as OneOf
 from .declaration.operation import Operation as Operation
+from .declaration.operation import Shapes as Shapes
 from .declaration.plan import Buffer as Buffer
 from .declaration.plan import Plan as Plan
 from .declaration.plan import TensorMap as TensorMap

@@ -26,7 +26,7 @@ struct RowSums {
     __device__ float loss(float label, float margin) const {
         // Two roots, because the product of the squared norms can overflow.
         const float cosine = ab / (sqrtf(aa + EPSILON) * sqrtf(bb + EPSILON));
-        if (label > 0) return 1 - cosine;
+        if (label != -1) return label == 1 ? 1 - cosine : 0;
         return cosine < margin ? 0 : cosine - margin;  // unlike fmaxf, this keeps a NaN
     }
 };

@@ -52,6 +52,9 @@ class AtMost:
     length: int
 
 
+Shapes: TypeAlias = Mapping[str, Sequence[int | AtMost | None]]
+
+
 @dataclass(kw_only=True)
 class Contender:
     """What implementations and baselines have in common."""
@@ -132,7 +135,7 @@ class Operation:
     defaults: Dimensions = field(default_factory=dict)
     flops: Callable[..., float] | None = None
     bytes: Callable[..., float] | None = None
-    shapes: Callable[..., Mapping[str, Sequence[int | AtMost | None]]] | None = None
+    shapes: Callable[..., Shapes] | None = None
     unit: Unit = "fp32"
     limit: Tolerance = None
     any_alignment: bool = False

@@ -1,10 +1,5 @@
-"""The linear and convolution layers, each on a half-precision product and its two gradients.
+"""The linear and convolution layers, each on a half-precision product and its two gradients."""
 
-To bring a tensor of any magnitude into float16 without waiting for the GPU, it is stored as
-multiples of its *step*, a power of two in a tensor of one element.
-"""
-
-import math
 from typing import Any
 
 import torch
@@ -12,32 +7,9 @@ from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.torch.functions import Function, KernelModule, kernel, require_first_order
-
-LEADING_UNIT = 2.0**14  # the largest element is one to two times as many steps
-SMALLEST_MAGNITUDE = 2.0**-60  # below it, the product of two steps would vanish
-EXPONENT_BITS = 0x7F800000
-PACK = 8  # rows of a multiple of this many halves spare the kernels a copy
+from kernelsweep.torch.scaling import STEPS, Scaled, scaled, scaled_over_samples
 
 Pair = int | tuple[int, int]
-
-
-def largest_in(tensor: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(tensor, math.inf).float().reshape(1)
-
-
-def step_for(scaling: bool, tensor: Tensor, at_least: Tensor | None = None) -> Tensor:
-    """Infinite if an element is not finite, which then turns the whole product into NaN."""
-    if not scaling:
-        return tensor.new_ones(1, dtype=torch.float32)
-    largest = largest_in(tensor) if at_least is None else largest_in(tensor).maximum(at_least)
-    power = (largest.view(torch.int32) & EXPONENT_BITS).view(torch.float32)
-    return power.clamp_(min=SMALLEST_MAGNITUDE).div_(LEADING_UNIT)
-
-
-def to_half(scaling: bool, tensor: Tensor) -> tuple[Tensor, Tensor]:
-    """A contiguous float16 copy, and its step."""
-    step = step_for(scaling, tensor)
-    return torch.div(tensor, step, out=tensor.new_empty(tensor.shape, dtype=torch.float16)), step
 
 
 class _Layer(KernelModule):
@@ -61,22 +33,17 @@ class _Layer(KernelModule):
         return f"{super().extra_repr()}, relu={self.relu}, dynamic_scaling={self.dynamic_scaling}"
 
 
-def _with_bias(
-    x: Tensor, weight: Tensor, bias: Tensor, scaling: bool
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Both operands and their steps, with the bias as one more term of each sum: a constant
-    column beside x and a row below the weights. So the product's own ReLU comes after it."""
-    (m, k), n = x.shape, len(weight)
-    depth, constant = (k // PACK + 1) * PACK, LEADING_UNIT if scaling else 1.0
-    a, b = (x.new_empty(shape, dtype=torch.float16) for shape in ((m, depth), (depth, n)))
-    a_step = step_for(scaling, x)
-    torch.div(x, a_step, out=a[:, :k])
-    a[:, k:], b[k:] = constant, 0
-    row = bias / (a_step * constant)
-    b_step = step_for(scaling, weight, largest_in(row))
-    torch.div(weight.t(), b_step, out=b[:k])
-    torch.div(row, b_step, out=b[k])
-    return a, a_step, b, b_step
+def _product_scale(scaling: bool, like: Scaled) -> Tensor:
+    """For a float32 result, which `_in_units` completes."""
+    return like.halves.new_full((1,), STEPS**-2 if scaling else 1, dtype=torch.float32)
+
+
+def _in_units(scaling: bool, product: Tensor, first: Scaled, last: Scaled) -> Tensor:
+    """In place, with the units of its first axis and of its last."""
+    if scaling:
+        along_first = first.units.view(-1, *[1] * (product.dim() - 1))
+        product.mul_(along_first).mul_(last.units)
+    return product
 
 
 class _Linear(Function):
@@ -84,39 +51,49 @@ class _Linear(Function):
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, scaling: bool
     ) -> Tensor:
-        if bias is None:
-            a, a_step, b, b_step = *to_half(scaling, x), *to_half(scaling, weight.t())
-        else:
-            a, a_step, b, b_step = _with_bias(x, weight, bias, scaling)
-        y = kernel("gemm_fp16")(a, b, a_step * b_step, activation="relu" if relu else "identity")
-        ctx.save_for_backward(a, a_step, weight, y if relu else None)
+        a, b = scaled(x, 0, scaling), scaled(weight.t(), 1, scaling)
+        # The kernel adds no bias, and ReLU has to come after that.
+        activation = "relu" if relu and bias is None else "identity"
+        scale = _product_scale(scaling, a)
+        y = kernel("gemm_fp16")(a.halves, b.halves, scale, activation=activation)
+        y = _in_units(scaling, y, a, b)
+        if bias is not None:
+            y = y.add_(bias).relu_() if relu else y.add_(bias)
+        ctx.save_for_backward(x, weight, y if relu else None)
         ctx.scaling = scaling
         return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        a, a_step, weight, y = ctx.saved_tensors
+        (x, weight, y), scaling = ctx.saved_tensors, ctx.scaling
         wants_x, wants_weight, wants_bias, _, _ = ctx.needs_input_grad
-        g, g_step = to_half(ctx.scaling, gradient)
-        dx = dweight = dbias = None
+        gradient, dx, dweight = _before_relu(gradient, y), None, None
         if wants_x:
-            # Cast anew: beside a far larger bias, the weights will have lost their precision.
-            b, b_step = to_half(ctx.scaling, weight.t())
-            dx = kernel("gemm_fp16_grad_a")(g=g, b=b, result=y, scale=g_step * b_step)
-        if wants_weight or wants_bias:
-            db = kernel("gemm_fp16_grad_b")(g=g, a=a, result=y, scale=g_step * a_step)
-            k = weight.shape[1]
-            dweight = db[:k].t()
-            dbias = db[k] / (a_step * a[0, k]) if wants_bias else None
-        return dx, dweight, dbias, None, None
+            g, b = scaled(gradient, 0, scaling), scaled(weight.t(), 0, scaling)
+            da = kernel("gemm_fp16_grad_a")(
+                g=g.halves, b=b.halves, scale=_product_scale(scaling, g)
+            )
+            dx = _in_units(scaling, da, g, b)
+        if wants_weight:
+            g, a = scaled_over_samples(gradient, x, scaling)
+            db = kernel("gemm_fp16_grad_b")(
+                g=g.halves, a=a.halves, scale=_product_scale(scaling, g)
+            )
+            dweight = _in_units(scaling, db, a, g).t()
+        return dx, dweight, gradient.sum(0) if wants_bias else None, None, None
+
+
+def _before_relu(gradient: Tensor, output: Tensor | None) -> Tensor:
+    """Here and not in the kernels: what is masked must not set a unit, nor reach the bias."""
+    return gradient if output is None else torch.ops.aten.threshold_backward(gradient, output, 0)
 
 
 class Linear(_Layer, nn.Linear):
     """`torch.nn.Linear` with float16 operands and a float32 accumulator.
 
-    `relu` applies ReLU within the product. `dynamic_scaling` multiplies each operand and gradient
-    by a power of two before it is rounded to float16, so that none overflows or underflows.
+    `relu` applies ReLU to the result. `dynamic_scaling` multiplies each row or column of an
+    operand by a power of two before it is rounded to float16, so that none overflows or underflows.
     """
 
     def __init__(
@@ -148,14 +125,23 @@ def _channels_last(tensor: Tensor) -> Tensor:
     return tensor.permute(0, 2, 3, 1)
 
 
-def _shrink(scaling: bool, terms: int, like: Tensor) -> Tensor:
+def _shrink(scaling: bool, terms: int, like: Scaled) -> Tensor:
     """The kernels store float16. This factor keeps any sum of scaled operands within that."""
-    return torch.full_like(like, 0.5 ** terms.bit_length() / (2 * LEADING_UNIT) if scaling else 1)
+    factor = 0.5 ** terms.bit_length() / (2 * STEPS) if scaling else 1
+    return like.halves.new_full((1,), factor, dtype=torch.float32)
 
 
-def _widen(half: Tensor, step: Tensor, bias: Tensor | None, like: tuple[Any, Any]) -> Tensor:
-    """half * step + bias with channels first, in the dtype and memory format of `like`."""
-    values = half.permute(0, 3, 1, 2)
+def _widen(
+    half: Tensor,
+    operands: tuple[Scaled, Scaled],
+    shrink: Tensor,
+    bias: Tensor | None,
+    like: tuple[Any, Any],
+) -> Tensor:
+    """With channels first, in the dtype and memory format of `like`. The units of the `operands`
+    are those of the samples and of the channels."""
+    values, (samples, channels) = half.permute(0, 3, 1, 2), operands
+    step = torch.outer(samples.units, channels.units / (shrink * STEPS**2))[..., None, None]
     out = torch.empty(values.shape, dtype=like[0], device=half.device, memory_format=like[1])
     if bias is None:
         return torch.mul(values, step, out=out)
@@ -173,39 +159,48 @@ class _Convolution(Function):
         relu: bool,
         scaling: bool,
     ) -> Tensor:
-        (x, x_step), (w, w_step) = (to_half(scaling, _channels_last(t)) for t in (input, weight))
-        shrink = _shrink(scaling, w[0].numel(), x_step)
-        # The kernel adds no bias, and ReLU has to come after that.
+        x, w = (scaled(_channels_last(each), 0, scaling) for each in (input, weight))
+        shrink = _shrink(scaling, weight[0].numel(), x)
         activation = "relu" if relu and bias is None else "identity"
-        y = kernel("conv2d_fp16")(x, w, shrink, activation=activation, **geometry)
+        y = kernel("conv2d_fp16")(x.halves, w.halves, shrink, activation=activation, **geometry)
         is_last = not input.is_contiguous() and _channels_last(input).is_contiguous()
         ctx.like = input.dtype, torch.channels_last if is_last else torch.contiguous_format
-        output = _widen(y, x_step / shrink * w_step, bias, ctx.like)
+        output = _widen(y, (x, w), shrink, bias, ctx.like)
         if relu and bias is not None:
             output.relu_()
-        ctx.save_for_backward(x, x_step, w, w_step, output if relu else None)
+        ctx.save_for_backward(input, weight, output if relu else None)
         ctx.geometry, ctx.scaling = geometry, scaling
         return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        x, x_step, w, w_step, output = ctx.saved_tensors
+        input, weight, output = ctx.saved_tensors
         wants_input, wants_weight, wants_bias, *_ = ctx.needs_input_grad
-        if output is not None:  # here and not in the kernels, since the bias needs it too
-            gradient = torch.ops.aten.threshold_backward(gradient, output, 0)
-        g, g_step = to_half(ctx.scaling, _channels_last(gradient))
-        dinput = dweight = dbias = None
+        gradient, scaling, geometry = _before_relu(gradient, output), ctx.scaling, ctx.geometry
+        input, weight, gradient = map(_channels_last, (input, weight, gradient))
+        dinput = dweight = None
         if wants_input:
-            shrink, dx = _shrink(ctx.scaling, w[..., 0].numel(), g_step), torch.empty_like(x)
-            kernel("conv2d_fp16_grad_input")(g=g, w=w, scale=shrink, dx=dx, **ctx.geometry)
-            dinput = _widen(dx, g_step / shrink * w_step, None, ctx.like)
+            g, w = scaled(gradient, 0, scaling), scaled(weight, -1, scaling)
+            shrink, dx = (
+                _shrink(scaling, weight[..., 0].numel(), g),
+                g.halves.new_empty(input.shape),
+            )
+            kernel("conv2d_fp16_grad_input")(
+                g=g.halves, w=w.halves, scale=shrink, dx=dx, **geometry
+            )
+            dinput = _widen(dx, (g, w), shrink, None, ctx.like)
         if wants_weight:
-            dw, scale = torch.zeros_like(w, dtype=torch.float32), g_step * x_step
-            kernel("conv2d_fp16_grad_weight")(g=g, x=x, scale=scale, dw=dw, **ctx.geometry)
-            dweight = dw.permute(0, 3, 1, 2)
-        if wants_bias:
-            dbias = gradient.sum((0, 2, 3), dtype=torch.float32)
+            g, x = scaled_over_samples(gradient, input, scaling)
+            dw, scale = (
+                weight.new_zeros(weight.shape, dtype=torch.float32),
+                _product_scale(scaling, g),
+            )
+            kernel("conv2d_fp16_grad_weight")(
+                g=g.halves, x=x.halves, scale=scale, dw=dw, **geometry
+            )
+            dweight = _in_units(scaling, dw, g, x).permute(0, 3, 1, 2)
+        dbias = gradient.sum((0, 1, 2), dtype=torch.float32) if wants_bias else None
         return dinput, dweight, dbias, None, None, None
 
 

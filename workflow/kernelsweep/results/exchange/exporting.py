@@ -5,9 +5,9 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from kernelsweep.core.columns import FORMAT_VERSION
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json
 from kernelsweep.core.records import Config, Row, Status, Trial
+from kernelsweep.results.analysis.correctness import is_unverified
 from kernelsweep.results.analysis.results import (
     Results,
     group,
@@ -28,6 +29,7 @@ from kernelsweep.results.analysis.results import (
     measure_again,
     read_tables,
 )
+from kernelsweep.results.doubts import Doubts, FlagEdits
 from kernelsweep.results.exchange.cache import write_cache
 from kernelsweep.results.exchange.importing import PREFIX
 from kernelsweep.results.exchange.recording import Recording, values_seen
@@ -47,7 +49,7 @@ _LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOT
 _VALUE = re.compile(r'\{("[^"]*"), ([^,]+), (NULL|"[^"]*")\}')
 _WINNER = re.compile(
     r'\{("[^"]*"), ("[^"]*"), ("[^"]*"), ("[^"]*"),\n +([^,]+), (\w+), (\w+)\},'
-    r"(?:\n +// (\w+), fingerprint \((.*)\))?"
+    r"(?:\n +// (\w+), fingerprint \((.*)\))?(?:\n +// checked at the sizes (.*))?"
 )
 
 
@@ -56,7 +58,7 @@ def export_results(
     folder: Path,
     typed: list[str],
     formats: Collection[str],
-    flag_edits: Callable[[list[Row]], None],
+    flag_edits: FlagEdits,
 ) -> list[str]:
     """Returns what to tell the user. `flag_edits` flags rows whose source has changed."""
     if not (results / SUMMARY).exists():
@@ -74,7 +76,11 @@ def export_results(
     left_out = group(outdated, *SWEEP)
     swept = [r for r in tables.trials if r["operation"] in chosen and r["order"] is not None]
     sweeps = [rows for key, rows in group(swept, *SWEEP).items() if key not in left_out]
-    winners = [w for w in winners_to_export(summary) if attrgetter(*SWEEP)(w) not in left_out]
+    doubts = _doubts(results, tables, summary, flag_edits)
+    current = [
+        w for w in _verified_winners(summary, tables) if attrgetter(*SWEEP)(w) not in left_out
+    ]
+    winners = _beyond(doubts, current)
     if not sweeps and not winners:
         cause = f". {measure_again(outdated)}" if outdated else ""
         raise InputError(f"the tables in {results}/ hold no sweep to export{cause}")
@@ -85,8 +91,8 @@ def export_results(
         for rows in sweeps if "cache" in formats or "t4" in formats else ():
             written.update(_write_sweep(scratch, _recording(rows, tables), rows[0], formats))
         for file in (WINNERS[name] for name in WINNERS if name in formats):
-            earlier = _others(read_winners(folder / file), summary, tables.summary)
-            kept, stale = _split_outdated(earlier, tables.summary, flag_edits)
+            earlier = _others(read_winners(folder / file), summary, tables)
+            kept, stale = _split_outdated(_beyond(doubts, earlier), tables.summary, flag_edits)
             outdated += stale
             order = attrgetter("device", "operation", "time_us")
             (scratch / file).write_text(winners_text(file, sorted(winners + kept, key=order)))
@@ -97,7 +103,41 @@ def export_results(
     return lines + ([f"Left out as outdated. {measure_again(outdated)}"] if outdated else [])
 
 
-def _others(earlier: list[Winner], exported: list[Row], summary: list[Row]) -> list[Winner]:
+def _doubts(results: Path, tables: Results, flagged: list[Row], flag_edits: FlagEdits) -> Doubts:
+    doubts = Doubts()
+    doubts.add(flagged, tables.trials)
+    for operation in {row["operation"] for row in tables.summary}:
+        doubts.add_stored(results, operation, flag_edits)
+    return doubts
+
+
+def _beyond(doubts: Doubts, winners: list[Winner]) -> list[Winner]:
+    return [
+        each
+        for each in winners
+        if each.origin != "imported"
+        and not doubts.against([each.device], each.operation, each.implementation, each.config)
+    ]
+
+
+def _verified_winners(summary: Iterable[Row], tables: Results) -> list[Winner]:
+    """Those whose outputs were compared, each with the sizes at which they were."""
+    columns = "device", "operation", "implementation", "config"
+    right = [row for row in tables.trials + tables.checks if _is_verified(row)]
+    passed = group([row for row in right if row.get("check") in (None, "edge")], *columns)
+    return [
+        replace(winner, checked_at=list(dict.fromkeys(each["size"] for each in [row, *elsewhere])))
+        for row in filter(_is_verified, summary)
+        for elsewhere in [passed.get(itemgetter(*columns)(row), [])]
+        for winner in winners_in([row])
+    ]
+
+
+def _is_verified(row: Row) -> bool:
+    return row["status"] == Status.OK and row["origin"] != "imported" and not is_unverified(row)
+
+
+def _others(earlier: list[Winner], exported: list[Row], tables: Results) -> list[Winner]:
     """The earlier winners that this export does not replace.
 
     Without a fingerprint nothing says which source won, so there the tables' winners take over.
@@ -105,14 +145,14 @@ def _others(earlier: list[Winner], exported: list[Row], summary: list[Row]) -> l
     place = itemgetter("device", "operation")
     replaced = set(map(place, exported))
     unknown = {(each.device, each.operation) for each in earlier if not each.fingerprint} - replaced
-    newer = [row for row in summary if place(row) in unknown]
+    newer = [row for row in tables.summary if place(row) in unknown]
     replaced.update(map(place, newer))
     kept = [each for each in earlier if (each.device, each.operation) not in replaced]
-    return kept + winners_to_export(newer)
+    return kept + _verified_winners(newer, tables)
 
 
 def _split_outdated(
-    winners: list[Winner], summary: list[Row], flag_edits: Callable[[list[Row]], None]
+    winners: list[Winner], summary: list[Row], flag_edits: FlagEdits
 ) -> tuple[list[Winner], list[Row]]:
     """Those that are current, and the rows of those that are not."""
     source = itemgetter("device", "operation", "implementation", "fingerprint")
@@ -129,7 +169,7 @@ def _is_export(path: Path) -> bool:
     """Whether the content shows that an export wrote all of this file."""
     if path.stem == "winners":
         text = winners_text(path.name, read_winners(path))
-        as_first_released = re.sub(r',\s+"fingerprint": null', "", text)
+        as_first_released = re.sub(r',\s+"(fingerprint|checked_at)": null', "", text)
         return path.read_text(errors="replace") in (text, as_first_released)
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         content = read_json(path)
@@ -209,13 +249,6 @@ def _every_combination(parameters: dict[str, list[Any]]) -> Iterator[Config]:
             yield dict(zip(parameters, point, strict=True))
 
 
-def winners_to_export(summary: Iterable[Row]) -> list[Winner]:
-    """An imported time is not comparable with a measured one, and gives way to it."""
-    winners = winners_in(summary)
-    ours = {(each.device, each.operation) for each in winners if each.origin != "imported"}
-    return [w for w in winners if w.origin != "imported" or (w.device, w.operation) not in ours]
-
-
 def read_winners(path: Path) -> list[Winner]:
     """What an export wrote to either kind of file; nothing, if it is absent or something else."""
     with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError):
@@ -244,11 +277,12 @@ def _parse_header(text: str) -> list[Winner]:
         for name, body in _LIST.findall(text)
     }
     winners = []
-    for *names, time, dimensions, config, origin, fingerprint in _WINNER.findall(text):
+    for *names, time, dimensions, config, origin, fingerprint, sizes in _WINNER.findall(text):
         device, operation, size, implementation = map(_text, names)
         place = device, origin, operation, size, implementation
         values = lists[dimensions], lists[config]
-        winners.append(Winner(*place, None, float(time), *values, fingerprint or None))
+        checked_at = list(map(_text, re.findall(r'"[^"]*"', sizes))) or None
+        winners.append(Winner(*place, None, float(time), *values, fingerprint or None, checked_at))
     return winners
 
 

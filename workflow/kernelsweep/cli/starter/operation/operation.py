@@ -13,6 +13,7 @@ op = Operation(
     sizes={"1M": dict(n=2**20), "16M": dict(n=2**24)},
     edge_sizes=[dict(n=1), dict(n=1025)],  # checked, not timed
     defaults=dict(factor=1.5),
+    shapes=lambda n: dict(x=(n,), y=(n,)),
     flops=lambda n: n,
 )
 
