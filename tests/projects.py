@@ -25,10 +25,16 @@ class Project:
         path.write_text(dedent(text), encoding="utf-8")
         return path
 
+    def python(self, code, status=0):
+        return self._output([sys.executable, "-Pc", code], status, None)
+
     def command(self, *arguments, status=0, env=None):
+        return self._output([*COMMAND, *map(str, arguments)], status, env)
+
+    def _output(self, command, status, env):
         """Both output streams as one text. `status` is the exit status to insist on, if any."""
         done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            command,
             cwd=self.folder,
             env=os.environ | (env or {}),
             stdin=subprocess.DEVNULL,

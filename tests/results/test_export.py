@@ -81,6 +81,27 @@ def test_a_winner_that_is_no_longer_right_goes(export, folder):
     assert [times(folder / file) for file in FILES] == [[("b", 100)]] * 2
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        dict(origin="imported"),
+        dict(error=None),  # nothing was compared
+        dict(implementation="slow", config='{"BLOCK": 32}'),  # wrong in all that ran at 16M
+        dict(implementation="slow", device="gpu-b"),  # this very configuration, on another device
+    ],
+)
+def test_only_what_was_verified_and_never_wrong_is_offered(export, folder, other):
+    wrong = row("b", implementation="slow", size="16M", status="wrong", time_us=None)
+    export([row("a"), row("b", **other), wrong])
+    assert [times(folder / file) for file in FILES] == [[("a", 100)]] * 2
+
+
+def test_a_winner_says_at_which_sizes_it_was_checked(export, folder):
+    export([row("a"), row("a", size='16M"\\', time_us=200.0)])
+    for file in FILES:
+        assert read_winners(folder / file)[0].checked_at == ["1M", '16M"\\']
+
+
 @pytest.mark.parametrize("name", [*FILES, f"{SWEEP}.cache.json", f"{SWEEP}.t4.json"])
 @pytest.mark.parametrize("was_ours", [True, False])
 def test_another_file_in_the_way_stops_the_export(export, folder, name, was_ours):

@@ -1,35 +1,9 @@
-import numpy as np
 import pytest
+from runtime.examples import Example
 
-from kernelsweep.core import error_measure
 from kernelsweep.core.paths import SHIPPED
-from kernelsweep.declaration import catalogue, problem
-
-
-class Example:
-    """The inputs of a shipped operation at one edge size, and what they should give."""
-
-    def __init__(self, operation, case):
-        self.operation, self.case = operation, case
-        self.inputs = problem.make_inputs(operation, case, 5, np)
-
-    def keywords(self, kernel):
-        """All but the counts that the inputs' shapes give away."""
-        accepted = kernel._matcher.accepted - {"n", "m", "k", "h", "w", "R", "D", "BLOCK"}
-        return {name: value for name, value in self.case.dimensions.items() if name in accepted}
-
-    def check(self, choice, returned, to_host=np.asarray):
-        operation, values = self.operation, {**self.case.dimensions, **choice.config}
-        expected = problem.make_reference(operation, values, self.inputs, np)
-        outputs = returned._asdict() if len(expected) > 1 else dict.fromkeys(expected, returned)
-        buffers = problem.operand_buffers(self.case, self.inputs, expected)
-        implementation = operation.implementations[choice.implementation]
-        tolerances = problem.tolerances(operation, implementation, values, buffers)
-        for name, tolerance in tolerances.items():
-            got, wanted = to_host(outputs[name]), expected[name]
-            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), name
-            scale = error_measure.rms(wanted.answers[0], wanted.dtype)
-            assert error_measure.worst_error(got, wanted.answers, scale)[0] <= tolerance, name
+from kernelsweep.declaration import catalogue
+from kernelsweep.runtime import first_use
 
 
 @pytest.fixture
@@ -39,3 +13,9 @@ def examples():
         return [Example(operation, case) for case in operation.edge_cases() if not case.misaligned]
 
     return of
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """For tests of what comes before and after the check on first use, which takes seconds."""
+    monkeypatch.setattr(first_use.Verdicts, "objection", lambda *_: None)

@@ -11,8 +11,8 @@ cu = pytest.importorskip("cuda.bindings.driver")
 
 import kernelsweep  # noqa: E402
 from kernelsweep.core.device import COMPILE_TARGETS  # noqa: E402
-from kernelsweep.runtime import first_use, libraries, on_gpu  # noqa: E402
 from kernelsweep.runtime import kernel as kernel_module  # noqa: E402
+from kernelsweep.runtime import libraries, on_gpu  # noqa: E402
 
 DECLARATION = """
     import numpy as np
@@ -83,7 +83,7 @@ class Driver:
 
 
 @pytest.fixture
-def driver(monkeypatch):
+def driver(monkeypatch, unchecked):
     driver, success = Driver(), cu.CUresult.CUDA_SUCCESS
     for name in [name for name in vars(cu) if name.startswith("cu") and name[2].isupper()]:
         reply = getattr(driver, name, lambda *_: 1)
@@ -92,7 +92,6 @@ def driver(monkeypatch):
     monkeypatch.setattr(on_gpu, "describe_device", lambda _: COMPILE_TARGETS[1])
     monkeypatch.setattr(on_gpu, "gpu", on_gpu.Gpu)
     monkeypatch.setattr(on_gpu, "_in_graphs", [])
-    monkeypatch.setattr(first_use.Verdicts, "objection", lambda *_: None)  # nothing runs here
     cuda = SimpleNamespace(
         get_current_stream=lambda _: SimpleNamespace(ptr=driver.stream),
         runtime=SimpleNamespace(getDevice=lambda: 0),

@@ -85,7 +85,7 @@ SIFT_C = """
 
 
 @pytest.fixture
-def marked(project):
+def marked(project, unchecked):
     project.write("kernels/mark/operation.py", MARK)
     project.write("kernels/mark/mark.c", MARK_C)
     return project
@@ -99,6 +99,7 @@ def record(folder, *rows, name=None, label="box"):
     )
     summary = [
         dict(device, operation="mark", kind="kernel", implementation=implementation, size=str(n))
+        | dict(fingerprint="{}", message="")
         | dict(dimensions=json.dumps(dict(n=n)), config=json.dumps(dict(MARK=mark)))
         | (dict(status=time) if isinstance(time, str) else dict(status="ok", time_us=time))
         for n, implementation, mark, time in rows
@@ -106,9 +107,13 @@ def record(folder, *rows, name=None, label="box"):
     write_table(folder / "summary.parquet", "summary", summary)
 
 
+def thousands(n):
+    return np.full(n, 1000, np.float32)
+
+
 def marks(project, *sizes):
     kernel = kernelsweep.load("mark", project.folder)
-    return [int(kernel(np.zeros(n, np.float32))[-1]) for n in sizes]
+    return [int(kernel(thousands(n))[-1]) - 1000 for n in sizes]
 
 
 def test_importing_the_package_loads_nothing_for_applications():
@@ -153,7 +158,7 @@ def test_own_results_come_before_published_ones_and_other_devices_do_not_count(m
     assert marks(marked, 100, 101) == [5, 1]
     record(results, (10_000, "fast", 4, 9.0))
     assert marks(marked, 100, 102) == [4, 5]
-    choice = kernelsweep.load("mark", marked.folder).choice(np.zeros(102, np.float32))
+    choice = kernelsweep.load("mark", marked.folder).choice(thousands(102))
     assert (choice.implementation, choice.origin, choice.size) == ("fast", "published", "100")
 
 
@@ -194,10 +199,10 @@ def test_the_tables_of_a_real_run_are_read(marked):
     rows = marked.table("summary")
     winner = rows.loc[rows["time_us"].idxmin()]
     assert marks(marked, 100) == [json.loads(winner["config"])["MARK"]]
-    assert kernelsweep.load("mark", marked.folder).choice(np.zeros(100, "f")).origin == "measured"
+    assert kernelsweep.load("mark", marked.folder).choice(thousands(100)).origin == "measured"
 
 
-def test_outputs_in_place_and_sized_by_data_or_configuration(project):
+def test_outputs_in_place_and_sized_by_data_or_configuration(project, unchecked):
     project.write("kernels/sift/operation.py", SIFT)
     project.write("kernels/sift/sift.c", SIFT_C)
     sift, border = kernelsweep.load("sift", project.folder), np.zeros((4, 3), np.int32)
@@ -210,7 +215,7 @@ def test_outputs_in_place_and_sized_by_data_or_configuration(project):
     assert sift(-x, border, cut=2, RUN=8).counts.tolist() == [5, 2]
     with pytest.raises(ValueError, match="do not tell cut"):
         sift(x, border)
-    with pytest.raises(ValueError, match=r"no w ≥ 1 gives x shape \(9,\)"):
+    with pytest.raises(ValueError, match=r"no w gives x shape \(9,\)"):
         sift(x[:9], border, cut=2)
     with pytest.raises(ValueError, match=r"counts has shape \(3,\), not \(2,\)"):
         sift(x, border, counts=np.zeros(2, np.int32), cut=2)
@@ -269,7 +274,6 @@ FROZEN = np.broadcast_to(np.ones((4, 4), np.float32), (4, 4))
         ("sgemm", (A, A[:3]), {}, r"k=4, b has shape \(4, 4\), not \(3, 4\)"),
         ("sgemm", (A, A[0]), {}, "b must be 2-dimensional"),
         ("sgemm", (A, A.T), {}, "b must be contiguous"),
-        ("sgemm", (A, A[:, :0]), {}, "no n ≥ 1"),
         ("sgemm", (A, [[1.0]]), {}, "b must be an array .* not list"),
         ("sgemm", (A,), {}, "b is missing"),
         ("sgemm", (A, A, A, A), {}, "too many"),

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from runtime.examples import uploaded
 
 import kernelsweep
 from kernelsweep.core.paths import SHIPPED
@@ -25,18 +26,9 @@ def torch():
 
 @pytest.mark.parametrize("name", catalogue.operation_names(SHIPPED / "kernels"))
 def test_every_operation_gives_the_reference_wherever_its_arrays_lie(name, examples, cupy):
-    import cupyx
-
-    def upload(key, array):
-        if key not in example.operation.on_host:
-            return cupy.asarray(array)
-        pinned = cupyx.empty_like_pinned(array)
-        pinned[...] = array
-        return pinned
-
     kernel, alive = kernelsweep.load(name), []
     for example in examples(name)[1:3] * 2:
-        arguments = {key: upload(key, array) for key, array in example.inputs.items()}
+        arguments = uploaded(example)
         arguments |= example.keywords(kernel)
         returned = kernel(**arguments)
         example.check(kernel.choice(**arguments), returned, cupy.asnumpy)

@@ -3,10 +3,8 @@
 import copy
 import inspect
 import math
-from functools import partial
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -15,40 +13,10 @@ from torch import nn  # noqa: E402
 
 import kernelsweep  # noqa: E402
 import kernelsweep.torch as ours  # noqa: E402
-from kernelsweep.declaration.problem import make_reference  # noqa: E402
 from kernelsweep.runtime import libraries  # noqa: E402
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 HALF_TOLERANCE = 4e-3  # two operands and a result, each rounded to 11 bits
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-@pytest.fixture
-def references_on_the_cpu(device, monkeypatch):
-    """The losses have C implementations, but the layers' kernels need a GPU. Without one, their
-    references stand in, and all around them is tested: scaling, bias, padding and the calls."""
-
-    def by_reference(name, *positional, **named):
-        kernel = kernelsweep.load(name)
-        operation, keywords = (
-            kernel._operation,
-            {n: named[n] for n in named.keys() & kernel._dimensions},
-        )
-        tensors = kernel._matcher.by_name(positional, named, keywords)
-        given = {n: libraries.describe_array(n, each) for n, each in tensors.items()}
-        match = kernel._matcher.match(given, keywords)
-        inputs = {n: tensors[n].detach().numpy() for n in match.layout.inputs}
-        ((output, expected),) = make_reference(operation, match.dimensions, inputs, np).items()
-        match.buffers({}, None, None)  # checks every shape
-        answer = torch.from_numpy(expected.answers[0].astype(expected.dtype))
-        return tensors[output].copy_(answer) if output in tensors else answer
-
-    if device == "cpu":
-        monkeypatch.setattr(ours.layers, "kernel", lambda name: partial(by_reference, name))
 
 
 def error(got, wanted):

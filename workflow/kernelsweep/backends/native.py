@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class NativePlan(Runnable):
             raise LaunchError(f"the library does not load: {error}") from error
         keep_openmp_loaded()
         self._functions = {each.kernel: self._function(program, each) for each in plan.launches}
-        self._numbers = {id(each): _numbers(program, each) for each in plan.launches}
+        plan = plan if isinstance(plan, TypedPlan) else typed(program, plan)
         self._steps = [
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
@@ -68,9 +68,7 @@ class NativePlan(Runnable):
         match step:
             case Launch():
                 function = self._functions[step.kernel]
-                pairs = zip(self._numbers[id(step)], step.arguments, strict=True)
-                converted = (self._convert(a, copy) if n is None else n for n, a in pairs)
-                return partial(function, *converted)
+                return partial(function, *(self._convert(each, copy) for each in step.arguments))
             case Zero(target):
                 return partial(ctypes.memset, self._address(target, copy), 0, target.nbytes)
             case Copy(target, source):
@@ -78,27 +76,21 @@ class NativePlan(Runnable):
                 return partial(ctypes.memmove, *ends, target.nbytes)
         raise LaunchError("constant memory exists only in CUDA")
 
-    def _convert(self, argument: Argument, copy: int) -> Any:
-        match argument:
-            case Buffer():
-                return ctypes.c_void_p(self._address(argument, copy))
-            case np.generic():
-                dtype: Any = argument.dtype
-                return np.ctypeslib.as_ctypes_type(dtype)(argument.item())
-            case int():
-                return ctypes.c_int64(argument)
-            case float():
-                raise LaunchError(
-                    f"the library does not say which type {argument} should have; "
-                    "pass np.float32 or np.float64, or compile without -s and -g0"
-                )
-            case None:
-                return None
-        raise LaunchError(f"a {type(argument).__name__} exists only in CUDA")
+    def _convert(self, argument: Any, copy: int) -> Any:
+        is_buffer = isinstance(argument, Buffer)
+        return ctypes.c_void_p(self._address(argument, copy)) if is_buffer else argument
 
 
-def _numbers(program: Program, launch: Launch) -> list[Any]:
-    """Each in the type that the function declares. None for what is no number, or has none."""
+class TypedPlan(Plan):
+    """Its numbers are those of ctypes, in the types that the functions declare."""
+
+
+def typed(program: Program, plan: Plan) -> TypedPlan:
+    steps = [_typed(program, each) if isinstance(each, Launch) else each for each in plan.steps]
+    return TypedPlan(**vars(plan) | {"steps": steps})
+
+
+def _typed(program: Program, launch: Launch) -> Launch:
     entry, given = program.entries.get(launch.kernel), launch.arguments
     declared = list(entry.parameters) if entry else []
     if len(given) < len(declared):
@@ -106,15 +98,32 @@ def _numbers(program: Program, launch: Launch) -> list[Any]:
     if program.language == "fortran":  # what is passed by reference shows as its own type
         pairs = zip(given, declared, strict=False)
         declared = [ADDRESS if isinstance(each, Buffer | None) else own for each, own in pairs]
-    encoded = encode_arguments(replace(launch, arguments=given[: len(declared)]), declared)
-    numbers = [
-        content and _type_of(parameter).from_buffer_copy(content)
-        for content, parameter in zip(encoded, declared, strict=True)
+    known, others = given[: len(declared)], given[len(declared) :]
+    encoded = encode_arguments(replace(launch, arguments=known), declared)
+    converted = [
+        _type_of(parameter).from_buffer_copy(content) if content else argument
+        for argument, content, parameter in zip(known, encoded, declared, strict=True)
     ]
-    return numbers + [None] * (len(given) - len(numbers))
+    return replace(launch, arguments=(*converted, *map(_in_own_type, others)))
 
 
-@cache
+def _in_own_type(argument: Argument) -> Any:
+    match argument:
+        case Buffer() | None:
+            return argument
+        case np.generic():
+            dtype: Any = argument.dtype
+            return np.ctypeslib.as_ctypes_type(dtype)(argument.item())
+        case int():
+            return ctypes.c_int64(argument)
+        case float():
+            raise LaunchError(
+                f"the library does not say which type {argument} should have; "
+                "pass np.float32 or np.float64, or compile without -s and -g0"
+            )
+    raise LaunchError(f"a {type(argument).__name__} exists only in CUDA")
+
+
 def _type_of(parameter: Parameter) -> Any:
     code = NUMBER_CODES.get(parameter.kind)
     if not code or (code == "f" and parameter.nbytes not in (4, 8)) or parameter.nbytes > 8:

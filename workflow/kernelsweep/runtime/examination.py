@@ -98,8 +98,9 @@ def main(request: Request, log: Path) -> None:
 
 
 if __name__ == "__main__":
+    asked = pickle.load(sys.stdin.buffer)
     try:
-        with NamedTemporaryFile() as reads:
-            main(pickle.load(sys.stdin.buffer), Path(reads.name))
+        with NamedTemporaryFile(dir=asked.verdict.parent) as reads:
+            main(asked, Path(reads.name))
     except (InputError, MachineError, OSError) as error:
         sys.exit(str(error))

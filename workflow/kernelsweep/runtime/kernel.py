@@ -11,7 +11,7 @@ from typing import Any
 from kernelsweep.config.settings import choose, read_settings
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED
-from kernelsweep.core.records import Config, assignments
+from kernelsweep.core.records import Config
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Operation
 from kernelsweep.declaration.plan import ALIGNMENT
@@ -166,6 +166,11 @@ class LoadedOperation:
             return self._as_latest(key), named
         except ArgumentError as error:
             raise ArgumentError(f"{self._operation.name}: {error}") from None
+        except ZeroDivisionError:
+            zeros = " or ".join(n for n in self._dimensions & named.keys() if named[n] == 0)
+            raise ArgumentError(
+                f"{self._operation.name}: {zeros or 'an axis'} cannot be 0"
+            ) from None
 
     def _understand(
         self, positional: Sequence[Array], named: dict[str, Any]
@@ -173,10 +178,7 @@ class LoadedOperation:
         keywords = {name: value for name, value in named.items() if name in self._dimensions}
         arrays = self._matcher.by_name(positional, named, keywords)
         given = {name: describe_array(name, array) for name, array in arrays.items()}
-        try:
-            match = self._matcher.match(given, keywords)
-        except ZeroDivisionError:
-            raise ArgumentError(f"no shapes follow from {assignments(keywords)}") from None
+        match = self._matcher.match(given, keywords)
         return site_of(self._operation, arrays, given), match, arrays
 
     def _prepare_for_data(

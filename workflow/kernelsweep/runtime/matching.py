@@ -188,10 +188,9 @@ class Matcher:
             for name, buffer in given.items()
             for axis, length in zip(axes[name], buffer.shape, strict=True)
         ]
-        any_empty = not all(buffer.size for buffer in given.values())
         for name in known.keys() & least.keys() & set(inference.shaping):
-            if known[name] < least[name] and not (any_empty and known[name] == 0):
-                raise ArgumentError(f"{name} must be at least {least[name]}, not {known[name]}")
+            if known[name] < (lowest := min(least[name], 0)):
+                raise ArgumentError(f"{name} must be at least {lowest}, not {known[name]}")
         impossible = {}
         for defaults in ({}, operation.defaults):
             known = {**defaults, **known}

@@ -11,6 +11,7 @@ from tempfile import NamedTemporaryFile
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.isolation import floating_point_mode_kept
+from kernelsweep.backends.native import typed
 from kernelsweep.backends.runtime import Region, Runtime, guard_of
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.declaration.operation import Operation
@@ -77,6 +78,7 @@ class CpuRunner:
         path = self._program.path
         self._borrow = lambda: nullcontext(path)
         if not is_opencl:
+            self._plan = typed(self._program, self._plan)
             known = _instances.get(path) or _instances.setdefault(path, Instances(path))
             self._borrow = known.borrowed  # type: ignore[assignment]
 

@@ -43,6 +43,8 @@ class Standings:
         self._operation, self._device = operation, device
         self._doubts, self._labels = Doubts(), set[str]()
         self._verified: set[tuple[str, str]] = set()
+        flag_edits = partial(flag_outdated, catalogue=[], kernels=operation.folder.parent)
+        self._doubts.add_stored(project / RESULTS, operation.name, flag_edits)
         folders = dict.fromkeys(root / PUBLISHED for root in (project, SHIPPED))
         published = [path for folder in folders for path in sorted(folder.rglob(SUMMARY))]
         own = [
@@ -52,8 +54,6 @@ class Standings:
             "measured": winners_in(own),
             "published": winners_in(row for path in published for row in self._read(path)),
         }
-        flag_edits = partial(flag_outdated, catalogue=[], kernels=operation.folder.parent)
-        self._doubts.add_stored(project / RESULTS, operation.name, flag_edits)
 
     def fault_of(self, choice: Choice) -> str | None:
         place = self._labels, self._operation.name, choice.implementation

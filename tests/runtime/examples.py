@@ -1,0 +1,48 @@
+import numpy as np
+
+from kernelsweep.core import error_measure
+from kernelsweep.declaration import problem
+
+
+class Example:
+    """The inputs of a shipped operation at one edge size, and what they should give."""
+
+    def __init__(self, operation, case):
+        self.operation, self.case = operation, case
+        self.inputs = problem.make_inputs(operation, case, 5, np)
+
+    def keywords(self, kernel):
+        """All but the counts that the inputs' shapes give away."""
+        accepted = kernel._matcher.accepted - {"n", "m", "k", "h", "w", "R", "D", "BLOCK"}
+        return {name: value for name, value in self.case.dimensions.items() if name in accepted}
+
+    def expected(self, config):
+        values = {**self.case.dimensions, **config}
+        return problem.make_reference(self.operation, values, self.inputs, np)
+
+    def check(self, choice, returned, to_host=np.asarray):
+        operation, values = self.operation, {**self.case.dimensions, **choice.config}
+        expected = self.expected(choice.config)
+        outputs = returned._asdict() if len(expected) > 1 else dict.fromkeys(expected, returned)
+        buffers = problem.operand_buffers(self.case, self.inputs, expected)
+        implementation = operation.implementations.get(choice.implementation, operation)
+        tolerances = problem.tolerances(operation, implementation, values, buffers)
+        for name, tolerance in tolerances.items():
+            got, wanted = to_host(outputs[name]), expected[name]
+            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), name
+            scale = error_measure.rms(wanted.answers[0], wanted.dtype)
+            assert error_measure.worst_error(got, wanted.answers, scale)[0] <= tolerance, name
+
+
+def uploaded(example):
+    import cupy
+    import cupyx
+
+    def upload(key, array):
+        if key not in example.operation.on_host:
+            return cupy.asarray(array)
+        pinned = cupyx.empty_like_pinned(array)
+        pinned[...] = array
+        return pinned
+
+    return {key: upload(key, array) for key, array in example.inputs.items()}

@@ -1,0 +1,103 @@
+"""Every shipped operation at random, lopsided and empty shapes: right, or refused with a limit.
+
+KERNELSWEEP_TEST_CALLS sets the calls for each operation.
+"""
+
+import os
+import random
+import re
+
+import numpy as np
+import pytest
+from runtime.examples import Example, uploaded
+
+import kernelsweep
+from kernelsweep.backends.build import plan_and_build
+from kernelsweep.core.device import COMPILE_TARGETS
+from kernelsweep.core.errors import Unavailable
+from kernelsweep.core.named_arguments import call
+from kernelsweep.core.paths import SHIPPED
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.operation import Case
+from kernelsweep.declaration.plan import Buffer
+from kernelsweep.declaration.space import default_config
+
+CALLS = int(os.environ.get("KERNELSWEEP_TEST_CALLS", 8))
+OPERATIONS = {
+    name: catalogue.load(SHIPPED / "kernels" / name)
+    for name in catalogue.operation_names(SHIPPED / "kernels")
+}
+PLACES = [
+    *(pytest.param(name, "gpu", marks=pytest.mark.gpu) for name in OPERATIONS),
+    *((name, "cpu") for name, each in OPERATIONS.items() if each.implementations_on("cpu")),
+]
+# These are compiled in, or make the work grow with their square.
+SMALL_ONLY = {"fh", "fw", "window_height", "window_width", "stride", "padding", "n_stations"}
+
+
+def random_case(kernel, rng):
+    inference = kernel._matcher.inference
+    counts = [n for n in inference.counts if n in inference.shaping and n not in kernel._tuned]
+    dimensions = {**inference.base, **{name: rng.randint(1, 9) for name in counts}}
+    odd = rng.choice([name for name in counts if name not in SMALL_ONLY])
+    dimensions[odd] = rng.choice([0, rng.randint(10, 300), int(2 ** rng.uniform(9, 17))])
+    return Case("", dimensions)
+
+
+def random_examples(kernel, rng):
+    """The declaration cannot make inputs for every size."""
+    while True:
+        try:
+            with np.errstate(all="ignore"):
+                example = Example(kernel._operation, random_case(kernel, rng))
+                example.expected({})
+        except (ValueError, ArithmeticError, IndexError):
+            continue
+        yield example
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("name", "kind"), PLACES)
+def test_any_shape_is_right_or_refused_with_a_limit(name, kind):
+    kernel, refusals = kernelsweep.load(name), []
+    to_host = pytest.importorskip("cupy").asnumpy if kind == "gpu" else np.asarray
+    for _, example in zip(range(CALLS), random_examples(kernel, random.Random(name)), strict=False):
+        arrays = {key: each.copy() for key, each in example.inputs.items()}
+        arguments = uploaded(example) if kind == "gpu" else arrays
+        dimensions = example.case.dimensions
+        arguments |= {key: dimensions[key] for key in kernel._matcher.accepted & dimensions.keys()}
+        try:
+            returned = kernel(**arguments)
+        except ValueError as refusal:
+            refusals.append(f"{dimensions}: {refusal}")
+        else:
+            example.check(kernel.choice(**arguments), returned, to_host)
+    assert [each for each in refusals if not re.search("the limit is|at most", each)] == []
+    assert len(refusals) < CALLS / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "dimensions", "said"),
+    [
+        ("stencil", dict(h=2**24, w=8), "blocks along its grid's y; the limit is 65,535"),
+        ("rotate", dict(source_height=70_000), "rows in a texture; the limit is 65,000"),
+        ("gemm_fp16", dict(m=2**31 + 8, n=8, k=8), "a side of 2,147,483,656; the limit is"),
+    ],
+)
+def test_a_plan_beyond_the_devices_limits_is_refused_by_name(name, dimensions, said):
+    operation, layout = OPERATIONS[name], kernelsweep.load(name)._matcher.inference.layout()
+    dimensions = {**operation.cases("smoke", "gpu")[0].dimensions, **dimensions}
+    shapes = call(operation.shapes, dimensions)
+    buffers = [Buffer(key, shapes[key], each.dtype) for key, each in layout.items()]
+    values = dimensions | {"device": COMPILE_TARGETS[-1]}
+    first = next(iter(operation.implementations.values()))
+    with pytest.raises(Unavailable, match=said):
+        plan_and_build(operation, first, default_config(first, values), values, buffers)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_a_new_shape_costs_no_reference(name):
+    inference = kernelsweep.load(name)._matcher.inference
+    options = {key: inference.base[key] for key in inference.options if key in inference.base}
+    stated = call(OPERATIONS[name].shapes, inference.base)
+    assert inference.axes(options).keys() <= stated.keys()
