@@ -1,6 +1,7 @@
 """What the operations on row-major float32 images and matrices share."""
 
 import math
+from collections.abc import Iterator
 from types import ModuleType
 
 from kernelsweep import Array, Buffer, Plan, ceil_div
@@ -9,6 +10,7 @@ from . import launch
 
 BLOCK_ROWS = [8, 1, 2, 4, 16, 32]
 CPU_WIDTHS = [8, 4, 16]
+BAND_TILES = 127 * 512  # below a grid's limit in y, and such that each band stays aligned
 STATIC_SHARED_FLOATS = 48 * 1024 // 4
 
 
@@ -19,6 +21,14 @@ def block_fits(BX: int, BY: int) -> bool:
 def tiles(h: int, w: int, tile_h: int, tile_w: int) -> tuple[int, int]:
     """The grid that covers h rows of w columns."""
     return ceil_div(w, tile_w), ceil_div(h, tile_h)
+
+
+def bands(rows: int, tile_h: int, *images: Buffer) -> Iterator[list[Buffer]]:
+    """The parts of these for each launch that computes some of `rows` rows. There is one, unless
+    they are too tall for a grid. An image with more rows keeps that border in each part."""
+    step = BAND_TILES * tile_h
+    for top in range(0, rows, step):
+        yield [image[top : top + step + image.shape[0] - rows] for image in images]
 
 
 def row_width(*images: Buffer) -> int:
@@ -70,10 +80,11 @@ def plain_filter(
     block: tuple[int, int],
     items: tuple[int, int],
 ) -> None:
-    """One launch of filter_plain.cu. `block` and `items` are across, then down."""
-    (h, w), (fh, fw) = out.shape, weights.shape
+    """Launch filter_plain.cu. `block` and `items` are across, then down."""
+    (fh, fw), tile = weights.shape, (block[1] * items[1], block[0] * items[0])
     plan.define(WEIGHTS=max(weights.size, plan.defines.get("WEIGHTS", 0)))
     plan.constant("weights", weights)
-    grid = tiles(h, w, block[1] * items[1], block[0] * items[0])
     kernel = f"filter<{fh}, {fw}, {items[0]}, {items[1]}>"
-    plan.launch(kernel, out, image, h, w, grid=grid, block=block)
+    for target, source in bands(out.shape[0], tile[0], out, image):
+        h, w = target.shape
+        plan.launch(kernel, target, source, h, w, grid=tiles(h, w, *tile), block=block)

@@ -79,12 +79,14 @@ def sliding(
     WARPS_DOWN: int,
 ) -> None:
     """The filter slides over a run of pixels in registers, so that nearly all is multiply-add."""
-    (h, w), (fh, fw) = out.shape, weights.shape
+    fh, fw = weights.shape
     plan.define(FH=fh, FW=fw)
     plan.constant("weights", weights)
-    grid = images.tiles(h, w, 32 * WARPS_DOWN, RUN * WARPS_ACROSS)
-    kernel = f"filter<{images.row_width(out, image)}>"
-    plan.launch(kernel, out, image, h, w, grid=grid, block=32 * WARPS_ACROSS * WARPS_DOWN)
+    kernel, threads = f"filter<{images.row_width(out, image)}>", 32 * WARPS_ACROSS * WARPS_DOWN
+    for target, source in images.bands(out.shape[0], 32 * WARPS_DOWN, out, image):
+        h, w = target.shape
+        grid = images.tiles(h, w, 32 * WARPS_DOWN, RUN * WARPS_ACROSS)
+        plan.launch(kernel, target, source, h, w, grid=grid, block=threads)
 
 
 @op.opencl(

@@ -128,11 +128,12 @@ def wide(
     plan.define(FH=column.size, FW=row.size, COLUMN_ITEMS=COLUMN_ITEMS)
     for target, source, weights in passes(plan, out, image, row, column):
         name, items = ("row", ROW_ITEMS) if weights.shape[0] == 1 else ("column", COLUMN_ITEMS)
-        h, w = target.shape
         kernel = f"{name}_pass<{images.row_width(target, source)}>"
-        grid = images.tiles(h, w, BY * items, BX * 4)
-        ahead = launch.read_ahead(source, grid, AHEAD_KIB)
-        plan.launch(kernel, target, source, weights, h, w, ahead, grid=grid, block=(BX, BY))
+        for written, read in images.bands(target.shape[0], BY * items, target, source):
+            h, w = written.shape
+            grid = images.tiles(h, w, BY * items, BX * 4)
+            ahead = launch.read_ahead(read, grid, AHEAD_KIB)
+            plan.launch(kernel, written, read, weights, h, w, ahead, grid=grid, block=(BX, BY))
 
 
 def fused_fits(BX: int, BY: int, ITEMS: int, fh: int, fw: int) -> bool:
@@ -157,11 +158,12 @@ def fused(
     ITEMS: int,
 ) -> None:
     """Both passes in one launch. The intermediate image stays in shared memory."""
-    h, w = out.shape
     plan.define(FH=column.size, FW=row.size)
     kernel = f"both_passes<{images.row_width(out, image)}>"
-    grid = images.tiles(h, w, BY * ITEMS, BX * 4)
-    plan.launch(kernel, out, image, row, column, h, w, grid=grid, block=(BX, BY))
+    for target, source in images.bands(out.shape[0], BY * ITEMS, out, image):
+        h, w = target.shape
+        grid = images.tiles(h, w, BY * ITEMS, BX * 4)
+        plan.launch(kernel, target, source, row, column, h, w, grid=grid, block=(BX, BY))
 
 
 @op.c(

@@ -45,12 +45,20 @@ def reference(x: Array, y: Array) -> Arrays:
     return dict(y=y)
 
 
+def inner_rows(x: Buffer) -> int:
+    return max(x.shape[0] - 2, 1)
+
+
 @op.cuda(
     "plain.cu", tune=dict(BX=range(32, 257, 32), BY=images.BLOCK_ROWS), where=images.block_fits
 )
-def plain(plan: Plan, x: Buffer, y: Buffer, h: int, w: int, BX: int, BY: int) -> None:
+def plain(plan: Plan, x: Buffer, y: Buffer, BX: int, BY: int) -> None:
     """One cell a thread."""
-    plan.launch("diffuse", y, x, h, w, grid=images.tiles(h, w, BY, BX), block=(BX, BY))
+    for target, source in images.bands(inner_rows(x), BY, y, x):
+        h, w = source.shape
+        plan.launch(
+            "diffuse", target, source, h, w, grid=images.tiles(h, w, BY, BX), block=(BX, BY)
+        )
 
 
 @op.cuda(
@@ -60,10 +68,11 @@ def plain(plan: Plan, x: Buffer, y: Buffer, h: int, w: int, BX: int, BY: int) ->
 )
 def wide(plan: Plan, x: Buffer, y: Buffer, BX: int, BY: int, ITEMS: int, AHEAD_KIB: int) -> None:
     """16-byte accesses, and rows in registers that serve as each other's neighbours."""
-    (h, w), width = x.shape, images.row_width(x, y)
-    grid = images.tiles(max(h - 2, 1), w, BY * ITEMS, BX * width)
-    arguments = (y, x, h, w, launch.read_ahead(x, grid, AHEAD_KIB))
-    plan.launch(f"diffuse<{width}>", *arguments, grid=grid, block=(BX, BY))
+    width = images.row_width(x, y)
+    for target, source in images.bands(inner_rows(x), BY * ITEMS, y, x):
+        grid = images.tiles(inner_rows(source), x.shape[1], BY * ITEMS, BX * width)
+        arguments = (target, source, *source.shape, launch.read_ahead(source, grid, AHEAD_KIB))
+        plan.launch(f"diffuse<{width}>", *arguments, grid=grid, block=(BX, BY))
 
 
 @op.opencl("strips.cl", tune=dict(BLOCK=[256], ITEMS=[1, 4, 8]))

@@ -3,9 +3,11 @@
 KERNELSWEEP_TEST_CALLS sets the calls for each operation.
 """
 
+import itertools
 import os
 import random
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -20,7 +22,8 @@ from kernelsweep.core.paths import SHIPPED
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Case
 from kernelsweep.declaration.plan import Buffer
-from kernelsweep.declaration.space import default_config
+from kernelsweep.declaration.space import configurations
+from kernelsweep.runtime.standings import LAST_RESORTS
 
 CALLS = int(os.environ.get("KERNELSWEEP_TEST_CALLS", 8))
 OPERATIONS = {
@@ -79,20 +82,62 @@ def test_any_shape_is_right_or_refused_with_a_limit(name, kind):
 @pytest.mark.parametrize(
     ("name", "dimensions", "said"),
     [
-        ("stencil", dict(h=2**24, w=8), "blocks along its grid's y; the limit is 65,535"),
+        ("transpose", dict(h=2**24, w=8), "blocks along its grid's y; the limit is 65,535"),
         ("rotate", dict(source_height=70_000), "rows in a texture; the limit is 65,000"),
         ("gemm_fp16", dict(m=2**31 + 8, n=8, k=8), "a side of 2,147,483,656; the limit is"),
     ],
 )
 def test_a_plan_beyond_the_devices_limits_is_refused_by_name(name, dimensions, said):
+    first = next(iter(OPERATIONS[name].implementations.values()))
+    with pytest.raises(Unavailable, match=said):
+        next(plans(name, first, dimensions))
+
+
+def plans(name, implementation, dimensions, passed_over=()):
+    """For an H100, in each configuration."""
     operation, layout = OPERATIONS[name], kernelsweep.load(name)._matcher.inference.layout()
     dimensions = {**operation.cases("smoke", "gpu")[0].dimensions, **dimensions}
-    shapes = call(operation.shapes, dimensions)
+    shapes, values = (
+        call(operation.shapes, dimensions),
+        dimensions | {"device": COMPILE_TARGETS[-1]},
+    )
     buffers = [Buffer(key, shapes[key], each.dtype) for key, each in layout.items()]
-    values = dimensions | {"device": COMPILE_TARGETS[-1]}
-    first = next(iter(operation.implementations.values()))
-    with pytest.raises(Unavailable, match=said):
-        plan_and_build(operation, first, default_config(first, values), values, buffers)
+    for config in itertools.islice(configurations(implementation, values), LAST_RESORTS):
+        with suppress(*passed_over):
+            yield plan_and_build(operation, implementation, config, values, buffers)[0]
+
+
+def in_cuda(name):
+    return [each for each in OPERATIONS[name].implementations.values() if each.language == "cuda"]
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        *itertools.product(["stencil", "transpose", "filter2d", "separable_filter"], "hw"),
+        *itertools.product(["complex_flip", "zero_mean_rows", "zero_mean_columns"], "hw"),
+        *itertools.product(["sgemm", "gemm_fp16", "scaled_matmul"], "mnk"),
+    ],
+)
+def test_a_tall_or_wide_array_has_a_plan(name, side):
+    dimensions = dict.fromkeys("hw" if side in "hw" else "mnk", 8) | {side: 2**25 + 3}
+    assert any(next(plans(name, each, dimensions, [Unavailable]), None) for each in in_cuda(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "border"), [("stencil", 2), ("filter2d", 0), ("separable_filter", 0)]
+)
+def test_the_bands_of_a_tall_image_follow_each_other(name, border):
+    height, width = 2**24 + 3, 12
+    for implementation in in_cuda(name):
+        plan = next(plans(name, implementation, dict(h=height, w=width)))
+        output, top = plan.launches[-1].arguments[0].name, 0
+        for target, source, *_ in (launch.arguments for launch in plan.launches):
+            if target.name == output:
+                assert target.offset == 4 * width * top and source.alignment == 512
+                assert source.offset == 4 * source.shape[1] * top
+                top += target.shape[0] - border
+        assert top == height - border
 
 
 @pytest.mark.parametrize("name", OPERATIONS)

@@ -217,7 +217,9 @@ def test_a_tensor_on_a_gpu_runs_on_pytorchs_current_stream():
     asked, stream = [], torch.Stream(device="cpu")
     assert callable(torch.accelerator.current_stream)
     fake = SimpleNamespace(
-        Tensor=torch.Tensor,
+        **{
+            name: getattr(torch, name) for name in ("Tensor", "overrides", "jit", "is_grad_enabled")
+        },
         accelerator=SimpleNamespace(current_stream=lambda place: stream),
         cuda=SimpleNamespace(current_stream=current_stream),
     )
