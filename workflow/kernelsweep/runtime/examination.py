@@ -31,6 +31,7 @@ from kernelsweep.tuning.checks import Checks, first_fault
 from kernelsweep.tuning.hard_values import remedy_for
 
 SEED = 0
+LARGEST_FOR_NUMPY = 2**22  # beyond it, a GPU repays compiling the reference
 LARGEST_OWN_SIZE = 2**26  # bytes of a call that is checked at its own size too
 
 
@@ -46,7 +47,8 @@ def examine(executor: Executor, operation: Operation, request: Request) -> Trial
     if fault := first_fault(checks.at_edges(entry)):
         return fault
     declared = problems(operation.cases("smoke", request.device.kind)[0])
-    own = problems(Case(assignments(request.dimensions), request.dimensions, small=True))
+    is_small = request.nbytes <= LARGEST_FOR_NUMPY
+    own = problems(Case(assignments(request.dimensions), request.dimensions, is_small))
     verdict = Trial(entry.config, Status.SKIPPED, "it runs at no size that can be checked")
     for problem in _admitted(executor, implementation, entry, declared + own + edges[::-1]):
         trial = None
@@ -71,15 +73,13 @@ def _admitted(
 
 
 def _hardware(request: Request) -> machine.Hardware:
-    """Any of the model will do: CUDA may number the GPUs otherwise."""
+    """The caller's own GPU, by the name that CUDA has for it, so that MIG instances work too."""
     if request.device.kind == "cpu":
         return machine.this_cpu()
     machine.require_one_cupy()
-    gpus = machine.visible_gpus()
-    for gpu in gpus[request.place :] + gpus:
-        if gpu.name == request.device.name:
-            return gpu
-    raise MachineError(f"NVML shows no {request.device.name}")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    name = visible.split(",")[request.place].strip() if visible else str(request.place)
+    return machine.Hardware("gpu", request.device.name, name)
 
 
 def main(request: Request, log: Path) -> None:
@@ -91,7 +91,10 @@ def main(request: Request, log: Path) -> None:
     hardware, cores = _hardware(request), machine.allowed_cores()
     worker = Worker(hardware, cores, name=str(os.getpid()))
     with closing(worker), closing(CompilePool(cores)) as pool:
-        trial = examine(Executor(hardware, worker, pool, request.timeout), operation, request)
+        executor = Executor(hardware, worker, pool, request.timeout)
+        if (found := executor.device.name) != hardware.name:
+            raise MachineError(f"CUDA_VISIBLE_DEVICES now leads to {found}, not {hardware.name}")
+        trial = examine(executor, operation, request)
     keyed = [request.folder / catalogue.DECLARATION]
     stamps = stamps_from(log, scope, request.folder, keyed, may_be_read_unseen)
     Measurement(request.verdict, {TABLE: [trial.to_row()]}, stamps, Provenance(), 0).write()
