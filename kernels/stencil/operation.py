@@ -71,8 +71,8 @@ def wide(plan: Plan, x: Buffer, y: Buffer, BX: int, BY: int, ITEMS: int, AHEAD_K
     width = images.row_width(x, y)
     for target, source in images.bands(inner_rows(x), BY * ITEMS, y, x):
         grid = images.tiles(inner_rows(source), x.shape[1], BY * ITEMS, BX * width)
-        arguments = (target, source, *source.shape, launch.read_ahead(source, grid, AHEAD_KIB))
-        plan.launch(f"diffuse<{width}>", *arguments, grid=grid, block=(BX, BY))
+        ahead, kernel = launch.read_ahead(source, grid, AHEAD_KIB), f"diffuse<{width}>"
+        plan.launch(kernel, target, source, *source.shape, ahead, grid=grid, block=(BX, BY))
 
 
 @op.opencl("strips.cl", tune=dict(BLOCK=[256], ITEMS=[1, 4, 8]))

@@ -87,7 +87,7 @@ class TypedPlan(Plan):
 
 def typed(program: Program, plan: Plan) -> TypedPlan:
     steps = [_typed(program, each) if isinstance(each, Launch) else each for each in plan.steps]
-    return TypedPlan(**vars(plan) | {"steps": steps})
+    return TypedPlan(steps, plan.scratch_buffers, plan.state_buffers, plan.defines)
 
 
 def _typed(program: Program, launch: Launch) -> Launch:
