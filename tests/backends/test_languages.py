@@ -185,6 +185,7 @@ def test_ftn_gets_the_flags_of_the_compiler_behind_it(monkeypatch, tmp_path, ban
     wrapper.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo "{banner}" || echo "$@" >&2\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("FC", str(wrapper))
+    monkeypatch.setattr(gcc, "entries_in", lambda _: {})  # the wrapper makes no library
     for text, wanted in (("!$ACC kernels", True), ("!$omp parallel", False)):
         program = gcc.compile_to(Build("fortran", Source("loop.F90", text)), tmp_path / "loop.so")
         assert (flag in program.log.split()) == wanted

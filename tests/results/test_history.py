@@ -76,10 +76,13 @@ def test_the_history_names_revisions_and_prune_deletes_only_old_states(measured_
     assert "did you mean 'scale'" in project.command("history", "scael", status=2)
 
     stored, mine = project.measurements(), project.write("results/history/notes.txt", "mine")
-    assert "Would delete: 2 of 4 states and 6 measurements" in project.command("prune", "--dry-run")
+    announced = project.command("prune", "--dry-run")
     assert project.measurements() == stored
     assert "To delete: 2 of 4 states" in project.command("prune")
-    assert len(project.measurements()) == len(stored) - 6 and mine.exists()
+    gone = set(stored) - set(project.measurements())
+    assert f"Would delete: 2 of 4 states and {len(gone)} measurements" in announced
+    # The project may have been given the ceilings of other tests' settings, which go too.
+    assert sum("environment-" not in str(each) for each in gone) == 6 and mine.exists()
     assert project.command("history", "scale").count("tables: ") == 2
     assert project.planned() == {"tables"} and project.planned("tune", seed=5) == set()
     assert "Nothing to delete" in project.command("prune")
