@@ -7,5 +7,5 @@ default-resources:
   mem_mb: 8000
   runtime: 10
 groups:
-  tables: report
-  report: report
+  tables_job: report
+  report_job: report

@@ -2,6 +2,13 @@ rule check:
     """Run each implementation on the edge sizes and hard values."""
     input:
         PIPELINE.receipts_of("check"),
+    log:
+        RECEIPTS / "check-verdict.log",
+    localrule: True
+    params:
+        stage=stage_command,
+    shell:
+        "{params.stage} --log={log:q} verdict --of=check"
 
 
 rule check_job:

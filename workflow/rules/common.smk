@@ -19,6 +19,9 @@ ALONE, ON_DEVICE, BY_OPERATION = PLACEMENT.threads, PLACEMENT.resources, PLACEME
 wildcard_constraints:
     device="[^/]+",
     operation="[^/]+",
+    operation_tuned="[^/]+",
+    operation_measured="[^/]+",
+    operation_studied="[^/]+",
     implementation="[^/-]+",
     key=f"[0-9a-f]{{{KEY_LENGTH}}}",
 

@@ -15,13 +15,13 @@ rule energy_job:
     input:
         PIPELINE.after_measure,
     output:
-        RECEIPTS / "{device}/{operation}/energy-{key}.json",
+        RECEIPTS / "{device}/{operation_studied}/energy-{key}.json",
     log:
-        RECEIPTS / "{device}/{operation}/energy-{key}.log",
+        RECEIPTS / "{device}/{operation_studied}/energy-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,
     params:
         stage=stage_command,
     shell:
-        "{params.stage} --log={log:q} energy --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} energy --device={wildcards.device:q} --operation={wildcards.operation_studied:q} --output={output:q}"

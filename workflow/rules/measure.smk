@@ -2,15 +2,22 @@ rule measure:
     """Time finalists, untuned defaults and baselines together."""
     input:
         PIPELINE.receipts_of("measure"),
+    log:
+        RECEIPTS / "measure-verdict.log",
+    localrule: True
+    params:
+        stage=stage_command,
+    shell:
+        "{params.stage} --log={log:q} verdict --of=measure"
 
 
 rule measure_job:
     input:
         PIPELINE.before_measure,
     output:
-        RECEIPTS / "{device}/{operation}/measure-{key}.json",
+        RECEIPTS / "{device}/{operation_measured}/measure-{key}.json",
     log:
-        RECEIPTS / "{device}/{operation}/measure-{key}.log",
+        RECEIPTS / "{device}/{operation_measured}/measure-{key}.log",
     group:
         BY_OPERATION
     threads: ALONE
@@ -19,4 +26,4 @@ rule measure_job:
     params:
         stage=stage_command,
     shell:
-        "{params.stage} --log={log:q} measure --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} measure --device={wildcards.device:q} --operation={wildcards.operation_measured:q} --output={output:q}"

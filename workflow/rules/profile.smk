@@ -15,13 +15,13 @@ rule profile_job:
     input:
         PIPELINE.after_measure,
     output:
-        RECEIPTS / "{device}/{operation}/profile-{key}.json",
+        RECEIPTS / "{device}/{operation_studied}/profile-{key}.json",
     log:
-        RECEIPTS / "{device}/{operation}/profile-{key}.log",
+        RECEIPTS / "{device}/{operation_studied}/profile-{key}.log",
     threads: ALONE
     resources:
         **ON_DEVICE,
     params:
         stage=stage_command,
     shell:
-        "{params.stage} --log={log:q} profile --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} profile --device={wildcards.device:q} --operation={wildcards.operation_studied:q} --output={output:q}"

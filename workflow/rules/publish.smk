@@ -8,7 +8,7 @@ rule publish:
     params:
         stage=stage_command,
     shell:
-        "{params.stage} --log={log:q} publish"
+        "{params.stage} --log={log:q} publish && {params.stage} --log={log:q} verdict --of=tables"
 
 
 rule published:

@@ -1,6 +1,18 @@
 rule report:
     """Render the plots and pages."""
     input:
+        RECEIPTS / "report.json",
+    log:
+        RECEIPTS / "report-verdict.log",
+    localrule: True
+    params:
+        stage=stage_command,
+    shell:
+        "{params.stage} --log={log:q} verdict --of=report"
+
+
+rule report_job:
+    input:
         PIPELINE.before_report,
     output:
         REPORT_FILE,

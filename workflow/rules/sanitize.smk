@@ -15,12 +15,12 @@ rule sanitize_job:
     input:
         PIPELINE.after_measure,
     output:
-        RECEIPTS / "{device}/{operation}/sanitize-{key}.json",
+        RECEIPTS / "{device}/{operation_studied}/sanitize-{key}.json",
     log:
-        RECEIPTS / "{device}/{operation}/sanitize-{key}.log",
+        RECEIPTS / "{device}/{operation_studied}/sanitize-{key}.log",
     resources:
         **ON_DEVICE,
     params:
         stage=stage_command,
     shell:
-        "{params.stage} --log={log:q} sanitize --device={wildcards.device:q} --operation={wildcards.operation:q} --output={output:q}"
+        "{params.stage} --log={log:q} sanitize --device={wildcards.device:q} --operation={wildcards.operation_studied:q} --output={output:q}"

@@ -2,6 +2,13 @@ rule scripts:
     """Run the Kernel Tuner scripts of the config."""
     input:
         PIPELINE.receipts_of("scripts"),
+    log:
+        RECEIPTS / "scripts-verdict.log",
+    localrule: True
+    params:
+        stage=stage_command,
+    shell:
+        "{params.stage} --log={log:q} verdict --of=scripts"
 
 
 rule scripts_job:

@@ -2,15 +2,22 @@ rule tune:
     """Sweep each implementation, verifying every trial."""
     input:
         PIPELINE.receipts_of("tune"),
+    log:
+        RECEIPTS / "tune-verdict.log",
+    localrule: True
+    params:
+        stage=stage_command,
+    shell:
+        "{params.stage} --log={log:q} verdict --of=tune"
 
 
 rule tune_job:
     input:
         PIPELINE.before_tune,
     output:
-        RECEIPTS / "{device}/{operation}/tune-{implementation}-{key}.json",
+        RECEIPTS / "{device}/{operation_tuned}/tune-{implementation}-{key}.json",
     log:
-        RECEIPTS / "{device}/{operation}/tune-{implementation}-{key}.log",
+        RECEIPTS / "{device}/{operation_tuned}/tune-{implementation}-{key}.log",
     priority: 1
     group:
         BY_OPERATION
@@ -20,4 +27,4 @@ rule tune_job:
     params:
         stage=stage_command,
     shell:
-        "{params.stage} --log={log:q} tune --device={wildcards.device:q} --operation={wildcards.operation:q} --implementation={wildcards.implementation:q} --output={output:q}"
+        "{params.stage} --log={log:q} tune --device={wildcards.device:q} --operation={wildcards.operation_tuned:q} --implementation={wildcards.implementation:q} --output={output:q}"

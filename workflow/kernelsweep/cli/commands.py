@@ -42,7 +42,27 @@ def run(context: typer.Context) -> None:
         defaults.append(f"--snakefile={SHIPPED / 'Snakefile'}")
     if not Path("profiles/default").is_dir() and given.isdisjoint({"--workflow-profile"}):
         defaults.append(f"--workflow-profile={SHIPPED / 'profiles/default'}")
-    os.execv(sys.executable, [sys.executable, "-Pm", "snakemake", *defaults, *context.args])
+    arguments = _with_one_config(context.args)
+    os.execv(sys.executable, [sys.executable, "-Pm", "snakemake", *defaults, *arguments])
+
+
+def _with_one_config(arguments: list[str]) -> list[str]:
+    """Snakemake keeps only the last `--config`, and would take a target after it for a setting."""
+    targets: list[str] = []
+    others: list[str] = []
+    settings: list[str] = []
+    in_config = False
+    for word in arguments:
+        option, _, value = word.partition("=")
+        if word.startswith("-"):
+            in_config = option in ("--config", "-C")
+            settings += [value] * (in_config and bool(value))
+            others += [word] * (not in_config)
+        else:
+            (others if not in_config else settings if "=" in word else targets).append(word)
+    if targets and not settings:
+        raise InputError(f"--config {targets[0]}: write KEY=VALUE")
+    return targets + others + ["--config", *settings] * bool(settings)
 
 
 def init(

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
@@ -25,7 +26,8 @@ FUNCTIONS: dict[str, Any] = {
     **{each.__name__: each for each in (abs, min, max, int, float, math.ceil, math.floor)},
 }
 TRUTHS = {"true": True, "false": False}
-ANSWERS = TRUTHS | {"yes": True, "1": True, "no": False, "0": False}
+ANSWERS = TRUTHS | {"yes": True, "1": True, "on": True, "no": False, "0": False, "off": False}
+LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")  # Python would refuse 0100
 PLAIN = (ast.Constant, ast.Name, ast.List, ast.Tuple)
 OPERATIONS = (ast.UnaryOp, ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp)
 FAILURES = (simpleeval.InvalidExpression, ArithmeticError, TypeError, ValueError, RecursionError)
@@ -52,6 +54,8 @@ def value_like(typed: Any, examples: Sequence[Any]) -> Any:
 
 def values_like(typed: Any, examples: Sequence[Any]) -> list[Any]:
     """From a list, one value, or an expression such as `range(32, 257, 32)`."""
+    if isinstance(typed, str) and typed.strip().casefold() in ANSWERS:
+        return [value_like(typed, examples)]
     if isinstance(typed, str) and not any(isinstance(each, str) for each in examples):
         typed = evaluate(typed)
     listed = typed if isinstance(typed, list) else [typed]
@@ -68,9 +72,9 @@ def dimension_like(typed: Any, examples: Sequence[Any]) -> Any:
 
 
 def _number(typed: Any, examples: Sequence[Any]) -> int | float:
+    if (spelt := str(typed).strip().casefold()) in ANSWERS and {*examples} <= {0, 1}:
+        return int(ANSWERS[spelt])
     value = evaluate(typed) if isinstance(typed, str) else typed
-    if isinstance(value, bool) and {*examples} <= {0, 1}:
-        return int(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InputError(f"{typed!r} is not a number")
     if not abs(value) < (2**63 if isinstance(value, int) else math.inf):
@@ -116,7 +120,7 @@ def _parsed(text: str) -> ast.expr:
         if len(text) > LONGEST_TEXT:
             raise InputError(f"longer than {LONGEST_TEXT:,} characters")
         try:
-            tree = ast.parse(text.strip(), mode="eval").body
+            tree = ast.parse(LEADING_ZEROS.sub("", text.strip()), mode="eval").body
         except (SyntaxError, MemoryError):
             raise InputError("write a number or an expression, such as 1e6 or 2**20") from None
         for node in ast.walk(tree):

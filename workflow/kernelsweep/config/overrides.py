@@ -18,7 +18,7 @@ from kernelsweep.config.expressions import (
     value_like,
     values_like,
 )
-from kernelsweep.config.settings import Settings, choose
+from kernelsweep.config.settings import Settings, by_true_name, choose
 from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.files import file_digest, read_document
 from kernelsweep.core.named_arguments import call
@@ -50,7 +50,7 @@ def with_true_names(settings: Settings) -> Settings:
 
     known = catalogue.operation_names(settings.kernels_folder)
     with about("overrides"):
-        named = {choose("operation", name, known): own for name, own in settings.overrides.items()}
+        named = by_true_name("operation", settings.overrides, known)
     return replace(settings, overrides=to_jsonable_python(named, fallback=str))
 
 
@@ -80,7 +80,7 @@ def _chosen_spaces(operation: Operation, typed: Mapping[str, Any]) -> dict[str, 
     changed = dict(operation.implementations)
     parameters = {name for each in changed.values() for name in each.tune}
     kind = "implementation or parameter"
-    entries = {choose(kind, key, [*changed, *sorted(parameters)]): typed[key] for key in typed}
+    entries = by_true_name(kind, typed, [*changed, *sorted(parameters)])
     for name, implementation in operation.implementations.items():
         shared = {key: entries[key] for key in implementation.tune if key in entries}
         changed[name] = _with_values(implementation, shared)
@@ -97,8 +97,7 @@ def _chosen_spaces(operation: Operation, typed: Mapping[str, Any]) -> dict[str, 
 
 def _with_values(implementation: Implementation, typed: Mapping[str, Any]) -> Implementation:
     space = dict(implementation.tune)
-    for typed_name, values in typed.items():
-        name = choose("parameter", typed_name, space)
+    for name, values in by_true_name("parameter", typed, space).items():
         with about(name):
             space[name] = values_like(values, space[name])
     return replace(implementation, tune=space)
@@ -221,8 +220,7 @@ def _dimensions(operation: Operation, size: Any, known: Mapping[str, list[Any]])
             raise InputError(f"give its dimensions by name: {', '.join(required or known)}")
         size = {required[0]: size}
     dimensions = {}
-    for typed_name, typed in size.items():
-        name = choose("dimension", typed_name, known)
+    for name, typed in by_true_name("dimension", size, known).items():
         with about(name):
             dimensions[name] = dimension_like(typed, known[name])
     if missing := [name for name in required if name not in dimensions]:

@@ -1,7 +1,7 @@
 """The config, read as people type it."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal, InvalidOperation
@@ -43,7 +43,6 @@ def _text(typed: Any) -> Any:
 
 
 def _number(typed: Any) -> Any:
-    """`--config` passes most things as text, and YAML takes 1e3 for text too."""
     try:
         number = Decimal(str(typed))
     except InvalidOperation:
@@ -70,10 +69,8 @@ def _by_operation(typed: Any) -> Any:
     defaults, meant = asdict(Settings()), _by_name(typed)
     for name, own in meant.items():
         if isinstance(own, Mapping):
-            meant[name] = {}
-            for typed_key, each in own.items():
-                key = choose(f"key of overrides.{name}", typed_key, Override.__annotations__)
-                meant[name][key] = defaults.get(key, {}) if _is_blank(each) else each
+            keys = by_true_name(f"key of overrides.{name}", own, Override.__annotations__)
+            meant[name] = {k: defaults.get(k, {}) if _is_blank(v) else v for k, v in keys.items()}
     return meant
 
 
@@ -102,6 +99,9 @@ class Settings:
 
     suite: Annotated[str, AsMeant(lambda typed: choose("suite", typed, BUDGETS))] = "default"
     operations: Names | None = None
+    sizes: SomeNames | None = None
+    implementations: SomeNames | None = None
+    tag: Text | None = None
     devices: SomeNames = field(default_factory=lambda: ["auto"])
     seed: Annotated[int, Ge(0), Lt(2**63), AsMeant(_number)] = 0
     strategy: Text = "auto"
@@ -154,38 +154,28 @@ def choose(kind: str, typed: object, valid: Iterable[str]) -> str:
     return meant[0]
 
 
+def by_true_name(kind: str, typed: Mapping[Any, Any], valid: Collection[str]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for typed_name, value in typed.items():
+        if (name := choose(kind, typed_name, valid)) in named:
+            raise InputError(f"the {kind} {name} is set twice")
+        named[name] = value
+    return named
+
+
 def read_settings(overrides: Mapping[str, Any] | None = None, file: Path = CONFIG) -> Settings:
     """The defaults, then the file if there is one, then `overrides`."""
+    from kernelsweep.config.yaml_text import entries_in  # most jobs need no YAML
+
     defaults, values = asdict(Settings()), {}
-    given = [*_entries(file), *(("", key, value) for key, value in (overrides or {}).items())]
+    given = [*entries_in(file), *(("", key, value) for key, value in (overrides or {}).items())]
     for place, typed_key, typed in given:
         with about(place) if place else nullcontext():
             key = choose("config key", typed_key, defaults)
+            if place and key in values:
+                raise InputError(f"{typed_key} is set twice")
             values[key] = defaults[key] if _is_blank(typed) else _checked(key, typed)
     return Settings(**values)
-
-
-def _entries(file: Path) -> list[tuple[str, str, Any]]:
-    """Each key and value of the file, with its place for messages."""
-    import yaml
-
-    text = read_text(file).expandtabs(2) if file.exists() else ""
-    try:
-        node, content = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{file}{line}: {getattr(error, 'problem', error)}") from None
-    if content is None:
-        return []
-    if not isinstance(content, dict):
-        raise InputError(f"{file}: write one `key: value` a line, with a space after the colon")
-    places: dict[str, str] = {}
-    for key, _ in node.value if node else ():
-        place = f"{file}, line {key.start_mark.line + 1}"
-        if places.setdefault(_folded(str(key.value)), place) != place:
-            raise InputError(f"{place}: {key.value} is set twice")
-    return [(places.get(_folded(str(k)), str(file)), k, value) for k, value in content.items()]
 
 
 def _folded(name: str) -> str:

@@ -1,13 +1,15 @@
 """Turn the `devices` of the config into hardware."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelsweep.core.device import Kind
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.machine import Hardware, this_cpu, visible_gpus
+from kernelsweep.core.records import tagged
 
 LABEL = r"\w[\w.+-]*"
+TAG = r"\w[\w.+-]{0,39}"
 RESERVED_LABELS = ("published", "history")
 
 
@@ -15,20 +17,25 @@ RESERVED_LABELS = ("published", "history")
 class Target:
     """A device to measure. Its label names its folder and its rows."""
 
-    label: str
+    model: str
     kind: Kind
     driver: str = ""  # unknown if the device is on another node
+    tag: str | None = None
+
+    @property
+    def label(self) -> str:
+        return tagged(self.model, self.tag)
 
     def present(self) -> list[Hardware]:
         """The devices of this model on this machine."""
-        return [each for each in self._of_its_kind() if each.answers_to(self.label)]
+        return [each for each in self._of_its_kind() if each.answers_to(self.model)]
 
     def candidates(self) -> list[Hardware]:
         """The same for a job, which cannot do without one."""
         if present := self.present():
             return present
         found = ", ".join(hardware.name for hardware in self._of_its_kind()) or "no GPU"
-        raise MachineError(f"this job is for the device {self.label}, but this machine has {found}")
+        raise MachineError(f"this job is for the device {self.model}, but this machine has {found}")
 
     def hardware(self) -> Hardware:
         return self.candidates()[0]
@@ -37,8 +44,10 @@ class Target:
         return [this_cpu()] if self.kind == "cpu" else visible_gpus()
 
 
-def resolve_targets(devices: list[str]) -> list[Target]:
-    targets = [_resolve(device) for device in devices]
+def resolve_targets(devices: list[str], tag: str | None = None) -> list[Target]:
+    if tag and not re.fullmatch(TAG, tag):
+        raise InputError(f"tag: {tag!r} cannot name a run; use up to 40 letters, digits and . + _ -")
+    targets = [replace(_resolve(device), tag=tag) for device in devices]
     return list({target.label: target for target in targets}.values())
 
 

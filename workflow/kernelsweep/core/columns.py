@@ -11,7 +11,7 @@ class Column(NamedTuple):
 
 
 _DEVICE = {
-    "device": Column("text", "Label of the device, and its folder in results/."),
+    "device": Column("text", "Label of the device, with any @tag; also its folder in results/."),
     "origin": Column("text", "measured here, imported from a file, or published with the project."),
 }
 _OUTCOME = {
@@ -92,6 +92,8 @@ TABLES: dict[str, dict[str, Column]] = {
             "text",
             "Doubts, comma-separated: above_limit, throttled, shared_device, warm, outdated.",
         ),
+        "tag": Column("text", "The name that the config key tag gave the run."),
+        "conditions": Column("text", "Cores, compiler, flags, driver and libraries, as JSON."),
         "fingerprint": Column("text", "Digests of the sources that were measured, as JSON."),
         **RESOURCE_COLUMNS,
         **ENERGY_COLUMNS,

@@ -62,6 +62,16 @@ def assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
+def tagged(label: str, tag: str | None) -> str:
+    """The `device` of a run's rows, so that each tag has rows and a folder of its own."""
+    return f"{label}@{tag}" if tag else label
+
+
+def model_and_tag(device: str) -> tuple[str, str]:
+    model, _, tag = device.partition("@")
+    return model, tag
+
+
 def finite_number(value: Any) -> float | None:
     """The finite number that a value from another tool's file stands for, if any."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):

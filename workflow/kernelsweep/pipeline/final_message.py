@@ -17,7 +17,8 @@ def collect(run_file: Path) -> None:
 
     def show() -> None:
         with suppress(FileNotFoundError):
-            print(f"\n{file.read_text(encoding='utf-8')}", end="", file=sys.stderr)
+            said = file.read_text(encoding="utf-8").splitlines()
+            print("", *dict.fromkeys(said), sep="\n", file=sys.stderr)  # each target gives a verdict
             file.unlink()
 
     atexit.register(show)

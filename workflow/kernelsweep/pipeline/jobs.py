@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partialmethod
 from pathlib import Path
 
+from kernelsweep.config.selection import selected_cases, selected_implementations
 from kernelsweep.config.targets import Target
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, file_digest, read_json
@@ -82,17 +83,18 @@ class OperationJobs:
 
     @property
     def cases(self) -> list[Case]:
-        return self.operation.cases(self.run.settings.suite, self.target.kind)
+        return selected_cases(self.run.settings, self.operation, self.target.kind)
 
     @property
     def implementations(self) -> list[Implementation]:
-        return self.operation.implementations_on(self.target.kind)
+        selected = selected_implementations(self.run.settings, self.operation)
+        return [each for each in selected if self.target.kind in each.kinds and self.cases]
 
     @property
     def compiled_only(self) -> list[Implementation]:
         """In a run without a GPU, CUDA implementations are at least compiled."""
-        everything = self.operation.implementations.values()
-        return [each for each in everything if each.language == "cuda" and not self.run.has_gpu]
+        selected = selected_implementations(self.run.settings, self.operation)
+        return [each for each in selected if each.language == "cuda" and not self.run.has_gpu]
 
     @cache
     def inputs(self) -> Job:

@@ -12,6 +12,11 @@ USUAL_RESOURCES = {"cpus_per_task": 8, "mem_mb": 48_000, "runtime": 10}
 PARTS_OF_A_GROUP = 8  # no file links an operation's check to its other jobs
 
 
+def operation_in(wildcards: Any) -> str:
+    """Rules give this wildcard different names: `--dag` leaves out one that a job's inputs have."""
+    return next((value for name, value in wildcards.items() if name.startswith("operation")), "")
+
+
 class Placement:
     """Functions of the wildcards of a job that uses a device."""
 
@@ -26,7 +31,7 @@ class Placement:
 
     def group(self, wildcards: Any) -> str:
         """An operation's jobs take seconds each, so a cluster runs them as one."""
-        name = f"{wildcards.device}-{wildcards.operation}"
+        name = f"{wildcards.device}-{operation_in(wildcards)}"
         # Snakemake has these settings only once it is building the graph of jobs.
         if grouping := self._workflow.group_settings:
             grouping.group_components = {name: PARTS_OF_A_GROUP, **grouping.group_components}
@@ -40,14 +45,15 @@ class Placement:
     def _resource(self, name: str, wildcards: Any) -> Any:
         target = self._run.target(wildcards.device)
         usual = {**USUAL_RESOURCES, "gpu": 1 if target.kind == "gpu" else None}
-        return (usual | self._run.settings.cluster.get(target.label, {})).get(name)
+        return (usual | self._run.settings.cluster.get(target.model, {})).get(name)
 
 
 def with_cluster_threads(run: Run) -> Run:
     """On a cluster a job has the cores that it asks for, whatever the head node has."""
 
     def threads(label: str) -> int:
-        asked = int((USUAL_RESOURCES | run.settings.cluster.get(label, {}))["cpus_per_task"])
+        own = run.settings.cluster.get(run.target(label).model, {})
+        asked = int((USUAL_RESOURCES | own)["cpus_per_task"])
         return min(asked, run.settings.cores or asked)
 
     return replace(run, threads={label: threads(label) for label in run.threads})

@@ -37,7 +37,7 @@ def write_receipts(jobs: Jobs) -> None:
     for derived in (Derived(jobs, stage) for stage in FILES):
         # Asked for results/summary.parquet, Snakemake would overlook a missing receipt; and it
         # overlooks an old one beside a file whose time is zero.
-        is_current = derived.is_current()
+        is_current = derived.stage not in run.forced and derived.is_current()
         _write(derived.receipt, [], CURRENT_TIME if is_current else STALE_TIME)
         timeless = [
             file for file in FILES[derived.stage] if file.exists() and not file.stat().st_mtime
@@ -95,6 +95,7 @@ class Derived:
             list(map(str, self.jobs.gathered())),
             ([folder.name for folder in history.folders()], history.current_names()),
             (run.operation_names, settings.suite, run.renders_only, "sanitize" in run.requested),
+            (settings.sizes, settings.implementations),
             _project_files(settings.kernels_folder),
         )
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from kernelsweep.backends.compiler import toolchain
 from kernelsweep.config.overrides import load_overridden, with_true_names
+from kernelsweep.config.selection import with_selection
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
 from kernelsweep.core.errors import InputError, Unavailable, about
@@ -86,15 +87,12 @@ def resolve_run(settings: Settings) -> Run:
     folder = settings.kernels_folder
     if not folder.is_dir():
         raise InputError(f"kernels: {folder} is not a folder")
-    names = known = catalogue.operation_names(folder)
-    if settings.operations is not None:
-        names = list(
-            dict.fromkeys(choose("operation", name, known) for name in settings.operations)
-        )
     settings = with_true_names(settings)
     settings = replace(settings, cluster=_by_label(settings))
     choose_compilers(settings)
-    targets = resolve_targets(settings.devices)
+    targets = resolve_targets(settings.devices, settings.tag)
+    settings = with_selection(settings, targets)
+    names = settings.operations or []
     threads = {each.label: allowed_cores(settings.cores) for each in targets if each.kind == "cpu"}
     run = Run(settings, targets, names, {}, threads)
     operations = [run.operation(name) for name in names]

@@ -12,14 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from snakemake.utils import update_config
+
 from kernelsweep.bench.worker import OWNER_VARIABLE
+from kernelsweep.config.project import read_project
 from kernelsweep.config.settings import Settings, read_settings
+from kernelsweep.config.yaml_text import assigned, entries_in
 from kernelsweep.core.errors import InputError, MachineError
-from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS
+from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS, SHIPPED
 from kernelsweep.declaration.validation import warn_of_unused
 from kernelsweep.pipeline import final_message, job_server
 from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
-from kernelsweep.pipeline.placement import with_cluster_threads
+from kernelsweep.pipeline.placement import operation_in, with_cluster_threads
 from kernelsweep.pipeline.receipts import FILES, REPORT_FILE, START, write_receipts
 from kernelsweep.pipeline.run import Run, resolve_run
 from kernelsweep.results import history
@@ -65,7 +69,7 @@ class Pipeline:
         }
         with _one_message():
             if self._is_head:
-                run = resolve_run(_settings(workflow.modifier, config))
+                run = resolve_run(_settings(workflow, config))
                 contested = self._is_dry and RESULTS.is_dir()
                 self._lock = (
                     try_lock_results() if contested and os.access(RESULTS, os.W_OK) else None
@@ -90,7 +94,7 @@ class Pipeline:
         """When the first job is about to run."""
         run, workflow = self.jobs.run, self._workflow
         final_message.collect(run.path)
-        due = [job for job in workflow.dag.needrun_jobs() if "operation" in job.wildcards_dict]
+        due = [job for job in workflow.dag.needrun_jobs() if operation_in(job.wildcards)]
         if workflow.local_exec and len(due) > 1:
             sweeps = sum("implementation" in job.wildcards_dict for job in due)
             only_gpus = all(target.driver for target in run.targets)  # compilers would slow a CPU
@@ -133,7 +137,7 @@ class Pipeline:
         return self._named("tables", *replays, START)
 
     def _of(self, wildcards: Any) -> OperationJobs:
-        return self._scheduled.of(wildcards.device, wildcards.operation)
+        return self._scheduled.of(wildcards.device, operation_in(wildcards))
 
     def _named(self, *names: str) -> list[str]:
         return [str(self._scheduled.run.receipts / f"{name}.json") for name in names]
@@ -166,13 +170,23 @@ class Pipeline:
         return run if self._workflow.local_exec else with_cluster_threads(run)
 
 
-def _settings(module: Any, config: Mapping[str, Any]) -> Settings:
+def _settings(workflow: Any, config: Mapping[str, Any]) -> Settings:
+    module, home = workflow.modifier, Path(str(workflow.main_snakefile)).absolute().parent
     if module.is_main_snakefile():
-        return read_settings(config)
+        return read_project(_as_typed(workflow, config), [home] * (home != SHIPPED) + [Path(workflow.workdir_init)])
     if module.modify_path(str(RESULTS)) != str(RESULTS):
         raise InputError("a module's prefix cannot move kernelsweep's results; use --directory")
     # Once a module is given a config, config/config.yaml is the other workflow's.
     return read_settings(config, Path(os.devnull) if module.skip_configfile else CONFIG)
+
+
+def _as_typed(workflow: Any, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Snakemake has read `tag=1.10` as 1.1, and its config files with YAML's types."""
+    given, typed = workflow.config_settings, dict[str, Any]()
+    for file in given.configfiles:
+        update_config(typed, {key: value for _, key, value in entries_in(Path(file))})
+    update_config(typed, assigned(given.config_args or ()))
+    return {key: typed.get(key, value) for key, value in config.items()}
 
 
 def _receipts(jobs: list[Job]) -> list[str]:

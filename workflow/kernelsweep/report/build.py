@@ -16,7 +16,7 @@ from kernelsweep.report.operation_pages import Recipe, add_operation
 from kernelsweep.report.privacy import Scrubber
 from kernelsweep.report.site import ENTRY, StaticSite
 from kernelsweep.results.analysis import correctness, standings
-from kernelsweep.results.analysis.comparison import compare, read_summary
+from kernelsweep.results.analysis.comparison import compare
 from kernelsweep.results.analysis.results import (
     Results,
     Tables,
@@ -26,6 +26,7 @@ from kernelsweep.results.analysis.results import (
     is_ours,
     read_tables,
 )
+from kernelsweep.results.analysis.sides import Side, tables_at
 from kernelsweep.results.analysis.standings import Contest
 from kernelsweep.results.analysis.sweeps import Race, find_races
 from kernelsweep.results.ownership import OwnFiles
@@ -41,12 +42,12 @@ _EXTRA = "Added by a metric, an observer or an imported file."
 def build_report(
     results: Path, reports: Path, compare_to: Path | None = None, cores: int = 1
 ) -> None:
-    earlier = read_summary(compare_to) if compare_to else None
+    earlier = tables_at(compare_to) if compare_to else None
     build_site(read_tables(results), reports, earlier, cores)
 
 
 def build_site(
-    tables: Tables, folder: Path, earlier: pd.DataFrame | None = None, cores: int = 1
+    tables: Tables, folder: Path, earlier: Tables | None = None, cores: int = 1
 ) -> None:
     """`folder` is touched only once it is known that nobody else's file is in the way."""
     reports = OwnFiles(folder)
@@ -65,7 +66,7 @@ def write_archive(
     tables = read_tables(results)
     scrubber = Scrubber.for_run(tables.get("environment", pd.DataFrame({"details": []})))
     clean = {name: scrubber.table(table) for name, table in tables.items()}
-    earlier = scrubber.table(read_summary(compare_to)) if compare_to else None
+    earlier = compare_to and {n: scrubber.table(t) for n, t in tables_at(compare_to).items()}
     with TemporaryDirectory() as scratch:
         site = render(clean, Path(scratch), earlier)
         site.finish(OwnFiles(reports), cores)
@@ -84,11 +85,11 @@ def _is_packed_report(path: Path) -> bool:
     return "static/report.css" in names and names == [*sorted(names[:-1]), NO_JEKYLL]
 
 
-def render(tables: Tables, folder: Path, earlier: pd.DataFrame | None) -> StaticSite:
+def render(tables: Tables, folder: Path, earlier: Tables | None) -> StaticSite:
     results = Results.from_tables(tables)
     contests = standings.find_contests(results)
     outcomes = correctness.outcomes(results)
-    comparison = None if earlier is None else compare(earlier, tables["summary"])
+    comparison = None if earlier is None else compare(Side.of(earlier), Side.of(tables))
     races = find_races(tables["strategies"]) if "strategies" in tables else []
     with_winners = list(standings.by_source(each for each in contests if each.winner))
     site = StaticSite(

@@ -1,10 +1,12 @@
 """A comparison in words, and as Markdown for a pull request."""
 
 import re
+import statistics
 from collections.abc import Sequence
 
 from kernelsweep.core.records import Row
 from kernelsweep.report import formats
+from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.comparison import Change, Comparison
 from kernelsweep.results.analysis.correctness import first_line, is_unverified
 from kernelsweep.results.analysis.results import flags_of, is_measured, measure_again, places
@@ -14,8 +16,8 @@ LONGEST_NAME = 60
 
 _ONE_SIDED = ("only old", "only new")
 _UNCHANGED = ("same", "no time")
-_NUMBERS = ("Old", "New", "Change", "Margin")
-_HEADINGS = ("Verdict", "Operation", "Size", "Implementation", "Device", *_NUMBERS, "Note")
+_NAMES = ("Operation", "Size", "Implementation", "Device")
+_NUMBERS = ("Old", "New", "Change", "Interval", "Margin")
 
 
 def headline(comparison: Comparison) -> str:
@@ -23,6 +25,8 @@ def headline(comparison: Comparison) -> str:
         return formats.plural(len(comparison.regressions), "regression")
     if comparison.outdated:
         return formats.plural(len(comparison.outdated), "outdated result")
+    if comparison.undecided:
+        return formats.plural(len(comparison.undecided), "undecided row")
     return "Nothing to compare" if comparison.is_void else "No regression"
 
 
@@ -34,10 +38,13 @@ def tally(comparison: Comparison) -> str:
     if excused := sum(not change.fails for change in comparison.having("slower")):
         counts += f"; the slower rows include {formats.plural(excused, 'baseline')}"
     sentences = [f"{counts}."]
-    if noisy := comparison.too_noisy:
-        widest = formats.percent(max(change.margin or 0 for change in noisy))
-        rows = formats.plural(len(noisy), "row")
-        sentences.append(f"Noise of up to {widest} could hide a change in {rows}.")
+    drifts = [change.drift for change in comparison.changes if change.drift]
+    if drifts and abs((drift := statistics.median(drifts)) - 1) > noise.REPEATABILITY:
+        sentences.append(f"Unchanged rows have drifted by {formats.change(drift)}.")
+    if differing := dict.fromkeys(c for change in comparison.changes for c in change.conditions):
+        sentences.append(f"The conditions differ: {'; '.join(differing)}.")
+    if any(change.interval is None for change in comparison.undecided):
+        sentences.append("Measure again on a quiet machine, or use `compare --against`.")
     if comparison.outdated:
         sentences.append(measure_again([change.row for change in comparison.outdated]))
     if carried := [change.row for change in comparison.changes if change.carried]:
@@ -49,6 +56,11 @@ def note(change: Change) -> str:
     """What helps to explain a verdict."""
     old, new = change.old, change.new
     notes = ["baseline"] if change.row["kind"] == "baseline" else []
+    notes.append(change.remark)
+    if change.drift and abs(change.drift - 1) > noise.REPEATABILITY:
+        notes.append(f"drift {formats.change(change.drift)}")
+    if old and new and old["implementation"] != new["implementation"]:
+        notes.append(f"was {old['implementation']}")
     if new and (change.verdict == "broken" or new["status"] != "ok"):
         notes.append("not verified" if is_unverified(new) else first_line(new["message"]))
     if old and new and change.verdict == "other problem":
@@ -68,7 +80,7 @@ def plain_text(comparison: Comparison) -> str:
     """For a terminal, where the last lines stay in view: the worst comes last."""
     changes = sorted(comparison.changes, key=lambda change: (change.fails, -change.rank))
     aligned = []
-    for column in zip(_HEADINGS, *map(_cells, changes), strict=True):
+    for column in zip(*_lines(changes), strict=True):
         pad, width = str.rjust if column[0] in _NUMBERS else str.ljust, max(map(len, column))
         aligned.append([pad(cell, width) for cell in column])
     table = "\n".join("  ".join(cells).rstrip() for cells in zip(*aligned, strict=True))
@@ -99,25 +111,42 @@ def _folded(title: str, changes: Sequence[Change]) -> str:
 def _table(changes: Sequence[Change]) -> str:
     if not changes:
         return ""
-    rule = ["--:" if heading in _NUMBERS else "---" for heading in _HEADINGS]
-    lines = [_HEADINGS, rule, *map(_marked_up, changes)]
+    headings, *rows = _lines(changes)
+    rule = ["--:" if heading in _NUMBERS else "---" for heading in headings]
+    lines = [headings, rule, *map(_marked_up, changes, rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _cells(change: Change) -> list[str]:
-    names = [change.row[column] for column in ("operation", "size", "implementation", "device")]
-    return [
-        change.verdict,
-        *(formats.shorten(name, LONGEST_NAME) for name in names),
-        *map(_outcome, (change.old, change.new)),
-        formats.change(change.ratio),
-        formats.percent(change.margin, 1),
-        note(change),
-    ]
+def device_of(change: Change) -> str:
+    return " → ".join(dict.fromkeys(row["device"] for row in (change.old, change.new) if row))
 
 
-def _marked_up(change: Change) -> list[str]:
-    verdict, *rest = map(_escape, _cells(change))
+def _lines(changes: Sequence[Change]) -> list[list[str]]:
+    """The headings, and the cells of each change."""
+    names = {
+        heading: formats.shorten_apart(
+            [device_of(each) if heading == "Device" else each.row[heading.lower()] for each in changes],
+            LONGEST_NAME,
+        )
+        for heading in _NAMES
+    }
+    columns = {
+        "Verdict": [each.verdict for each in changes],
+        **names,
+        "Old": [_outcome(each.old) for each in changes],
+        "New": [_outcome(each.new) for each in changes],
+        "Change": [formats.change(each.ratio) for each in changes],
+        "Interval": [" to ".join(map(formats.change, each.interval or [None])) for each in changes],
+        "Margin": [formats.percent(each.margin, 1) for each in changes],
+        "Note": list(map(note, changes)),
+    }
+    if not any(each.interval for each in changes):
+        del columns["Interval"]
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def _marked_up(change: Change, cells: list[str]) -> list[str]:
+    verdict, *rest = map(_escape, cells)
     return [f"**{verdict}**" if change.fails else verdict, *rest]
 
 

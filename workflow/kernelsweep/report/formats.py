@@ -1,9 +1,10 @@
 """How numbers, names and source code read on pages, in plots and in Markdown."""
 
 import math
+import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
 from pathlib import PurePosixPath
 from textwrap import dedent
@@ -17,10 +18,12 @@ from pygments.token import Comment, Keyword, Name, Number, String, Text
 
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import assignments
-from kernelsweep.results.analysis.results import json_object
+from kernelsweep.results.analysis import noise
+from kernelsweep.results.analysis.results import group_by, json_object
 
 MISSING = "–"
 RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "calls": "calls/s"}
+SHORTEST_PART = 12  # characters around a difference between two labels
 LONGEST_HIGHLIGHTED = 200_000  # characters; generated code beyond this is shown plain
 
 _LEXERS_BY_SUFFIX = {".py": "python", ".f90": "fortran", ".f": "fortranfixed", ".c": "c"}
@@ -87,7 +90,7 @@ def percent(share: float, decimals: int = 0) -> str:
 
 @_or_missing
 def change(ratio: float) -> str:
-    return f"{round(ratio - 1, 3) + 0.0:+.1%}".replace("-", "−")
+    return f"{noise.as_printed(ratio - 1) + 0.0:+.1%}".replace("-", "−")
 
 
 @_or_missing
@@ -147,6 +150,18 @@ def shorten(text: str, length: int) -> str:
     """One printable line for a plot's label."""
     line = "".join(letter if letter.isprintable() else " " for letter in text)
     return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def shorten_apart(texts: Sequence[str], length: int) -> list[str]:
+    """Those that would be cut to the same text also keep the places where they differ."""
+    short = {text: shorten(text, length) for text in texts}
+    half = length // 2
+    for alike in group_by([text for text in short if len(text) > length], short.get).values():
+        if len(alike) > 1:
+            start = max(len(os.path.commonprefix(alike)) - half // 2, half)
+            ends = shorten_apart([text[start:] for text in alike], max(half, SHORTEST_PART))
+            short |= {t: shorten(t, half) + end for t, end in zip(alike, ends, strict=True)}
+    return [short[text] for text in texts]
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -103,9 +103,15 @@ def make_current(states: Iterable[State]) -> None:
     write_sealed(CURRENT, [state.name for state in states])
 
 
-def record(tables: Rows, used: Mapping[Place, Sequence[Measurement]]) -> list[State]:
-    """The states of these tables. Those that the history lacks are added to it."""
-    states, known = _states_in(tables, used), stored_states()
+def record(
+    tables: Rows, used: Mapping[Place, Sequence[Measurement]], carried: Mapping[Place, list[str]]
+) -> list[State]:
+    """The states of these tables. Those that the history lacks are added to it. `carried` names
+    the measurements behind rows that were taken from an earlier state."""
+    states, known = [], stored_states()
+    for state in _states_in(tables, used):
+        behind = sorted({*state.measurements, *carried.get(state.place, [])})
+        states.append(replace(state, measurements=behind))
     if new := [state for state in states if state not in known]:
         write_folder(next_in(HISTORY), rows_at(tables, [state.place for state in new]), new)
     return states

@@ -1,5 +1,6 @@
 """Whether a row of the summary was measured on the source as it is now."""
 
+import inspect
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -21,13 +22,17 @@ def fingerprint_of(operation: Operation, implementation: str, stamps: Stamps) ->
     if not declared:  # a baseline, which was timed beside the kernels but reads none of them
         files = {n: s for n, s in files.items() if n.endswith(".py") or not is_source(n)}
     parts: Row = {"declaration": operation.digest, "files": files}
+    if baseline := operation.baselines.get(implementation):
+        with suppress(OSError, TypeError):
+            parts["function"] = digest(inspect.getsource(baseline.function))
     if declared and not callable(declared.source):
         parts["source"] = _source_digest(operation, implementation)
     return json.dumps(parts, sort_keys=True)
 
 
-def fingerprint_of_script(folder: str, stamps: Stamps) -> str:
-    return json.dumps({"folder": folder, "files": _project_files(stamps)}, sort_keys=True)
+def fingerprint_of_script(folder: str, stamps: Stamps, call: Mapping[str, str]) -> str:
+    parts = {"folder": folder, "files": _project_files(stamps), "call": call}
+    return json.dumps(parts, sort_keys=True)
 
 
 def add_fingerprints(summary: Iterable[Row], catalogue_rows: Iterable[Row]) -> None:

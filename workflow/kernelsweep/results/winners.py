@@ -10,7 +10,7 @@ from typing import Any
 
 from kernelsweep.core.device import Device
 from kernelsweep.core.machine import Hardware
-from kernelsweep.core.records import Config, Row, Status
+from kernelsweep.core.records import Config, Row, Status, model_and_tag
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ def labels_of(device: Device, summary: Path, labels: set[str]) -> set[str]:
     if (environment := summary.with_name("environment.parquet")).exists():
         known = read_arrow(environment).to_pylist()
         return {each["device"] for each in known if each["name"] == device.name}
-    return set(filter(Hardware(device.kind, device.name, uuid="").answers_to, labels))
+    hardware = Hardware(device.kind, device.name, uuid="")
+    return {label for label in labels if hardware.answers_to(model_and_tag(label)[0])}
 
 
 def size_distance(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:

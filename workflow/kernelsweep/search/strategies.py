@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from kernelsweep.config.expressions import ANSWERS
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target
 from kernelsweep.core.errors import InputError, unknown_name
@@ -47,7 +48,7 @@ STRATEGIES = (
     "skopt",
 )
 LIMIT_OPTIONS = ("max_fevals", "time_limit")  # Kernel Tuner's names for the two budgets
-WORDS = {"true": True, "false": False, "null": None, "none": None}
+WORDS = {"null": None, "none": None} | {word: ANSWERS[word] for word in ANSWERS if word.isalpha()}
 BOUND_TO_THE_PROBLEM = ("x0", "order", "ref_dirs_list")
 
 
@@ -193,7 +194,7 @@ def _load(path: Path, name: str) -> Any:
 
 
 def _as_meant(typed: Any) -> Any:
-    """`--config` passes the options' values as text."""
+    """The options' values come as text."""
     if isinstance(typed, dict):
         return {name: _as_meant(value) for name, value in typed.items()}
     if isinstance(typed, list):

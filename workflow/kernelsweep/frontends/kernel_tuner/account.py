@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,13 +13,16 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from kernelsweep.core.columns import OWN_COLUMNS, RESOURCE_COLUMNS
 from kernelsweep.core.errors import InputError, Unavailable, unknown_name
-from kernelsweep.core.files import atomic
+from kernelsweep.core.files import atomic, digest
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import FAULTY, Config, Row, Status, Trial, assignments, config_text
 from kernelsweep.declaration.metrics import as_cell
 from kernelsweep.frontends.kernel_tuner.caches import STAMP, Cache
+from kernelsweep.frontends.kernel_tuner.compilers import words_of
 from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.frontends.kernel_tuner.space import allowed_space, launchable, search_of
@@ -241,9 +245,31 @@ def save_call(account: Account, kernel: ScriptKernel | None) -> None:
         | ({"pareto": id(trial) in front} if trial.ok and len(objectives) > 1 else {})
         for order, trial in enumerate(trials)
     ]
-    tables = {"trials": swept, "summary": row(summary), "catalogue": catalogue}
+    known_by = _known_by(account, kernel) if kernel else {}
+    tables = {"trials": swept, "summary": row(summary) | known_by, "catalogue": catalogue}
     with atomic(ScriptJob.current().calls / f"{time.time_ns()}-{os.getpid()}.json") as partial:
         partial.write_text(as_json(tables))
+
+
+def _known_by(account: Account, kernel: ScriptKernel) -> Row:
+    """What tells this call from a script's others, and what its time depends on."""
+    call = account.call
+    arguments = [
+        (str(getattr(each, "dtype", type(each).__name__)), tuple(getattr(each, "shape", ())))
+        for each in call.arguments
+    ]
+    numbers = [each for each in call.arguments if np.isscalar(each)]
+    content = {
+        "arguments": digest(arguments),
+        "source": digest(kernel.listing()),
+        "numbers": digest(numbers),
+        "space": digest(as_json(account.space.parameters)),
+        "options": digest(flags := words_of(call.compiler_options), sorted(call.defines or ())),
+    }
+    conditions = {"flags": shlex.join(flags)}
+    if kernel.is_host_code:
+        conditions["compiler"] = account.environment.get("CC Version", "")
+    return {"fingerprint": json.dumps(content), "conditions": json.dumps(conditions)}
 
 
 def _with_columns(trial: Trial) -> Trial:

@@ -1,13 +1,50 @@
-"""Bring into the tables what this run did not measure: other devices, and other operations."""
+"""Bring into the tables what this run did not measure: other devices, other operations, and the
+sizes and implementations that it did not select."""
 
 from collections.abc import Collection
 
+from kernelsweep.core.records import FAULTY, Row
 from kernelsweep.declaration.catalogue import operation_names
+from kernelsweep.pipeline.jobs import Jobs, OperationJobs
 from kernelsweep.pipeline.run import Run
 from kernelsweep.results import history
 from kernelsweep.results.history import OF_AN_OPERATION, Place, State
 from kernelsweep.results.measurements import Rows
 from kernelsweep.results.outdated import add_fingerprints, flag_outdated
+
+
+def carry_unselected(jobs: Jobs, rows: Rows) -> dict[Place, list[str]]:
+    """Add to `rows` the rest of each operation that was measured in part, as the tables hold it.
+    Returns the measurements behind that."""
+    settings, behind = jobs.run.settings, {}
+    states = history.latest_states() if settings.sizes or settings.implementations else {}
+    for each in jobs:
+        place = Place(each.target.label, each.operation.name, imported=False)
+        if (state := states.get(place)) and (each.implementations or each.compiled_only):
+            stored = history.rows_at(history.tables_in(state.folder), [place])
+            add_fingerprints(stored["summary"], stored["catalogue"])
+            flag_outdated(stored["summary"], [], settings.kernels_folder)
+            for name in OF_AN_OPERATION:
+                rows[name] += [row for row in stored[name] if _is_unselected(each, row)]
+            order = {(r["size"], r["implementation"]): at for at, r in enumerate(stored["summary"])}
+            own = [row for row in rows["summary"] if Place.of(row) == place]
+            own.sort(key=lambda row: order.get((row["size"], row["implementation"]), len(order)))
+            rows["summary"] = [row for row in rows["summary"] if Place.of(row) != place] + own
+            behind[place] = state.measurements
+    return behind
+
+
+def _is_unselected(jobs: OperationJobs, row: Row) -> bool:
+    operation, size, name = jobs.operation, row.get("size"), row.get("implementation")
+    labels = {case.label for case in operation.cases(jobs.run.settings.suite, jobs.target.kind)}
+    others = operation.implementations.keys() - {
+        each.name for each in jobs.implementations + jobs.compiled_only
+    }
+    if "check" in row or (size not in labels and row.get("status") in FAULTY):  # of no timed size
+        return name in others
+    is_declared = name in operation.implementations or name in operation.baselines
+    is_timed = size in {case.label for case in jobs.cases} and name not in others
+    return size in labels and is_declared and not is_timed
 
 
 def carry_over(run: Run, rows: Rows, measured: Collection[Place]) -> list[State]:

@@ -28,6 +28,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--device")
     parser.add_argument("--operation")
     parser.add_argument("--implementation")
+    parser.add_argument("--of", help="the target whose faults the verdict is about")
     parser.add_argument("--output", type=Path, help="refuse to write any other file")
     parser.add_argument("--log", type=Path, help="add how the job ended to this file")
     return parser.parse_args(arguments)
@@ -37,7 +38,7 @@ def run_job(job: argparse.Namespace) -> bool:
     module = importlib.import_module(f"{__package__}.{MODULES.get(job.stage, job.stage)}")
     jobs = Jobs(Run.load(job.run))
     subject: Any = jobs
-    arguments: list[Any] = [job.implementation] if job.implementation else []
+    arguments: list[Any] = list(filter(None, [job.implementation, job.of]))
     if job.operation:
         RECORDER.start(scope_of(jobs.run.settings.kernels_folder, RESULTS / job.device))
         subject = jobs.of(job.device, job.operation)

@@ -20,7 +20,7 @@ from kernelsweep.core.errors import MachineError
 from kernelsweep.core.files import make_file, read_json
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.core.reads import stamps_from
-from kernelsweep.core.records import Row, Status, Trial
+from kernelsweep.core.records import Row, Status, Trial, tagged
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.pipeline.jobs import Jobs
 from kernelsweep.pipeline.stages.derived_columns import IDENTITY
@@ -96,7 +96,8 @@ def _named(calls: list[Row], path: Path, name: str, target: Target) -> Iterator[
         taken[place := (summary["operation"], summary["size"])] += 1
         named = {"implementation": name if taken[place] == 1 else f"{name} ({taken[place]})"}
         is_target = target.kind == "cpu" and summary["device"] == this_cpu().label
-        placed = named | {"device": (not is_target and summary["device"]) or target.label}
+        model = (not is_target and summary["device"]) or target.model
+        placed = named | {"device": tagged(model, target.tag)}
         yield {
             "trials": [row | placed for row in call["trials"]],
             "summary": summary | placed,

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import shlex
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,8 @@ from kernelsweep.declaration.operation import Contender, Operation
 from kernelsweep.declaration.sources import sample_source
 from kernelsweep.pipeline.jobs import Jobs, OperationJobs
 from kernelsweep.pipeline.receipts import Derived
-from kernelsweep.pipeline.run import Run
-from kernelsweep.pipeline.stages.carrying import carry_over
+from kernelsweep.pipeline.run import BASELINE_LIBRARIES, LIBRARIES, OPENMP, Run
+from kernelsweep.pipeline.stages.carrying import carry_over, carry_unselected
 from kernelsweep.pipeline.stages.derived_columns import IDENTITY, add_findings, rank
 from kernelsweep.pipeline.stages.job import rows_of
 from kernelsweep.pipeline.stages.script import CALLS, add_calls
@@ -40,7 +41,8 @@ def tables(jobs: Jobs) -> None:
     measurements = list(map(Measurement.read, jobs.gathered()))
     rows = defaultdict(list) if run.renders_only else _measured(jobs, measurements)
     verdict = judge(run, rows)
-    states = history.record(rows, _by_place(measurements))
+    carried = {} if run.renders_only else carry_unselected(jobs, rows)
+    states = history.record(rows, _by_place(measurements), carried)
     states += carry_over(run, rows, {state.place for state in states})
     history.make_current(states)
     places = {state.place for state in states}
@@ -74,6 +76,9 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     add_findings(rows, selected)
     rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)]
     add_calls(rows)
+    for row in rows["summary"]:
+        if row.get("origin") != "imported":
+            row |= {"tag": run.settings.tag, "conditions": _conditions(run, row)}
     for name in STATE_TABLES:
         rows[name] += rows[f"imported {name}"]
         for row in rows[name] if name != "catalogue" else ():
@@ -116,7 +121,29 @@ def _add_fingerprints(run: Run, measurements: list[Measurement]) -> None:
             row["fingerprint"] = fingerprint_of(operation, row["implementation"], stamps)
         for call in each.rows.get(CALLS, []):
             folder = str(Path(call["catalogue"]["script"]).parent)
-            call["summary"]["fingerprint"] = fingerprint_of_script(folder, each.stamps)
+            content = json.loads(call["summary"].get("fingerprint", "{}"))
+            call["summary"]["fingerprint"] = fingerprint_of_script(folder, each.stamps, content)
+
+
+def _conditions(run: Run, row: Row) -> str:
+    """What a row's time depends on, beside its source and its size."""
+    versions, language = run.versions, row.get("language")
+    target = next((each for each in run.targets if each.label == row["device"]), None)
+    if row["kind"] == "baseline":
+        found: Row = {name: versions.get(name) for name in (*LIBRARIES, *BASELINE_LIBRARIES)}
+        del found["kernel_tuner"]
+    else:
+        found = {"compiler": versions.get(language or "")}
+    if target and target.kind == "gpu":
+        found["driver"] = target.driver
+    else:
+        found["cores"] = run.threads.get(row["device"], run.cores)
+        found |= {name: value for name, value in versions.items() if OPENMP.fullmatch(name)}
+    found |= json.loads(row.get("conditions") or "{}")  # a script's call knows its own compiler
+    if row["operation"] in run.operation_names:
+        declared = run.operation(row["operation"]).implementations.get(row["implementation"])
+        found |= {"flags": shlex.join(declared.flags)} if declared else {}
+    return json.dumps({name: value for name, value in found.items() if value})
 
 
 def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:

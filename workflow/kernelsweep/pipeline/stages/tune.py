@@ -53,7 +53,7 @@ def _search(jobs: OperationJobs) -> Search:
 def _experience(
     jobs: OperationJobs, implementation: Implementation, case: Case, done: list[Measurement | None]
 ) -> Experience:
-    place = jobs.operation.name, implementation.name, jobs.target.label
+    place = jobs.operation.name, implementation.name, jobs.target.model
     finished = [(other, own) for other, own in zip(jobs.cases, done, strict=False) if own]
     finished.sort(key=lambda pair: size_distance(pair[0].dimensions, case.dimensions))
     nearest = [sweep_in(measurement).trials for _, measurement in finished]

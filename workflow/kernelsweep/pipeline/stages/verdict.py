@@ -1,7 +1,7 @@
 """The last word of a run: what failed, and where the report is."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kernelsweep.core.errors import NOT_VERIFIED, REPEAT
 from kernelsweep.core.paths import REPORTS, RESULTS
@@ -10,10 +10,21 @@ from kernelsweep.pipeline import final_message
 from kernelsweep.pipeline.jobs import Jobs
 from kernelsweep.pipeline.receipts import Derived
 from kernelsweep.pipeline.run import Run
+from kernelsweep.pipeline.stages.derived_columns import IDENTITY
+from kernelsweep.pipeline.stages.script import CALLS
+from kernelsweep.results import faults as sticking
 from kernelsweep.results.measurements import Rows
 
 MOST_FAULT_LINES = 20
 LONGEST_LINE = 500
+# The targets that stop before the tables.
+STAGES_BEHIND = {
+    "check": ["check"],
+    "tune": ["tune"],
+    "measure": ["check", "tune", "measure"],
+    "scripts": ["scripts"],
+}
+OUTCOMES = ("checks", "trials", "overturned", "summary", sticking.TABLE)
 DOUBTS = {
     "above_limit": "faster than the hardware's measured limit",
     "throttled": "measured while the GPU was throttled",
@@ -50,12 +61,26 @@ def judge(run: Run, rows: Rows) -> Row:
     return {"faulty": len(faults), "lines": lines + _fault_lines(faults)}
 
 
-def verdict(jobs: Jobs) -> bool:
-    judged = Derived(jobs, "tables").note()
-    final_message.say(
-        jobs.run.path, [*judged["lines"], f"Report: {(REPORTS / 'index.html').absolute()}"]
-    )
+def verdict(jobs: Jobs, target: str = "report") -> bool:
+    """Whether nothing that the target has measured or reused is faulty."""
+    if target in STAGES_BEHIND:
+        faults = _stored_faults(jobs, STAGES_BEHIND[target])
+        judged = {"faulty": len(faults), "lines": _fault_lines(faults)}
+    else:
+        judged = Derived(jobs, "tables").note()
+    report = [f"Report: {(REPORTS / 'index.html').absolute()}"] * (target == "report")
+    final_message.say(jobs.run.path, judged["lines"] + report)
     return not judged["faulty"]
+
+
+def _stored_faults(jobs: Jobs, stages: Sequence[str]) -> list[Row]:
+    stored = [m for stage in stages for job in jobs.of_stage(stage) for m in job.measurements()]
+    if "scripts" not in stages:
+        stored += [measurement for each in jobs for measurement in each.stored_faults()]
+    rows = [row for each in stored for table in OUTCOMES for row in each.rows.get(table, [])]
+    rows += [row for each in stored for call in each.rows.get(CALLS, []) for row in call["trials"]]
+    faults = [row for row in rows if row["status"] in FAULTY and row.get("origin") != "imported"]
+    return list({tuple(map(row.get, IDENTITY)): row for row in faults}.values())
 
 
 def _without_gpu(compiles: list[Row]) -> str:

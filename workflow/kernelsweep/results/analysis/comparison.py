@@ -1,27 +1,16 @@
 """Two runs, row by row: the regression gate."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-import pandas as pd
-
-from kernelsweep.core.paths import PUBLISHED
 from kernelsweep.core.records import FAULTY, Row
 from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.correctness import is_unverified
-from kernelsweep.results.analysis.results import (
-    as_published,
-    is_ours,
-    is_outdated,
-    json_object,
-    to_rows,
-)
-from kernelsweep.results.locations import summary_files
-from kernelsweep.results.tables import read_summary_file
-
-Key = tuple[str, str, str, str]
+from kernelsweep.results.analysis.drift import Drifts, is_unchanged
+from kernelsweep.results.analysis.results import is_outdated, json_object
+from kernelsweep.results.analysis.sides import Pair, Side, differing_conditions, paired
 
 _MEASUREMENT = ("status", "config", "time_us")
 
@@ -30,6 +19,7 @@ VERDICTS = (
     "broken",
     "slower",
     "outdated",
+    "undecided",
     "faster",
     "fixed",
     "other problem",
@@ -46,8 +36,11 @@ class Change:
     old: Row | None
     new: Row | None
     verdict: str
-    ratio: float | None = None  # the new time over the old
+    ratio: float | None = None  # the new time over the old, less what drift explains
     margin: float | None = None
+    drift: float | None = None  # the same ratio, as unchanged rows have it
+    interval: tuple[float, float] | None = None  # of the ratio, where both were timed in turns
+    remark: str = ""
     carried: bool = False  # outdated, but no part of what the new run set out to measure
 
     @property
@@ -57,6 +50,11 @@ class Change:
     @property
     def rank(self) -> int:
         return VERDICTS.index(self.verdict)
+
+    @property
+    def conditions(self) -> list[str]:
+        """Those that differ."""
+        return differing_conditions(self.old, self.new) if self.old and self.new else []
 
     @property
     def fails(self) -> bool:
@@ -69,6 +67,9 @@ class Change:
 class Comparison:
     changes: list[Change]
     threshold: float
+
+    def __post_init__(self) -> None:
+        self.changes.sort(key=lambda change: (not change.fails, change.rank))
 
     @property
     def regressions(self) -> list[Change]:
@@ -89,14 +90,13 @@ class Comparison:
         return [change for change in self.having("outdated") if not change.carried]
 
     @property
-    def exit_status(self) -> int:
-        return 1 if self.regressions else 2 if self.is_void or self.outdated else 0
+    def undecided(self) -> list[Change]:
+        return [change for change in self.having("undecided") if change.row["kind"] != "baseline"]
 
     @property
-    def too_noisy(self) -> list[Change]:
-        """The same only within a margin that could hide a change of twice the threshold."""
-        wide = 2 * max(self.threshold, noise.REPEATABILITY)
-        return [change for change in self.having("same") if (change.margin or 0) > wide]
+    def exit_status(self) -> int:
+        unknown = self.is_void or self.outdated or self.undecided
+        return 1 if self.regressions else 2 if unknown else 0
 
     def devices(self, side: str) -> list[str]:
         rows = (getattr(change, side) for change in self.changes)
@@ -106,61 +106,63 @@ class Comparison:
         return [change for change in self.changes if change.verdict in verdicts]
 
 
-def read_summary(path: Path) -> pd.DataFrame:
-    tables = []
-    for file in summary_files(path):
-        table = read_summary_file(file).to_pandas()
-        is_published = file.resolve().parent.parent.name == PUBLISHED.name
-        tables.append(as_published(table) if is_published else table)
-    return pd.concat(tables, ignore_index=True)
-
-
 def compare(
-    old: pd.DataFrame,
-    new: pd.DataFrame,
+    old: Side,
+    new: Side,
     threshold: float = noise.DEFAULT_THRESHOLD,
     flag_edits: Callable[[list[Row]], None] | None = None,
 ) -> Comparison:
     """`flag_edits` flags the new rows whose source has changed since the table was written."""
-    before, after = _keyed(old), _keyed(new)
-    carried = _carried_along(before, after)
+    pairs = paired(old, new)
+    carried, drifts = _carried_along(pairs), Drifts(pairs)
     if flag_edits:
-        flag_edits(list(after.values()))
+        flag_edits(new.rows)
     changes = [
-        replace(_change(before.get(key), after.get(key), threshold), carried=key in carried)
-        for key in before | after
+        replace(untimed_change(*pair) or _timed(*pair, drifts, threshold), carried=is_carried)
+        for pair, is_carried in zip(pairs, carried, strict=True)
     ]
-    changes.sort(key=lambda change: (not change.fails, change.rank))
-    return Comparison(changes, threshold)
+    return Comparison(changes + _other_faults(new.faults, changes), threshold)
 
 
-def _keyed(table: pd.DataFrame) -> dict[Key, Row]:
-    rows = to_rows("summary", table)
-    # Rows that were only carried along would always compare as the same.
-    own = [row for row in rows if is_ours(row)] or rows
-    return {(r["device"], r["operation"], r["size"], r["implementation"]): r for r in own}
-
-
-def _carried_along(before: dict[Key, Row], after: dict[Key, Row]) -> set[Key]:
+def _carried_along(pairs: list[Pair]) -> list[bool]:
     """The outdated rows of devices' operations that have the same measurements on both sides.
 
     If nothing at all was measured, a row that has become outdated is what the gate is about.
     """
     measured = {
-        key[:2]
-        for key, row in after.items()
-        if key not in before or any(row[name] != before[key][name] for name in _MEASUREMENT)
-    }
-    return {
-        key
-        for key, row in after.items()
-        if is_outdated(row) and key[:2] not in measured and (measured or is_outdated(before[key]))
+        _place(new)[:2] for old, new in pairs if new and not (old and _is_reused(old, new))
     }
 
+    def is_carried(old: Row | None, new: Row | None) -> bool:
+        if not (old and new and is_outdated(new)):
+            return False
+        return _place(new)[:2] not in measured and bool(measured or is_outdated(old))
 
-def _change(old: Row | None, new: Row | None, threshold: float) -> Change:
+    return [is_carried(*pair) for pair in pairs]
+
+
+def _place(row: Row) -> tuple[str, str, str]:
+    return row["device"], row["operation"], row["implementation"]
+
+
+def _is_reused(old: Row, new: Row) -> bool:
+    return all(old[name] == new[name] for name in _MEASUREMENT)
+
+
+def _other_faults(faults: list[Row], changes: list[Change]) -> list[Change]:
+    """Of configurations that did not win, and at edge sizes: one for each implementation."""
+    told = {_place(each.row) for each in changes if each.verdict in ("broken", "outdated")}
+    first = {_place(row): row for row in reversed(faults) if _place(row) not in told}
+    lacking = {"kind": "kernel", "flags": None, "conditions": None}
+    return [Change(None, lacking | row, "broken") for row in first.values()]
+
+
+def untimed_change(old: Row | None, new: Row | None) -> Change | None:
+    """None if it is for their times to decide."""
     if new and is_outdated(new):
         return Change(old, new, "outdated")
+    if new and new["status"] in FAULTY and new["origin"] != "imported":
+        return Change(old, new, "broken")
     if old is None or new is None:
         return Change(old, new, "only old" if old else "only new")
     if old["status"] != "ok":
@@ -172,12 +174,26 @@ def _change(old: Row | None, new: Row | None, threshold: float) -> Change:
         return Change(old, new, "broken")
     if not (old["time_us"] and new["time_us"]):
         return Change(old, new, "no time")
-    if _dimensions_differ(old, new):
+    if json_object(old["dimensions"]) != json_object(new["dimensions"]):
         return Change(old, new, "other problem")
-    verdict, ratio = noise.verdict(new, old, threshold), new["time_us"] / old["time_us"]
-    return Change(old, new, verdict, ratio, noise.margin(new, old, threshold))
+    return None
 
 
-def _dimensions_differ(old: Row, new: Row) -> bool:
-    before, after = json_object(old["dimensions"]), json_object(new["dimensions"])
-    return any(before[name] != after[name] for name in before.keys() & after.keys())
+def _timed(old: Row | None, new: Row | None, drifts: Drifts, threshold: float) -> Change:
+    assert old and new
+    measured, margin = new["time_us"] / old["time_us"], noise.margin(new, old, threshold)
+    if _is_reused(old, new):
+        return Change(old, new, "same", 1.0, margin)
+    drift = drifts.beside(new)
+    net = measured / (drift or 1)
+    ratio = sorted((measured, net, 1.0))[1]  # drift can explain a change, but never make one
+    change = Change(old, new, "same", ratio, margin, drift)
+    if abs(noise.as_printed(ratio - 1)) > noise.as_printed(margin):
+        return replace(change, verdict="slower" if ratio > 1 else "faster")
+    if not is_unchanged(old, new) and noise.as_printed(net - 1) > noise.as_printed(margin):
+        return replace(change, verdict="undecided", remark="drift could hide a change")
+    hidden = ratio * math.exp(noise.uncertainty(old, new)) - 1
+    is_beyond = noise.as_printed(ratio - 1) > noise.as_printed(threshold)
+    if is_beyond or hidden > 2 * max(threshold, noise.REPEATABILITY):
+        return replace(change, verdict="undecided", remark="noise could hide a change")
+    return change

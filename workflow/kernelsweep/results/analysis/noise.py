@@ -1,5 +1,6 @@
 """Whether two times really differ."""
 
+import math
 from typing import Literal
 
 from kernelsweep.core.records import Row
@@ -9,6 +10,7 @@ Verdict = Literal["faster", "slower", "same"]
 # Medians move by about this much between runs, however tight each run's samples are.
 REPEATABILITY = 0.01
 DEFAULT_THRESHOLD = 0.03
+STANDARD_ERRORS = 2
 
 
 def margin(one: Row, other: Row, threshold: float = REPEATABILITY) -> float:
@@ -21,3 +23,15 @@ def verdict(row: Row, against: Row, threshold: float = REPEATABILITY) -> Verdict
     if longer / shorter <= 1 + margin(row, against, threshold):
         return "same"
     return "faster" if row["time_us"] < against["time_us"] else "slower"
+
+
+def uncertainty(*rows: Row) -> float:
+    """Of a ratio of their medians. For normal noise, a median's standard error is 0.93
+    interquartile ranges over √n."""
+    errors = (0.93 * (row["spread"] or 0.0) / math.sqrt(row["samples"] or 1) for row in rows)
+    return STANDARD_ERRORS * math.hypot(*errors)
+
+
+def as_printed(share: float) -> float:
+    """Verdicts go by the figures that the reader sees."""
+    return round(share, 3)

@@ -3,7 +3,7 @@
 import json
 import math
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from kernelsweep.core.columns import TABLES
-from kernelsweep.core.records import Row, has_flag
+from kernelsweep.core.records import Row, has_flag, tagged
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.tables import KEY_COLUMNS, as_arrow, read_summary_file, read_table
 
@@ -21,9 +21,9 @@ Tables = Mapping[str, pd.DataFrame]
 Item = TypeVar("Item")
 
 
-def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
+def read_tables(folder: Path, names: Iterable[str] = TABLES) -> dict[str, pd.DataFrame]:
     """The summary, and whichever other tables lie beside it."""
-    others = {name: folder / f"{name}.parquet" for name in TABLES if name != "summary"}
+    others = {name: folder / f"{name}.parquet" for name in names if name != "summary"}
     return {"summary": read_summary_file(folder / SUMMARY).to_pandas()} | {
         name: read_table(path) for name, path in others.items() if path.exists()
     }
@@ -31,10 +31,22 @@ def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
 
 def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
     """The tables of several devices as one run."""
+    tables = joined({folder.name: read_tables(folder) for folder in folders})
+    return {name: each if name == "catalogue" else as_published(each) for name, each in tables.items()}
+
+
+def joined(runs: Mapping[str, Tables]) -> dict[str, pd.DataFrame]:
+    """Where two runs have the same device, the name of each becomes its tag."""
+    counts = Counter(label for run in runs.values() for label in set(run["summary"]["device"]))
     parts = defaultdict(list)
-    for folder in folders:
-        for name, table in read_tables(folder).items():
-            parts[name].append(table if name == "catalogue" else as_published(table))
+    for run_name, run in runs.items():
+        renamed = {
+            label: tagged(label, run_name) if "@" not in label else f"{label}-{run_name}"
+            for label, count in counts.items()
+            if count > 1
+        }
+        for name, table in run.items():
+            parts[name].append(table.replace({"device": renamed}))
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
     if "catalogue" in tables:
         tables["catalogue"] = tables["catalogue"].drop_duplicates(["operation", "implementation"])
