@@ -20,6 +20,7 @@ from kernelsweep.backends.build import (
     ambient_options,
     cache_folder,
 )
+from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.files import atomic, digest, file_digest
 from kernelsweep.declaration.includes import SYSTEM, values_of
 
@@ -32,6 +33,13 @@ TOOLCHAINS = {"cuda": "nvrtc", "c": "gcc", "fortran": "gcc", "host": "gcc", "ope
 
 def toolchain(language: str) -> ModuleType:
     return importlib.import_module(f"kernelsweep.backends.{TOOLCHAINS[language]}")
+
+
+def compiler_version(language: str) -> str:
+    try:
+        return toolchain(language).version(language)
+    except Unavailable:
+        return "absent"
 
 
 def compile_cached(build: Build) -> Program:

@@ -32,6 +32,7 @@ class Entry:
 
     contender: Implementation | Baseline
     config: Config
+    built: Candidate | None = None  # by another revision, in place of the contender's own
 
 
 class Executor:
@@ -164,6 +165,8 @@ class Executor:
     def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
         operation, values = problem.operation, self.values(problem, entry.config)
         reference_config = operation.reference_config(entry.config)
+        if entry.built:
+            return replace(entry.built, reference_config=reference_config), None
         buffers = self.layout(problem, reference_config).buffers
         allowed = tolerances(operation, entry.contender, values, buffers)
         if isinstance(entry.contender, Baseline):

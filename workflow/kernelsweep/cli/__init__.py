@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import commands, history
+from kernelsweep.cli import commands, gate, history
 from kernelsweep.core.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -22,7 +22,8 @@ app.command()(commands.new)
 app.command("list")(commands.list_operations)
 app.command("try")(commands.try_one)
 app.command()(commands.export)
-app.command()(commands.compare)
+app.command()(gate.check)
+app.command()(gate.compare)
 app.command()(history.history)
 app.command()(history.prune)
 

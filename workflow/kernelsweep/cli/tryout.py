@@ -6,6 +6,7 @@ from typing import Any
 
 from kernelsweep.bench.executor import Entry, Executor, open_executor
 from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.config.compilers import choose_compilers
 from kernelsweep.config.expressions import dimension_like, value_like
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, choose
@@ -18,7 +19,6 @@ from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Baseline, Case, Implementation, Operation
 from kernelsweep.declaration.space import default_config
 from kernelsweep.declaration.validation import validate, warn_of_unused
-from kernelsweep.pipeline.run import choose_compilers
 from kernelsweep.tuning.checks import Checks, compile_only
 
 Contender = Implementation | Baseline
@@ -56,19 +56,11 @@ def tryout(
             compiled = f"skipped: compiled for {values['device'].arch}, but not run without a GPU"
             print(compiled if trial.ok else f"{trial.status}: {trial.message}")
             return trial.status not in FAULTY
-        checks = Checks(
-            executor,
-            _untimed(problem, operation.edge_cases()),
-            _untimed(problem, operation.small_cases()),
-        )
+        checks = Checks.of(executor, operation, settings.seed)
         trial = checks.examine(entry, problem)
         print(_outcome(executor, problem, trial), flush=True)
         right_at_edges = not edges or _check_edges(checks, entry)
         return trial.status not in FAULTY and right_at_edges
-
-
-def _untimed(timed: Problem, cases: list[Case]) -> list[Problem]:
-    return [replace(timed, case=case, timed=False) for case in cases]
 
 
 def _contender(

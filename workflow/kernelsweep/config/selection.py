@@ -15,15 +15,21 @@ from kernelsweep.declaration.operation import Case, Implementation, Operation
 def with_selection(settings: Settings, targets: list[Target]) -> Settings:
     """With each name spelt as it is declared, and `operations` listing all that have work."""
     known = operation_names(settings.kernels_folder)
-    names = known if settings.operations is None else _meant("operation", settings.operations, known)
+    names = (
+        known if settings.operations is None else _meant("operation", settings.operations, known)
+    )
     if not (settings.sizes or settings.implementations):
         return replace(settings, operations=names)
     operations, kinds = [load_overridden(settings, n) for n in names], {t.kind for t in targets}
-    labels = [c.label for op in operations for kind in kinds for c in op.cases(settings.suite, kind)]
+    labels = [
+        c.label for op in operations for kind in kinds for c in op.cases(settings.suite, kind)
+    ]
     with about(f"sizes, in the suite {settings.suite}"):
         sizes = settings.sizes and _meant("size", settings.sizes, labels)
     declared = [name for operation in operations for name in operation.implementations]
-    chosen = settings.implementations and _meant("implementation", settings.implementations, declared)
+    chosen = settings.implementations and _meant(
+        "implementation", settings.implementations, declared
+    )
     settings = replace(settings, sizes=sizes, implementations=chosen)
     having = [
         each.name

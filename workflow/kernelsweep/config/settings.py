@@ -12,7 +12,6 @@ from annotated_types import Ge, Gt, Le, Lt, MinLen
 from typing_extensions import TypedDict
 
 from kernelsweep.core.errors import InputError, about, unknown_name
-from kernelsweep.core.files import read_text
 from kernelsweep.core.paths import CONFIG, SHIPPED
 
 BUDGETS = {"smoke": 4, "default": 40, "full": 400}

@@ -46,7 +46,9 @@ class Target:
 
 def resolve_targets(devices: list[str], tag: str | None = None) -> list[Target]:
     if tag and not re.fullmatch(TAG, tag):
-        raise InputError(f"tag: {tag!r} cannot name a run; use up to 40 letters, digits and . + _ -")
+        raise InputError(
+            f"tag: {tag!r} cannot name a run; use up to 40 letters, digits and . + _ -"
+        )
     targets = [replace(_resolve(device), tag=tag) for device in devices]
     return list({target.label: target for target in targets}.values())
 

@@ -46,7 +46,7 @@ def entries_in(file: Path) -> list[tuple[str, str, Any]]:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{file}{line}: {getattr(error, 'problem', error)}") from None
-    if content is None:
+    if node is None or content is None:
         return []
     if not isinstance(content, dict):
         raise InputError(f"{file}: write one `key: value` a line, with a space after the colon")

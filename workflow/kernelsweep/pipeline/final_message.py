@@ -18,7 +18,9 @@ def collect(run_file: Path) -> None:
     def show() -> None:
         with suppress(FileNotFoundError):
             said = file.read_text(encoding="utf-8").splitlines()
-            print("", *dict.fromkeys(said), sep="\n", file=sys.stderr)  # each target gives a verdict
+            print(
+                "", *dict.fromkeys(said), sep="\n", file=sys.stderr
+            )  # each target gives a verdict
             file.unlink()
 
     atexit.register(show)

@@ -2,23 +2,22 @@
 
 import os
 import re
-import shlex
 import shutil
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.backends.compiler import toolchain
+from kernelsweep.backends.compiler import compiler_version
+from kernelsweep.config.compilers import choose_compilers
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.selection import with_selection
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
-from kernelsweep.core.errors import InputError, Unavailable, about
+from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json, write_json
 from kernelsweep.core.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.core.paths import RUNS
-from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.validation import validate
 from kernelsweep.search.strategies import check_search
@@ -102,7 +101,7 @@ def resolve_run(settings: Settings) -> Run:
     languages = {each.language for op in operations for each in op.implementations.values()}
     languages |= {"cuda", "c"}  # of the probes
     versions = package_versions(*LIBRARIES, *BASELINE_LIBRARIES)
-    versions |= {language: _compiler_version(language) for language in sorted(languages)}
+    versions |= {language: compiler_version(language) for language in sorted(languages)}
     versions |= {name: os.environ[name] for name in sorted(os.environ) if OPENMP.fullmatch(name)}
     versions["compute-sanitizer"] = "present" if shutil.which("compute-sanitizer") else "absent"
     return replace(run, versions=versions)
@@ -111,20 +110,3 @@ def resolve_run(settings: Settings) -> Run:
 def _by_label(settings: Settings) -> dict[str, dict[str, Any]]:
     """`cluster` names devices as `devices` does."""
     return {resolve_targets([name])[0].label: own for name, own in settings.cluster.items()}
-
-
-def choose_compilers(settings: Settings) -> None:
-    for key, variable in {"c_compiler": "CC", "fortran_compiler": "FC"}.items():
-        if command := getattr(settings, key):
-            os.environ[variable] = command
-        with about(key if command else f"the environment variable {variable}"):
-            for program in shlex.split(os.environ.get(variable, ""))[:1]:
-                if not shutil.which(program):
-                    raise InputError(f"there is no compiler named {program}")
-
-
-def _compiler_version(language: str) -> str:
-    try:
-        return toolchain(language).version(language)
-    except Unavailable:
-        return "absent"

@@ -173,7 +173,9 @@ class Pipeline:
 def _settings(workflow: Any, config: Mapping[str, Any]) -> Settings:
     module, home = workflow.modifier, Path(str(workflow.main_snakefile)).absolute().parent
     if module.is_main_snakefile():
-        return read_project(_as_typed(workflow, config), [home] * (home != SHIPPED) + [Path(workflow.workdir_init)])
+        return read_project(
+            _as_typed(workflow, config), [home] * (home != SHIPPED) + [Path(workflow.workdir_init)]
+        )
     if module.modify_path(str(RESULTS)) != str(RESULTS):
         raise InputError("a module's prefix cannot move kernelsweep's results; use --directory")
     # Once a module is given a config, config/config.yaml is the other workflow's.

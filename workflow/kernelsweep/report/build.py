@@ -46,9 +46,7 @@ def build_report(
     build_site(read_tables(results), reports, earlier, cores)
 
 
-def build_site(
-    tables: Tables, folder: Path, earlier: Tables | None = None, cores: int = 1
-) -> None:
+def build_site(tables: Tables, folder: Path, earlier: Tables | None = None, cores: int = 1) -> None:
     """`folder` is touched only once it is known that nobody else's file is in the way."""
     reports = OwnFiles(folder)
     with TemporaryDirectory() as scratch:
@@ -66,7 +64,9 @@ def write_archive(
     tables = read_tables(results)
     scrubber = Scrubber.for_run(tables.get("environment", pd.DataFrame({"details": []})))
     clean = {name: scrubber.table(table) for name, table in tables.items()}
-    earlier = compare_to and {n: scrubber.table(t) for n, t in tables_at(compare_to).items()}
+    earlier = (
+        {n: scrubber.table(t) for n, t in tables_at(compare_to).items()} if compare_to else None
+    )
     with TemporaryDirectory() as scratch:
         site = render(clean, Path(scratch), earlier)
         site.finish(OwnFiles(reports), cores)

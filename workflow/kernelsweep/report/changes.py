@@ -31,20 +31,26 @@ def headline(comparison: Comparison) -> str:
 
 
 def tally(comparison: Comparison) -> str:
+    left_out = (
+        f"Left out for want of a device: {formats.plural(comparison.left_out, 'implementation')}."
+    )
+    if comparison.is_void and comparison.in_turns:
+        return f"No implementation ran here. {left_out * bool(comparison.left_out)}".strip()
     if comparison.is_void and not comparison.outdated:
         old, new = (", ".join(comparison.devices(side)) or "none" for side in ("old", "new"))
         return f"No row is timed in both runs. Old devices: {old}. New devices: {new}."
     counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
     if excused := sum(not change.fails for change in comparison.having("slower")):
         counts += f"; the slower rows include {formats.plural(excused, 'baseline')}"
-    sentences = [f"{counts}."]
+    sentences = [f"{counts}."] + [left_out] * bool(comparison.left_out)
     drifts = [change.drift for change in comparison.changes if change.drift]
     if drifts and abs((drift := statistics.median(drifts)) - 1) > noise.REPEATABILITY:
         sentences.append(f"Unchanged rows have drifted by {formats.change(drift)}.")
     if differing := dict.fromkeys(c for change in comparison.changes for c in change.conditions):
         sentences.append(f"The conditions differ: {'; '.join(differing)}.")
-    if any(change.interval is None for change in comparison.undecided):
-        sentences.append("Measure again on a quiet machine, or use `compare --against`.")
+    if comparison.undecided:
+        remedy = "raise --seconds" if comparison.in_turns else "use `compare --against`"
+        sentences.append(f"Measure again on a quiet machine, or {remedy}.")
     if comparison.outdated:
         sentences.append(measure_again([change.row for change in comparison.outdated]))
     if carried := [change.row for change in comparison.changes if change.carried]:
@@ -96,8 +102,12 @@ def markdown(comparison: Comparison) -> str:
         _table(moved),
         _folded("On one side only", comparison.having(*_ONE_SIDED)),
         _folded("Unchanged", comparison.having(*_UNCHANGED)),
-        f"A change in time counts beyond its margin: {comparison.threshold * 100:g}%, or the"
-        " measured noise where that is larger. A slower baseline is no regression.",
+        f"A change in time counts beyond its margin: {comparison.threshold * 100:g}%"
+        + (
+            ". Both versions were timed in turns."
+            if comparison.in_turns
+            else ", or the measured noise where that is larger. A slower baseline is no regression."
+        ),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -125,7 +135,10 @@ def _lines(changes: Sequence[Change]) -> list[list[str]]:
     """The headings, and the cells of each change."""
     names = {
         heading: formats.shorten_apart(
-            [device_of(each) if heading == "Device" else each.row[heading.lower()] for each in changes],
+            [
+                device_of(each) if heading == "Device" else each.row[heading.lower()]
+                for each in changes
+            ],
             LONGEST_NAME,
         )
         for heading in _NAMES

@@ -158,7 +158,8 @@ def shorten_apart(texts: Sequence[str], length: int) -> list[str]:
     half = length // 2
     for alike in group_by([text for text in short if len(text) > length], short.get).values():
         if len(alike) > 1:
-            start = max(len(os.path.commonprefix(alike)) - half // 2, half)
+            shared = os.path.commonprefix(alike)  # noqa: RUF071
+            start = max(len(shared) - half // 2, half)
             ends = shorten_apart([text[start:] for text in alike], max(half, SHORTEST_PART))
             short |= {t: shorten(t, half) + end for t, end in zip(alike, ends, strict=True)}
     return [short[text] for text in texts]

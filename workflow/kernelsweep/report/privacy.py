@@ -29,7 +29,16 @@ _ANONYMOUS = {
 }
 _IDENTIFYING_KEY = re.compile(r"(host|user|node|login)(_?name)?|(\w+_)?(uuid|serial)", re.I)
 
-_JSON_COLUMNS = {"config", "default_config", "dimensions", "details", "parameters", "sources"}
+_JSON_COLUMNS = {
+    "config",
+    "default_config",
+    "dimensions",
+    "details",
+    "parameters",
+    "sources",
+    "conditions",
+    "fingerprint",
+}
 _VOCABULARY_COLUMNS = {"status", "kind", "origin", "language", "unit", "bound", "flags", "check"}
 _AUTHORED_COLUMNS = {"operation", "implementation", "definition", "description", "sources"}
 

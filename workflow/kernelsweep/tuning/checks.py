@@ -10,11 +10,11 @@ from kernelsweep.backends.build import Program
 from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.shortcuts import fresh_seed
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import NOT_VERIFIED, TrialError
 from kernelsweep.core.records import FAULTY, Status, Trial, config_text
-from kernelsweep.declaration.operation import Baseline, Implementation
+from kernelsweep.declaration.operation import Baseline, Implementation, Operation
 from kernelsweep.declaration.plan import Plan
 from kernelsweep.declaration.space import default_config
 from kernelsweep.tuning.hard_values import bases, blindness, check_hard_values
@@ -29,11 +29,19 @@ class Checks:
     def __init__(
         self, executor: Executor, edges: Sequence[Problem], small: Sequence[Problem] = ()
     ) -> None:
-        self._executor, self._edges, self._small = executor, edges, small
+        self._executor, self.edges, self._small = executor, list(edges), small
         self._known: dict[str, CheckOutcome] = {}
 
+    @classmethod
+    def of(cls, executor: Executor, operation: Operation, seed: int) -> "Checks":
+        edges, small = (
+            [Problem(Declared(operation), case, seed, timed=False) for case in cases]
+            for cases in (operation.edge_cases(), operation.small_cases())
+        )
+        return cls(executor, edges, small)
+
     def compile_ahead(self, entry: Entry) -> None:
-        for problem in self._allowed(self._edges, entry):
+        for problem in self._allowed(self.edges, entry):
             if _key("edge", problem, entry) not in self._known:
                 self._executor.compile_ahead(problem, [entry])
 
@@ -44,12 +52,12 @@ class Checks:
 
     def at_edges(self, entry: Entry) -> Iterator[CheckOutcome]:
         self.compile_ahead(entry)
-        for problem in self._allowed(self._edges, entry):
+        for problem in self._allowed(self.edges, entry):
             yield self._once("edge", problem, entry, self._executor.verify)
 
     def on_hard_values(self, entry: Entry, timed: Sequence[Problem]) -> Iterator[CheckOutcome]:
         """Nothing for a baseline, or where only given inputs have answers."""
-        problems = self._allowed([*self._edges, *self._small, *timed], entry)
+        problems = self._allowed([*self.edges, *self._small, *timed], entry)
         if isinstance(entry.contender, Baseline) or not all(
             p.source.has_reference for p in problems
         ):
@@ -136,6 +144,11 @@ def check_defaults(
     return outcomes
 
 
+def compile_ahead_for(executor: Executor, problem: Problem, entry: Entry, device: Device) -> None:
+    with suppress(TrialError):  # `compile_only` reports it
+        _submit(executor, problem, entry, device)
+
+
 def compile_only(executor: Executor, problem: Problem, entry: Entry, device: Device) -> Trial:
     """Plan and compile for a device that need not be here, and match the launches' arguments."""
     try:
@@ -156,8 +169,7 @@ def check_compilation(
     work = [_defaults(problems, [implementation], device) for implementation, device in targets]
     for (_, device), runs in zip(targets, work, strict=True):
         for problem, entry in runs:
-            with suppress(TrialError):
-                _submit(executor, problem, entry, device)
+            compile_ahead_for(executor, problem, entry, device)
     outcomes = []
     nothing = Trial({}, Status.SKIPPED, "no configuration is allowed at the edge sizes")
     for (implementation, device), runs in zip(targets, work, strict=True):

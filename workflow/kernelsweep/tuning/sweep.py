@@ -21,6 +21,7 @@ from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import SweepOutcome, trial_in
 
 COMPILE_STRIDE = 128  # configurations; two strides bound the plans and binaries in flight
+EMPTY_SPACE = "the space is empty: `tune` and `where` allow no configuration at this size"
 
 OnTrial = Callable[[bool], object]  # told of each trial whether it came from the journal
 
@@ -114,8 +115,7 @@ class Sweeper:
     def _obstacle(self, space: Space) -> Trial | None:
         """What would stop every configuration alike becomes one trial."""
         if not space.configs:
-            reason = "the space is empty: `tune` and `where` allow no configuration at this size"
-            return Trial({}, Status.SKIPPED, reason)
+            return Trial({}, Status.SKIPPED, EMPTY_SPACE)
         try:
             self.implementation.require_device(self.executor.device)
             reference_config = self.problem.operation.reference_config(space.configs[0])

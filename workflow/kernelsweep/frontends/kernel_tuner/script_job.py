@@ -10,7 +10,6 @@ from kernelsweep.core.errors import TrialError
 VARIABLE = "KERNELSWEEP_SCRIPT_JOB"  # so that the script's child processes know too
 
 
-
 @dataclass(frozen=True)
 class ScriptJob:
     """Outside the workflow, it has no folder."""

@@ -6,7 +6,6 @@ from kernelsweep.pipeline.stages.job import (
     executor_for,
     rows_of,
     timed_problems,
-    untimed_problems,
 )
 from kernelsweep.pipeline.stages.tune import sweep_in
 from kernelsweep.tuning.assessment import Assessment
@@ -21,8 +20,7 @@ def measure(jobs: OperationJobs) -> None:
         executor_for(jobs.run, jobs.target) as executor,
     ):
         swept = {each.name: jobs.tune(each.name).measurements() for each in jobs.implementations}
-        edges, small = jobs.operation.edge_cases(), jobs.operation.small_cases()
-        checks = Checks(executor, untimed_problems(jobs, edges), untimed_problems(jobs, small))
+        checks = Checks.of(executor, jobs.operation, jobs.run.settings.seed)
         assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
         # A fault at one size takes the win from its configuration at the others.
         while due := [n for n, each in enumerate(work.done) if not (each and jobs.stands(each))]:

@@ -58,14 +58,14 @@ def judge(run: Run, rows: Rows) -> Row:
     lines += _finding_lines(own)
     if "sanitize" in run.requested:
         lines.append(_sanitized(own("checks")))
-    return {"faulty": len(faults), "lines": lines + _fault_lines(faults)}
+    return {"faulty": len(faults), "lines": lines + fault_lines(faults)}
 
 
 def verdict(jobs: Jobs, target: str = "report") -> bool:
     """Whether nothing that the target has measured or reused is faulty."""
     if target in STAGES_BEHIND:
         faults = _stored_faults(jobs, STAGES_BEHIND[target])
-        judged = {"faulty": len(faults), "lines": _fault_lines(faults)}
+        judged: Row = {"faulty": len(faults), "lines": fault_lines(faults)}
     else:
         judged = Derived(jobs, "tables").note()
     report = [f"Report: {(REPORTS / 'index.html').absolute()}"] * (target == "report")
@@ -105,7 +105,7 @@ def _sanitized(checks: list[Row]) -> str:
     return f"compute-sanitizer: {clean} of {len(done)} checks are clean."
 
 
-def _fault_lines(faults: list[Row]) -> list[str]:
+def fault_lines(faults: list[Row]) -> list[str]:
     groups = defaultdict(list)
     for row in faults:
         groups[row["operation"], row["implementation"], row["status"]].append(row)

@@ -67,6 +67,8 @@ class Change:
 class Comparison:
     changes: list[Change]
     threshold: float
+    in_turns: bool = False  # both sides were run just now, and not read from tables
+    left_out: int = 0  # implementations that need another kind of device
 
     def __post_init__(self) -> None:
         self.changes.sort(key=lambda change: (not change.fails, change.rank))
@@ -82,7 +84,8 @@ class Comparison:
     @property
     def is_void(self) -> bool:
         """Nothing was compared, which must not pass for "no regression"."""
-        return not any(change.ratio or change.fails for change in self.changes)
+        is_checked = self.in_turns and any(c.new and c.new["status"] == "ok" for c in self.changes)
+        return not is_checked and not any(change.ratio or change.fails for change in self.changes)
 
     @property
     def outdated(self) -> list[Change]:
@@ -129,9 +132,7 @@ def _carried_along(pairs: list[Pair]) -> list[bool]:
 
     If nothing at all was measured, a row that has become outdated is what the gate is about.
     """
-    measured = {
-        _place(new)[:2] for old, new in pairs if new and not (old and _is_reused(old, new))
-    }
+    measured = {_place(new)[:2] for old, new in pairs if new and not (old and _is_reused(old, new))}
 
     def is_carried(old: Row | None, new: Row | None) -> bool:
         if not (old and new and is_outdated(new)):

@@ -1,4 +1,4 @@
-"""How far the machine itself has moved between two runs, as the rows whose code is unchanged tell."""
+"""How far the machine itself has moved between two runs, as the unchanged rows tell."""
 
 import statistics
 from collections import defaultdict

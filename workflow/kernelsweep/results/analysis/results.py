@@ -32,7 +32,9 @@ def read_tables(folder: Path, names: Iterable[str] = TABLES) -> dict[str, pd.Dat
 def read_published(folders: Sequence[Path]) -> dict[str, pd.DataFrame]:
     """The tables of several devices as one run."""
     tables = joined({folder.name: read_tables(folder) for folder in folders})
-    return {name: each if name == "catalogue" else as_published(each) for name, each in tables.items()}
+    return {
+        name: each if name == "catalogue" else as_published(each) for name, each in tables.items()
+    }
 
 
 def joined(runs: Mapping[str, Tables]) -> dict[str, pd.DataFrame]:

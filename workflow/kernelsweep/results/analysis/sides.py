@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -17,8 +17,8 @@ from kernelsweep.results.analysis.results import (
     as_published,
     group_by,
     is_ours,
-    json_object,
     joined,
+    json_object,
     read_tables,
     to_rows,
 )
@@ -83,7 +83,9 @@ def tables_at(path: Path) -> Tables:
             else {"summary": read_summary_file(file).to_pandas()}
         )
         is_published = file.resolve().parent.parent.name == PUBLISHED.name
-        runs[file.parent.name] = {n: as_published(t) if is_published else t for n, t in tables.items()}
+        runs[file.parent.name] = {
+            n: as_published(t) if is_published else t for n, t in tables.items()
+        }
     return joined(runs)
 
 

@@ -1,0 +1,113 @@
+"""Time several entries in turns, so that drift and heat touch all alike."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from kernelsweep.bench import timing
+from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.session import Session
+from kernelsweep.bench.task import Problem
+from kernelsweep.bench.timing import Conditions
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.records import Trial
+
+WARM_UP_ROUNDS = 2
+CALLS_TO_FINISH = 4  # timeouts, for the checks after the last sample
+LONGEST_REST_SECONDS = 0.005
+
+
+class _WorkerLost(Exception):
+    """An entry took the worker with it, and with it all the others."""
+
+
+class Turns:
+    def __init__(
+        self, executor: Executor, problem: Problem, entries: Sequence[Entry], seed: int
+    ) -> None:
+        self._fresh_seed = seed
+        self._executor, self._problem, self._entries = executor, problem, entries
+        self._faults: dict[int, Trial] = {}
+        self.effort = timing.FINAL[executor.hardware.kind]
+
+    def run(self) -> list[Trial]:
+        """A trial for each entry, with `samples`, `clock_mhz` and `flags` among its columns."""
+        self._executor.compile_ahead(self._problem, self._entries)
+        while True:
+            with suppress(_WorkerLost):
+                return self._attempt()
+
+    def has_enough(self) -> bool:
+        return all(samples.enough for samples in self.samples.values())
+
+    def _attempt(self) -> list[Trial]:
+        """From the start, without those that have failed so far."""
+        self.samples: dict[int, timing.Samples] = {}
+        self._conditions = Conditions(self._executor.hardware)
+        self._order = random.Random(self._problem.seed)
+        for number in range(len(self._entries)):
+            if number not in self._faults:
+                self._enter(number)
+        self._conditions.read_processes()
+        for _ in range(WARM_UP_ROUNDS):
+            self._round()
+            for samples in self.samples.values():
+                if sum(samples.seconds) * samples.calls < timing.LONG_REPLAY_SECONDS:
+                    samples.seconds.clear()
+        while not self.has_enough():
+            self._round()
+        self._conditions.read_processes()
+        results = {}
+        for number in list(self.samples):
+            with self._blame(number):
+                results[number] = self._finish(number)
+        self._executor.worker.call(Session.dismiss)
+        return [self._faults.get(number) or results[number] for number in range(len(self._entries))]
+
+    def _enter(self, number: int) -> None:
+        executor, entry, seed = self._executor, self._entries[number], self._fresh_seed
+        with self._blame(number):
+            calls = executor.call(Session.enter, self._problem, entry, number, fresh_seed=seed)
+            self.samples[number] = timing.Samples(self.effort, calls)
+
+    def _round(self) -> None:
+        """Those that are already stable go on with the rest, to see the same conditions."""
+        turns = [number for number, samples in self.samples.items() if not samples.exhausted]
+        self._order.shuffle(turns)
+        for number in turns:
+            samples = self.samples[number]
+            with self._blame(number):
+                timeout, begun = self._executor.timeout, time.monotonic()
+                seconds = self._executor.worker.call(Session.sample, number, timeout=timeout)
+                samples.seconds.append(seconds)
+                samples.elapsed += time.monotonic() - begun
+                if self._executor.hardware.kind == "gpu":
+                    # Without rests, the power limit slows whichever follows the hottest kernel.
+                    time.sleep(min(2 * seconds * samples.calls, LONGEST_REST_SECONDS))
+        self._conditions.read_clocks()
+
+    def _finish(self, number: int) -> Trial:
+        executor, samples = self._executor, self.samples[number]
+        timeout = CALLS_TO_FINISH * executor.timeout
+        checked, cold = executor.worker.call(Session.finish, number, timeout=timeout)
+        trial = executor.accept(self._problem, self._entries[number], checked)
+        extra = trial.extra | {
+            "samples": len(samples.seconds),
+            "clock_mhz": self._conditions.clock_mhz,
+            "flags": ",".join(self._conditions.flags + ([] if cold else ["warm"])),
+        }
+        return replace(trial, time_us=samples.median * 1e6, spread=samples.spread, extra=extra)
+
+    @contextmanager
+    def _blame(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except TrialError as fault:
+            self._faults[number] = self._executor.failed(
+                self._problem, self._entries[number], fault
+            )
+            self.samples.pop(number, None)
+            if fault.spoils_worker:
+                raise _WorkerLost from fault
