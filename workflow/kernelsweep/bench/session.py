@@ -168,10 +168,16 @@ class Session:
         sets = self.hard_sets(self.workspace(problem, candidate.reference_config))
         return sets.weigh(candidate.tolerances, evidence)
 
-    def enter(self, problem: Problem, candidate: Candidate, number: int) -> int:
+    def enter(
+        self,
+        problem: Problem,
+        candidate: Candidate,
+        number: int,
+        effort: timing.Effort | None = None,
+    ) -> int:
         """Check a finalist and make it ready to be sampled. Returns the calls in a sample."""
         attempt = self.finalists[number] = self.attempt(problem, candidate)
-        attempt.start_timing(timing.FINAL[self.runtime.device.kind], attempt.check_call())
+        attempt.start_timing(effort or timing.FINAL[self.runtime.device.kind], attempt.check_call())
         attempt.check_bounds()  # before another is called, which would be blamed
         return attempt.calls
 

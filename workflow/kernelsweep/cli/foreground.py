@@ -1,5 +1,6 @@
 """`check` and `compare --against` on each device, with a line for each row. Nothing is stored."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -37,6 +38,8 @@ def compare_against(
     from kernelsweep.tuning.against import Gate  # SciPy's statistics take a while
     from kernelsweep.tuning.revision import open_revision
 
+    # On a busy CPU, threads that spin at a barrier make any kernel take a whole time slice.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     changes = []
     with open_revision(revision, overrides) as earlier:
         run = resolve_run(read_settings(overrides))

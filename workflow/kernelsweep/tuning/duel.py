@@ -13,6 +13,7 @@ from kernelsweep.tuning.turns import Turns
 
 GROWTH = 1.4  # of the rounds between two looks: each look is a chance to decide wrongly
 MOST_ROUNDS = 10_000
+SAMPLE_SECONDS = 1e-3  # less than a time slice, so that some are not interrupted on a busy CPU
 
 
 class Duel(Turns):
@@ -28,7 +29,9 @@ class Duel(Turns):
         most_seconds: float,
     ) -> None:
         super().__init__(executor, problem, [*old, *new], fresh_seed())
-        self.effort = replace(self.effort, most=MOST_ROUNDS, cap_seconds=math.inf)
+        self.effort = replace(
+            self.effort, sample_seconds=SAMPLE_SECONDS, most=MOST_ROUNDS, cap_seconds=math.inf
+        )
         self._old, self._threshold, self._most_seconds = len(old), threshold, most_seconds
         self._look_at = FEWEST_ROUNDS
 

@@ -69,7 +69,9 @@ class Turns:
     def _enter(self, number: int) -> None:
         executor, entry, seed = self._executor, self._entries[number], self._fresh_seed
         with self._blame(number):
-            calls = executor.call(Session.enter, self._problem, entry, number, fresh_seed=seed)
+            calls = executor.call(
+                Session.enter, self._problem, entry, number, self.effort, fresh_seed=seed
+            )
             self.samples[number] = timing.Samples(self.effort, calls)
 
     def _round(self) -> None:
