@@ -92,6 +92,26 @@ def test_nested_settings_as_the_command_line_passes_them():
     assert (read.for_operation("a").budget, read.for_operation("b").budget) == (None, 9)
 
 
+def test_values_take_their_type_from_the_declaration(project):
+    space = "WIDTH=[1], MODE=['off'], FAST=[False], RATIO=['4:3'], SCALE=[0.5]"
+    project.write("kernels/mine/operation.py", DECLARATION.replace("WIDTH=[1]", space))
+    project.write("kernels/mine/copy.c", KERNEL)
+    typed = "WIDTH: [0100], MODE: [on, off], FAST: [on], RATIO: [16:9], SCALE: [1.10]"
+    project.write(
+        "config/config.yaml",
+        f"tag: 1.10\noverrides:\n  mine:\n    sizes: {{1.10: 0100}}\n    tune: {{{typed}}}",
+    )
+    run = settings(operations="mine")
+    (case,), tune = (
+        run.operation("mine").cases("default", "cpu"),
+        run.operation("mine").implementations["plain"].tune,
+    )
+    assert (run.settings.tag, case.label, case.dimensions) == ("1.10", "1.10", {"n": 100})
+    assert {name: list(values) for name, values in tune.items()} == dict(
+        WIDTH=[100], MODE=["on", "off"], FAST=[True], RATIO=["16:9"], SCALE=[1.1]
+    )
+
+
 def test_a_job_loads_its_settings_without_pydantic():
     code = "import sys, kernelsweep.config.settings as s; s.Settings()"
     code += "; print('pydantic' in sys.modules)"
@@ -108,6 +128,9 @@ def test_a_job_loads_its_settings_without_pydantic():
         (dict(budget="0"), "budget: 0 is less than"),
         (dict(budget="2.5"), "budget: 2.5 is not of type"),
         (dict(timeout="nan"), "timeout: 'nan' is not of type"),
+        (dict(tag="../up"), "cannot name a run"),
+        (dict(operations="spmv", sizes="absent"), "unknown size 'absent'"),
+        (dict(operations="spmv", implementations="absent"), "unknown implementation 'absent'"),
         (dict(devices="../up"), "is not auto, gpu, cpu or a label"),
         (dict(overrides={"spmv": {"budgt": 3}}), "did you mean 'budget'"),
         (dict(overrides={"spmv": {"budget": True}}), "overrides.spmv.budget: True is not of type"),
@@ -126,6 +149,8 @@ def test_a_mistake_in_the_settings(typed, words):
         ("seed: 1\nbudgit: 3\n", "config.yaml, line 2: unknown config key"),
         ("seed: 1\nbudget: 0\n", "config.yaml, line 2: budget: 0 is less than"),
         ("seed: 1\nSeed: 2\n", "line 2: Seed is set twice"),
+        ("overrides:\n  a: {budget: 1}\n  a: {budget: 2}\n", "line 3: a is set twice"),
+        ("overrides: {a: {budget: 1, Budget: 2}}", "budget is set twice"),
         ("seed: 1\noperations: [a\n", "config.yaml, line 3"),
         ("seed:1\n", "a space after the colon"),
     ],

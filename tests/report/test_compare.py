@@ -1,5 +1,8 @@
 """The regression gate."""
 
+import json
+
+import numpy as np
 import pandas as pd
 import pytest
 from report import synthetic
@@ -10,6 +13,8 @@ from kernelsweep.cli import app
 from kernelsweep.core.errors import InputError
 from kernelsweep.report.build import build_report
 from kernelsweep.results.analysis.comparison import compare
+from kernelsweep.results.analysis.intervals import ratio_of_best
+from kernelsweep.results.analysis.sides import Side
 
 WRONG = dict(status="wrong", time_us=None, message="y[3] is off")
 SKIPPED = dict(status="skipped", time_us=None)
@@ -29,6 +34,10 @@ def gate(tmp_path):
     return run
 
 
+def side(*rows):
+    return Side.of({"summary": pd.DataFrame(rows)})
+
+
 def invoke(*arguments):
     return CliRunner().invoke(app, ["compare", *map(str, arguments)], catch_exceptions=False)
 
@@ -39,23 +48,24 @@ def invoke(*arguments):
         ({}, dict(time_us=102.9), "same", False),
         ({}, dict(time_us=105), "slower", True),
         ({}, dict(time_us=95), "faster", False),
-        (dict(spread=0.08), dict(time_us=105, spread=0.08), "same", False),
+        (dict(spread=0.08), dict(time_us=105, spread=0.08), "undecided", False),
         (dict(spread=None), dict(time_us=105, spread=None), "slower", True),
         ({}, WRONG, "broken", True),
         ({}, SKIPPED, "broken", True),
         ({}, dict(error=None), "broken", True),
         (WRONG, {}, "fixed", False),
-        (WRONG, WRONG, "no time", False),
+        (WRONG, WRONG, "broken", True),
         (BASELINE, BASELINE | dict(time_us=200), "slower", False),
         (BASELINE, BASELINE | SKIPPED, "not run", False),
         (BASELINE, BASELINE | WRONG, "broken", True),
         (dict(dimensions='{"n": 1}'), dict(dimensions='{"n": 2}'), "other problem", False),
+        (dict(dimensions='{"n": 1}'), dict(dimensions='{"n": 1, "k": 2}'), "other problem", False),
         ({}, OUTDATED | dict(time_us=50), "outdated", False),
         (OUTDATED, dict(time_us=105), "slower", True),
     ],
 )
 def test_verdicts(old, new, verdict, fails):
-    (change,) = compare(pd.DataFrame([result(**old)]), pd.DataFrame([result(**new)])).changes
+    (change,) = compare(side(result(**old)), side(result(**new))).changes
     assert (change.verdict, change.fails) == (verdict, fails)
 
 
@@ -68,11 +78,92 @@ def test_a_regression_exits_1_unless_the_threshold_allows_it(gate):
     assert [gate(old, new, "--threshold", each).exit_code for each in ("6", "6%", "4")] == [0, 0, 1]
 
 
-def test_one_sided_rows_are_listed_and_do_not_fail(gate):
-    done = gate([result(), result(size="gone")], [result(), result(size="added", **WRONG)])
+@pytest.mark.parametrize(
+    ("added", "verdict", "status"), [({}, "only new", 0), (WRONG, "broken", 1)]
+)
+def test_a_row_without_a_partner_fails_only_if_it_is_a_new_fault(gate, added, verdict, status):
+    done = gate([result(), result(size="gone", **WRONG)], [result(), result(size="added", **added)])
     lines = {line.split("scale")[0].strip(): line for line in done.output.splitlines()}
-    assert done.exit_code == 0
-    assert "gone" in lines["only old"] and "y[3] is off" in lines["only new"]
+    assert done.exit_code == status
+    assert "gone" in lines["only old"] and "added" in lines[verdict]
+
+
+def test_a_fault_that_did_not_reach_the_summary_fails(tmp_path):
+    crash = result(operation="tune.py", implementation="script", status="crashed", message="boom")
+    old = synthetic.write(tmp_path / "old", {"summary": [result()]})
+    done = invoke(old, synthetic.write(tmp_path / "new", dict(summary=[result()], trials=[crash])))
+    assert done.exit_code == 1 and "boom" in done.output
+
+
+@pytest.mark.parametrize(
+    ("library", "kernel", "status", "said"),
+    [
+        (174, 178, 0, "drifted by +74.0%"),
+        (174, 250, 1, "+43.7%"),
+        (100, 178, 1, "+78.0%"),
+        (50, 100.5, 2, "drift could hide a change"),
+    ],
+)
+def test_drift_that_the_baseline_shares_is_no_regression(gate, library, kernel, status, said):
+    def rows(library, kernel):
+        return [result(**BASELINE, implementation="numpy", time_us=library), result(time_us=kernel)]
+
+    done = gate(rows(100, 100), rows(library, kernel))
+    assert done.exit_code == status and said in done.output
+
+
+def test_calls_of_a_script_are_paired_by_content(gate):
+    def call(name, dtype, time):
+        content = dict(arguments=dtype, source=dtype, options="", numbers="", space="")
+        return result(implementation=name, time_us=time, fingerprint=json.dumps({"call": content}))
+
+    done = gate(
+        [call("k", "f4", 1), call("k (2)", "f8", 2)], [call("k", "f8", 2), call("k (2)", "f4", 1)]
+    )
+    assert done.exit_code == 0 and done.output.endswith("2 same.\n")
+
+
+def test_conditions_that_differ_are_named(gate):
+    old, new = (json.dumps(dict(cores=n, compiler="gcc 12", flags=f"-O{n}")) for n in (2, 1))
+    done = gate([result(conditions=old)], [result(conditions=new, time_us=101)])
+    assert done.output.endswith("The conditions differ: cores 2 → 1; flags -O2 → -O1.\n")
+
+
+def test_tags_of_one_table_can_be_compared(tmp_path):
+    rows = [result(device="gpu-a@gcc"), result(device="gpu-a@clang", time_us=120)]
+    folder = synthetic.write(tmp_path, {"summary": rows})
+    done = invoke(f"{folder}@gcc", f"{folder}@clang")
+    assert done.exit_code == 1 and "gpu-a@gcc → gpu-a@clang" in done.output
+    with pytest.raises(InputError, match="did you mean 'clang'"):
+        invoke(f"{folder}@gcc", f"{folder}@clnag")
+
+
+def test_shortened_labels_keep_what_differs(gate):
+    rows = [result(size=f"{'a' * 80}{middle}{'z' * 80}") for middle in ("LEFT", "RIGHT")]
+    lines = gate(rows, rows).output.splitlines()
+    assert "LEFT" in lines[1] and "RIGHT" in lines[2] and len(lines[1]) < 160
+
+
+@pytest.mark.parametrize(("time", "status"), [(103.04, 0), (103.06, 1)])
+def test_a_verdict_follows_the_printed_figures(gate, time, status):
+    done = gate([result()], [result(time_us=time)])
+    assert done.exit_code == status and f"+3.{status}%" in done.output
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "same"), (1.15, "slower"), (0.85, "faster")])
+def test_rounds_decide_through_drift_and_interruptions(factor, verdict):
+    rng = np.random.default_rng(0)
+    drift = np.repeat(rng.uniform(1, 2, 50), 8)
+    for _ in range(20):
+        noise = rng.lognormal(0, 0.02, (2, 400)) * rng.choice([1, 1, 1, 5], (2, 400))
+        ratio = ratio_of_best([drift * noise[0]], [factor * drift * noise[1]])
+        assert ratio.verdict(0.03) == verdict and ratio.middle == pytest.approx(factor, rel=0.01)
+
+
+def test_rounds_that_are_noisy_or_swamped_decide_nothing():
+    noisy = np.random.default_rng(0).lognormal(0, 0.2, (2, 1, 32))
+    swamped = [[1.0] + [75.0] * 63], [[2.0] + [75.0] * 63]
+    assert {ratio_of_best(*each).verdict(0.03) for each in (noisy, swamped)} == {"undecided"}
 
 
 def test_runs_with_nothing_in_common_do_not_pass(gate):
@@ -81,9 +172,10 @@ def test_runs_with_nothing_in_common_do_not_pass(gate):
     assert "Old devices: gpu-a. New devices: gpu-b." in done.output
 
 
-def test_a_pass_that_rests_on_noisy_rows_says_so(gate):
-    done = gate([result(spread=0.3)], [result(spread=0.3, time_us=120)])
-    assert "Noise of up to 30% could hide a change in 1 row" in done.output
+@pytest.mark.parametrize("time", [100.5, 120])
+def test_noise_that_could_hide_a_change_does_not_pass(gate, time):
+    done = gate([result(spread=0.3, samples=9)], [result(spread=0.3, samples=9, time_us=time)])
+    assert done.exit_code == 2 and "noise could hide a change" in done.output
 
 
 def test_markdown_keeps_names_as_text(gate, tmp_path):
@@ -144,7 +236,7 @@ def test_outdated_rows_fail_unless_only_carried_along(gate, elsewhere, old, new,
 
 
 def test_an_edit_since_the_last_run_is_never_excused():
-    old, new = (pd.DataFrame([result(operation="edited"), result(time_us=t)]) for t in (100, 101))
+    old, new = (side(result(operation="edited"), result(time_us=t)) for t in (100, 101))
     comparison = compare(old, new, flag_edits=lambda rows: rows[0].update(OUTDATED))
     assert (comparison.exit_status, comparison.counts) == (2, {"outdated": 1, "same": 1})
 
