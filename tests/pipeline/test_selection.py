@@ -24,7 +24,7 @@ def test_a_part_is_measured_again_and_the_rest_stays(measured_copy):
     measured_copy.run("tables")
     before, stored = times(measured_copy), measured_copy.measurements()
     measured_copy.run("tables", "--forcerun", "tune", sizes="b", implementations="second")
-    assert measured_copy.kinds_since(stored) == {"tune-second": 1, "measure": 1}
+    assert measured_copy.kinds_since(stored) == {"check": 1, "tune-second": 1, "measure": 1}
     changed = before.index[times(measured_copy)[before.index] != before].droplevel("device")
     assert ("b", "second") in changed and set(changed) <= {("b", "second"), ("b", "library")}
 
@@ -40,9 +40,9 @@ def test_tags_stand_side_by_side(measured_copy):
 
 def test_the_graph_names_the_operation_of_each_job(scaled):
     labels = re.findall(
-        r'label = "((?:inputs|check|tune|measure)_job[^"]*)"', scaled.run("--dag", status=None)
+        r'label = "((?:check|tune|measure)_job[^"]*)"', scaled.run("--dag", status=None)
     )
-    assert len(labels) == 5 and all("scale" in label for label in labels)
+    assert len(labels) == 4 and all("scale" in label for label in labels)
 
 
 def test_another_directory_keeps_the_kernels_and_the_config(measured_copy, tmp_path):

@@ -11,7 +11,7 @@ import typer
 
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import atomic
-from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED
+from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED, START_VARIABLE
 from kernelsweep.core.records import Row
 
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -40,6 +40,7 @@ def run(context: typer.Context) -> None:
     if not Path("profiles/default").is_dir() and given.isdisjoint({"--workflow-profile"}):
         defaults.append(f"--workflow-profile={SHIPPED / 'profiles/default'}")
     arguments = _with_one_config(context.args)
+    os.environ[START_VARIABLE] = os.getcwd()
     os.execv(sys.executable, [sys.executable, "-Pm", "snakemake", *defaults, *arguments])
 
 

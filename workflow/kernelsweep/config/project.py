@@ -1,6 +1,6 @@
 """A run with `--directory` works in another folder, and keeps the project's kernels and config."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,10 @@ from kernelsweep.core.paths import CONFIG
 KERNELS = "kernels"
 
 
-def read_project(overrides: Mapping[str, Any], elsewhere: Iterable[Path]) -> Settings:
-    """The kernels and the config of the working directory, or else of the first of the other
-    folders that has any."""
-    folders = [Path.cwd(), *elsewhere]
-    project = next((f for f in folders if (f / KERNELS).is_dir() or (f / CONFIG).exists()), None)
-    if project in (None, folders[0]):
+def read_project(overrides: Mapping[str, Any], project: Path) -> Settings:
+    """The kernels and the config of the working directory, or if it has neither, the project's."""
+    if Path(KERNELS).is_dir() or CONFIG.exists() or project == Path.cwd():
         return read_settings(overrides)
-    assert project
     return _relative_to(project, read_settings(overrides, project / CONFIG))
 
 

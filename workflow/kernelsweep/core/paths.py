@@ -13,3 +13,5 @@ PUBLISHED = RESULTS / "published"
 HISTORY = RESULTS / "history"
 REPORTS = Path("reports")
 RUNS = Path(".snakemake/kernelsweep")
+# Where `kernelsweep run` was started. Snakemake has left it before it reads the Snakefile.
+START_VARIABLE = "KERNELSWEEP_STARTED_IN"

@@ -19,7 +19,7 @@ from kernelsweep.config.project import read_project
 from kernelsweep.config.settings import Settings, read_settings
 from kernelsweep.config.yaml_text import assigned, entries_in
 from kernelsweep.core.errors import InputError, MachineError
-from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS, SHIPPED
+from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS, START_VARIABLE
 from kernelsweep.declaration.validation import warn_of_unused
 from kernelsweep.pipeline import final_message, job_server
 from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
@@ -172,10 +172,10 @@ class Pipeline:
 
 def _settings(workflow: Any, config: Mapping[str, Any]) -> Settings:
     module, home = workflow.modifier, Path(str(workflow.main_snakefile)).absolute().parent
+    started_in = Path(os.environ.pop(START_VARIABLE, home))
     if module.is_main_snakefile():
-        return read_project(
-            _as_typed(workflow, config), [home] * (home != SHIPPED) + [Path(workflow.workdir_init)]
-        )
+        project = started_in if workflow.overwrite_workdir else Path.cwd()
+        return read_project(_as_typed(workflow, config), project)
     if module.modify_path(str(RESULTS)) != str(RESULTS):
         raise InputError("a module's prefix cannot move kernelsweep's results; use --directory")
     # Once a module is given a config, config/config.yaml is the other workflow's.
