@@ -40,7 +40,7 @@ def run(context: typer.Context) -> None:
     if not Path("profiles/default").is_dir() and given.isdisjoint({"--workflow-profile"}):
         defaults.append(f"--workflow-profile={SHIPPED / 'profiles/default'}")
     arguments = _with_one_config(context.args)
-    os.environ[START_VARIABLE] = os.getcwd()
+    os.environ[START_VARIABLE] = str(Path.cwd())
     os.execv(sys.executable, [sys.executable, "-Pm", "snakemake", *defaults, *arguments])
 
 

@@ -94,6 +94,7 @@ TABLES: dict[str, dict[str, Column]] = {
         ),
         "tag": Column("text", "The name that the config key tag gave the run."),
         "conditions": Column("text", "Cores, compiler, flags, driver and libraries, as JSON."),
+        "settings": Column("text", "The keys of the config that it was measured with, as JSON."),
         "fingerprint": Column("text", "Digests of the sources that were measured, as JSON."),
         **RESOURCE_COLUMNS,
         **ENERGY_COLUMNS,
@@ -141,6 +142,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "parameters": Column("text", "Each tuning parameter with its values, as JSON."),
         "script": Column("text", "The Kernel Tuner script that it is a call in, if any."),
         "sources": Column("text", "File names with their text, main file first, as JSON."),
+        "command": Column("text", "The compiler's options, less folders and tuning parameters."),
+        "files": Column("text", "In an operation's first row: its files by path, as JSON."),
     },
     "profiles": {
         **_SWEEP,

@@ -1,5 +1,6 @@
 """From the tables to the whole report, as a folder or as an archive for a static host."""
 
+import json
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,11 +10,13 @@ from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 import pandas as pd
 
 from kernelsweep.core.columns import TABLES, Column
+from kernelsweep.core.paths import SHIPPED
 from kernelsweep.core.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.formats import slug
-from kernelsweep.report.operation_pages import Recipe, add_operation
-from kernelsweep.report.privacy import Scrubber
+from kernelsweep.report.operation_pages import add_operation
+from kernelsweep.report.privacy import cleaned
+from kernelsweep.report.recipe import Recipe, project_files
 from kernelsweep.report.site import ENTRY, StaticSite
 from kernelsweep.results.analysis import correctness, standings
 from kernelsweep.results.analysis.comparison import compare
@@ -24,11 +27,13 @@ from kernelsweep.results.analysis.results import (
     flags_of,
     group,
     is_ours,
+    json_object,
     read_tables,
 )
 from kernelsweep.results.analysis.sides import Side, tables_at
 from kernelsweep.results.analysis.standings import Contest
 from kernelsweep.results.analysis.sweeps import Race, find_races
+from kernelsweep.results.identity import WITHHELD, Identity
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.tables import write_table
 
@@ -50,31 +55,59 @@ def build_site(tables: Tables, folder: Path, earlier: Tables | None = None, core
     """`folder` is touched only once it is known that nobody else's file is in the way."""
     reports = OwnFiles(folder)
     with TemporaryDirectory() as scratch:
-        site = render(tables, Path(scratch), earlier)
+        site = render(tables, Path(scratch), earlier, is_archive=False)
         site.finish(reports, cores)
         site.install(reports)
 
 
 def write_archive(
     results: Path, reports: Path, archive: Path, compare_to: Path | None = None, cores: int = 1
-) -> None:
-    """The site is built again from scrubbed tables, so pages, plots and downloads are all clean."""
+) -> list[str]:
+    """The site is built again from cleaned tables, so pages, plots and downloads are all clean.
+    Returns lines that say what of the project is in it."""
     own = OwnFiles(archive.parent, recognise=_is_packed_report)
     own.require_ours(archive.name)
-    tables = read_tables(results)
-    scrubber = Scrubber.for_run(tables.get("environment", pd.DataFrame({"details": []})))
-    clean = {name: scrubber.table(table) for name, table in tables.items()}
-    earlier = (
-        {n: scrubber.table(t) for n, t in tables_at(compare_to).items()} if compare_to else None
+    identity = Identity.here()
+    clean, earlier = (
+        {name: cleaned(table, identity) for name, table in tables.items()}
+        for tables in (read_tables(results), tables_at(compare_to) if compare_to else {})
     )
+    if "settings" in clean["summary"]:
+        clean["summary"]["settings"] = clean["summary"]["settings"].map(_as_packed, "ignore")
+    rows = Results.from_tables(clean)
     with TemporaryDirectory() as scratch:
-        site = render(clean, Path(scratch), earlier)
+        site = render(clean, Path(scratch), earlier or None, is_archive=True)
         site.finish(OwnFiles(reports), cores)
+        for name, text in project_files(rows.catalogue).items():
+            if name not in site.files and not text.startswith(WITHHELD):
+                site.claim(name).write_bytes(text.encode())
         # Unlike tar, zip records no owner.
         with own.writing(archive.name) as partial, ZipFile(partial, "w", ZIP_DEFLATED) as packed:
             for name in sorted(site.files):
                 packed.write(site.folder / name, name)
             packed.writestr(NO_JEKYLL, "")
+    return _contents(rows.catalogue)
+
+
+def _as_packed(settings: str) -> str:
+    """In the archive, the operations are in `kernels/`."""
+    return json.dumps({k: v for k, v in json_object(settings).items() if k != "kernels"})
+
+
+def _contents(catalogue: list[Row]) -> list[str]:
+    files = project_files(catalogue)
+    placed = set(files.values())
+    for row in catalogue:  # generated and shipped sources, scripts' kernels, outside headers
+        own = json_object(row["sources"]) if row["kind"] == "kernel" else {}
+        files |= {name: text for name, text in own.items() if text not in placed}
+    lists = {
+        "Sources packed": [name for name, text in files.items() if not text.startswith(WITHHELD)],
+        "Given by name and hash only": [
+            n for n, text in files.items() if text.startswith(WITHHELD)
+        ],
+        "Compiler options packed": distinct(catalogue, "command"),
+    }
+    return [f"{title}: {'; '.join(sorted(each))}" for title, each in lists.items() if each]
 
 
 def _is_packed_report(path: Path) -> bool:
@@ -85,7 +118,7 @@ def _is_packed_report(path: Path) -> bool:
     return "static/report.css" in names and names == [*sorted(names[:-1]), NO_JEKYLL]
 
 
-def render(tables: Tables, folder: Path, earlier: Tables | None) -> StaticSite:
+def render(tables: Tables, folder: Path, earlier: Tables | None, is_archive: bool) -> StaticSite:
     results = Results.from_tables(tables)
     contests = standings.find_contests(results)
     outcomes = correctness.outcomes(results)
@@ -95,6 +128,10 @@ def render(tables: Tables, folder: Path, earlier: Tables | None) -> StaticSite:
     site = StaticSite(
         folder,
         run=_describe_run(results),
+        start=dict(
+            folder="this site's folder, or the project's" if is_archive else "the project's folder",
+            prefix="uv run " * (Path.cwd() == SHIPPED and not is_archive),
+        ),
         sources=results.sources(),
         operations=results.operations(),
         failures=correctness.failures(outcomes),

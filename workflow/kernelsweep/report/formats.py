@@ -13,6 +13,7 @@ from typing import Any
 import pygments
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, String, Text
 
@@ -165,10 +166,13 @@ def shorten_apart(texts: Sequence[str], length: int) -> list[str]:
     return [short[text] for text in texts]
 
 
+def lexer_for(name: str) -> Lexer:
+    return get_lexer_by_name(_LEXERS_BY_SUFFIX.get(PurePosixPath(name).suffix.lower(), "cuda"))
+
+
 @lru_cache(maxsize=256)
 def highlight(text: str, name: str) -> Markup:
-    language = _LEXERS_BY_SUFFIX.get(PurePosixPath(name).suffix.lower(), "cuda")
-    lexer = get_lexer_by_name(language if len(text) <= LONGEST_HIGHLIGHTED else "text")
+    lexer = lexer_for(name) if len(text) <= LONGEST_HIGHLIGHTED else get_lexer_by_name("text")
     # Marking up only what the style sheet colours makes the pages a third of the size.
     tokens = (
         (next((family for family in _COLOURED if kind in family), Text), value)

@@ -1,8 +1,5 @@
 """An operation's pages: its results with the command that repeats them, tuning and sources."""
 
-import json
-import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +9,7 @@ from kernelsweep.core.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.figures import Styles, styles_of
 from kernelsweep.report.formats import slug
+from kernelsweep.report.recipe import RECORDED, Recipe, project_files
 from kernelsweep.report.site import StaticSite
 from kernelsweep.results.analysis import correctness, standings
 from kernelsweep.results.analysis.results import (
@@ -29,38 +27,6 @@ from kernelsweep.results.analysis.sweeps import SweepResults, find_sweeps
 _BOOKKEEPING = {
     f"{step}_time" for step in ("compile", "verification", "benchmark", "strategy", "framework")
 } | {"timestamp"}
-_SETTINGS = ("suite", "seed", "strategy", "budget")
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The declared operations and the scripts that the results came from."""
-
-    operations: list[str]
-    scripts: list[str]
-
-    @classmethod
-    def of(cls, results: Results) -> "Recipe":
-        scripts = {(r["operation"], r["implementation"]): r["script"] for r in results.catalogue}
-        makers = {
-            (row["operation"], scripts.get((row["operation"], row["implementation"])))
-            for row in filter(is_ours, results.summary)
-        }
-        return cls(
-            sorted({name for name, script in makers if not script}),
-            sorted({script for _, script in makers if script}),
-        )
-
-    def command(self, device: Row, all_operations: bool = False) -> str:
-        """`device` is a row of the environment table."""
-        config = {
-            "operations": None if all_operations else _as_list(self.operations),
-            "scripts": _as_list(self.scripts) if self.scripts else None,
-            "devices": _as_list([device["kind"]]),
-            **{key: device[key] for key in _SETTINGS},
-        }
-        given = [f"{key}={value}" for key, value in config.items() if value is not None]
-        return shlex.join(["kernelsweep", "run", "--forceall", "--config", *given])
 
 
 @dataclass(frozen=True)
@@ -97,6 +63,11 @@ def add_operation(site: StaticSite, name: str, results: Results) -> None:
         failures=correctness.failures(correctness.outcomes(results)),
         devices=[_results_on(site, own, results, styles) for own in by_source.values()],
         listings=_listings(site, results.catalogue),
+        declaration={
+            path: _source_page(site, path, text)
+            for path, text in sorted(project_files(results.catalogue).items())
+            if path.endswith(".py") and text.strip()
+        },
         recipe=Recipe.of(results),
         measured_on=measured_on,
         carried=carried,
@@ -111,7 +82,7 @@ def add_operation(site: StaticSite, name: str, results: Results) -> None:
 def _as_measured(device: Row, history: list[Row]) -> Row:
     """The environment table has the last run's settings, which an older result need not share."""
     state = next((r for r in history if r["current"] and r["source"] == device["source"]), {})
-    return device | {name: state.get(name) for name in (*_SETTINGS, "commit")}
+    return device | {name: state.get(name) for name in (*RECORDED, "commit")}
 
 
 def _plot_stem(operation: str, source: str) -> str:
@@ -203,8 +174,3 @@ def _metrics(table: str, rows: list[Row]) -> list[str]:
     known = {*TABLES[table], "source", *_BOOKKEEPING}
     own = [name for name in filled_columns(rows) if name not in known]
     return [name for name in own if not any(str(row[name]).startswith("[") for row in rows)]
-
-
-def _as_list(names: list[str]) -> str:
-    plain = all(re.fullmatch(r"[A-Za-z][\w./-]*", name) for name in names)
-    return f"[{','.join(names)}]" if plain else json.dumps(names)

@@ -1,131 +1,80 @@
-"""Take user names, host names and absolute paths out of the tables before they are published."""
+"""Clean whole tables before they are published. Messages were cleaned when they were stored, but
+sources, settings and the tables of an earlier release were not."""
 
-import getpass
 import json
 import re
-import socket
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
+from itertools import groupby
+from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
+from pygments.token import Comment, String
 
-LONGEST_CODE_LIKE_NAME = 4  # max, lane, tid
+from kernelsweep.report.formats import lexer_for
+from kernelsweep.results.identity import Identity, withheld
 
-# Names that say nothing about anyone, and that are also ordinary words.
-_ANONYMOUS = {
-    "root",
-    "user",
-    "admin",
-    "test",
-    "host",
-    "localhost",
-    "runner",
-    "ubuntu",
-    "gpu",
-    "cpu",
-}
-_IDENTIFYING_KEY = re.compile(r"(host|user|node|login)(_?name)?|(\w+_)?(uuid|serial)", re.I)
-
-_JSON_COLUMNS = {
-    "config",
-    "default_config",
-    "dimensions",
-    "details",
-    "parameters",
-    "sources",
-    "conditions",
-    "fingerprint",
-}
-_VOCABULARY_COLUMNS = {"status", "kind", "origin", "language", "unit", "bound", "flags", "check"}
-_AUTHORED_COLUMNS = {"operation", "implementation", "definition", "description", "sources"}
-
-_LETTER = r"[^\s/\\'\"<>|:;,()\[\]{}*]"
-_BEFORE_PATH = r"(?:(?<![\w/.)\]*<}])|(?<=\s-[IL])|(?<=^-[IL])|(?<=file://))"
-_ANY_PATH = re.compile(
-    rf"{_BEFORE_PATH}/(?:{_LETTER}+/)+({_LETTER}*)|\b[A-Z]:\\(?:{_LETTER}+\\)+({_LETTER}*)"
-)
-_USUAL_ROOTS = {
-    *("home", "Users", "root", "tmp", "usr", "opt", "var", "etc", "mnt", "media", "srv"),
-    *("scratch", "work", "data", "project", "projects", "nfs", "gpfs", "lustre"),
-}
+IDENTIFYING_KEY = re.compile(r"(host|user|node|login)(_?name)?|(\w+_)?(uuid|serial)", re.I)
+JSON_COLUMNS = "config default_config dimensions details parameters conditions fingerprint settings"
+FILE_COLUMNS = ("sources", "files")
+VOCABULARY_COLUMNS = ("status", "kind", "origin", "language", "unit", "bound", "flags", "check")
+AUTHORED_COLUMNS = ("operation", "implementation", "definition", "description")
+COMMENT_MARK = re.compile(r"^(\s*(?://|/\*|<)|)")  # or the bracket of an include
+QUOTED = re.compile(r'"[^"\n]*"|</[^>\n]*>')
 
 
-class Scrubber:
-    """What authors wrote is treated gently: `a /b/c` may be arithmetic, and a user called `max`
-    must not rewrite the kernels. What machines wrote loses every path and name."""
+def cleaned(table: pd.DataFrame, identity: Identity) -> pd.DataFrame:
+    @cache
+    def cell(column: str, text: str) -> str:
+        if text and column in FILE_COLUMNS:
+            files = (clean_file(name, each, identity) for name, each in json.loads(text).items())
+            return json.dumps(dict(files), ensure_ascii=False)
+        if text and column in JSON_COLUMNS.split():
+            return json.dumps(_nested(json.loads(text), identity), ensure_ascii=False)
+        return identity.removed_from(text, authored=column in AUTHORED_COLUMNS)
 
-    def __init__(
-        self, users: Collection[str], hosts: Iterable[str], folders: Iterable[Path]
-    ) -> None:
-        hosts = {part for host in hosts for part in (host, host.partition(".")[0])}
-        self._users, self._hosts = _words(users), _words(hosts)
-        self._authors = _words(user for user in users if len(user) > LONGEST_CODE_LIKE_NAME)
-        # These may hold spaces, at which the pattern for any path would stop.
-        known = sorted({str(each) for each in folders if len(each.parts) > 1}, key=len)[::-1]
-        self._folders = re.compile(rf"{_BEFORE_PATH}(?:{_any_of(known)})(?![\w-])")
-        self._roots = {*_USUAL_ROOTS, *(Path(folder).parts[1] for folder in known)}
-
-    @classmethod
-    def for_run(cls, environment: pd.DataFrame) -> "Scrubber":
-        """Knows this machine, and any other that the run's details name."""
-        users, hosts = {Path.home().name}, {socket.gethostname()}
-        with suppress(KeyError, OSError):  # a container's user may have no name
-            users.add(getpass.getuser())
-        for details in environment["details"].dropna():
-            for key, value in json.loads(details or "{}").items():
-                if _IDENTIFYING_KEY.fullmatch(key) and isinstance(value, str):
-                    (users if key.lower().startswith(("user", "login")) else hosts).add(value)
-        return cls(users, hosts, [Path.cwd(), Path.home()])
-
-    def table(self, table: pd.DataFrame) -> pd.DataFrame:
-        private = [name for name in table.columns if _IDENTIFYING_KEY.fullmatch(name)]
-        clean = table.drop(columns=private)
-        for name in set(clean.columns) - _VOCABULARY_COLUMNS:
-            if pd.api.types.is_string_dtype(clean[name].dtype):
-                clean[name] = self._column(name, clean[name])
-        return clean
-
-    def text(self, text: str, authored: bool = False) -> str:
-        def shortened(path: re.Match[str]) -> str:
-            if authored and path[1] is not None and path[0].split("/")[1] not in self._roots:
-                return path[0]
-            return f"…/{self._users.sub('user', path[1] or path[2] or '')}"
-
-        # A known folder becomes a plain one first, so that the rest of its path goes with it.
-        text = _ANY_PATH.sub(shortened, self._folders.sub("/tmp/user", text))
-        text = self._hosts.sub("host", text)
-        return (self._authors if authored else self._users).sub("user", text)
-
-    def _column(self, name: str, values: pd.Series) -> pd.Series:
-        authored = name in _AUTHORED_COLUMNS
-
-        @cache
-        def scrubbed(text: str) -> str:
-            if name not in _JSON_COLUMNS or not text:
-                return self.text(text, authored)
-            return json.dumps(self._nested(json.loads(text), authored), ensure_ascii=False)
-
-        return values.map(lambda v: scrubbed(v) if isinstance(v, str) else self._nested(v, False))
-
-    def _nested(self, value: Any, authored: bool) -> Any:
-        if isinstance(value, Mapping):
-            return {
-                self.text(key, authored=True): self._nested(each, authored)
-                for key, each in value.items()
-                if not (isinstance(each, str) and _IDENTIFYING_KEY.fullmatch(key))
-            }
-        if pd.api.types.is_list_like(value):
-            return [self._nested(each, authored) for each in value]
-        return self.text(value, authored) if isinstance(value, str) else value
+    clean = table.drop(columns=[name for name in table.columns if IDENTIFYING_KEY.fullmatch(name)])
+    for name in set(clean.columns).difference(VOCABULARY_COLUMNS):
+        if pd.api.types.is_string_dtype(clean[name].dtype):
+            clean[name] = clean[name].map(
+                lambda v, name=name: cell(name, v) if isinstance(v, str) else _nested(v, identity)
+            )
+    return clean
 
 
-def _any_of(texts: Iterable[str]) -> str:
-    return "|".join(map(re.escape, texts)) or "(?!)"
+@cache
+def clean_file(name: str, text: str, identity: Identity) -> tuple[str, str]:
+    """Only comments and strings change, so the code is the code that was measured."""
+    if name.startswith("/"):  # as the first release names a header from outside
+        return PurePosixPath(name).name, withheld(text.encode())
+    pieces = []
+    for kind, tokens in groupby(lexer_for(name).get_tokens_unprocessed(text), _kind_of):
+        piece = "".join(value for *_, value in tokens)
+        if kind == "directive":
+            piece = QUOTED.sub(lambda found: _without_paths(found[0], identity), piece)
+        pieces.append(_without_paths(piece, identity) if kind == "prose" else piece)
+    return name, "".join(pieces)
 
 
-def _words(names: Iterable[str]) -> re.Pattern[str]:
-    telling = sorted({name for name in names if len(name) > 1} - _ANONYMOUS, key=len, reverse=True)
-    return re.compile(rf"(?<![^\W_])(?:{_any_of(telling)})(?![^\W_])")
+def _kind_of(token: tuple[int, Any, str]) -> str:
+    if token[1] in Comment.Preproc or token[1] in Comment.PreprocFile:
+        return "directive"
+    return "prose" if token[1] in Comment or token[1] in String else "code"
+
+
+def _without_paths(prose: str, identity: Identity) -> str:
+    lines = (COMMENT_MARK.split(line, maxsplit=1) for line in prose.split("\n"))
+    return "\n".join(mark + identity.removed_from(rest, authored=True) for _, mark, rest in lines)
+
+
+def _nested(value: Any, identity: Identity) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            identity.removed_from(key, authored=True): _nested(each, identity)
+            for key, each in value.items()
+            if not (isinstance(each, str) and IDENTIFYING_KEY.fullmatch(key))
+        }
+    if pd.api.types.is_list_like(value):
+        return [_nested(each, identity) for each in value]
+    return identity.removed_from(value) if isinstance(value, str) else value

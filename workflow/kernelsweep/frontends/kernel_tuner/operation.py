@@ -40,6 +40,7 @@ from kernelsweep.frontends.kernel_tuner import compilers, devices
 from kernelsweep.frontends.kernel_tuner.arguments import Arguments, ScriptOperands, is_on_gpu
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.frontends.kernel_tuner.space import MOST_THREADS
+from kernelsweep.results.identity import listed
 from kernelsweep.search.kernel_tuner_import import util
 
 LANGUAGES: dict[str, Any] = {
@@ -86,8 +87,10 @@ class ScriptKernel(ForeignImplementation):
         """File names with their text, main file first."""
         texts = self._texts(self.sample)
         names = [file.name if file else self._main_name for file in self._files]
-        included = gather(names[0], "\n".join(texts), self._folders).headers
-        return dict(zip(names, texts, strict=True)) | dict(included)
+        included = gather(names[0], "\n".join(texts), self._folders)
+        paths = {file.name: file for file in self._read} | dict(included.paths)
+        everything = [*zip(names, texts, strict=True), *included.headers]
+        return listed(everything, paths, [Path(ScriptJob.current().project)])
 
     def prepare(self, config: Config, device: Device) -> tuple[Plan, Build]:
         if (key := repr(config)) not in self._prepared:

@@ -18,6 +18,7 @@ class ScriptJob:
     cores: int | None = None
     seed: int = 0
     folder: str | None = None  # of the job: its journal, and the rows of each call
+    project: str = "."
 
     @classmethod
     def current(cls) -> "ScriptJob":

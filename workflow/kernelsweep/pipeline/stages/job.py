@@ -25,6 +25,7 @@ from kernelsweep.declaration.sources import files_of
 from kernelsweep.pipeline.jobs import Job, OperationJobs
 from kernelsweep.pipeline.run import Run
 from kernelsweep.results import faults, history
+from kernelsweep.results.identity import Identity
 from kernelsweep.results.measurements import Measurement, Provenance, Rows, next_in, numbered
 from kernelsweep.results.outdated import fingerprint_of
 from kernelsweep.tuning.journal import Journal
@@ -77,6 +78,7 @@ class Work:
 
     def _write(self, folder: Path, rows: Rows, stamps: Stamps) -> Measurement:
         path, provenance = next_in(folder, ".json"), _provenance(self._job.base)
+        rows = Identity.here().removed_from_messages(rows)
         measurement = Measurement(path, rows, stamps, provenance, history.newest_number())
         measurement.write()
         return measurement

@@ -17,8 +17,8 @@ def report(jobs: Jobs) -> None:
 
 def publish(jobs: Jobs) -> None:
     run, archive = jobs.run, REPORTS / "site.zip"
-    write_archive(RESULTS, REPORTS, archive, earlier_run(run.settings.compare_to), run.cores)
-    final_message.say(run.path, [f"Archive for a static host: {archive.absolute()}"])
+    said = write_archive(RESULTS, REPORTS, archive, earlier_run(run.settings.compare_to), run.cores)
+    final_message.say(run.path, [*said, f"Archive for a static host: {archive.absolute()}"])
 
 
 def published(jobs: Jobs) -> None:

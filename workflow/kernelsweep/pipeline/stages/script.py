@@ -33,7 +33,9 @@ CALLS = "calls"  # the table, in a script's measurement, of its calls: each with
 def script(jobs: Jobs, target: Target, name: str) -> None:
     run, path, settings = jobs.run, jobs.script_paths[name], jobs.run.settings
     with Work(run, jobs.script(target, name)) as work:
-        script_job = ScriptJob(settings.timeout, settings.cores, settings.seed, str(work.folder))
+        script_job = ScriptJob(
+            settings.timeout, settings.cores, settings.seed, str(work.folder), str(Path.cwd())
+        )
         for number in work.pending:
             shutil.rmtree(script_job.calls, ignore_errors=True)
             make_file(script_job.reads)

@@ -1,20 +1,19 @@
 """Gather this run's measurements, and the latest states of all else, into the parquet tables."""
 
-import inspect
 import json
 import shlex
 from collections import defaultdict
-from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
+from kernelsweep.core.machine import package_versions
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Row, Status, Trial
-from kernelsweep.declaration.operation import Contender, Operation
-from kernelsweep.declaration.sources import sample_source
 from kernelsweep.pipeline.jobs import Jobs, OperationJobs
 from kernelsweep.pipeline.receipts import Derived
 from kernelsweep.pipeline.run import BASELINE_LIBRARIES, LIBRARIES, OPENMP, Run
 from kernelsweep.pipeline.stages.carrying import carry_over, carry_unselected
+from kernelsweep.pipeline.stages.catalogue_rows import catalogue_rows, settings_text
 from kernelsweep.pipeline.stages.derived_columns import IDENTITY, add_findings, rank
 from kernelsweep.pipeline.stages.job import rows_of
 from kernelsweep.pipeline.stages.script import CALLS, add_calls
@@ -22,6 +21,7 @@ from kernelsweep.pipeline.stages.strategies import discard_stale_replays
 from kernelsweep.pipeline.stages.verdict import judge
 from kernelsweep.results import faults, history
 from kernelsweep.results.history import STATE_TABLES, Place
+from kernelsweep.results.identity import Identity
 from kernelsweep.results.measurements import Measurement, Rows
 from kernelsweep.results.outdated import (
     fingerprint_of,
@@ -50,8 +50,8 @@ def tables(jobs: Jobs) -> None:
         s for s in history.distinct_states() if s.place in places
     )
     for name in (*STATE_TABLES, "history"):
-        with own.writing(f"{name}.parquet") as partial:
-            write_table(partial, name, rows[name])
+        with own.writing(f"{name}.parquet") as unfinished:
+            write_table(unfinished, name, rows[name])
     discard_stale_replays(jobs)
     Derived(jobs, "tables").finish(verdict)
 
@@ -74,11 +74,15 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     rank(rows["summary"], {row["device"]: row for row in rows["environment"]})
     selected = [run.operation(name) for name in run.operation_names]
     add_findings(rows, selected)
-    rows["catalogue"] = [row for operation in selected for row in _catalogue(operation)]
+    for operation in selected:
+        own = (m for m in measurements if m.path.relative_to(RESULTS).parts[1] == operation.name)
+        rows["catalogue"] += catalogue_rows(operation, {name for m in own for name in m.stamps})
     add_calls(rows)
+    identity, settings = Identity.here(), cache(partial(settings_text, run.settings))
     for row in rows["summary"]:
         if row.get("origin") != "imported":
-            row |= {"tag": run.settings.tag, "conditions": _conditions(run, row)}
+            row |= {"tag": run.settings.tag, "settings": settings(row["operation"])}
+            row["conditions"] = _conditions(run, row, identity)
     for name in STATE_TABLES:
         rows[name] += rows[f"imported {name}"]
         for row in rows[name] if name != "catalogue" else ():
@@ -125,7 +129,7 @@ def _add_fingerprints(run: Run, measurements: list[Measurement]) -> None:
             call["summary"]["fingerprint"] = fingerprint_of_script(folder, each.stamps, content)
 
 
-def _conditions(run: Run, row: Row) -> str:
+def _conditions(run: Run, row: Row, identity: Identity) -> str:
     """What a row's time depends on, beside its source and its size."""
     versions, language = run.versions, row.get("language")
     target = next((each for each in run.targets if each.label == row["device"]), None)
@@ -143,7 +147,14 @@ def _conditions(run: Run, row: Row) -> str:
     if row["operation"] in run.operation_names:
         declared = run.operation(row["operation"]).implementations.get(row["implementation"])
         found |= {"flags": shlex.join(declared.flags)} if declared else {}
-    return json.dumps({name: value for name, value in found.items() if value})
+    return _without_names({name: value for name, value in found.items() if value}, identity)
+
+
+def _without_names(facts: Row, identity: Identity) -> str:
+    """Paths stay until the tables are published, as they tell compilers apart."""
+    return json.dumps(
+        {k: identity.without_names(v) if isinstance(v, str) else v for k, v in facts.items()}
+    )
 
 
 def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
@@ -201,7 +212,8 @@ def _add_provenance(run: Run, environment: list[Row], measurements: list[Measure
         own = [m for m in measurements if m.path.is_relative_to(RESULTS / row["device"])]
         last = history.latest([each.provenance for each in own])
         assert last
-        row["details"] = json.dumps(run.versions | json.loads(row["details"]))
+        details = package_versions("kernelsweep") | run.versions | json.loads(row["details"])
+        row["details"] = _without_names(details, Identity.here())
         row.update(
             suite=run.settings.suite,
             seed=run.settings.seed,
@@ -210,30 +222,3 @@ def _add_provenance(run: Run, environment: list[Row], measurements: list[Measure
             commit=last.commit and last.commit + "-dirty" * bool(last.dirty),
             measured_at=last.measured_at,
         )
-
-
-def _catalogue(operation: Operation) -> list[Row]:
-    def row(contender: Contender, kind: str, language: str, space: Row, texts: Row) -> Row:
-        return {
-            "operation": operation.name,
-            "selected": True,
-            "definition": operation.description,
-            "implementation": contender.name,
-            "kind": kind,
-            "language": language,
-            "description": contender.description,
-            "parameters": json.dumps(space),
-            "sources": json.dumps(texts),
-        }
-
-    rows = []
-    for each in operation.implementations.values():
-        source = sample_source(operation, each)
-        texts = dict([(source.name, source.text), *source.headers]) if source else {}
-        rows.append(row(each, "kernel", each.language, each.tune, texts))
-    for baseline in operation.baselines.values():
-        texts = {}
-        with suppress(OSError, TypeError):
-            texts["operation.py"] = inspect.getsource(baseline.function)
-        rows.append(row(baseline, "baseline", "python", {}, texts))
-    return rows
