@@ -85,7 +85,7 @@ def swept(tmp_path_factory):
             tune: {fast: {LIMIT: [9, 2, 2**3, 1]}}
         """,
     )
-    project.run("tables")
+    project.run("tables", status=1)
     project.command("export")
     return project
 

@@ -119,7 +119,7 @@ def test_only_editing_what_a_script_read_runs_it_again(ran, monkeypatch):
     project.write("my work/cost.h", "#define WEIGHT 2\n")
     assert due() == ["tune", "raises"]
 
-    project.run("scripts", scripts=SCRIPTS, operations="[]")
+    project.run("scripts", scripts=SCRIPTS, operations="[]", status=1)
     assert due() == []
     assert (project.folder / "my work/runs.log").read_text() == "\n\n"
     assert json.loads((project.folder / "my work/results.json").read_text())[0]["time"] == 6

@@ -150,5 +150,5 @@ def test_trials_are_not_resumed_once_the_references_data_has_changed(project):
     wait_for(lambda: not processes_in(project.folder))
     hold.unlink()
     factor.write_text("2")
-    project.run("tables", timeout=300, strategy="brute_force")
+    project.run("tables", status=1, timeout=300, strategy="brute_force")
     assert set(project.table("trials").status) == {"wrong"}

@@ -48,7 +48,7 @@ def test_the_graph_names_the_operation_of_each_job(scaled):
 def test_another_directory_keeps_the_kernels_and_the_config(measured_copy, tmp_path):
     measured_copy.write("config/config.yaml", "implementations: second")
     planned = measured_copy.planned("tune", "--directory", tmp_path / "elsewhere")
-    assert "tune scale second" in planned and "tune scale first" not in planned
+    assert planned == {"inputs", "tune second"}
 
 
 @pytest.mark.parametrize(

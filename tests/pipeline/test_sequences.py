@@ -80,7 +80,8 @@ def test_no_sequence_loses_or_repeats_a_measurement(measured_copy, tmp_path, mon
             stored, begun = project.measurements(), begun | sweeps_of(made)
             if rng.random() < 0.4:
                 continue
-        project.run("tables")
+        said = project.run("tables", status=None)
+        assert "trials on cpu" in said, said  # some edits make the kernels wrong
 
         assert stored.items() <= project.measurements().items()
         stored, needed = project.measurements(), needed | sweeps_of(made)
@@ -91,5 +92,5 @@ def test_no_sequence_loses_or_repeats_a_measurement(measured_copy, tmp_path, mon
         else:
             seen[frozenset(made)] = project.table("summary")
             fresh = fresh_copy(project, tmp_path / f"fresh-{step}")
-            fresh.run("tables")
+            fresh.run("tables", status=int("FAILED" in said))
             assert untimed(project) == untimed(fresh)

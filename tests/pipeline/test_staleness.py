@@ -86,7 +86,7 @@ def test_a_baselines_library_counts_for_the_final_alone(monkeypatch, tmp_path):
 def test_an_edited_reference_gives_a_new_verdict_and_the_old_one_comes_back(measured_copy):
     project, before = measured_copy, measured_copy.table("summary")
     project.edit("kernels/late.py", "1", "2")  # of the same length, and perhaps in the same second
-    project.run("tables")
+    project.run("tables", status=1)
     assert set(project.table("summary").status) == {"wrong"}
     calls = project.calls()
     project.edit("kernels/late.py", "2", "1")

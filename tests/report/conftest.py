@@ -10,7 +10,9 @@ def eventful(tmp_path_factory):
     folder = tmp_path_factory.mktemp("eventful")
     tables = synthetic.eventful()
     earlier = [
-        row | {"time_us": row["time_us"] * 0.9} if row["operation"] == "scale" else row
+        row | {"time_us": row["time_us"] * 0.9}
+        if (row["operation"], row["kind"]) == ("scale", "kernel")
+        else row
         for row in tables["summary"]
     ]
     old = synthetic.write(folder / "old", {"summary": earlier})

@@ -26,7 +26,7 @@ def build(folder, tables):
 
 def test_the_overview_leads_with_what_is_partial_or_failed(eventful):
     text = text_of(eventful / "index.html")
-    marks = ["Partial run.", "Imported results.", "1 failure", "5 regressions", "Winners"]
+    marks = ["Partial run.", "Imported results.", "1 failure", "6 regressions", "Winners"]
     assert sorted(marks, key=text.index) == marks
     assert "Nothing failed" not in text and "No GPU ran" not in text
 

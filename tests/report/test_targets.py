@@ -52,9 +52,11 @@ def test_snakemakes_own_report_holds_the_plots_and_tables(measured):
 def test_the_report_follows_the_run_it_is_compared_to(measured):
     def compare_to_a_run_that_took(factor):
         table = measured.table("summary")
-        table.assign(time_us=table.time_us * factor).to_parquet(measured.folder / "old.parquet")
-        log = measured.run("report", compare_to="old.parquet")
-        assert "1 of 1 steps" in log
+        times = table.time_us.where(table.kind == "baseline", table.time_us * factor)
+        table.assign(time_us=times).to_parquet(measured.folder / "old.parquet")
+        stored = sorted((measured.folder / "results").rglob("*.json"))
+        measured.run("report", compare_to="old.parquet")
+        assert sorted((measured.folder / "results").rglob("*.json")) == stored
         return (measured.folder / "reports/comparison.html").read_text()
 
     assert "No regression" in compare_to_a_run_that_took(1)

@@ -74,7 +74,7 @@ def test_a_verdict_ends_with_a_module_that_the_reference_read(doubling):
 
 
 def test_results_vouch_for_a_winner_until_its_source_changes(doubling, examined):
-    doubling.run("tables")
+    doubling.run("tables", status=1)
     assert anew(doubling).choice(SHORT).origin == "measured"
     assert (anew(doubling)(LONG) == 2).all()
     for table in (doubling.folder / "results").glob("*.parquet"):
