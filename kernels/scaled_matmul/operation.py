@@ -118,5 +118,6 @@ def cupy_scaling(xp: ModuleType, a: Array, b: Array, c: Array, headroom: float) 
 
 @op.baseline(on="gpu", finish=matrix.apply_activation, rival=False)
 def cublas_tf32(a: Array, b: Array, c: Array) -> None:
-    """`cublasGemmEx` with TF32, which keeps as many bits of each operand."""
+    """`cublasGemmEx` with TF32, which keeps as many bits of each operand. It is not ranked because
+    it does other work: it needs no maxima, no scaling and no float16 copies."""
     cublas.gemm(c, a, b, tf32=True)

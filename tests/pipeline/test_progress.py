@@ -9,14 +9,15 @@ from kernelsweep.pipeline import progress
 
 
 @pytest.fixture
-def shown(monkeypatch, capsys):
+def shown(monkeypatch, capsys, tmp_path):
     def sweep():
         monkeypatch.setattr(progress, "TERMINAL_SECONDS", 0)
         monkeypatch.setattr(progress, "LOG_SECONDS", 0)
-        bar = progress.Progress("[/op]", 2)
-        bar.advance(resumed=True)
-        bar.advance()
-        bar.finish()
+        progress.note_jobs(tmp_path / "run.json", 1, 4, 60)
+        line = progress.Progress(tmp_path / "run.json", "[/op]", 2)
+        line.advance("1M", resumed=True)
+        line.advance("1M", best_us=12.5)
+        line.finish()
         return capsys.readouterr().err
 
     return sweep
@@ -24,12 +25,13 @@ def shown(monkeypatch, capsys):
 
 def test_a_log_gets_plain_lines(shown):
     assert re.sub(r"[\d.]+ s\b", "T", shown()).splitlines() == [
-        "[/op]: 2/2 trials, about T left",
+        "[/op]: 2/2 trials, best 12.5 µs at 1M, about T left",
         "[/op]: 2 trials (1 resumed) in T",
     ]
 
 
-def test_a_terminal_gets_a_bar_and_the_closing_line(shown, monkeypatch):
+def test_a_terminal_gets_one_line_that_is_overwritten(shown, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert re.search(r"\[/op\] .*━.* 2/2 trials.*\[/op\]: 2 trials \(1 resumed\) in", shown(), re.S)
+    line = "[job 2 of 4, about 3 min left] [/op]: 2/2 trials, best 12.5 µs at 1M"
+    assert shown() == f"\r\x1b[2K{line}\r"

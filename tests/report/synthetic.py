@@ -8,6 +8,7 @@ from kernelsweep.results.tables import write_table
 
 BANDWIDTH, FP32 = 2e12, 40e12
 MARKUP = '<img src="//elsewhere.invalid/x" onerror="alert(1)">$x^$ & ../é'
+NO_RIVAL = "not installed; run `pip install absent`"
 FORMULA = "=1+1"
 SOURCE = "__global__ void step(float* y, int n) {\n  if (threadIdx.x < n) y[0] = 1.0f;  // one\n}\n"
 
@@ -88,12 +89,20 @@ def eventful():
             result(operation=name, time_us=ours),
             result(operation=name, implementation="library", kind="baseline", time_us=theirs),
         ]
+    rival = dict(operation="tied", kind="baseline")
+    tables["summary"] += [
+        result(**rival, implementation="cheaper", rival=False, time_us=87.0),
+        result(**rival, implementation="absent", status="skipped", time_us=None, message=NO_RIVAL),
+    ]
+    tables["checks"].append(tables["checks"][0] | dict(check="memcheck", size="tiny", error=None))
     failure = dict(operation=MARKUP, implementation=FORMULA, status="wrong", message=MARKUP)
     tables["summary"].append(result(**failure, time_us=None, error=0.5))
     tables["summary"].append(result(operation="tied", device="old", origin="imported", error=None))
     tables["summary"].append(result(device="gpu-b", origin="published", time_us=50.0))
     tables["catalogue"] += [
         dict(operation="absent", selected=False),
+        rival | dict(implementation="cheaper", description="It rounds more."),
+        dict(operation="tied", implementation="on_cpu", kind="kernel", language="c"),
         dict(operation=MARKUP, implementation="fast", definition=MARKUP, description=MARKUP)
         | dict(kind="kernel", sources=json.dumps({MARKUP: MARKUP, "../up.h": MARKUP})),
     ]

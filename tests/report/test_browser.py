@@ -1,12 +1,13 @@
 """The report in headless Chromium, opened from file://."""
 
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import pytest
-from report.synthetic import MARKUP
+from report.synthetic import MARKUP, NO_RIVAL
 
 sync_api = pytest.importorskip("playwright.sync_api")
 
@@ -105,3 +106,64 @@ def test_winning_parameters_can_be_copied(page, eventful):
     page.get_by_role("button", name="-D").first.click()
     page.get_by_role("button", name="copied").wait_for()
     assert page.evaluate("navigator.clipboard.readText()").startswith("-DBLOCK=512 -DUNROLL=1 ")
+
+
+def test_a_ratio_says_what_it_was_not_taken_against(page, eventful):
+    page.goto((eventful / "index.html").as_uri())
+    row = page.locator("#winners tr", has_text="0.87× over cheaper")
+    assert "rival skipped" in row.inner_text() and NO_RIVAL in page.inner_text("main")
+    assert "in a short burst" in page.inner_text("main")
+    row.get_by_role("link").click()
+    assert re.search(r"would be 0\.87×.*It rounds more", page.inner_text(".unranked"), re.DOTALL)
+    assert "not run" in page.locator("dt", has_text="on_cpu").inner_text()
+    assert "Tuning gain" not in page.inner_text("main")  # no row has one
+
+
+def test_the_sanitizers_verdict_names_its_sizes(page, eventful):
+    page.goto((eventful / "correctness.html").as_uri())
+    assert page.locator("[data-label=memcheck]").get_attribute("title") == "at tiny"
+
+
+def test_the_tuning_page_marks_the_winner_and_scales_its_heat_map(page, eventful):
+    page.goto((eventful / "tuning/scale.html").as_uri())
+    assert (
+        "BLOCK=512"
+        in page.locator("tr", has=page.locator(".badge", has_text="winner")).first.inner_text()
+    )
+    page.get_by_alt_text("The two strongest parameters").click()
+    assert page.get_by_text("time over the best").is_visible()
+
+
+def test_a_table_and_its_plots_have_one_unit(page, eventful):
+    page.goto((eventful / "operations/scale.html").as_uri())
+    (unit,) = set(re.findall(r"\w+/s", page.locator("table.results").first.inner_text()))
+    for name in ("implementations", "rates"):
+        assert f">{unit}<" in (eventful / f"plots/operations/scale/gpu-a-{name}.svg").read_text()
+
+
+def test_going_back_keeps_the_order(page, eventful):
+    page.goto((eventful / "index.html").as_uri())
+    for _ in range(2):
+        page.locator("#winners thead").get_by_role("button", name="Time").click()
+    order = column(page, "Operation")
+    page.locator("#winners").get_by_role("link", name="lost").click()
+    page.go_back()
+    assert column(page, "Operation") == order and order[0] == "lost"
+
+
+def test_on_a_phone_the_size_stays_in_view(page, eventful):
+    page.set_viewport_size(PHONE)
+    page.goto((eventful / "operations/scale.html").as_uri())
+    table = page.locator(".scroll", has_text="Parameters").first
+    table.evaluate("table => table.scrollLeft = 1000")
+    size = table.locator("tbody :text-is('16M'):visible").first.bounding_box()
+    assert 0 <= size["x"] < PHONE["width"] / 2
+
+
+def test_dark_mode_follows_the_system(page, eventful):
+    page.goto((eventful / "index.html").as_uri())
+    for scheme, is_dark in (("light", False), ("dark", True)):
+        page.emulate_media(color_scheme=scheme)
+        style = page.evaluate("s = getComputedStyle(document.body), [s.backgroundColor, s.color]")
+        paper, ink = (sum(map(int, re.findall(r"\d+", each))) for each in style)
+        assert (paper < ink) == is_dark and abs(paper - ink) > 500

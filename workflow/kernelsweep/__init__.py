@@ -1,7 +1,7 @@
 """Check, tune and compare kernels.
 
 `load` is for applications, and `tune_kernel` and `run_kernel` are for Kernel Tuner scripts.
-The other names are all that an `operation.py` needs.
+`trials` and `plot` read results. The other names are all that an `operation.py` needs.
 """
 
 import lazy_loader

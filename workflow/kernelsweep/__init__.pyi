@@ -15,4 +15,6 @@ from .declaration.plan import TensorMap as TensorMap
 from .declaration.plan import ceil_div as ceil_div
 from .frontends.kernel_tuner.api import run_kernel as run_kernel
 from .frontends.kernel_tuner.api import tune_kernel as tune_kernel
+from .report.notebook import plot as plot
+from .report.notebook import trials as trials
 from .runtime.kernel import load as load

@@ -10,12 +10,16 @@ from kernelsweep.core.named_arguments import arguments_for, call, parameters
 from kernelsweep.declaration.operation import Arrays, Baseline
 from kernelsweep.declaration.plan import Plan
 
+NO_TORCH = (
+    "PyTorch is not installed; run `pip install torch`, or in a checkout `uv sync --extra torch`"
+)
+
 
 def _import_torch(on_gpu: bool) -> Any:
     try:
         import torch
     except ImportError as error:
-        raise Unavailable("PyTorch is not installed; it comes with the extra torch") from error
+        raise Unavailable(NO_TORCH) from error
     if on_gpu and not torch.cuda.is_available():
         raise Unavailable(f"PyTorch {torch.__version__} cannot use this GPU")
     return torch

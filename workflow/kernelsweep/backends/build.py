@@ -16,6 +16,7 @@ from kernelsweep.backends.limits import require_within_limits
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import InputError, LaunchError, TrialError, describe
 from kernelsweep.core.records import Config
+from kernelsweep.declaration.c_text import prototype_of
 from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.includes import Includes
 from kernelsweep.declaration.operation import Implementation, Language, Operation
@@ -111,6 +112,11 @@ class Program:
     entries: Mapping[str, EntryPoint] = field(default_factory=dict)  # where the compiler tells
     read: tuple[str, ...] = ()  # the files that the compiler says it read, other than our copies
 
+    @property
+    def checksum(self) -> str:
+        """The cache names a binary KEY.CHECKSUM.bin."""
+        return self.path.suffixes[0]
+
 
 class ForeignImplementation(Implementation, ABC):
     """One in another tool's format, which has its own rules for sources, macros and arguments."""
@@ -146,7 +152,24 @@ def plan_and_build(
         raise LaunchError(f"no plan: {place}: {describe(error)}") from error
     if implementation.language == "cuda":
         require_within_limits(plan)
+    if implementation.language != "fortran":
+        _require_pointer_types(plan, source)
     return plan, build_for(implementation, source, config, plan, device)
+
+
+def _require_pointer_types(plan: Plan, source: Source) -> None:
+    for launch in plan.launches:
+        if prototype := prototype_of(source, launch.kernel):
+            for argument, declared in zip(launch.arguments, prototype.parameters, strict=False):
+                if (
+                    isinstance(argument, Buffer)
+                    and declared.is_pointer
+                    and declared.cannot_hold(argument.dtype)
+                ):
+                    raise LaunchError(
+                        f"{prototype.place}: {launch.kernel} takes `{declared.text}`, "
+                        f"but {argument.name} is {argument.dtype}"
+                    )
 
 
 def build_for(

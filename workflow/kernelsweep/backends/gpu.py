@@ -54,8 +54,6 @@ class GpuRuntime(Runtime):
         self.cupy_stream.use()
         self.stream = Stream(self.cupy_stream.ptr)
         self.device = describe_device(self.stream)
-        # The L2 does not evict strictly in order, so twice its size would leave some hits.
-        self.rotation_bytes = 4 * self.device.cache_bytes
         source = Source("inspect.cu", Path(__file__).with_name("inspect.cu").read_text())
         self._inspectors = Module(compile_cached(Build("cuda", source, arch=self.device.arch)))
         self._found = self._bytes(cupy.cuda.Memory(16), 16)

@@ -67,6 +67,10 @@ def own_options(build: Build) -> list[str]:
 
 
 def compile_to(build: Build, path: Path) -> Program:
+    return compile_with_ptx(build, path)[0]
+
+
+def compile_with_ptx(build: Build, path: Path) -> tuple[Program, str]:
     nvrtc, source = _library(), build.source
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as owned:
         folders = Snapshot.of(build, name_lines=True).write(Path(temporary))
@@ -81,11 +85,12 @@ def compile_to(build: Build, path: Path) -> Program:
         log = shorten(_fetch(program, "ProgramLog").decode(errors="replace"))
         if failed:
             raise (Unavailable if OVER_LIMIT.search(log) else CompileError)(log or failed.name)
-        entries = _entries(_fetch(program, "PTX").decode(errors="replace"))
+        ptx = _fetch(program, "PTX").decode(errors="replace").rstrip("\0")
+        entries = _entries(ptx)
         for name in build.templates:
             entries[name] = entries[nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode()]
         path.write_bytes(_fetch(program, "CUBIN"))
-        return Program("cuda", path, log, entries)
+        return Program("cuda", path, log, entries), ptx
 
 
 def _fetch(program: Any, what: str) -> bytes:

@@ -203,8 +203,12 @@ class Runtime:
     def __init__(self, cores: int) -> None:
         self.cores = cores
         self.device = Device("cpu", cpu_name(), cores, cpu_cache_bytes())
-        # The copies of all operands together should reach this.
-        self.rotation_bytes = 2 * self.device.cache_bytes
+
+    @property
+    def rotation_bytes(self) -> int:
+        """The copies of all operands together should reach this. Caches do not evict strictly in
+        order, so twice their size would leave many hits."""
+        return 4 * self.device.cache_bytes
 
     def free_bytes(self) -> int:
         return psutil.virtual_memory().available

@@ -207,7 +207,7 @@ def _measure(session: Session, problem: Problem, candidate: Candidate, hardware:
         return {"energy_note": "a call's energy is lost in that of restoring its in-place operands"}
     return run.conditions | {
         "energy_mj": joules * 1e3,
-        "power_w": joules / run.call_seconds,
+        "power_w": run.watts,  # as drawn: with any restoring, and not by subtraction
         "gflop_per_j": flops / joules / 1e9 if flops else None,
         "sustained_time_us": run.call_seconds * 1e6,
     }

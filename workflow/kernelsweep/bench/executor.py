@@ -32,7 +32,7 @@ class Entry:
 
     contender: Implementation | Baseline
     config: Config
-    built: Candidate | None = None  # by another revision, in place of the contender's own
+    built: Candidate | None = None  # already, or by another revision
 
 
 class Executor:

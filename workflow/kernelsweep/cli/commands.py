@@ -25,7 +25,9 @@ PROJECT_FILES = {
 }
 OPERATION_NAME = r"[A-Za-z0-9][\w-]{0,99}"
 
-_CHOICES = "An implementation or baseline, and values of its parameters or of dimensions."
+_CHOICES = (
+    "An implementation or baseline; values of parameters or dimensions; inputs as x=data.npy."
+)
 
 
 def run(context: typer.Context) -> None:
@@ -124,7 +126,10 @@ def try_one(
         str | None, typer.Option(help="A label, also of an edge size; by default, the first.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="By default, the config's first.")] = None,
-    edges: Annotated[bool, typer.Option("--edges", help="Also check the edge sizes.")] = False,
+    edges: Annotated[bool, typer.Option(help="Also check the edge sizes.")] = True,
+    best: Annotated[bool, typer.Option("--best", help="Start from the tuned winner.")] = False,
+    ptx: Annotated[bool, typer.Option("--ptx", help="Print the PTX, and run nothing.")] = False,
+    sass: Annotated[bool, typer.Option("--sass", help="Print the SASS, and run nothing.")] = False,
     seed: Annotated[
         int | None, typer.Option(help="Of the inputs; by default, the config's.")
     ] = None,
@@ -133,12 +138,12 @@ def try_one(
 
     Without choices it is the untuned default of the first implementation for the device.
     """
-    from kernelsweep.cli.tryout import tryout
+    from kernelsweep.cli.tryout import Wishes, tryout
     from kernelsweep.config.settings import read_settings
 
     chosen = {"devices": device and [device], "seed": seed}
     settings = read_settings({key: value for key, value in chosen.items() if value is not None})
-    if not tryout(settings, operation, choices or [], size, edges):
+    if not tryout(settings, operation, choices or [], Wishes(size, edges, best, ptx, sass)):
         raise typer.Exit(1)
 
 

@@ -1,32 +1,54 @@
-"""One configuration in the foreground, through the executor of the sweeps. Nothing is stored."""
+"""One configuration in the foreground, through the executor of the sweeps. No result is stored."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from kernelsweep.backends import listings
+from kernelsweep.backends.nvrtc import compile_with_ptx
 from kernelsweep.bench.executor import Entry, Executor, open_executor
 from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.cli.tries import comparisons
 from kernelsweep.config.compilers import choose_compilers
 from kernelsweep.config.expressions import dimension_like, value_like
-from kernelsweep.config.overrides import load_overridden, with_true_names
+from kernelsweep.config.overrides import (
+    chosen_files,
+    load_overridden,
+    require_fit,
+    size_of_files,
+    with_true_names,
+)
 from kernelsweep.config.settings import Settings, choose
-from kernelsweep.config.targets import resolve_targets
-from kernelsweep.core.device import COMPILE_TARGETS, Kind
-from kernelsweep.core.errors import REPEAT, InputError, about
+from kernelsweep.config.targets import Target, resolve_targets
+from kernelsweep.core.device import COMPILE_TARGETS, Device, Kind
+from kernelsweep.core.errors import REPEAT, InputError, TrialError, about
 from kernelsweep.core.machine import allowed_cores
+from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Config, Trial, assignments
 from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Baseline, Case, Implementation, Operation
 from kernelsweep.declaration.space import default_config
 from kernelsweep.declaration.validation import validate, warn_of_unused
-from kernelsweep.tuning.checks import Checks, compile_only
+from kernelsweep.results.locations import SUMMARY
+from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
+from kernelsweep.search.auto import published_of
+from kernelsweep.tuning.checks import Checks, build_without_device, compile_only
 
 Contender = Implementation | Baseline
 
 
-def tryout(
-    settings: Settings, name: str, choices: list[str], size: str | None, edges: bool
-) -> bool:
+@dataclass(frozen=True)
+class Wishes:
+    size: str | None
+    edges: bool
+    best: bool
+    ptx: bool
+    sass: bool
+
+
+def tryout(settings: Settings, name: str, choices: list[str], wishes: Wishes) -> bool:
     """Whether nothing was faulty. `choices` are at most one contender, and any `NAME=VALUE`."""
     settings = with_true_names(settings)
     choose_compilers(settings)
@@ -37,9 +59,20 @@ def tryout(
     (target,) = resolve_targets(settings.devices[:1])
     typed = dict(choice.split("=", 1) for choice in choices if "=" in choice)
     names = [choice for choice in choices if "=" not in choice]
+    files = {
+        name: typed.pop(name) for name in list(typed) if typed[name].endswith((".npy", ".npz"))
+    }
     contender = _contender(operation, target.kind, names, typed)
     fixed, dimensions = _read_values(operation, contender, typed)
-    case = _case(operation, settings.suite, target.kind, size, dimensions)
+    case = _case(operation, settings.suite, target.kind, wishes.size, dimensions)
+    if files:
+        case = _with_files(operation, case, files, is_sized=bool(wishes.size or dimensions))
+    if wishes.best:
+        winner = _winner(operation, target, case, contender.name if names or fixed else None)
+        contender = operation.implementations[winner.implementation]
+        fixed = {
+            name: each for name, each in winner.config.items() if name in contender.tune
+        } | fixed
     runs_here = target.kind in contender.kinds
 
     cores = allowed_cores(settings.cores)
@@ -49,18 +82,85 @@ def tryout(
         device = next((d for d in devices if d.supports(getattr(contender, "arch", None))), None)
         values = {**case.dimensions, "device": device or devices[0]}
         entry = Entry(contender, _config(contender, fixed, values))
+        if wishes.ptx or wishes.sass:
+            return _print_code(executor, problem, entry, values["device"], wishes)
         print(f"{operation.name} {contender.name} {assignments(entry.config)}".strip())
         print(f"size {case.label} on {executor.device.name}", flush=True)
         if not runs_here:
-            trial = compile_only(executor, problem, entry, values["device"])
-            compiled = f"skipped: compiled for {values['device'].arch}, but not run without a GPU"
-            print(compiled if trial.ok else f"{trial.status}: {trial.message}")
-            return trial.status not in FAULTY
+            return _compile(executor, problem, entry, values["device"])
         checks = Checks.of(executor, operation, settings.seed)
         trial = checks.examine(entry, problem)
         print(_outcome(executor, problem, trial), flush=True)
-        right_at_edges = not edges or _check_edges(checks, entry)
+        for line in comparisons(executor, problem, entry, trial) if trial.ok else ():
+            print(line, flush=True)
+        right_at_edges = not (wishes.edges and checks.edges) or _check_edges(checks, entry)
         return trial.status not in FAULTY and right_at_edges
+
+
+def _compile(executor: Executor, problem: Problem, entry: Entry, device: Device) -> bool:
+    trial = compile_only(executor, problem, entry, device)
+    if not trial.ok:
+        print(f"{trial.status}: {trial.message}")
+        return trial.status not in FAULTY
+    print(f"skipped: compiled for {device.arch}, but not run without a GPU")
+    program = executor.pool.submit(
+        build_without_device(executor, problem, entry, device)[1]
+    ).result()
+    for kernel, figures in listings.resources(program).items():
+        print(f"{kernel}: {assignments(figures)}")
+    return True
+
+
+def _print_code(
+    executor: Executor, problem: Problem, entry: Entry, device: Device, wishes: Wishes
+) -> bool:
+    if getattr(entry.contender, "language", None) != "cuda":
+        raise InputError(f"{entry.contender.name} is not CUDA; name an implementation that is")
+    with TemporaryDirectory() as folder:
+        try:
+            _, build = build_without_device(executor, problem, entry, device)
+            program, ptx = compile_with_ptx(build, Path(folder, "program.cubin"))
+        except TrialError as fault:
+            print(f"{fault.status}: {fault}")
+            return False
+        print(ptx * wishes.ptx + (listings.sass(program) if wishes.sass else ""))
+    return True
+
+
+def _winner(operation: Operation, target: Target, case: Case, name: str | None) -> Winner:
+    """The fastest at the nearest size, preferably on this device."""
+    stored = [RESULTS / SUMMARY] * (RESULTS / SUMMARY).exists()
+    rows = [row for each in stored for row in summary_rows(each, operation.name)]
+    found = [
+        each
+        for each in [*winners_in(rows), *published_of(operation.name)]
+        if each.implementation in operation.implementations
+        and (
+            each.implementation == name
+            or (not name and target.kind in operation.implementations[each.implementation].kinds)
+        )
+    ]
+    if not found:
+        raise InputError(
+            f"--best: {name or operation.name} has no tuned winner; run `kernelsweep run`"
+        )
+    return min(
+        found,
+        key=lambda w: (
+            w.device != target.label,
+            size_distance(w.dimensions, case.dimensions),
+            w.time_us,
+        ),
+    )
+
+
+def _with_files(operation: Operation, case: Case, typed: dict[str, str], is_sized: bool) -> Case:
+    """Unless a size was given, it follows from the files."""
+    if not is_sized:
+        case = Case(*next(iter(size_of_files(operation, typed).items())))
+    files = chosen_files(operation, typed, case.label)
+    require_fit(operation, case.label, case.dimensions, files)
+    return replace(case, files=files)
 
 
 def _contender(
@@ -131,7 +231,11 @@ def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
     if not trial.ok or not trial.time_us:
         return f"{trial.status}: {trial.message.partition(REPEAT)[0]}"
     layout = executor.layout(problem, problem.operation.reference_config(trial.config))
-    figures = [f"{trial.time_us:,.2f} us", f"{layout.bytes / trial.time_us / 1e3:,.1f} GB/s"]
+    spread = f" ±{trial.spread / 2:.1%}" if trial.spread is not None else ""
+    figures = [
+        f"{trial.time_us:,.2f} us{spread}",
+        f"{layout.bytes / trial.time_us / 1e3:,.1f} GB/s",
+    ]
     if layout.flops:
         figures.append(f"{layout.flops / trial.time_us / 1e3:,.1f} GFLOP/s")
     figures.append(f"error {trial.error:.2g} (limit {trial.error_limit:g})")

@@ -56,6 +56,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_OUTCOME,
         **_TIME,
         "order": Column("integer", "Position in its sweep, from 0; empty outside a sweep."),
+        "same_as": Column("text", "The configuration whose binary, plan and time this one shares."),
         "pareto": Column(
             "flag", "With several objectives: whether no trial of its sweep is better in all."
         ),
@@ -73,6 +74,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "bytes": Column("real", "Bytes that one call must move."),
         "unit": Column("text", "The arithmetic unit whose ceiling applies."),
         "rival": Column("flag", "Whether this is a baseline that speed-ups are taken against."),
+        "skipped_rivals": Column("text", "Rivals that did not run, each with the reason."),
         "baseline": Column("text", "The fastest correct rival on this device at this size."),
         "speedup": Column("real", "That baseline's time over this time."),
         "limit_fraction": Column(

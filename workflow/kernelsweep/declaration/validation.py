@@ -10,13 +10,13 @@ import numpy as np
 
 from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.named_arguments import location, parameters, require_names, takes_everything
+from kernelsweep.declaration.c_text import COMMENT, overriding_defines
 from kernelsweep.declaration.operation import Implementation, Operation
 from kernelsweep.declaration.problem import make_inputs
-from kernelsweep.declaration.sources import sample_source
+from kernelsweep.declaration.sources import sample_source, source_of
 from kernelsweep.declaration.space import require_buildable
 
 UNFIT_IN_PATHS = "{}\n"  # Snakemake reads braces as wildcards
-COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)  # or a string
 FORTRAN_COMMENT = re.compile(r"!(?![$a-zA-Z]*\$)[^\n]*")  # but not a directive
 
 
@@ -25,6 +25,7 @@ def validate(operation: Operation) -> None:
         raise InputError(f"{operation.folder}: rename this folder, without braces or line breaks")
     for implementation in operation.implementations.values():
         require_buildable(implementation)
+        _refuse_own_defines(operation, implementation)
     mentioned = _constants(getattr(operation.make_inputs, "__code__", None))
     suspects = [
         (function, known)
@@ -41,6 +42,19 @@ def validate(operation: Operation) -> None:
             raise InputError(f"{operation.name}: domains: {unknown_name('input', name, arrays)}")
         for function, known in suspects:
             require_names(function, known | arrays)
+
+
+def _refuse_own_defines(operation: Operation, implementation: Implementation) -> None:
+    """A generated source may well write the value that it was given."""
+    if callable(implementation.source) or not implementation.tune:
+        return
+    for place, name in overriding_defines(
+        source_of(operation, implementation, {}), implementation.tune
+    ):
+        raise InputError(
+            f"{operation.name}: {place}: this #define cancels the tuning parameter {name} of "
+            f"{implementation.name}; delete it, or put it under `#ifndef {name}`"
+        )
 
 
 def _constants(code: object) -> set[object]:

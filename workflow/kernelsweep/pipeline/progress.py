@@ -1,62 +1,81 @@
-"""Show how far a sweep is, and how long the rest will take."""
+"""Show how far a run is: on a terminal in one line, which each job takes over; else in a log."""
 
 import sys
 import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kernelsweep.core.files import read_json, write_json
+
 if TYPE_CHECKING:
-    import rich.progress
+    from rich.console import Console
 
 TERMINAL_SECONDS, LOG_SECONDS = 0.2, 5.0  # between updates
 
 
-class Progress:
-    """A bar on a terminal, and a line now and then in a log."""
+def note_jobs(run_file: Path, done: int, total: int, seconds: float) -> None:
+    """From the head of a run, for its next job."""
+    with suppress(OSError):
+        write_json(run_file.with_suffix(".progress"), [done, total, seconds], durable=False)
 
-    def __init__(self, title: str, total: int) -> None:
-        self._title, self._total, self._done, self._resumed = title, total, 0, 0
-        self._bar = _start_bar(title, total) if sys.stderr.isatty() else None
+
+def show(run_file: Path, text: str) -> None:
+    """Only between trials: a thread that draws would disturb what is being timed."""
+    if not sys.stderr.isatty():
+        return
+    with suppress(OSError):
+        done, total, seconds = read_json(run_file.with_suffix(".progress"))
+        left = f", about {_duration(seconds / done * (total - done))} left" if done else ""
+        text = f"[job {done + 1} of {total}{left}] {text}"
+    clear()
+    _console().print(text, end="\r", no_wrap=True, overflow="ellipsis")
+
+
+def clear() -> None:
+    if sys.stderr.isatty():
+        from rich.control import Control, ControlType
+
+        _console().control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
+
+
+class Progress:
+    """Of one implementation's sweeps."""
+
+    def __init__(self, run_file: Path, title: str, total: int) -> None:
+        self._run_file, self._title, self._total = run_file, title, total
+        self._done = self._resumed = 0
         self._begun = self._shown = time.monotonic()
 
-    def advance(self, resumed: bool = False) -> None:
+    def advance(self, size: str = "", resumed: bool = False, best_us: float | None = None) -> None:
         """A `resumed` trial came from the journal and says nothing about the pace."""
         self._done += 1
         self._resumed += resumed
-        now, worked = time.monotonic(), self._done - self._resumed
-        if not worked or now - self._shown < (TERMINAL_SECONDS if self._bar else LOG_SECONDS):
+        now, worked, is_terminal = time.monotonic(), self._done - self._resumed, sys.stderr.isatty()
+        if not worked or now - self._shown < (TERMINAL_SECONDS if is_terminal else LOG_SECONDS):
             return
         self._shown = now
-        left = (now - self._begun) / worked * max(self._total - self._done, 0)
-        state = f"{self._done}/{self._total} trials, about {_duration(left)} left"
-        if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=self._done, state=state, refresh=True)
+        best = f", best {best_us:,.1f} µs at {size}" if best_us else ""
+        state = f"{self._title}: {self._done}/{self._total} trials{best}"
+        if is_terminal:
+            show(self._run_file, state)
         else:
-            print(f"{self._title}: {state}", file=sys.stderr)
+            left = (now - self._begun) / worked * max(self._total - self._done, 0)
+            print(f"{state}, about {_duration(left)} left", file=sys.stderr)
 
     def finish(self) -> None:
-        if self._bar:
-            self._bar.stop()
-        resumed = f" ({self._resumed} resumed)" if self._resumed else ""
-        spent = _duration(time.monotonic() - self._begun)
-        print(f"{self._title}: {self._done} trials{resumed} in {spent}", file=sys.stderr)
+        if not sys.stderr.isatty():
+            resumed = f" ({self._resumed} resumed)" if self._resumed else ""
+            spent = _duration(time.monotonic() - self._begun)
+            print(f"{self._title}: {self._done} trials{resumed} in {spent}", file=sys.stderr)
 
 
-def _start_bar(title: str, total: int) -> "rich.progress.Progress":
-    from rich import console, progress
+@cache
+def _console() -> "Console":
+    from rich.console import Console
 
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TextColumn("{task.fields[state]}"),
-        console=console.Console(stderr=True),
-        auto_refresh=False,  # a thread that draws would disturb what is being timed
-        redirect_stdout=False,
-        transient=True,
-    )
-    bar.add_task(title, total=total, state="")
-    bar.start()
-    bar.console.show_cursor()  # a job that is killed could not bring it back
-    return bar
+    return Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def _duration(seconds: float) -> str:

@@ -3,8 +3,10 @@
 import gc
 import logging
 import os
+import re
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +23,7 @@ from kernelsweep.config.yaml_text import assigned, entries_in
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS, START_VARIABLE
 from kernelsweep.declaration.validation import warn_of_unused
-from kernelsweep.pipeline import final_message, job_server
+from kernelsweep.pipeline import final_message, job_server, progress
 from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
 from kernelsweep.pipeline.placement import operation_in, with_cluster_threads
 from kernelsweep.pipeline.receipts import FILES, REPORT_FILE, START, write_receipts
@@ -37,7 +39,9 @@ READ_ONLY_TARGETS = {"report", "publish", "strategies"}
 JOB_RULE_SUFFIX = "_job"
 # A cluster job reads the Snakefile again, and must name its files as the head node did.
 RUN_VARIABLE = "KERNELSWEEP_RUN"
-CHATTER = ("job_info", "job_started", "job_finished")
+CHATTER = ("job_info", "job_started", "job_finished", "run_info", "resources_info")
+REMARKS = ("Select jobs", "Building DAG", "Using shell", "Complete log", "Elapsed time")
+FAILURE_REMARKS = ("Exiting because a job", "WorkflowError:\nAt least one job")
 
 InputFunction = Callable[[Any], list[str]]
 
@@ -94,7 +98,9 @@ class Pipeline:
         """When the first job is about to run."""
         run, workflow = self.jobs.run, self._workflow
         final_message.collect(run.path)
-        due = [job for job in workflow.dag.needrun_jobs() if operation_in(job.wildcards)]
+        jobs = list(workflow.dag.needrun_jobs())
+        progress.note_jobs(run.path, 0, len(jobs), 0)
+        due = [job for job in jobs if operation_in(job.wildcards)]
         if workflow.local_exec and len(due) > 1:
             sweeps = sum("implementation" in job.wildcards_dict for job in due)
             only_gpus = all(target.driver for target in run.targets)  # compilers would slow a CPU
@@ -200,11 +206,24 @@ def _inputs_unless_done(jobs: OperationJobs, job: Job) -> list[str]:
 
 
 def hush(workflow: Any) -> None:
-    """Each job says what it does, so Snakemake's ten lines about it come only with `-p`."""
+    """Each job says what it does, so Snakemake's lines about it come only with `-p`."""
+    begun, failed = time.monotonic(), []
 
     def matters(record: logging.LogRecord) -> bool:
-        selecting = str(record.msg).startswith("Select jobs")
-        return not selecting and getattr(record, "event", None) not in CHATTER
+        event, text = getattr(record, "event", None), str(record.msg)
+        if event == "progress" and workflow.local_exec:
+            steps = vars(record)["done"], vars(record)["total"], time.monotonic() - begun
+            progress.note_jobs(Path(os.environ[RUN_VARIABLE]), *steps)
+            return False
+        if record.levelno >= logging.ERROR:  # a verdict of "faulty" speaks for itself
+            command = f"{text} {getattr(record, 'shellcmd', '')}"
+            is_verdict = (
+                re.search(r"kernelsweep\.pipeline .* verdict\b", command)
+                and " publish " not in command
+            )
+            failed.append(not is_verdict and not text.startswith(FAILURE_REMARKS))
+            return not is_verdict and any(failed)
+        return not text.startswith(REMARKS) and event not in CHATTER
 
     shown = workflow.output_settings
     wanted = shown.dryrun or shown.printshellcmds or shown.verbose or shown.log_handler_settings

@@ -1,6 +1,5 @@
 """A comparison in words, and as Markdown for a pull request."""
 
-import re
 import statistics
 from collections.abc import Sequence
 
@@ -98,7 +97,7 @@ def markdown(comparison: Comparison) -> str:
     moved = [each for each in comparison.changes if each.verdict not in _ONE_SIDED + _UNCHANGED]
     blocks = [
         f"## Kernel benchmarks: {headline(comparison).lower()}",
-        _escape(tally(comparison)),
+        formats.markdown(tally(comparison)),
         _table(moved),
         _folded("On one side only", comparison.having(*_ONE_SIDED)),
         _folded("Unchanged", comparison.having(*_UNCHANGED)),
@@ -159,7 +158,7 @@ def _lines(changes: Sequence[Change]) -> list[list[str]]:
 
 
 def _marked_up(change: Change, cells: list[str]) -> list[str]:
-    verdict, *rest = map(_escape, cells)
+    verdict, *rest = map(formats.markdown, cells)
     return [f"**{verdict}**" if change.fails else verdict, *rest]
 
 
@@ -167,9 +166,3 @@ def _outcome(row: Row | None) -> str:
     if row is None:
         return formats.MISSING
     return formats.duration(row["time_us"]) if row["time_us"] else str(row["status"])
-
-
-def _escape(text: str) -> str:
-    """An underscore inside a word means nothing in Markdown, so names stay readable."""
-    line = formats.shorten(text, len(text))
-    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

@@ -1,5 +1,6 @@
 """Each kind of figure, drawn with seaborn. Importing this takes seconds, so it is put off."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -63,13 +64,19 @@ _MARKS: dict[str, Look] = {
 _UNIT_MARKERS = {"fp32": "o", "fp64": "s", "fp16": "D", "tensor_fp16": "^"}
 
 
-def draw(figure: Figure, path: Path, identifier: str) -> None:
+def sheet_of(figure: Figure, inches: tuple[float, float] | None = None) -> Sheet:
     """`figure.kind` names one of the functions below. What they give a label is in the legend."""
+    with matplotlib.style.context(["default", _STYLE]):
+        sheet = Sheet(figsize=inches or (WIDTH, figure.height), layout="constrained")
+        globals()[figure.kind](sheet.add_subplot(), **figure.data)
+    return sheet
+
+
+def draw(figure: Figure, path: Path, identifier: str) -> None:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The reader's browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        sheet = Sheet(figsize=(WIDTH, figure.height), layout="constrained")
-        globals()[figure.kind](sheet.add_subplot(), **figure.data)
+        sheet = sheet_of(figure)
         FigureCanvasPdf(sheet).print_pdf(path.with_suffix(".pdf"), metadata={"CreationDate": None})
         sheet.set_layout_engine("none")  # measuring text is slow, and once is enough
         metadata = {"Identifier": identifier, "Date": None, "Creator": None}
@@ -171,21 +178,22 @@ def spread(axes: Axes, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def heat_map(axes: Axes, grid: Grid) -> None:
     values = np.array(grid.slowdowns, dtype=float)
+    worst = max(np.nanmax(values), 1.5)  # or mere noise would look like a landscape
     sns.heatmap(
         values,
-        # A floor on the range keeps mere noise from looking like a landscape.
-        norm=LogNorm(1, max(np.nanmax(values), 1.5)),
+        norm=LogNorm(1, worst),
         cmap="mako_r",
         annot=len(grid.columns) <= 12 and len(grid.rows) <= MOST_CELLS,
         fmt=".2f" if np.nanmax(values) < 10 and len(grid.columns) <= 9 else ".1f",
         annot_kws=dict(size=9 if len(grid.columns) <= 9 else 7.5, in_layout=False),
-        cbar=False,
+        cbar_kws=dict(label="time over the best", ticks=np.geomspace(1, worst, 4), format="%.2f×"),
         linewidths=1,
         xticklabels=False,
         yticklabels=False,
         ax=axes,
     )
     axes.grid(False)
+    axes.figure.axes[-1].minorticks_off()
     _name_columns(axes, grid.columns, offset=0.5)
     _name_rows(axes, grid.rows, offset=0.5, step=math.ceil(len(grid.rows) / MOST_CELLS))
     _label(axes, grid.parameters[1], grid.parameters[0])
@@ -243,7 +251,9 @@ def _label(axes: Axes, x_label: str, y_label: str = "") -> None:
     axes.set(xlabel=formats.shorten(x_label, 70), ylabel=formats.shorten(y_label, 50))
     if labels := axes.get_legend_handles_labels()[1]:
         entry_width = 0.45 + LETTER * max(map(len, labels))
-        lines = math.ceil(len(labels) / int(WIDTH / entry_width))
+        lines = math.ceil(
+            len(labels) / max(int(axes.figure.figure.get_figwidth() / entry_width), 1)
+        )
         spacing: Look = dict(columnspacing=1.2, handletextpad=0.4, borderaxespad=0.1)
         ncols = math.ceil(len(labels) / lines)
         axes.figure.legend(loc="outside upper center", ncols=ncols, **spacing)
@@ -279,7 +289,7 @@ def _name_columns(axes: Axes, names: Sequence[str], offset: float = 0) -> None:
 
 
 def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
-    """Name each point that has room beside it."""
+    """Name each point that has room beside it, with a line that says which it is."""
     axes.figure.figure.draw_without_rendering()  # settles the layout
     dots = axes.transData.transform(points) / axes.figure.dpi
     inside = Bbox(axes.bbox.get_points() / axes.figure.dpi)
@@ -287,13 +297,26 @@ def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
     for name, point, (x, y) in zip(names, points, dots, strict=True):
         text = formats.shorten(name, 24)
         length = 0.1 + 0.8 * LETTER * len(text)
-        for side, rise in ((1, -0.03), (-1, 0.03), (1, -0.11), (-1, 0.11)):
-            start = x + 0.07 if side > 0 else x - 0.07 - length
+        for side, rise in itertools.product((1, -1), (0, -0.13, 0.13, -0.26, 0.26)):
+            start = x + 0.14 if side > 0 else x - 0.14 - length
             box = Bbox.from_bounds(start, y + rise - 0.055, length, 0.11)
-            if inside.x0 < box.x0 and box.x1 < inside.x1 and not box.count_overlaps(taken):
+            if (
+                inside.contains(*box.p0)
+                and inside.contains(*box.p1)
+                and not box.count_overlaps(taken)
+            ):
                 taken.append(box)
-                place: Look = dict(xytext=(side * 5, rise * 72), ha="left" if side > 0 else "right")
+                place: Look = dict(
+                    xytext=(side * 11, rise * 72), ha="left" if side > 0 else "right"
+                )
+                line = dict(arrowstyle="-", color=MUTED, lw=0.6, shrinkA=0, relpos=(side < 0, 0.5))
                 axes.annotate(
-                    text, point, textcoords="offset points", va="center", size=7.5, **place
+                    text,
+                    point,
+                    textcoords="offset points",
+                    va="center",
+                    size=7.5,
+                    arrowprops=line,
+                    **place,
                 )
                 break

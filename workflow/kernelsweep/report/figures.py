@@ -17,6 +17,7 @@ WIDTH = 5.4  # inches: a column of a wide page, and still legible on a phone
 HEIGHT = 3.5
 MOST_DOTS = 150  # in a row of the spread plot
 MOST_CELLS = 24  # along a side of a heat map
+FARTHEST_LIMIT = 3  # times the best rate; a roofline beyond it would flatten the rest
 MOST_RACES = 24  # convergence plots; further sweeps are only in the table
 
 # From the colour-blind-safe schemes of Okabe and Ito, and of Paul Tol. Baselines are grey.
@@ -36,6 +37,7 @@ class Style(NamedTuple):
 
 
 Styles = Mapping[str, Style]
+Unit = tuple[float, str]  # its size and its name
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,24 @@ def roofline(contests: Sequence[Contest], device: Row | None) -> Figure | None:
     return Figure("roofline", data, 4.8 if len(points) > 8 else HEIGHT)
 
 
-def implementations(contest: Contest | None, work: Work, styles: Styles) -> Figure | None:
+def rate_unit(contests: Sequence[Contest], work: Work) -> Unit:
+    """One for all of an operation's tables and plots."""
+    rates = (rate(row, work) or 0.0 for contest in contests for row in contest.timed)
+    scale, prefix = formats.scale_of(max(rates, default=0))
+    return scale, prefix + formats.RATE_UNITS[work]
+
+
+def implementations(
+    contest: Contest | None, work: Work, unit: Unit, styles: Styles
+) -> Figure | None:
     limit = contest.limit(work) if contest else None
     if contest is None or (len(contest.timed) < 2 and not limit):
         return None
     rates = [(r, rate(r, work) or 0.0, formats.duration(r["time_us"])) for r in contest.timed]
-    return _bars(rates, formats.RATE_UNITS[work], styles, limit)
+    fastest = max(value for _, value, _ in rates)
+    return _bars(
+        rates, unit, styles, limit if limit and limit <= FARTHEST_LIMIT * fastest else None
+    )
 
 
 def rate_over_size(contests: Sequence[Contest], work: Work, styles: Styles) -> Figure | None:
@@ -102,13 +116,18 @@ def rate_over_size(contests: Sequence[Contest], work: Work, styles: Styles) -> F
         for position, contest in enumerate(timed)
         for row in contest.timed
     ]
-    scale, prefix = formats.scale_of(max(point[2] for point in points))
+    scale, unit = rate_unit(contests, work)
+    farthest = FARTHEST_LIMIT * max(point[2] for point in points)
     limits = [contest.limit(work) for contest in timed]
     data = dict(
         points=[(name, position, value / scale) for name, position, value in points],
         sizes=[contest.size for contest in timed],
-        limits={position: limit / scale for position, limit in enumerate(limits) if limit},
-        unit=prefix + formats.RATE_UNITS[work],
+        limits={
+            position: limit / scale
+            for position, limit in enumerate(limits)
+            if limit and limit <= farthest
+        },
+        unit=unit,
         styles={name: styles[name] for name in styles if any(name == p[0] for p in points)},
     )
     return Figure("rate_over_size", data)
@@ -170,7 +189,8 @@ def pareto(sweep: SweepResults, styles: Styles) -> Figure | None:
 def energy(contest: Contest | None, styles: Styles) -> Figure | None:
     rows = [row for row in contest.timed if row["energy_mj"]] if contest else []
     joules = [(row, row["energy_mj"] * 1e-3, formats.energy(row["energy_mj"])) for row in rows]
-    return _bars(joules, "J a call", styles) if len(rows) > 1 else None
+    scale, prefix = formats.scale_of(max((value for _, value, _ in joules), default=0))
+    return _bars(joules, (scale, f"{prefix}J a call"), styles) if len(rows) > 1 else None
 
 
 def convergence(race: Race, styles: Styles) -> Figure:
@@ -202,15 +222,15 @@ def _height_for(rows: int, pitch: float) -> float:
 
 
 def _bars(
-    values: Sequence[tuple[Row, float, str]], unit: str, styles: Styles, limit: float | None = None
+    values: Sequence[tuple[Row, float, str]], unit: Unit, styles: Styles, limit: float | None = None
 ) -> Figure:
     """Each row comes with the length of its bar and the note beside it."""
-    scale, prefix = formats.scale_of(max(value for _, value, _ in values))
+    scale, name = unit
     bars = [
         (row["implementation"], value / scale, note, styles[row["implementation"]].colour)
         for row, value, note in values
     ]
-    data = dict(bars=bars, unit=prefix + unit, limit=limit and limit / scale)
+    data = dict(bars=bars, unit=name, limit=limit and limit / scale)
     return Figure("bars", data, _height_for(len(bars), 0.36))
 
 

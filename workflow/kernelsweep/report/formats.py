@@ -80,6 +80,11 @@ def throughput(value: float | None, work: str) -> str:
 
 
 @_or_missing
+def rate_in(value: float, unit: tuple[float, str]) -> str:
+    return f"{significant(value / unit[0])}\N{NO-BREAK SPACE}{unit[1]}"
+
+
+@_or_missing
 def times(ratio: float) -> str:
     return (f"{ratio:.2f}" if 0.1 <= ratio < 1 else significant(ratio)) + "×"
 
@@ -151,6 +156,12 @@ def shorten(text: str, length: int) -> str:
     """One printable line for a plot's label."""
     line = "".join(letter if letter.isprintable() else " " for letter in text)
     return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def markdown(text: str) -> str:
+    """An underscore inside a word means nothing in Markdown, so names stay readable."""
+    line = shorten(text, len(text))
+    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 
 
 def shorten_apart(texts: Sequence[str], length: int) -> list[str]:

@@ -60,6 +60,7 @@ def add_operation(site: StaticSite, name: str, results: Results) -> None:
         **shared,
         definition=next((row["definition"] for row in results.catalogue if row["definition"]), ""),
         declared={row["implementation"]: row for row in results.catalogue if row["implementation"]},
+        ran={row["implementation"] for row in results.summary},
         failures=correctness.failures(correctness.outcomes(results)),
         devices=[_results_on(site, own, results, styles) for own in by_source.values()],
         listings=_listings(site, results.catalogue),
@@ -103,13 +104,17 @@ def _histories(site: StaticSite, name: str, history: list[Row]) -> Iterator[Row]
 def _results_on(site: StaticSite, contests: list[Contest], results: Results, styles: Styles) -> Row:
     first, largest = contests[0], standings.largest(contests)
     work = standings.work_of(contests)
+    unit = figures.rate_unit(contests, work)
     stem = _plot_stem(first.operation, first.source)
     return dict(
         source=first.source,
         contests=contests,
         largest=largest,
         work=work,
-        bars=site.plot(f"{stem}-implementations", figures.implementations(largest, work, styles)),
+        unit=unit,
+        bars=site.plot(
+            f"{stem}-implementations", figures.implementations(largest, work, unit, styles)
+        ),
         rates=site.plot(f"{stem}-rates", figures.rate_over_size(contests, work, styles)),
         energy=site.plot(f"{stem}-energy", figures.energy(largest, styles)),
         metrics=_metrics("summary", [row for contest in contests for row in contest.rows]),

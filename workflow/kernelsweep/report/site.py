@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelsweep.core.device import UNITS
 from kernelsweep.core.files import digest
-from kernelsweep.report import changes, formats
+from kernelsweep.report import changes, formats, winners
 from kernelsweep.report.figures import MOST_CELLS, WIDTH, Figure
 from kernelsweep.results.analysis import correctness, noise, results, standings, sweeps
 from kernelsweep.results.ownership import OwnFiles
@@ -43,6 +43,7 @@ def templates() -> Environment:
     )
     for module in (changes, correctness, formats, results, standings, sweeps):
         environment.filters.update(inspect.getmembers(module, inspect.isroutine))
+    environment.filters.update(skipped_rival_lines=winners.skipped_rival_lines)
     environment.tests.update(unverified=correctness.is_unverified, ours=results.is_ours)
     environment.globals.update(units=UNITS, repeatability=noise.REPEATABILITY)
     return environment
@@ -53,7 +54,7 @@ class StaticSite:
         self.folder = folder
         self.shared = shared  # what every page knows
         self.files: set[str] = set()
-        self._figures: dict[str, Figure] = {}
+        self.figures: dict[str, Figure] = {}
 
     def claim(self, name: str) -> Path:
         self.files.add(name)
@@ -64,7 +65,7 @@ class StaticSite:
         if figure is None:
             return None
         stem = f"plots/{name}"
-        self._figures[stem] = figure
+        self.figures[stem] = figure
         self.claim(f"{stem}.svg")
         self.claim(f"{stem}.pdf")
         return Image(stem, round(WIDTH * 96), round(figure.height * 96))
@@ -79,7 +80,7 @@ class StaticSite:
         for static in Path(__file__).with_name("static").iterdir():
             shutil.copyfile(static, self.claim(f"static/{static.name}"))
         earlier, jobs = reports.names(), []
-        for stem, figure in self._figures.items():
+        for stem, figure in self.figures.items():
             svg, pdf = f"{stem}.svg", f"{stem}.pdf"
             # Each file names the content that it shows, so no separate record can go stale.
             identifier = digest(figure, _drawing_code())

@@ -21,7 +21,7 @@ MESSAGES = ("message", "metric_note", "energy_note")
 ANONYMOUS = "root user admin test host localhost runner ubuntu gpu cpu"
 
 _WORD = r"[^\s/\\'\"<>|:;,()\[\]{}*]+"
-# A space counts as part of a folder's name unless an option or a path follows: to cut too much is safe.
+# A space is part of a folder's name unless an option or a path follows: cutting too much is safe.
 _FOLDER = rf"{_WORD}(?: (?![-~.…]){_WORD})*"
 _FLAGS = "|".join(
     rf"(?<={flag})(?<![\w-]{flag})" for flag in (*FOLDER_FLAGS, *FILE_FLAGS, "-L", "-B")

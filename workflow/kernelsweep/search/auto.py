@@ -45,12 +45,12 @@ def published_winners(
     def remoteness(winner: Winner) -> tuple[bool, float]:
         return winner.device != device, size_distance(winner.dimensions, dimensions)
 
-    own = [each for each in _published(operation) if each.implementation == implementation]
+    own = [each for each in published_of(operation) if each.implementation == implementation]
     return [winner.config for winner in sorted(own, key=remoteness)]
 
 
 @cache
-def _published(operation: str) -> list[Winner]:
+def published_of(operation: str) -> list[Winner]:
     try:
         folders = published_folders()
     except InputError:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from kernelsweep.backends.build import Program
+from kernelsweep.backends.build import Build, Program, plan_and_build
 from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.shortcuts import fresh_seed
@@ -192,9 +192,17 @@ def _defaults(
     ]
 
 
+def build_without_device(
+    executor: Executor, problem: Problem, entry: Entry, device: Device
+) -> tuple[Plan, Build]:
+    assert isinstance(entry.contender, Implementation)
+    operation, values = problem.operation, {**problem.case.dimensions, "device": device}
+    buffers = executor.layout(problem, operation.reference_config(entry.config)).buffers
+    return plan_and_build(operation, entry.contender, entry.config, values, buffers)
+
+
 def _submit(
     executor: Executor, problem: Problem, entry: Entry, device: Device
 ) -> tuple[Plan, Future[Program]]:
-    operation, values = problem.operation, {**problem.case.dimensions, "device": device}
-    buffers = executor.layout(problem, operation.reference_config(entry.config)).buffers
-    return executor.submit(operation, entry, values, buffers)
+    plan, build = build_without_device(executor, problem, entry, device)
+    return plan, executor.pool.submit(build)

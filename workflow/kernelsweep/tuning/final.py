@@ -14,7 +14,7 @@ from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import FAULTY, Config, Trial, config_text
 from kernelsweep.declaration.operation import Baseline, Contender, Implementation
 from kernelsweep.results.faults import Faults, sticks
-from kernelsweep.search.objectives import Objective, objectives_text, pareto_front, ranked
+from kernelsweep.search.objectives import TIME, Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import Checks, first_fault
 from kernelsweep.tuning.outcomes import (
@@ -70,7 +70,10 @@ class Field:
     def leaders(self) -> list[Entry]:
         cost = self._objectives[0].cost
         best = cost(self.ranked[0]) if self.ranked else 0
-        near = [t for t in self.ranked[: self._most] if cost(t) <= best + WITHIN_REACH * abs(best)]
+        present = {config_text(trial.config) for trial in self.ranked}
+        distinct = [t for t in self.ranked if t.extra.get("same_as") not in present]
+        distinct = distinct if self._objectives == (TIME,) else self.ranked
+        near = [t for t in distinct[: self._most] if cost(t) <= best + WITHIN_REACH * abs(best)]
         return [Entry(self.implementation, trial.config) for trial in near]
 
     def entries(self, checks: Checks, problem: Problem) -> list[Entry]:

@@ -1,13 +1,14 @@
 """Sweep one implementation at one size. Every trial is verified, and journalled as it ends."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
 from kernelsweep.bench.executor import Entry
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Candidate, Problem
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.records import Config, Row, Status, Trial, config_text
 from kernelsweep.declaration.operation import Implementation
@@ -23,7 +24,7 @@ from kernelsweep.tuning.outcomes import SweepOutcome, trial_in
 COMPILE_STRIDE = 128  # configurations; two strides bound the plans and binaries in flight
 EMPTY_SPACE = "the space is empty: `tune` and `where` allow no configuration at this size"
 
-OnTrial = Callable[[bool], object]  # told of each trial whether it came from the journal
+OnTrial = Callable[[bool, float | None], object]  # whether it was resumed, and the best time so far
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Sweeper:
         self._on_trial: OnTrial | None = None
         self._best_us: float | None = None
         self._submitted: set[str] = set()
+        self._timed: dict[str, list[tuple[Candidate, Trial]]] = defaultdict(list)  # by binary
         self._stride = COMPILE_STRIDE
         self._seconds, self._last_ended = 0.0, 0.0
 
@@ -153,14 +155,28 @@ class Sweeper:
         if trial.time_us and self.assessment.goal.objectives == (TIME,):
             self._best_us = min(trial.time_us, self._best_us or trial.time_us)
         if self._on_trial:
-            self._on_trial(resumed)
+            self._on_trial(resumed, self._best_us)
         return trial
 
     def _measure(self, config: Config) -> tuple[Row, float]:
         entry = Entry(self.implementation, config)
-        trial = self.executor.trial(self.problem, entry, self._best_us)
-        row = self.assessment.complete(self.problem, entry, trial).to_row()
+        row = self.assessment.complete(self.problem, entry, self._timed_once(entry)).to_row()
         return row, time.monotonic() - self._last_ended
+
+    def _timed_once(self, entry: Entry) -> Trial:
+        """A configuration with the binary and plan of an earlier one shares its time."""
+        try:
+            built = self.executor.candidate(self.problem, entry)
+        except TrialError as fault:
+            return self.executor.failed(self.problem, entry, fault)
+        assert built.program
+        alike, work = self._timed[built.program.checksum], replace(built, program=None)
+        if twin := next((trial for earlier, trial in alike if earlier == work), None):
+            same_as = {"same_as": config_text(twin.config)}
+            return replace(twin, config=entry.config, extra=twin.extra | same_as)
+        trial = self.executor.trial(self.problem, replace(entry, built=built), self._best_us)
+        alike += [(work, trial)] * trial.ok
+        return trial
 
     def _key(self, config: Config) -> str:
         return f"{self.problem.case.label} {config_text(config)}"

@@ -12,7 +12,7 @@ from kernelsweep.bench.worker import scope_of
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.reads import RECORDER
-from kernelsweep.pipeline import final_message
+from kernelsweep.pipeline import final_message, progress
 from kernelsweep.pipeline.jobs import Jobs, NotDone
 from kernelsweep.pipeline.keys import VERSIONS
 from kernelsweep.pipeline.run import Run
@@ -54,6 +54,8 @@ def main(arguments: list[str]) -> int:
     name = " ".join(filter(None, [job.stage, job.operation, job.implementation]))
     ending = "interrupted"
     try:
+        if job.stage not in ("script", "verdict", "warm"):  # a script prints for itself
+            progress.show(job.run, name)
         succeeded = run_job(job)
         ending = "done" if succeeded else "a trial was faulty"
         return 0 if succeeded else 1
@@ -67,6 +69,8 @@ def main(arguments: list[str]) -> int:
         ending = traceback.format_exc()
         raise
     finally:
+        if job.stage != "warm":
+            progress.clear()
         _log(job.log, f"{name}, after {time.monotonic() - begun:.2f} s: {ending}")
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from kernelsweep.core.records import Row, Status, add_flag
 from kernelsweep.declaration.metrics import apply_metrics
@@ -45,21 +45,25 @@ def _add_metrics(rows: Rows, operations: dict[str, Operation]) -> None:
             row.update(apply_metrics(operations[row["operation"]].metrics.values(), fields))
 
 
-def rank(summary: list[Row], ceilings: Mapping[str, Row]) -> None:
-    """Fill in the derived columns. No ratio ever crosses devices."""
+def rank(summary: list[Row], ceilings: Mapping[str, Row], on_host: Collection[str]) -> None:
+    """Fill in the derived columns. No ratio ever crosses devices. The operations `on_host` are
+    bound by the bus, which has no measured ceiling."""
     groups = defaultdict(list)
     for row in summary:
-        if row["status"] == Status.OK:
-            groups[row["device"], row["operation"], row["size"]].append(row)
-    for (device, _, _), rows in groups.items():
-        rivals = [row for row in rows if row.get("rival")]
-        best = min(rivals, key=lambda row: row["time_us"], default=None)
-        for row in rows:
+        groups[row["device"], row["operation"], row["size"]].append(row)
+    for (device, operation, _), rows in groups.items():
+        right, own = [row for row in rows if row["status"] == Status.OK], ceilings.get(device, {})
+        best = min((r for r in right if r.get("rival")), key=lambda r: r["time_us"], default=None)
+        skipped = [r for r in rows if r.get("rival") and r["status"] == Status.SKIPPED]
+        missing = "\n".join(f"{row['implementation']}: {row['message']}" for row in skipped)
+        for row in right:
+            row["skipped_rivals"] = missing or None
             if best:
                 row.update(
                     baseline=best["implementation"], speedup=best["time_us"] / row["time_us"]
                 )
-            _set_against_limit(row, ceilings.get(device, {}))
+            if operation not in on_host or own.get("kind") == "cpu":
+                _set_against_limit(row, own)
 
 
 def _set_against_limit(row: Row, ceilings: Row) -> None:

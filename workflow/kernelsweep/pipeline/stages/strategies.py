@@ -31,7 +31,7 @@ NOTHING_TO_REPLAY = (
 def strategies(jobs: Jobs) -> None:
     sweeps, settings = _sweeps(), jobs.run.settings
     tasks = [(sweep, own) for sweep in sweeps for own in _contenders(settings, sweep)]
-    progress, frames = Progress("replays", len(tasks) * settings.replay_seeds), []
+    progress, frames = Progress(jobs.run.path, "replays", len(tasks) * settings.replay_seeds), []
     with ProcessPoolExecutor(jobs.run.cores, multiprocessing.get_context("spawn")) as processes:
         for frame in processes.map(_replay, tasks):
             frames.append(frame)

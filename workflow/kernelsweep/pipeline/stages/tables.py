@@ -19,7 +19,10 @@ from kernelsweep.pipeline.stages.job import rows_of
 from kernelsweep.pipeline.stages.script import CALLS, add_calls
 from kernelsweep.pipeline.stages.strategies import discard_stale_replays
 from kernelsweep.pipeline.stages.verdict import judge
+from kernelsweep.report import winners
 from kernelsweep.results import faults, history
+from kernelsweep.results.analysis.results import Results
+from kernelsweep.results.analysis.standings import find_contests
 from kernelsweep.results.history import STATE_TABLES, Place
 from kernelsweep.results.identity import Identity
 from kernelsweep.results.measurements import Measurement, Rows
@@ -28,7 +31,7 @@ from kernelsweep.results.outdated import (
     fingerprint_of_script,
 )
 from kernelsweep.results.ownership import OwnFiles
-from kernelsweep.results.tables import write_table
+from kernelsweep.results.tables import as_arrow, write_table
 from kernelsweep.search.strategies import search_for
 from kernelsweep.tuning.outcomes import Outcome, carried_over
 
@@ -40,7 +43,7 @@ def tables(jobs: Jobs) -> None:
     history.adopt_tables()  # any that were copied here while this run lasted
     measurements = list(map(Measurement.read, jobs.gathered()))
     rows = defaultdict(list) if run.renders_only else _measured(jobs, measurements)
-    verdict = judge(run, rows)
+    verdict = judge(run, rows) | _standings(rows)
     carried = {} if run.renders_only else carry_unselected(jobs, rows)
     states = history.record(rows, _by_place(measurements), carried)
     states += carry_over(run, rows, {state.place for state in states})
@@ -54,6 +57,14 @@ def tables(jobs: Jobs) -> None:
             write_table(unfinished, name, rows[name])
     discard_stale_replays(jobs)
     Derived(jobs, "tables").finish(verdict)
+
+
+def _standings(rows: Rows) -> Row:
+    """Of what this run selected."""
+    own = [row for row in rows["summary"] if row["origin"] != "imported"]
+    results = Results.from_tables({"summary": as_arrow("summary", own).to_pandas()})
+    table, remarks = winners.overview(find_contests(results))
+    return {"winners": table, "remarks": remarks}
 
 
 def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
@@ -71,8 +82,9 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     rows["trials"] = _all_trials(rows)
     _apply_faults(rows)
     _add_provenance(run, rows["environment"], measurements)
-    rank(rows["summary"], {row["device"]: row for row in rows["environment"]})
     selected = [run.operation(name) for name in run.operation_names]
+    on_host = {operation.name for operation in selected if operation.on_host}
+    rank(rows["summary"], {row["device"]: row for row in rows["environment"]}, on_host)
     add_findings(rows, selected)
     for operation in selected:
         own = (m for m in measurements if m.path.relative_to(RESULTS).parts[1] == operation.name)

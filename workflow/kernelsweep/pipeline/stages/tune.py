@@ -1,5 +1,7 @@
 """Sweep one implementation at each size. Every trial is verified, and journalled as it ends."""
 
+from functools import partial
+
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.operation import Case, Implementation
 from kernelsweep.pipeline.jobs import OperationJobs
@@ -26,11 +28,11 @@ def tune(jobs: OperationJobs, name: str) -> None:
             for number in work.pending
         }
         total = sum(sweep.most_trials(how) for sweep in sweeps.values())
-        progress = Progress(f"{jobs.operation.name} {name}", total)
+        progress = Progress(jobs.run.path, f"{jobs.operation.name} {name}", total)
         for number, sweep in sweeps.items():
             case = problems[number].case
             experience = _experience(jobs, implementation, case, work.done)
-            swept = sweep.run(how, experience, progress.advance)
+            swept = sweep.run(how, experience, partial(progress.advance, case.label))
             trials = rows_of(jobs, swept.outcomes(jobs.operation.name, case.label, name))
             work.store(number, {"trials": trials, "spaces": [{"space_size": swept.space_size}]})
         progress.finish()

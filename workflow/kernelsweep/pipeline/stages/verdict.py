@@ -1,5 +1,6 @@
 """The last word of a run: what failed, and where the report is."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,7 @@ from kernelsweep.pipeline.receipts import Derived
 from kernelsweep.pipeline.run import Run
 from kernelsweep.pipeline.stages.derived_columns import IDENTITY
 from kernelsweep.pipeline.stages.script import CALLS
+from kernelsweep.report.terminal import as_text
 from kernelsweep.results import faults as sticking
 from kernelsweep.results.measurements import Rows
 
@@ -69,7 +71,8 @@ def verdict(jobs: Jobs, target: str = "report") -> bool:
     else:
         judged = Derived(jobs, "tables").note()
     report = [f"Report: {(REPORTS / 'index.html').absolute()}"] * (target == "report")
-    final_message.say(jobs.run.path, judged["lines"] + report)
+    table = [as_text(judged["winners"], sys.stderr.isatty())] if judged.get("winners") else []
+    final_message.say(jobs.run.path, table + judged.get("remarks", []) + judged["lines"] + report)
     return not judged["faulty"]
 
 
@@ -112,7 +115,7 @@ def fault_lines(faults: list[Row]) -> list[str]:
     lines = []
     for (operation, implementation, status), (first, *others) in groups.items():
         more = f" and {len(others)} more" if others else ""
-        words, repeat, command = first["message"].partition(REPEAT)
+        words, repeat, command = (first["message"] or "").partition(REPEAT)
         message = " ".join(words.split())[:LONGEST_LINE] + repeat.replace("\n", "\n  ") + command
         lines.append(
             f"FAILED {operation} {implementation}: {status} at {first['size']}{more}: {message}"

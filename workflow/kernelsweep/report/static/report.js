@@ -10,8 +10,8 @@ function sortKey(row, column) {
   return "value" in cell.dataset ? Number(cell.dataset.value) : cell.textContent.trim();
 }
 
-function sortBy(table, heading) {
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+function sortBy(table, heading, sign) {
+  history.replaceState({ ...history.state, [table.id]: [heading.cellIndex, sign] }, "");
   for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const keyed = [...table.tBodies[0].rows].map((row) => [sortKey(row, heading.cellIndex), row]);
@@ -51,9 +51,12 @@ for (const table of document.querySelectorAll("table.sortable")) {
   for (const heading of table.tHead.rows[0].cells) {
     const button = document.createElement("button");
     button.append(...heading.childNodes);
-    button.addEventListener("click", () => sortBy(table, heading));
+    const isAscending = () => heading.getAttribute("aria-sort") === "ascending";
+    button.addEventListener("click", () => sortBy(table, heading, isAscending() ? -1 : 1));
     heading.append(button);
   }
+  const [column, sign] = history.state?.[table.id] ?? []; // from before a link was followed
+  if (sign) sortBy(table, table.tHead.rows[0].cells[column], sign);
 }
 
 for (const form of document.querySelectorAll("form.filters")) {

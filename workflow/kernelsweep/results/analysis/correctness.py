@@ -26,6 +26,7 @@ class Record:
     operation: str
     implementation: str
     stages: dict[str, Counter[str]]
+    sizes: dict[str, list[str]]  # of each stage
     worst: Row | None  # the passing outcome nearest to its tolerance
 
 
@@ -37,8 +38,12 @@ def outcomes(results: Results) -> list[Row]:
 
 
 def failures(rows: Iterable[Row]) -> list[Cause]:
+    return causes(faults(rows))
+
+
+def faults(rows: Iterable[Row]) -> list[Row]:
     """An imported sweep's failures are history, and no fault of this run."""
-    return causes(row for row in rows if row["status"] in FAULTY and is_ours(row))
+    return [row for row in rows if row["status"] in FAULTY and is_ours(row)]
 
 
 def causes(rows: Iterable[Row]) -> list[Cause]:
@@ -57,7 +62,8 @@ def records(rows: Iterable[Row]) -> list[Record]:
         stages = {stage: count_standings(each) for stage, each in group(own, "stage").items()}
         verified = [row for row in own if row["status"] == "ok" and row["error"] is not None]
         worst = max(verified, key=share_of_tolerance, default=None)
-        grid.append(Record(name, implementation, stages, worst))
+        sizes = {stage: distinct(each, "size") for stage, each in group(own, "stage").items()}
+        grid.append(Record(name, implementation, stages, sizes, worst))
     return sorted(grid, key=lambda each: each.operation)
 
 

@@ -1,5 +1,7 @@
 """Who is fastest at each size, against what, and how near the hardware's limit."""
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +10,10 @@ from operator import attrgetter
 from statistics import geometric_mean
 from typing import Literal
 
-from kernelsweep.core.records import Row
+from kernelsweep.core.records import Row, finite_number
 from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.correctness import is_unverified
-from kernelsweep.results.analysis.results import Results, group, group_by, is_positive
+from kernelsweep.results.analysis.results import Results, group, group_by, is_positive, json_object
 
 Work = Literal["flops", "bytes", "calls"]
 
@@ -40,6 +42,18 @@ class Contest:
     def baseline(self) -> Row | None:
         return fastest(r for r in self.timed if r["kind"] == "baseline" and r["rival"] is not False)
 
+    @cached_property
+    def skipped_rivals(self) -> list[Row]:
+        """Any of them might have been the one to beat."""
+        rivals = (r for r in self.rows if r["kind"] == "baseline" and r["rival"] is not False)
+        return [row for row in rivals if row["status"] == "skipped"]
+
+    @cached_property
+    def unranked_leader(self) -> Row | None:
+        """A baseline that is no rival, if it beats every rival."""
+        leader = fastest(row for row in self.timed if row["kind"] == "baseline")
+        return None if leader is self.baseline else leader
+
     @property
     def speedup(self) -> float | None:
         return self.speedup_of(self.winner)
@@ -50,8 +64,10 @@ class Contest:
 
     @property
     def bulk(self) -> tuple[float, ...]:
-        """Bytes, then operations: what sizes are ordered by."""
-        return tuple(max(row[work] or 0.0 for row in self.rows) for work in ("bytes", "flops"))
+        """Bytes, then operations, then the product of the dimensions: what sizes are ordered by."""
+        work = (max(row[work] or 0.0 for row in self.rows) for work in ("bytes", "flops"))
+        lengths = json_object(self.rows[0]["dimensions"]).values() or re.findall(r"\d+", self.size)
+        return *work, math.prod(filter(None, map(finite_number, lengths)))
 
     @property
     def work(self) -> Work:

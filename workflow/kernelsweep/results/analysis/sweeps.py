@@ -84,6 +84,13 @@ class SweepResults:
     def quickest(self) -> list[Row]:
         return sorted((row for row in self.trials if row["time_us"]), key=lambda r: r["time_us"])
 
+    def leaders(self, count: int) -> list[Row]:
+        """The quickest, and the winner wherever it stood."""
+        winner = setting(self.result["config"])
+        return [
+            r for at, r in enumerate(self.quickest) if at < count or setting(r["config"]) == winner
+        ]
+
     @cached_property
     def importance(self) -> dict[str, float]:
         """The share of the variance in log time that each parameter explains, largest first.
