@@ -121,7 +121,7 @@ def test_a_ratio_says_what_it_was_not_taken_against(page, eventful):
 
 def test_the_sanitizers_verdict_names_its_sizes(page, eventful):
     page.goto((eventful / "correctness.html").as_uri())
-    assert page.locator("[data-label=memcheck]").get_attribute("title") == "at tiny"
+    assert "edge and smoke sizes only" in page.inner_text(".scroll:has([data-label=memcheck]) + p")
 
 
 def test_the_tuning_page_marks_the_winner_and_scales_its_heat_map(page, eventful):

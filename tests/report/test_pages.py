@@ -54,7 +54,7 @@ def test_an_operations_page_has_its_verdict_and_command(eventful):
 def test_energy_metrics_and_the_profile_are_on_the_operations_page(eventful):
     text = text_of(eventful / "operations/scale.html")
     assert "The sweep sought the least time (µs) and the most slack/<b>" in text
-    assert "Metrics Implementation Size slack/<b> plain 1M -512" in text
+    assert "Metrics Implementation Size slack/<b> plain 1M 1M -512" in text
     assert "Energy Power Burst time Sustained time plain" in text and "idle power of 70.0 W" in text
     assert "step<4> 80.0 µs 91% 89% 12% 70% long scoreboard 83% , wait 5%" in text
     assert "ncu is not on PATH" in text

@@ -3,7 +3,7 @@
 from elftools.elf.elffile import ELFFile
 
 from kernelsweep.backends.build import Program
-from kernelsweep.core.files import digest, file_digest
+from kernelsweep.core.files import checksum, digest, file_digest
 
 # What a comment or a moved line changes: line tables, build ids and the names of local symbols.
 NOT_CODE = ("debug", ".note", ".comment", ".symtab", "strtab")
@@ -15,4 +15,4 @@ def code_digest(program: Program) -> str:
     with program.path.open("rb") as file:
         sections = ELFFile(file).iter_sections()
         kept = [each for each in sections if not any(word in each.name for word in NOT_CODE)]
-        return digest([(each.name, each["sh_size"], each.data().hex()) for each in kept])
+        return digest([(each.name, each["sh_size"], checksum(each.data())) for each in kept])

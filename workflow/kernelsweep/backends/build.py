@@ -111,11 +111,7 @@ class Program:
     log: str = ""
     entries: Mapping[str, EntryPoint] = field(default_factory=dict)  # where the compiler tells
     read: tuple[str, ...] = ()  # the files that the compiler says it read, other than our copies
-
-    @property
-    def checksum(self) -> str:
-        """The cache names a binary KEY.CHECKSUM.bin."""
-        return self.path.suffixes[0]
+    code: str = ""  # a digest that comments and line numbers do not change
 
 
 class ForeignImplementation(Implementation, ABC):

@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
+from kernelsweep.backends import nvcc
+from kernelsweep.backends.binaries import code_digest
 from kernelsweep.backends.build import (
     Build,
     EntryPoint,
@@ -24,7 +26,7 @@ from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.files import atomic, digest, file_digest
 from kernelsweep.declaration.includes import SYSTEM, values_of
 
-CACHE_VERSION = 2  # raise it when the same options give another binary, or the record changes
+CACHE_VERSION = 3  # raise it when the same options give another binary, or the record changes
 LINKED = re.compile(r"@.+|[^-].*\.(o|a|so[.\d]*)")
 
 # Each has `version(language)`, `own_options(build)` and `compile_to(build, path)`.
@@ -56,13 +58,13 @@ def compile_cached(build: Build) -> Program:
     with tempfile.TemporaryDirectory(dir=record.parent) as temporary:
         program = toolchain(build.language).compile_to(build, Path(temporary, "program.bin"))
         # Named by content, since a process that has loaded a path does not read it again.
-        checksum = _checksum(program.path)
+        checksum, code = _checksum(program.path), code_digest(program)
         binary = program.path.replace(record.with_suffix(f".{checksum}.bin"))
-    content = json.dumps([checksum, program.log, program.entries, _checksums(program.read)])
+    content = json.dumps([checksum, code, program.log, program.entries, _checksums(program.read)])
     if build_key(build) == key:  # or a file was edited while the compiler read it
         with atomic(record) as partial:
             partial.write_text(json.dumps([digest(content), content]))
-    return replace(program, path=binary)
+    return replace(program, path=binary, code=code)
 
 
 def build_key(build: Build) -> str:
@@ -71,6 +73,7 @@ def build_key(build: Build) -> str:
     return digest(
         (CACHE_VERSION, build.language, tools.version(build.language)),
         (tools.own_options(build), given, build.arch, build.templates),
+        build.language == "cuda" and nvcc.has_host_code(build) and nvcc.version(),
         (source.name, source.text, includes.links),
         [(header.name, header.text) for header in includes.headers],
         _checksums(_linked_files(given)),
@@ -81,14 +84,14 @@ def _restore(build: Build, record: Path) -> Program | None:
     """None unless the record and its binary are whole, and what the compiler read is unchanged."""
     with suppress(FileNotFoundError, ValueError):
         seal, content = json.loads(record.read_bytes())
-        checksum, log, listed, read = json.loads(content)
+        checksum, code, log, listed, read = json.loads(content)
         binary = record.with_suffix(f".{checksum}.bin")
         if (digest(content), _checksum(binary), _checksums(read)) == (seal, checksum, read):
             entries = {
                 kernel: EntryPoint(symbol, tuple(Parameter(*each) for each in parameters))
                 for kernel, (symbol, parameters) in listed.items()
             }
-            return Program(build.language, binary, log, entries, tuple(read))
+            return Program(build.language, binary, log, entries, tuple(read), code)
     return None
 
 

@@ -86,7 +86,10 @@ def own_options(build: Build) -> list[str]:
 
 def compile_to(build: Build, path: Path) -> Program:
     if build.language != "host":
-        program = _run(build, _command(build.language), [*own_options(build), *build.options], path)
+        command = _command(build.language)
+        words = len(list(itertools.takewhile(lambda word: not word.startswith("-"), command)))
+        options = [*own_options(build), *command[words:], *build.options]  # the last one wins
+        program = _run(build, command[:words], options, path)
         return replace(program, entries=entries_in(path))
     program = _run(build, build.flags[:1], build.flags[1:], path)
     listing = subprocess.run(
@@ -98,7 +101,7 @@ def compile_to(build: Build, path: Path) -> Program:
 
 def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) -> Program:
     """`last` follows the source, as libraries must."""
-    first, last = _with_absolute_paths(command), _with_absolute_paths(last)
+    first, last = with_absolute_paths(command), with_absolute_paths(last)
     program = list(itertools.takewhile(lambda word: not word.startswith(FOLDER_FLAGS), first))
     name = build.source.name
     name += "" if Path(name).suffix else SUFFIXES[build.language]
@@ -125,7 +128,8 @@ def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) 
         except subprocess.TimeoutExpired as error:
             raise CompileError(f"still compiling after {error.timeout:g} s") from error
         read = _files_in(listing, temporary)
-    log = shorten(re.sub(rf"{re.escape(temporary)}/\d+/", "", done.stderr))
+    log = re.sub(rf"{re.escape(temporary)}/\d+/", "", done.stderr)
+    log = shorten(_quoting_the_user(log, build.source.text))
     if done.returncode < 0 or any(sign in log for sign in MACHINE_FAULTS):
         raise MachineError(f"the compiler could not work: {log or 'it was killed'}")
     if done.returncode:
@@ -136,7 +140,19 @@ def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) 
     return Program(build.language, path, log, read=read)
 
 
-def _with_absolute_paths(words: Sequence[str]) -> list[str]:
+def _quoting_the_user(log: str, text: str) -> str:
+    """After `#line 1`, gcc numbers lines as the user does, but quotes them from the file's top."""
+    lines, own = text.splitlines(), text.partition("\n#line 1\n")[2].splitlines()
+
+    def mended(quote: re.Match[str]) -> str:
+        at = int(quote[2]) - 1
+        is_ours = 0 <= at < len(own) and quote[3].split() == lines[at].split()
+        return f"{quote[1]}{own[at]}" if is_ours else quote[0]
+
+    return re.sub(r"(?m)^( *(\d+) \| )(.*)", mended, log)
+
+
+def with_absolute_paths(words: Sequence[str]) -> list[str]:
     """The compiler runs in a folder of its own, where Fortran can leave its modules."""
     changed = []
     for before, word in itertools.pairwise(["", *words]):

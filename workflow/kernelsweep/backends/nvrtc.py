@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.backends import nvcc
 from kernelsweep.backends.arguments import encode_arguments
 from kernelsweep.backends.build import (
     Build,
@@ -19,6 +20,7 @@ from kernelsweep.backends.build import (
     named,
     shorten,
 )
+from kernelsweep.core.device import arch_number
 from kernelsweep.core.errors import CompileError, LaunchError, Unavailable, unknown_name
 from kernelsweep.declaration.plan import Launch
 
@@ -26,6 +28,11 @@ INSTALL_HINT = "install kernelsweep with the extra cuda12 or cuda13"
 OVER_LIMIT = re.compile(
     r"uses too much (shared|constant|local) data|uses too much data|Insufficient registers"
     r"|[Rr]egister allocation failed|too many registers"
+)
+# They concern host code, or NVRTC behaves so anyway.
+ONLY_FOR_NVCC = re.compile(
+    r"-O\d?$|-g$|-Xcompiler|--compiler-options|-[lL](?!ineinfo)|-Wall|-ccbin|--compiler-bindir"
+    r"|-m64|--machine|--?(expt-)?(relaxed-constexpr|extended-lambda)"
 )
 ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)")
 PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([a-z]+)(\d+)[^,\[]*(?:\[(\d+)\])?")
@@ -62,8 +69,14 @@ def preload() -> None:
 
 
 def own_options(build: Build) -> list[str]:
-    ours = [f"--gpu-architecture={build.arch}", "--std=c++17", "--ptxas-options=-v"]
-    return [*ours, "--generate-line-info", *_include_flags()]
+    """Both compilers refuse an option that is given twice, and the user's wins."""
+    ours = {
+        r"--?(arch|gpu-architecture)\b": f"--gpu-architecture={build.arch}",
+        r"--?std\b": "--std=c++17",
+        r"-lineinfo|--generate-line-info|-G$|--device-debug": "--generate-line-info",
+    }
+    kept = [own for like, own in ours.items() if not any(re.match(like, w) for w in build.flags)]
+    return [*kept, "--ptxas-options=-v", *_include_flags()]
 
 
 def compile_to(build: Build, path: Path) -> Program:
@@ -71,7 +84,25 @@ def compile_to(build: Build, path: Path) -> Program:
 
 
 def compile_with_ptx(build: Build, path: Path) -> tuple[Program, str]:
+    try:
+        try:
+            log, ptx, symbols = _compile(build, path)
+        except CompileError as refusal:
+            if not nvcc.has_host_code(build):
+                raise
+            ours = [word for word in own_options(build) if word not in _include_flags()]
+            log, ptx, symbols = nvcc.compile_to(build, ours + build.options, path, refusal)
+    except CompileError as error:
+        raise Unavailable(str(error)) if OVER_LIMIT.search(str(error)) else error from None
+    entries = _entries(ptx)
+    entries |= {name: entries[symbol] for name, symbol in symbols.items()}
+    return Program("cuda", path, log, entries), ptx
+
+
+def _compile(build: Build, path: Path) -> tuple[str, str, dict[str, str]]:
     nvrtc, source = _library(), build.source
+    if arch_number(build.arch) not in nvrtc.nvrtcGetSupportedArchs()[1]:
+        raise Unavailable(f"{version('cuda')} does not know {build.arch}; install another CUDA")
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as owned:
         folders = Snapshot.of(build, name_lines=True).write(Path(temporary))
         # NVRTC looks for headers beside the name that it is given.
@@ -80,17 +111,18 @@ def compile_with_ptx(build: Build, path: Path) -> tuple[Program, str]:
         owned.callback(nvrtc.nvrtcDestroyProgram, program)
         for name in build.templates:
             nvrtc.nvrtcAddNameExpression(program, name.encode())
-        words = [*(f"-I{folder}" for folder in folders), *own_options(build), *build.options]
+        given = [word for word in build.options if not ONLY_FOR_NVCC.match(word)]
+        words = [*(f"-I{folder}" for folder in folders), *own_options(build), *given]
         (failed,) = nvrtc.nvrtcCompileProgram(program, len(words), [w.encode() for w in words])
         log = shorten(_fetch(program, "ProgramLog").decode(errors="replace"))
         if failed:
-            raise (Unavailable if OVER_LIMIT.search(log) else CompileError)(log or failed.name)
-        ptx = _fetch(program, "PTX").decode(errors="replace").rstrip("\0")
-        entries = _entries(ptx)
-        for name in build.templates:
-            entries[name] = entries[nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode()]
+            raise CompileError(log or failed.name)
+        symbols = {
+            name: nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode()
+            for name in build.templates
+        }
         path.write_bytes(_fetch(program, "CUBIN"))
-        return Program("cuda", path, log, entries), ptx
+        return log, _fetch(program, "PTX").decode(errors="replace").rstrip("\0"), symbols
 
 
 def _fetch(program: Any, what: str) -> bytes:

@@ -21,6 +21,11 @@ from kernelsweep.declaration.plan import Argument, Buffer, Copy, Launch, Plan, S
 STAGING_BYTES = 32 * 2**20
 NUMBER_TYPES = {each.opencl: name for name, each in TRAITS.items()}
 SPACE = cl.kernel_arg_address_qualifier
+TOO_LARGE = (
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.INVALID_WORK_GROUP_SIZE,
+    cl.status_code.INVALID_WORK_ITEM_SIZE,
+)
 
 
 class Mirror:
@@ -149,7 +154,7 @@ class OpenClPlan(Runnable):
         try:
             return [step() for copy in copies for step in self._steps[copy]]
         except cl.Error as error:
-            too_large = error.code == cl.status_code.OUT_OF_RESOURCES
+            too_large = error.code in TOO_LARGE
             raise (Unavailable if too_large else LaunchError)(str(error)) from error
 
     def _time(self, copies: list[int]) -> float:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -30,6 +31,12 @@ from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Buffer
 
+# What torch.compile and Triton say where they lack their tools. Triton keeps gcc's words to itself.
+CANNOT_BUILD = re.compile(
+    r"Python\.h: No such file|No working C\+\+ compiler|Failed to find C compiler"
+    r"|Cannot find a working triton|(cuda_utils|main)\.c'.*returned non-zero"
+)
+TO_BUILD = "install gcc, g++ and Python's headers (python3-dev)"
 REPEATED = "on repeated calls: "
 GLIMPSED_BYTES = 256
 MOST_OUTPUTS = 8  # different ones that go back for a check in the job's process
@@ -273,5 +280,7 @@ class Attempt:
                 raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
             if not self.candidate.baseline or is_full_disk(error):
                 raise
+            if lacking := CANNOT_BUILD.search(f"{describe(error)} {getattr(error, 'output', '')}"):
+                raise Unavailable(f"it cannot be built here: {lacking[0]}; {TO_BUILD}") from error
             place = where_raised(error, self.workspace.problem.operation.folder.parent)
             raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error

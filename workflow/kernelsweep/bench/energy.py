@@ -14,7 +14,7 @@ from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Candidate, Problem
 from kernelsweep.bench.timing import FINAL, POWER_CAP, is_shared
-from kernelsweep.core.machine import Hardware, ask_gpu, nvml
+from kernelsweep.core.machine import Hardware, ask_gpu, clock_event_reasons, nvml
 from kernelsweep.core.records import Row
 
 # The counter steps on a steady beat, but a read can stall for 20 ms and see a step late.
@@ -99,7 +99,7 @@ def _span(ticks: Iterator[Tick], not_before: float, least_seconds: float) -> lis
 
 def _is_limited(hardware: Hardware, watts: float) -> bool:
     milliwatts = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetEnforcedPowerLimit(gpu))
-    reasons = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu))
+    reasons = clock_event_reasons(hardware)
     near_limit = bool(milliwatts) and watts >= NEAR_LIMIT * milliwatts / 1e3
     return near_limit or bool((reasons or 0) & POWER_CAP)
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum
 from pathlib import Path
+from typing import IO
 
 from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.machine import Hardware
@@ -60,7 +61,7 @@ def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
                 try:
                     for name, mode in zip(("worker", "quiet"), use.value, strict=True):
                         if mode:
-                            file = held.enter_context(_lock_file(device, name).open("rb"))
+                            file = held.enter_context(_open_lock(device, name))
                             fcntl.flock(file, mode | fcntl.LOCK_NB)
                 except BlockingIOError:
                     continue
@@ -73,10 +74,11 @@ def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
         time.sleep(RETRY_SECONDS)
 
 
-def _lock_file(device: Hardware, name: str) -> Path:
+def _open_lock(device: Hardware, name: str) -> IO[bytes]:
+    """For writing where that is allowed: NFS gives no exclusive lock to a reader."""
     path = lock_folder() / f"kernelsweep-{device.uuid}-{name}.lock"
     with suppress(FileExistsError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
-        path.chmod(0o444)
-    return path
+        path.chmod(0o666)
+    return path.open("r+b" if os.access(path, os.W_OK) else "rb")

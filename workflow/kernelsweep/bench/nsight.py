@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -65,7 +66,10 @@ def record(
 
 def read_launches(report: Path) -> list[Row]:
     command = ["ncu", "--import", str(report), "--page", "raw", "--csv", "--print-units", "base"]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    plain = os.environ | {"LC_ALL": "C"}  # its numbers follow the locale
+    done = subprocess.run(
+        command, env=plain, capture_output=True, text=True, errors="replace", check=False
+    )
     if done.returncode:
         raise MachineError(f"ncu cannot read its report: {shorten(done.stdout + done.stderr)}")
     table = "".join(line for line in done.stdout.splitlines(True) if line.startswith('"'))

@@ -137,6 +137,7 @@ class Rules:
     atol: float | None = None  # compare as `numpy.allclose`, in place of the tolerances
     # If not, any input may be written too. One that is, is from then on restored as in-place.
     outputs_declared: bool = True
+    constant: tuple[str, ...] = ()  # those that may not, even so
     samples: int | None = None  # in a trial, in place of as many as its time needs to settle
     few_copies: bool = False  # no more for in-place operands than for others
 

@@ -4,9 +4,8 @@ and other processes."""
 import math
 import statistics
 from dataclasses import dataclass, field
-from functools import partial
 
-from kernelsweep.core.machine import Hardware, ask_gpu
+from kernelsweep.core.machine import Hardware, ask_gpu, clock_event_reasons
 
 MOST_ROUNDS = 256  # passes over the copies in one sample; bounds the size of a graph
 LONG_REPLAY_SECONDS = 0.01  # beyond this, the host's latency is lost in the noise
@@ -86,11 +85,13 @@ class Conditions:
     clocks: list[int] = field(default_factory=list)
     throttled: list[bool] = field(default_factory=list)
     shared: bool = False
+    display: bool = False
 
     def read_clocks(self) -> None:
-        ask = partial(ask_gpu, self.hardware)
-        clock = ask(lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM))
-        reasons = ask(lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu))
+        clock = ask_gpu(
+            self.hardware, lambda n, gpu: n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM)
+        )
+        reasons = clock_event_reasons(self.hardware)
         if clock is not None:
             self.clocks.append(clock)
         if reasons is not None:
@@ -98,6 +99,9 @@ class Conditions:
 
     def read_processes(self) -> None:
         self.shared |= is_shared(self.hardware)
+        self.display = bool(
+            ask_gpu(self.hardware, lambda n, gpu: n.nvmlDeviceGetDisplayActive(gpu))
+        )
 
     @property
     def clock_mhz(self) -> float | None:
@@ -106,5 +110,5 @@ class Conditions:
     @property
     def flags(self) -> list[str]:
         throttled = bool(self.throttled) and statistics.mean(self.throttled) >= THROTTLED_SHARE
-        raised = {"throttled": throttled, "shared_device": self.shared}
+        raised = {"throttled": throttled, "shared_device": self.shared, "display": self.display}
         return [flag for flag, is_raised in raised.items() if is_raised]

@@ -245,6 +245,8 @@ class Workspace:
         if self.problem.rules.outputs_declared:
             return
         for name in self._changed_inputs():
+            if name in self.problem.rules.constant:
+                raise Trespass(f"changes its input {name}{self._first_change(name)}")
             self._read_only.remove(name)
             self.first.inputs[name] = self.runtime.xp.asarray(self._original(self.first, name))
             self.in_place.append(name)
@@ -272,11 +274,16 @@ class Workspace:
         return min(wanted, MOST_COPIES) if self.problem.timed else 1
 
     def _require_room(self, expected: Mapping[str, Expected]) -> None:
-        needed = sum(bytes_for(buffer, self.copies) for buffer in self.layout.buffers)
+        """Fewer copies will do, and the row is then flagged as warm."""
         answers = [answer for output in expected.values() for answer in output.answers]
-        needed += sum(a.nbytes for a in answers if not isinstance(a, self.runtime.xp.ndarray))
-        if needed > (free := self.runtime.free_bytes()):
-            raise Unavailable(f"out of memory: {needed:,} bytes needed, {free:,} bytes free")
+        beside = sum(a.nbytes for a in answers if not isinstance(a, self.runtime.xp.ndarray))
+        free = self.runtime.free_bytes()
+        while (
+            needed := beside + sum(bytes_for(b, self.copies) for b in self.layout.buffers)
+        ) > free:
+            if self.copies == 1:
+                raise Unavailable(f"out of memory: {needed:,} bytes needed, {free:,} bytes free")
+            self.copies //= 2
 
     def _place(self, buffer: Buffer) -> Region:
         name, inputs = buffer.name, self.first.inputs

@@ -14,7 +14,7 @@ from kernelsweep.core.machine import allowed_cores, cpu_cache_bytes, cpu_name
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Operation
-from kernelsweep.declaration.space import configurations
+from kernelsweep.declaration.space import space_sizes
 from kernelsweep.declaration.validation import warn_of_unused
 
 UNWRAPPED = 10_000  # columns, so that a row stays one line in a pipe
@@ -52,8 +52,7 @@ def _rows(operation: Operation, suite: str, device: Device) -> Iterator[tuple[st
     for case in cases:
         yield f"size {case.label}", assignments(case.dimensions)
     for each in implementations:
-        spaces = (configurations(each, {**case.dimensions, "device": device}) for case in cases)
-        counts = [sum(1 for _ in space) for space in spaces]
+        counts = space_sizes(each, ({**case.dimensions, "device": device} for case in cases))
         span = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
         of = f" of {', '.join(each.tune)}" if each.tune else ""
         yield f"{each.language} {each.name}", f"{span} configuration{'s' * (span != '1')}{of}"

@@ -22,7 +22,7 @@ from kernelsweep.config.overrides import (
 )
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
-from kernelsweep.core.device import COMPILE_TARGETS, Device, Kind
+from kernelsweep.core.device import Device, Kind, compile_targets
 from kernelsweep.core.errors import REPEAT, InputError, TrialError, about
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.paths import RESULTS
@@ -78,16 +78,17 @@ def tryout(settings: Settings, name: str, choices: list[str], wishes: Wishes) ->
     cores = allowed_cores(settings.cores)
     with open_executor(target.hardware(), cores, settings.timeout) as executor:
         problem = Problem(Declared(operation), case, settings.seed, timed=runs_here)
-        devices = [executor.device] if runs_here else list(reversed(COMPILE_TARGETS))
-        device = next((d for d in devices if d.supports(getattr(contender, "arch", None))), None)
-        values = {**case.dimensions, "device": device or devices[0]}
+        device = (
+            executor.device if runs_here else compile_targets(getattr(contender, "arch", None))[-1]
+        )
+        values = {**case.dimensions, "device": device}
         entry = Entry(contender, _config(contender, fixed, values))
         if wishes.ptx or wishes.sass:
-            return _print_code(executor, problem, entry, values["device"], wishes)
+            return _print_code(executor, problem, entry, device, wishes)
         print(f"{operation.name} {contender.name} {assignments(entry.config)}".strip())
         print(f"size {case.label} on {executor.device.name}", flush=True)
         if not runs_here:
-            return _compile(executor, problem, entry, values["device"])
+            return _compile(executor, problem, entry, device)
         checks = Checks.of(executor, operation, settings.seed)
         trial = checks.examine(entry, problem)
         print(_outcome(executor, problem, trial), flush=True)

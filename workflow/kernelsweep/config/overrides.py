@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,12 @@ from kernelsweep.config.expressions import (
 from kernelsweep.config.settings import Settings, by_true_name, choose
 from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.files import file_digest, read_document
-from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Dimensions, Implementation, InputFile, Operation
 from kernelsweep.declaration.problem import array_in_file, names_in_file
 from kernelsweep.declaration.shapes import ShapeInference
+from kernelsweep.declaration.space import Conditions
 
 MOST_SIZES = 1000
 ARITHMETIC = r"[\d\s.eE*+()_<-]+"
@@ -138,12 +138,12 @@ def read_t1(path: Path, declared: Where | None = None) -> tuple[dict[str, list[A
         for condition in conditions:
             for name in sorted(names_in(condition) - parameters.keys()):
                 raise InputError(f"{condition}: {unknown_name('parameter', name, parameters)}")
-    return parameters, partial(_admits, conditions, declared)
+    return parameters, Conditions(list(map(_condition, conditions)), declared)
 
 
-def _admits(conditions: tuple[str, ...], declared: Where | None, /, **values: Any) -> bool:
-    allowed = all(evaluate(condition, values) for condition in conditions)
-    return allowed and (declared is None or bool(call(declared, values)))
+def _condition(text: str) -> tuple[list[str], Callable[..., object]]:
+    names = sorted(names_in(text))
+    return names, cache(lambda *values: evaluate(text, dict(zip(names, values, strict=True))))
 
 
 def _t1_objects(space: dict[str, Any], key: str, *required: str) -> list[dict[str, Any]]:

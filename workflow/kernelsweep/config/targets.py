@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from kernelsweep.core.device import Kind
 from kernelsweep.core.errors import InputError, MachineError
-from kernelsweep.core.machine import Hardware, this_cpu, visible_gpus
+from kernelsweep.core.machine import Hardware, this_cpu, visible_gpus, why_no_gpu
 from kernelsweep.core.records import tagged
 
 LABEL = r"\w[\w.+-]*"
@@ -28,7 +28,13 @@ class Target:
 
     def present(self) -> list[Hardware]:
         """The devices of this model on this machine."""
-        return [each for each in self._of_its_kind() if each.answers_to(self.model)]
+        fitting = [each for each in self._of_its_kind() if each.answers_to(self.model)]
+        fitting = [each for each in fitting if each.label == self.model] or fitting
+        if len(labels := sorted({each.label for each in fitting})) > 1:
+            raise InputError(
+                f"devices: {self.model} names several models; choose {' or '.join(labels)}"
+            )
+        return fitting
 
     def candidates(self) -> list[Hardware]:
         """The same for a job, which cannot do without one."""
@@ -60,9 +66,11 @@ def _resolve(device: str) -> Target:
             raise InputError(f"devices: {device!r} is not auto, gpu, cpu or a label such as h100")
         if label.startswith("cpu-"):
             return Target(label, "cpu")
-        drivers = (gpu.driver for gpu in visible_gpus() if gpu.answers_to(label))
+        drivers = (gpu.driver for gpu in Target(label, "gpu").present())
         return Target(label, "gpu", next(drivers, ""))
     gpus = [] if label == "cpu" else visible_gpus()
+    if label != "cpu" and not gpus and (reason := why_no_gpu()):
+        raise InputError(f"no GPU can be used: {reason}. To measure the CPU, set devices=[cpu]")
     if label == "gpu" and not gpus:
         raise InputError(
             "devices: gpu was asked for, but no NVIDIA GPU is visible. "

@@ -92,7 +92,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "clock_mhz": Column("real", "Median multiprocessor clock while sampling."),
         "flags": Column(
             "text",
-            "Doubts, comma-separated: above_limit, throttled, shared_device, warm, outdated.",
+            "Doubts, with commas: above_limit, throttled, shared_device, display, warm, outdated.",
         ),
         "tag": Column("text", "The name that the config key tag gave the run."),
         "conditions": Column("text", "Cores, compiler, flags, driver and libraries, as JSON."),

@@ -23,11 +23,17 @@ def components(array: Any) -> Any:
 
 
 def rms(reference: NDArray[Any], dtype: np.dtype[Any]) -> float:
-    sizes = np.abs(components(reference).astype(np.float64, copy=False))
-    # Values of the largest size mark entries and measure nothing: one would swamp the rms.
-    sizes = sizes[sizes < traits(dtype).largest]
-    largest = float(sizes.max(initial=0))
-    return largest and largest * float(np.sqrt(np.mean(np.square(sizes / largest))))
+    def sizes() -> Iterator[NDArray[np.float64]]:
+        for start in range(0, flat.size, CHUNK):
+            own = np.abs(flat[start : start + CHUNK].astype(np.float64, copy=False))
+            # Values of the largest size mark entries and measure nothing: one would swamp the rms.
+            yield own[own < sentinel]
+
+    flat, sentinel = components(reference), traits(dtype).largest
+    if not (largest := max((float(each.max(initial=0)) for each in sizes()), default=0.0)):
+        return 0.0
+    total, count = np.sum([(np.square(each / largest).sum(), each.size) for each in sizes()], 0)
+    return largest * float(np.sqrt(total / count))
 
 
 def worst_error(

@@ -1,5 +1,6 @@
 """Reading text as people save it, and writing files so that a reader never sees half of one."""
 
+import errno
 import glob
 import hashlib
 import io
@@ -25,6 +26,14 @@ OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive; unpack it",
     b"PAR1": "a parquet table",
     b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with `git lfs pull`",
+}
+ELSEWHERE = "or work elsewhere with --directory"
+REMEDIES = {
+    errno.ENOSPC: "the disk is full, or the file is over `ulimit -f`; make room, and run again",
+    errno.EDQUOT: "the disk quota is used up; make room, and run again",
+    errno.EFBIG: "the file is too large for `ulimit -f` or this file system; raise the limit",
+    errno.EROFS: f"the file system is read-only; mount it for writing, {ELSEWHERE}",
+    errno.EACCES: f"permission is denied; make the folder writable, {ELSEWHERE}",
 }
 
 
@@ -95,23 +104,39 @@ def _require_within_limit(size: int) -> None:
 @contextmanager
 def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
     """Give a path to write to, which takes the place of `path` once it is whole."""
-    make_folder(path.parent)
     partial = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
+    make_folder(path.parent)
     try:
-        yield partial
-        _share_as_its_folder(partial)
-        if durable:
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path):
+            yield partial
+            _share_as_its_folder(partial)
+            if durable:
+                with partial.open("rb") as file:
+                    os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A write that fails names its file, the cause and the remedy."""
+    try:
+        yield
+    except OSError as error:
+        # NumPy reports a short write without a number.
+        number = errno.ENOSPC if "requested and" in str(error) else error.errno or 0
+        if number not in REMEDIES or "cannot write" in str(error):
+            raise
+        raise OSError(number, f"cannot write {path}: {REMEDIES[number]}") from error
 
 
 def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
-        path.mkdir(exist_ok=True)
+        with writing(path):
+            path.mkdir(exist_ok=True)
         _share_as_its_folder(path)
 
 
@@ -119,7 +144,8 @@ def make_file(path: Path) -> Path:
     """For a file that is appended to."""
     if not path.exists():
         make_folder(path.parent)
-        path.touch()
+        with writing(path):
+            path.touch()
         _share_as_its_folder(path)
     return path
 

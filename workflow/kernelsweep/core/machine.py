@@ -17,6 +17,8 @@ from kernelsweep.core.files import digest
 
 FALLBACK_CACHE_BYTES = 32 * 2**20
 NOISE_IN_NAMES = {"nvidia", "intel", "amd", "r", "tm", "cpu", "processor", "core"}
+OTHER_MODELS = {"ti", "super", "laptop", "ada", "mig"}  # than the name without the word
+CONTEXT_BYTES = 2**30  # of a process with CUDA, its libraries and small operands
 CUPY_PACKAGES = ("cupy", "cupy-cuda12x", "cupy-cuda13x")
 
 
@@ -33,8 +35,9 @@ class Hardware:
         return "-".join(["cpu", *words] if self.kind == "cpu" else words)
 
     def answers_to(self, label: str) -> bool:
-        """`h100` names an "NVIDIA H100 80GB HBM3"."""
-        return set(_words(label)) <= {self.kind, *_words(self.name)}
+        """`h100` names an "NVIDIA H100 80GB HBM3", but `3090` no "3090 Ti"."""
+        typed, own = set(_words(label)), {self.kind, *_words(self.name)}
+        return own & OTHER_MODELS <= typed <= own
 
 
 def _words(name: str) -> list[str]:
@@ -89,12 +92,26 @@ def nvml() -> Any:
 def all_gpus() -> list[Hardware]:
     if (library := nvml()) is None:
         return []
-    handles = map(library.nvmlDeviceGetHandleByIndex, range(library.nvmlDeviceGetCount()))
-    driver = library.nvmlSystemGetDriverVersion()
-    return [
-        Hardware("gpu", library.nvmlDeviceGetName(each), library.nvmlDeviceGetUUID(each), driver)
-        for each in handles
-    ]
+    driver, gpus = library.nvmlSystemGetDriverVersion(), []
+    for index in range(library.nvmlDeviceGetCount()):
+        try:
+            gpus.append(_described(library, library.nvmlDeviceGetHandleByIndex(index), driver))
+        except library.NVMLError as error:  # it keeps its place, so the others keep their numbers
+            gpus.append(Hardware("gpu", f"GPU {index}, which NVML cannot read: {error}", ""))
+    return gpus
+
+
+def _described(library: Any, handle: Any, driver: str) -> Hardware:
+    name, uuid = library.nvmlDeviceGetName(handle), library.nvmlDeviceGetUUID(handle)
+    return Hardware("gpu", name, uuid, driver)
+
+
+def _mig_instance(uuid: str) -> list[Hardware]:
+    if (library := nvml()) is not None:
+        with suppress(library.NVMLError):
+            handle = library.nvmlDeviceGetHandleByUUID(uuid)
+            return [_described(library, handle, library.nvmlSystemGetDriverVersion())]
+    return []
 
 
 # Filled in a process that was told by its parent: starting NVML takes as long as a short job.
@@ -103,6 +120,19 @@ known_gpus: list[Hardware] = []
 
 def visible_gpus() -> list[Hardware]:
     """In the order of CUDA_VISIBLE_DEVICES, whose numbers are taken as those of nvidia-smi."""
+    return [gpu for gpu in _asked_for() if gpu.uuid]
+
+
+def why_no_gpu() -> str | None:
+    """None if there is one; also if the machine has none, or they are hidden on purpose."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible in ("", "-1", "NoDevFiles") or visible_gpus() or not all_gpus():
+        return None
+    unreadable = [gpu.name for gpu in _asked_for()]
+    return "; ".join(unreadable) or f"CUDA_VISIBLE_DEVICES={visible} names none of this machine's"
+
+
+def _asked_for() -> list[Hardware]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = [] if visible == "" else list(known_gpus or all_gpus())
     if visible is None:
@@ -112,10 +142,31 @@ def visible_gpus() -> list[Hardware]:
         named = [
             g for i, g in enumerate(gpus) if entry == str(i) or (entry and g.uuid.startswith(entry))
         ]
-        if not named:
+        if not (named := _mig_instance(entry) if entry.startswith("MIG-") else named):
             break  # as CUDA does
         chosen.append(named[0])
     return chosen
+
+
+def clock_event_reasons(hardware: Hardware) -> int | None:
+    """Drivers before 535 know them as throttle reasons."""
+    reasons = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetCurrentClocksEventReasons(gpu))
+    if reasons is None:
+        return ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetCurrentClocksThrottleReasons(gpu))
+    return reasons
+
+
+def is_exclusive(hardware: Hardware) -> bool:
+    """Whether it refuses a second process."""
+    mode = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetComputeMode(gpu))
+    return mode not in (None, 0)
+
+
+def further_contexts(hardware: Hardware, wanted: int) -> int:
+    """How many processes fit beside one that measures, which keeps half of the free memory."""
+    free = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetMemoryInfo(gpu).free)
+    fitting = wanted if free is None else free // (2 * CONTEXT_BYTES)
+    return 0 if is_exclusive(hardware) else min(wanted, fitting)
 
 
 def ask_gpu(hardware: Hardware, question: Callable[[Any, Any], Any]) -> Any:

@@ -29,6 +29,7 @@ Tolerance = float | Mapping[str, float] | Callable[..., float | Mapping[str, flo
 Unit = str | Callable[..., str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+MOST_COMBINATIONS = 2_000_000  # of a space, before `where`
 SIZE_GROUPS = ("sizes", "smoke_sizes", "cpu_sizes", "full_sizes")
 KINDS_BY_LANGUAGE: dict[Language, tuple[Kind, ...]] = {
     "cuda": ("gpu",),
@@ -395,10 +396,19 @@ def _check_unit(unit: Unit | None) -> None:
         raise ValueError(unknown_name("unit", unit, UNITS))
 
 
+def within_limit(name: str, values: Iterable[Any]) -> list[Any]:
+    listed = list(itertools.islice(values, MOST_COMBINATIONS + 1))
+    if len(listed) > MOST_COMBINATIONS:
+        raise ValueError(
+            f"{name} has too many values: the limit is {MOST_COMBINATIONS:,} combinations"
+        )
+    return listed
+
+
 def _tunable_values(name: str, values: Iterable[Any]) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ValueError(f"the values of {name} must be a list, such as [{values!r}]")
-    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    plain = [v.item() if isinstance(v, np.generic) else v for v in within_limit(name, values)]
     if not all(isinstance(value, int | float | str) for value in plain):
         raise ValueError(f"the values of {name} must be numbers or text")
     return list(dict.fromkeys(plain))

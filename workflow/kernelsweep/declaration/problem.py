@@ -126,9 +126,14 @@ def _seeded_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) 
     if not isinstance(made, Mapping):
         raise InputError(f"{location(operation.make_inputs)}: return the arrays in a dict")
     return {
-        name: (xp if isinstance(array, xp.ndarray) else np).asarray(array, order="C")
+        name: natively((xp if isinstance(array, xp.ndarray) else np).asarray(array, order="C"))
         for name, array in made.items()
     }
+
+
+def natively(array: Array) -> Array:
+    """In this machine's byte order, which is the kernel's."""
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def names_in_file(path: str) -> list[str]:

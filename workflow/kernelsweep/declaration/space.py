@@ -2,15 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from kernelsweep.core.errors import InputError, describe
-from kernelsweep.core.named_arguments import arguments_for, location
+from kernelsweep.core.named_arguments import arguments_for, call, location
 from kernelsweep.core.records import Config
-from kernelsweep.declaration.operation import Implementation
+from kernelsweep.declaration.operation import MOST_COMBINATIONS, Implementation
 
-MOST_COMBINATIONS = 2_000_000  # before `where`
+Point = tuple[Any, ...]  # the values of the first parameters
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """A `where` in parts, so that each prunes as soon as its own parameters have values."""
+
+    parts: Sequence[tuple[Sequence[str], Callable[..., object]]]  # each with its arguments' names
+    rest: Callable[..., object] | None
+
+    def __call__(self, /, **values: Any) -> bool:
+        allowed = all(part(*map(values.get, names)) for names, part in self.parts)
+        return allowed and (self.rest is None or bool(call(self.rest, values)))
 
 
 def require_buildable(implementation: Implementation) -> None:
@@ -28,11 +41,14 @@ def configurations(implementation: Implementation, values: Mapping[str, Any]) ->
     `values` holds the dimensions and `device`."""
     require_buildable(implementation)
     names, where = list(implementation.tune), implementation.where
+    points: Iterable[Point] = itertools.product(*implementation.tune.values())
+    if isinstance(where, Conditions) and (pruned := _pruned(implementation, where)) is not None:
+        points, where = pruned, where.rest
     # Bound once, and not for each of up to millions of configurations.
     named = arguments_for(where, {**values, **implementation.tune}) if where else {}
     fixed = {name: value for name, value in named.items() if name not in names}
     tuned = [name for name in names if name in named]
-    for point in itertools.product(*implementation.tune.values()):
+    for point in points:
         config = dict(zip(names, point, strict=True))
         try:
             admitted = where is None or where(**fixed, **{name: config[name] for name in tuned})
@@ -40,6 +56,31 @@ def configurations(implementation: Implementation, values: Mapping[str, Any]) ->
             raise InputError(f"{location(where)}: for {config}: {describe(error)}") from error
         if admitted:
             yield config
+
+
+def space_sizes(implementation: Implementation, sizes: Iterable[Mapping[str, Any]]) -> set[int]:
+    """Sizes that differ in nothing that `where` takes are counted once."""
+    where = implementation.where
+    where = where.rest if isinstance(where, Conditions) else where
+    distinct = {
+        repr(where and arguments_for(where, {**each, **implementation.tune})): each
+        for each in sizes
+    }
+    return {sum(1 for _ in configurations(implementation, each)) for each in distinct.values()}
+
+
+def _pruned(implementation: Implementation, where: Conditions) -> list[Point] | None:
+    """None if a part fails: out of their order, one may divide by a zero that another rules out."""
+    names, points = list(implementation.tune), list[Point]([()])
+    for depth, values in enumerate(implementation.tune.values()):
+        points = [(*point, value) for point in points for value in values]
+        for own, part in where.parts:
+            if max(positions := list(map(names.index, own)), default=0) == depth:
+                try:
+                    points = [p for p in points if part(*[p[at] for at in positions])]
+                except InputError:
+                    return None
+    return points
 
 
 def default_config(implementation: Implementation, values: Mapping[str, Any]) -> Config | None:

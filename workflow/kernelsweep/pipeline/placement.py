@@ -44,8 +44,10 @@ class Placement:
 
     def _resource(self, name: str, wildcards: Any) -> Any:
         target = self._run.target(wildcards.device)
-        usual = {**USUAL_RESOURCES, "gpu": 1 if target.kind == "gpu" else None}
-        return (usual | self._run.settings.cluster.get(target.model, {})).get(name)
+        own = self._run.settings.cluster.get(target.model, {})
+        # The plugin takes `gres` or `gpu`, and would ask for both.
+        asks = target.kind == "gpu" and not str(own.get("gres")).startswith("gpu")
+        return ({**USUAL_RESOURCES, "gpu": 1 if asks else None} | own).get(name)
 
 
 def with_cluster_threads(run: Run) -> Run:

@@ -48,6 +48,9 @@ class Progress:
         self._done = self._resumed = 0
         self._begun = self._shown = time.monotonic()
 
+    def expect(self, more: int) -> None:
+        self._total = self._done + more
+
     def advance(self, size: str = "", resumed: bool = False, best_us: float | None = None) -> None:
         """A `resumed` trial came from the journal and says nothing about the pace."""
         self._done += 1

@@ -32,7 +32,8 @@ def trials(operations: Names = None, results: str | PathLike[str] = RESULTS) -> 
     frame = tables["trials"].merge(sizes[[*PLACE, "dimensions"]], how="left", on=PLACE)
     for column, suffix in (("config", "_parameter"), ("dimensions", "_dimension")):
         values = pd.DataFrame(list(map(json_object, frame[column].fillna(""))), frame.index)
-        frame = frame.join(values.convert_dtypes(), rsuffix=suffix)
+        taken = {name: f"{name}{suffix}" for name in values.columns.intersection(frame.columns)}
+        frame = frame.join(values.rename(columns=taken).convert_dtypes())
     return frame
 
 

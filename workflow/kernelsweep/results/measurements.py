@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from kernelsweep.core.columns import FORMAT_VERSION
 from kernelsweep.core.errors import InputError
-from kernelsweep.core.files import atomic, checksum, make_folder
+from kernelsweep.core.files import atomic, checksum, make_folder, writing
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import Row
 from kernelsweep.core.stamps import Stamps, changed
@@ -123,6 +123,6 @@ def lock_results() -> BaseFileLock:
 
 
 def try_lock_results() -> BaseFileLock | None:
-    with suppress(Timeout):
+    with writing(LOCK), suppress(Timeout):
         return FileLock(LOCK, mode=0o666).acquire(blocking=False).lock
     return None

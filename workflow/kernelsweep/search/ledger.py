@@ -101,8 +101,8 @@ class Search:
 
     def most_configs(self, space_size: int) -> int | None:
         limits = [self.budget, self.options.get("max_fevals")]
-        if self.strategy == "random_sample":
-            unlimited = not any(limits) and not self.most_seconds()
+        if self.strategy == "random_sample" and not self.options.get("max_fevals"):
+            unlimited = not self.budget and not self.seconds
             fraction = self.options.get("fraction") or (USUAL_FRACTION if unlimited else 0)
             limits.append(round(fraction * space_size, 9))
         return min((math.ceil(limit) for limit in limits if limit), default=None)

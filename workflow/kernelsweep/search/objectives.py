@@ -28,6 +28,7 @@ class Objective:
     def value(self, trial: Trial) -> float | None:
         """None if the trial failed, or has no finite number in this column."""
         value = trial.extra.get(self.column, getattr(trial, self.column, None))
+        value = trial.config.get(self.column) if value is None else value
         if trial.ok and isinstance(value, Real) and math.isfinite(value):
             return float(value)
         return None

@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kernelsweep.backends.binaries import code_digest
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.task import Candidate, Declared, Problem
 from kernelsweep.config.selection import selected_cases, selected_implementations
@@ -220,7 +219,7 @@ class _Pair:
 def _code(built: Candidate | TrialError) -> object:
     if isinstance(built, TrialError):
         return str(built)
-    return built.plan, built.program and code_digest(built.program)
+    return built.plan, built.program and built.program.code
 
 
 def _fastest(trials: Sequence[Trial]) -> list[Trial]:

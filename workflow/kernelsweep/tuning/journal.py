@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.core.files import checksum, make_file
+from kernelsweep.core.files import checksum, make_file, writing
 
 
 class Journal:
@@ -27,7 +27,7 @@ class Journal:
     def put(self, key: str, value: Any) -> None:
         entry = json.dumps([key, value]).encode()
         if self.path:
-            with make_file(self.path).open("ab") as file:
+            with writing(self.path), make_file(self.path).open("ab") as file:
                 # The line break comes first, to close a line that was torn.
                 file.write(b"\n" + checksum(entry).encode() + b" " + entry)
         self._entries[key] = json.loads(entry)[1]

@@ -170,7 +170,7 @@ class Sweeper:
         except TrialError as fault:
             return self.executor.failed(self.problem, entry, fault)
         assert built.program
-        alike, work = self._timed[built.program.checksum], replace(built, program=None)
+        alike, work = self._timed[built.program.code], replace(built, program=None)
         if twin := next((trial for earlier, trial in alike if earlier == work), None):
             same_as = {"same_as": config_text(twin.config)}
             return replace(twin, config=entry.config, extra=twin.extra | same_as)

@@ -9,7 +9,7 @@ from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.selection import selected_cases, selected_implementations
 from kernelsweep.config.settings import Settings
-from kernelsweep.core.device import COMPILE_TARGETS, Device
+from kernelsweep.core.device import Device, compile_targets
 from kernelsweep.core.errors import NOT_VERIFIED
 from kernelsweep.core.records import FAULTY, Config, Status, Trial
 from kernelsweep.declaration.operation import Implementation, Operation
@@ -99,9 +99,7 @@ class Verification:
 
     def _compile(self, problem: Problem, implementation: Implementation) -> Iterator[Trial]:
         """The sample for the newest architecture, and the default for the others."""
-        devices = [each for each in reversed(COMPILE_TARGETS) if each.supports(implementation.arch)]
-        if not devices:
-            yield Trial({}, Status.SKIPPED, f"not compiled for {implementation.arch}")
+        devices = compile_targets(implementation.arch)[::-1]
         work = [
             (Entry(implementation, config), device)
             for device in devices

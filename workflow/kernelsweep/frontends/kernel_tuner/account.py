@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -68,6 +68,8 @@ class Account:
         device, size = self.environment["device_name"], _problem_size(self.call)
         parameters = {name: list(values) for name, values in self.space.parameters.items()}
         header = Recording(device, self.call.kernel_name, size, parameters, [])
+        if isinstance(self.call.objective, str):
+            header.notes["objective"] = self.call.objective
         return Cache(self.call.cache, header, replay)
 
     @contextmanager
@@ -97,7 +99,7 @@ class Account:
 
     def with_metrics(self, trial: Trial) -> Trial:
         if self.call.metrics and trial.ok:
-            result = util.process_metrics(_result_of(trial), dict(self.call.metrics))
+            result = util.process_metrics(_result_of(trial, ()), dict(self.call.metrics))
             trial.extra |= {name: result[name] for name in self.call.metrics}
         return trial
 
@@ -122,14 +124,19 @@ class Account:
             count = f"{len(trials)} of {len(self.trials)} configurations {what}"
             self.warnings.append(f"{count}; {first}")
 
-    def skip(self, lack: Unavailable) -> None:
-        """The hardware or the compiler is absent."""
+    def skip(self, lack: Unavailable, examine: Callable[[Config], Trial | None]) -> None:
+        """The hardware or the compiler is absent. `examine` may still find the first one faulty."""
         print(f"Skipped: {lack}", file=sys.stderr)
         self.space, self._quiet = launchable(self.space), True
+
+        def obtain(config: Config) -> Trial:
+            return (not self.trials and examine(config)) or lack.as_trial(config)
+
         with self.searching():
             # A strategy would have nothing to go by, but its budget says how many rows to expect.
             for config in self.space.configs[: self.how.most_configs(len(self.space))]:
-                self.record(config, lack.as_trial)
+                self.record(config, obtain)
+        self.warn([trial for trial in self.trials if trial.status in FAULTY], "failed")
 
     def replay(self) -> None:
         """`simulation_mode`. Time passes as it did when the cache was made."""
@@ -159,13 +166,14 @@ class Account:
 
     def conclude(self) -> list[Row]:
         """The results. The environment gets `best_config`."""
-        results, best = {id(trial): _result_of(trial) for trial in self.trials}, self.best()
+        results = {id(trial): _result_of(trial, self.call.metrics) for trial in self.trials}
+        best = [trial for trial in self.best() if trial.ok]
         objectives, chosen = self.how.objectives, [results[id(trial)] for trial in best]
         for result in chosen if len(objectives) > 1 else ():
             result["optimal"] = True
-        if self.trials:
+        if best:
             self.environment["best_config"] = chosen if len(objectives) > 1 else chosen[0]
-        if not self.call.quiet and any(trial.ok for trial in best):
+        if not self.call.quiet and best:
             names = ["time" if each.column == "time_us" else each.column for each in objectives]
             print(f"\nBest for {' and '.join(names)}:")
             for trial in best:
@@ -178,11 +186,11 @@ class Account:
         if not trial.ok:
             return f"{assignments(trial.config)}: {trial.status}: {trial.message}"
         shown = [*trial.config, "time", *more, *(self.call.metrics or ())]
-        return util.get_config_string(_result_of(trial), shown, {"time": "ms"})
+        return util.get_config_string(_result_of(trial, self.call.metrics), shown, {"time": "ms"})
 
     def _require_objectives(self, trial: Trial) -> None:
         for objective in self.how.objectives:
-            if trial.ok and objective.column not in {*trial.extra, TIME.column}:
+            if trial.ok and objective.column not in {*trial.extra, *trial.config, TIME.column}:
                 known = {"time", *trial.extra} - {*BOOKKEEPING}
                 note = f" ({trial.extra['metric_note']})" if trial.extra.get("metric_note") else ""
                 raise InputError(unknown_name("objective", objective.column, known) + note)
@@ -193,12 +201,13 @@ def _problem_size(call: SimpleNamespace) -> Any:
     return "callable" if callable(call.problem_size) else json.loads(as_json(call.problem_size))
 
 
-def _result_of(trial: Trial) -> Row:
+def _result_of(trial: Trial, metrics: Iterable[str] | None) -> Row:
     hidden = {*RESOURCE_COLUMNS, STAMP, ERROR} - trial.config.keys()
     entry = {key: value for key, value in entry_of(trial).items() if key not in hidden}
     if "__error__" in entry:
         return Failure(entry, __error__=getattr(util, entry["__error__"])())
-    return trial.config | {"time": entry["time"]} | entry
+    own = {name: trial.extra[name] for name in metrics or () if name in trial.extra}
+    return trial.config | {"time": entry["time"]} | entry | own
 
 
 def size_label(call: SimpleNamespace) -> str:
@@ -214,7 +223,7 @@ def save_call(account: Account, kernel: ScriptKernel | None) -> None:
 
     def row(outcome: Outcome) -> Row:
         origin = "imported" if id(outcome.trial) in account.foreign else "measured"
-        tabular = replace(outcome, trial=_with_columns(outcome.trial))
+        tabular = replace(outcome, trial=_with_columns(outcome.trial, call.metrics or ()))
         return tabular.to_row() | {"device": account.label, "origin": origin}
 
     best = final.trial if final else ranked(trials, objectives)[0]
@@ -272,10 +281,10 @@ def _known_by(account: Account, kernel: ScriptKernel) -> Row:
     return {"fingerprint": json.dumps(content), "conditions": json.dumps(conditions)}
 
 
-def _with_columns(trial: Trial) -> Trial:
+def _with_columns(trial: Trial, metrics: Collection[str] = ()) -> Trial:
     config, extra = json.loads(as_json([trial.config, trial.extra]))
     columns = {
-        PREFIX * (name in TAKEN) + name: as_cell(value)
+        PREFIX * (name in (OWN_COLUMNS if name in metrics else TAKEN)) + name: as_cell(value)
         for name, value in extra.items()
         if name not in BOOKKEEPING
     }

@@ -18,7 +18,7 @@ from kernelsweep.core.errors import InputError, TrialError, Unavailable
 from kernelsweep.core.records import Row
 from kernelsweep.declaration.metrics import changes_clocks
 from kernelsweep.frontends.kernel_tuner.account import Account, save_call, size_label
-from kernelsweep.frontends.kernel_tuner.arguments import like
+from kernelsweep.frontends.kernel_tuner.arguments import allclose, like
 from kernelsweep.frontends.kernel_tuner.measuring import ScriptSweeper
 from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel, open_call
 from kernelsweep.frontends.kernel_tuner.script_job import KernelFailed, ScriptJob
@@ -77,6 +77,8 @@ def tune_kernel(
     """Check and time the configurations of a kernel. Returns a dict for each that was tried, with
     `time` in milliseconds or else `__error__`, and a dict about the device with `best_config`."""
     call = SimpleNamespace(**locals())
+    if verify is None and np.size(atol) > 1:
+        call.verify = allclose
     begun, account, kernel = time.perf_counter(), Account(call), None
     if not isinstance(iterations, int | np.integer) or iterations < 1:
         raise InputError(f"iterations must be a whole number above 0, not {iterations!r}")
@@ -101,11 +103,12 @@ def _measure(call: SimpleNamespace, account: Account) -> ScriptKernel:
     context["lang"] = kernel.dialect
     call.observers = [instantiate_observer(each, context) for each in call.observers or ()]
     _refuse_settings(parameters, call.observers)
+    account.warnings += kernel.mismatches()
     try:
         with open_call(kernel, int(call.iterations)) as (executor, problem):
             ScriptSweeper(kernel, executor, problem, account).measure()
     except Unavailable as lack:
-        account.skip(lack)
+        account.skip(lack, kernel.compile_fault)
     return kernel
 
 
@@ -157,6 +160,8 @@ def run_kernel(
     call = SimpleNamespace(**locals(), answer=None, atol=1e-6, verify=None, observers=None)
     config = {name: plain(value) for name, value in params.items()}
     kernel = ScriptKernel(call, config)
+    for warning in kernel.mismatches():
+        warnings.warn(warning, stacklevel=2)
     try:
         with open_call(kernel, iterations=None) as (executor, problem):
             written = executor.outputs(problem, Entry(kernel, config))
@@ -164,4 +169,4 @@ def run_kernel(
         raise KernelFailed(kernel_name, size_label(call), fault) from None
     operands = kernel.arguments.of(config)
     left = {name: like(operands.given[name], a) for name, a in operands.on_host(written).items()}
-    return list((operands.given | left).values())
+    return [left.get(operands.names[name], given) for name, given in operands.given.items()]

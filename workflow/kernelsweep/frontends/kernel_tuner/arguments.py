@@ -16,7 +16,7 @@ from kernelsweep.core.errors import InputError, WrongResult, describe
 from kernelsweep.core.records import Config, Row
 from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Argument, Buffer
-from kernelsweep.declaration.problem import beyond
+from kernelsweep.declaration.problem import beyond, natively
 from kernelsweep.search.kernel_tuner_import import OutputObserver, Tunable, util
 
 
@@ -25,6 +25,7 @@ class Arguments:
 
     def __init__(self, call: SimpleNamespace) -> None:
         self.call, self.files = call, ExitStack()
+        self.may_alias = False  # as in Kernel Tuner, only a host function shares its arrays
         self._operands: dict[tuple[int, ...], ScriptOperands] = {}
 
     @property
@@ -43,7 +44,7 @@ class Arguments:
         if not self.compares or atol is None:
             return 0.0
         if np.size(atol) != 1 or not float(atol) >= 0:
-            raise InputError("atol must be one number, 0 or more; for anything else pass verify")
+            raise InputError("atol must be 0 or more")
         return float(atol)
 
     def of(self, config: Config) -> "ScriptOperands":
@@ -98,14 +99,19 @@ class ScriptOperands:
         self.given = {f"arguments[{position}]": each for position, each in enumerate(given)}
         self._answers = dict(zip(self.given, answers, strict=False))
         self.passed: Arrays | None = None  # what `verify` saw last
-        values = {name: _as_numpy(each) for name, each in self.given.items()}
-        self.arguments = [_argument(name, value) for name, value in values.items()]
+        self.poisoned: list[str] = []
+        # Of the buffer that stands for each: that of its first place, if an array has several.
+        self.names = {
+            n: _first_alike(n, self.given) if of_call.may_alias else n for n in self.given
+        }
+        values = {name: _as_numpy(self.given[name]) for name in self.names.values()}
+        self.arguments = [_argument(name, values[name]) for name in self.names.values()]
         self.starts = {name: v for name, v in values.items() if isinstance(v, np.ndarray)}
         self.from_host = [name for name in self.starts if not is_on_gpu(self.given[name])]
         wanted = {
-            name: np.asarray(_as_numpy(answer))
+            self.names[name]: np.asarray(_as_numpy(answer))
             for name, answer in self._answers.items()
-            if answer is not None and name in self.starts
+            if answer is not None and self.names[name] in self.starts
         }
         self.watched = list(wanted if answers else self.starts)
         self._poison_if_solved(wanted)
@@ -145,7 +151,7 @@ class ScriptOperands:
                 outputs[name] = outputs[name].cuda()
         plain = int | float | list | np.generic
         answers = [np.array(a) if isinstance(a, plain) else a for a in self._answers.values()]
-        return answers or None, [outputs.get(name) for name in self.given]
+        return answers or None, [outputs.get(name) for name in self.names.values()]
 
     def require_written(self, results: Arrays) -> None:
         if results and all(results[n].tobytes() == self.starts[n].tobytes() for n in results):
@@ -160,6 +166,7 @@ class ScriptOperands:
         """Outputs that hold their answers already would pass unwritten."""
         if all(_holds(self.starts[name], answer) for name, answer in wanted.items()):
             for name in wanted:
+                self.poisoned.append(name)
                 self.starts[name] = self.starts[name].copy("A")
                 self.starts[name].ravel("A").view(np.uint8)[:] = 0xFF
 
@@ -183,7 +190,33 @@ def _as_numpy(value: Any) -> Any:
         return value.get(order="A")
     if _library(value) == "torch" and hasattr(value, "detach"):
         return value.detach().cpu().numpy()
-    return value
+    return natively(value) if isinstance(value, np.ndarray) else value
+
+
+def _first_alike(name: str, given: dict[str, Any]) -> str:
+    own = given[name]
+    for other, array in given.items():
+        if other == name or not isinstance(own, np.ndarray):
+            break
+        if isinstance(array, np.ndarray) and own.size:
+            if array.__array_interface__ == own.__array_interface__:
+                return other
+            if np.shares_memory(own, array) and own.flags.forc and array.flags.forc:
+                raise InputError(
+                    f"{other} and {name} overlap in part; pass one array twice and an offset, "
+                    "or pass a copy"
+                )
+    return name
+
+
+def allclose(answers: list[Any], outputs: list[Any], atol: Any) -> bool:
+    """A `verify`, for an `atol` that differs from element to element."""
+    pairs = (
+        (_as_numpy(a), _as_numpy(o)) for a, o in zip(answers, outputs, strict=True) if a is not None
+    )
+    return all(
+        np.allclose(o.ravel(), np.ravel(a), atol=np.ravel(atol), equal_nan=True) for a, o in pairs
+    )
 
 
 def _library(value: object) -> str:

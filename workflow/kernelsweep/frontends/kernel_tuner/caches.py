@@ -96,8 +96,10 @@ class Cache:
                 name: list({str(v): v for v in [*self.found.parameters[name], *own]}.values())
                 for name, own in self._call.parameters.items()
             }
-            trials = list(self._trials.values())
-            write_cache(self.path, replace(self._call, parameters=values, trials=trials))
+            trials, notes = list(self._trials.values()), self._call.notes | self.found.notes
+            write_cache(
+                self.path, replace(self._call, parameters=values, trials=trials, notes=notes)
+            )
             self._due = begun + max(WRITE_SECONDS, 10 * (time.monotonic() - begun))
             self._changed = False
 

@@ -9,15 +9,16 @@ from pathlib import Path
 
 from kernelsweep.backends.gcc import banner_of
 from kernelsweep.core.errors import Unavailable
+from kernelsweep.declaration.includes import FILE_FLAGS, FOLDER_FLAGS
 
 # Options that take the next word, which is joined to them here.
 JOINED = ("-I", "-L", "-l", "-D", "-U")
-ASSIGNED = re.compile(r"-arch|-code|-gencode|--gpu-\w+|--generate-code|-X(compiler|ptxas)|--?std")
+ASSIGNED = re.compile(
+    r"-arch|-code|-gencode|--gpu-\w+|--generate-code|-X(compiler|ptxas)|--?std"
+    r"|-ccbin|--compiler-\w+"
+)
 # A script names the GPU that it was written on, which today's compilers may not even know.
 ARCHITECTURE = re.compile(r"--?(arch|code|gencode|gpu-architecture|gpu-code|generate-code)=")
-ONLY_FOR_NVCC = re.compile(
-    r"-O\d?$|-g$|-Xcompiler|--compiler-options|-[lL](?!ineinfo)|-Wall|-ccbin"
-)
 
 CUDA_HOST_CODE = re.compile(r"__global|__syncthreads\(|threadIdx|#include\s*<cuda|cudaMemcpy")
 OFFLOADING = re.compile(r"-acc(?!=(multicore|host))|-mp=gpu|-ta=tesla|-gpu=|-cuda|-stdpar")
@@ -64,7 +65,7 @@ def words_of(options: Iterable[str] | str | None) -> list[str]:
     """One option a word, with absolute paths: compilers run in a folder of their own."""
     words: list[str] = []
     for option in [options] if isinstance(options, str) else map(str, options or ()):
-        for word in shlex.split(option) if re.match(r"-\S* +\S", option) else [option]:
+        for word in _split(option):
             if words and (words[-1] in JOINED or ASSIGNED.fullmatch(words[-1])):
                 words[-1] += word if words[-1] in JOINED else f"={word}"
             else:
@@ -72,8 +73,18 @@ def words_of(options: Iterable[str] | str | None) -> list[str]:
     return [_absolute(word) for word in words if word]
 
 
+def _split(option: str) -> list[str]:
+    """An item is one option, whatever spaces and quotes its value has, unless another follows."""
+    words = []
+    for part in re.split(r" +(?=--?[A-Za-z])", option.strip()):
+        first, _, value = part.partition(" ")
+        takes_one = first in (*JOINED, *FOLDER_FLAGS, *FILE_FLAGS) or ASSIGNED.fullmatch(first)
+        words += [first, value.strip()] if takes_one and value else [part]
+    return words
+
+
 def nvrtc_flags(words: list[str]) -> tuple[str, ...]:
-    kept = [word for word in words if not (ARCHITECTURE.match(word) or ONLY_FOR_NVCC.match(word))]
+    kept = [word for word in words if not ARCHITECTURE.match(word)]
     # The default, C++17, takes what the older ones do, and today's CUDA headers need it.
     return tuple(word for word in kept if not re.fullmatch(r"--?std=c\+\+(03|11|14|17)", word))
 

@@ -28,6 +28,10 @@ from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper, Swept
 
 UNCHECKED = "come unchecked from a cache that Kernel Tuner wrote, but for the best"
+POISONED = (
+    "\n{} started as NaN or -1: it held its answer before the call, so a kernel that does nothing "
+    "would have passed. If the kernel adds to it, use inputs that change it."
+)
 _calls = itertools.count()  # a script may repeat a call on purpose
 
 
@@ -44,6 +48,9 @@ class ScriptAssessment(Assessment):
     def complete(self, problem: Problem, entry: Entry, trial: Trial) -> Trial:
         """A finalist keeps what was observed in the sweep."""
         if not trial.ok:
+            poisoned = self._kernel.arguments.of(entry.config).poisoned
+            if trial.status == Status.WRONG and poisoned:
+                trial.message += POISONED.format(", ".join(poisoned))
             return trial
         arguments, error = self._kernel.arguments, self.error_of(trial)
         remark = self._kernel.host_compiler.remark if self._kernel.is_host_code else ""

@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 
 from kernelsweep.backends.build import Build, ForeignImplementation, Program, cache_folder
+from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.native import HostCall
 from kernelsweep.bench.executor import Executor, open_executor
 from kernelsweep.bench.task import GivenArrays, Problem, Rules
 from kernelsweep.bench.worker import OWNER_VARIABLE
-from kernelsweep.core.device import Device
+from kernelsweep.core.device import COMPILE_TARGETS, Device
 from kernelsweep.core.errors import (
+    CompileError,
     InputError,
     LaunchError,
     TrialError,
@@ -31,10 +33,11 @@ from kernelsweep.core.errors import (
 )
 from kernelsweep.core.files import atomic, digest, read_text
 from kernelsweep.core.machine import Hardware, allowed_cores, this_cpu, visible_gpus
-from kernelsweep.core.records import Config, Row
+from kernelsweep.core.records import Config, Row, Trial
+from kernelsweep.declaration.c_text import Prototype, prototype_of
 from kernelsweep.declaration.includes import INCLUDE, values_of
 from kernelsweep.declaration.operation import Case, Operation
-from kernelsweep.declaration.plan import Argument, Constant, Plan
+from kernelsweep.declaration.plan import Argument, Buffer, Constant, Plan
 from kernelsweep.declaration.sources import Source, find, gather
 from kernelsweep.frontends.kernel_tuner import compilers, devices
 from kernelsweep.frontends.kernel_tuner.arguments import Arguments, ScriptOperands, is_on_gpu
@@ -70,7 +73,7 @@ class ScriptKernel(ForeignImplementation):
         language = LANGUAGES[self.dialect]
         super().__init__(name=name, function=Plan, kinds=(), language=language, source="")
         _refuse_textures(call.texmem_args, self._texts(sample) if language == "cuda" else [])
-        self.is_host_code = language == "host"
+        self.is_host_code = self.arguments.may_alias = language == "host"
         self._options = compilers.words_of(call.compiler_options)
         own = [Path(f) for f in values_of(self._options, "-I") if not f.startswith(SYSTEM_FOLDERS)]
         self._folders = [*(file.parent for file in self._read), *_script_folders(), *own]
@@ -91,6 +94,55 @@ class ScriptKernel(ForeignImplementation):
         paths = {file.name: file for file in self._read} | dict(included.paths)
         everything = [*zip(names, texts, strict=True), *included.headers]
         return listed(everything, paths, [Path(ScriptJob.current().project)])
+
+    @cached_property
+    def _declared(self) -> Prototype | None:
+        """Where a macro that is tuned might stand for a type, that type is simply not known."""
+        return prototype_of(
+            gather(self._main_name, "\n".join(self._texts(self.sample)), self._folders), self.name
+        )
+
+    def mismatches(self) -> list[str]:
+        """Of the arguments with the kernel's parameters."""
+        given = self.arguments.of(self.sample).arguments
+        if not self._declared or self.dialect == "FORTRAN":
+            return []
+        (place, parameters), found = self._declared, []
+        if len(given) > len(parameters) and self.language != "cuda":
+            found.append(f"{len(given)} arguments for {len(parameters)} parameters")
+        for position, (argument, declared) in enumerate(zip(given, parameters, strict=False)):
+            if not isinstance(argument, Buffer):
+                misfit = "a number" * bool(declared.is_pointer and argument)
+            elif declared.is_pointer is False or declared.cannot_hold(argument.dtype):
+                misfit = f"an array of {argument.dtype}"
+            else:
+                misfit = ""
+            found += [f"arguments[{position}] is {misfit}, but it takes `{declared.text}`"] * bool(
+                misfit
+            )
+        return [f"{place}: {self.name}: {each}" for each in found]
+
+    def constant_inputs(self) -> tuple[str, ...]:
+        """The arrays that the kernel takes only as pointers to const."""
+        given, declared = self.arguments.of(self.sample).arguments, self._declared
+        pairs = zip(given, declared.parameters if declared else (), strict=False)
+        uses = [
+            (each.name, bool(re.match(r"[^*]*\bconst\b[^*]*\*[^*]*$", own.text)))
+            for each, own in pairs
+            if isinstance(each, Buffer)
+        ]
+        return tuple(name for name, _ in uses if (name, False) not in uses)
+
+    def compile_fault(self, config: Config) -> Trial | None:
+        """Without a GPU, CUDA is at least compiled."""
+        try:
+            if self.language == "cuda":
+                compile_cached(self.prepare(config, COMPILE_TARGETS[-1])[1])
+        except CompileError as fault:
+            return fault.as_trial(config)
+        except TrialError:
+            pass
+        return None
 
     def prepare(self, config: Config, device: Device) -> tuple[Plan, Build]:
         if (key := repr(config)) not in self._prepared:
@@ -128,7 +180,7 @@ class ScriptKernel(ForeignImplementation):
         plan = Plan([Constant(*each, once=True) for each in operands.constants.items()])
         if self.is_host_code:
             text, compiler = "\n".join(self._texts(config)), self.host_compiler
-            arguments = _typed(name, text, operands.arguments)
+            arguments = _typed(prototype_of(source, name), operands.arguments)
             plan.steps.append(HostCall(name, arguments, grid, block, returns=_returns(name, text)))
             target = f"{compiler.version()} {device.name}"
             return plan, Build("host", source, flags=compiler.command(device.arch), arch=target)
@@ -143,8 +195,10 @@ class ScriptKernel(ForeignImplementation):
 
     def _prepared_source(self, config: Config, grid: Any, block: Any) -> tuple[str, Source]:
         geometry, defines = (grid, block, self._block_names), self.call.defines
+        macros = {k: int(v) if isinstance(v, bool) else v for k, v in config.items()}
+        lang = (self.call.lang or self.dialect).upper()  # only "CUDA" has constexpr unroll factors
         (name, main), *others = (
-            util.prepare_kernel_string(self.name, text, config, *geometry, self.dialect, defines)
+            util.prepare_kernel_string(self.name, text, macros, *geometry, lang, defines)
             for text in self._texts(config)
         )
         # Host code may read a further file while it runs, so each gets a path that lasts.
@@ -199,6 +253,7 @@ def open_call(kernel: ScriptKernel, iterations: int | None) -> Iterator[tuple[Ex
         rules = Rules(
             atol=arguments.tolerance,
             outputs_declared=False,
+            constant=kernel.constant_inputs(),
             samples=iterations,
             few_copies=kernel.language != "cuda",  # OpenCL sends each through the host, each sample
         )
@@ -302,19 +357,30 @@ def _returns(name: str, text: str) -> str:
     return "double" if declared(rf"({DOUBLE})(\s+function)?") else "float"
 
 
-def _typed(name: str, text: str, arguments: list[Argument]) -> tuple[Argument, ...]:
-    """A library does not tell its types, so Python's own numbers get those in the source."""
-    lists = re.findall(rf"\w\s+{re.escape(name)}\s*\(([^)]*)\)", text)
-    declarations = (lists[0].split(",") if lists else []) + [""] * len(arguments)
+def _typed(prototype: Prototype | None, arguments: list[Argument]) -> tuple[Argument, ...]:
+    """A library does not tell its types, so numbers get those in the source."""
+    parameters = prototype.parameters if prototype else []
+    if prototype and len(parameters) > len(arguments):
+        count = f"{len(parameters)} arguments, but the call passes {len(arguments)}"
+        raise LaunchError(f"{prototype.place}: the function takes {count}")
+    types = [None if each.is_pointer else each.dtype for each in parameters]
     typed = []
-    for argument, declaration in zip(arguments, declarations, strict=False):
-        if isinstance(argument, np.generic):
-            if argument.dtype.kind not in "biuf" or argument.dtype == np.float16:
-                raise InputError(f"a host function cannot take a {argument.dtype} by value")
-        elif isinstance(argument, int | float):
-            if re.search(r"\bdouble\b", declaration):
-                argument = np.float64(argument)
-            elif isinstance(argument, float) or re.search(r"\bfloat\b", declaration):
-                argument = np.float32(argument)
+    for position, (argument, dtype) in enumerate(
+        zip(arguments, types + [None] * len(arguments), strict=False)
+    ):
+        if isinstance(argument, np.generic) and (
+            argument.dtype.kind not in "biuf" or argument.dtype == np.float16
+        ):
+            raise InputError(f"a host function cannot take a {argument.dtype} by value")
+        if dtype is not None and isinstance(argument, int | float | np.generic):
+            with np.errstate(all="ignore"):
+                converted: Any = np.asarray(argument).astype(dtype)[()]
+            if dtype.kind != "f" and converted != argument:
+                raise LaunchError(
+                    f"arguments[{position}] is {argument}, which does not fit {dtype}"
+                )
+            argument = converted
+        elif type(argument) is float:
+            argument = np.float32(argument)
         typed.append(argument)
     return tuple(typed)

@@ -8,16 +8,18 @@ import inspect
 import math
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from constraint import Problem
 
-from kernelsweep.core.errors import InputError, describe, unknown_name
+from kernelsweep.core.errors import InputError, about, describe, unknown_name
 from kernelsweep.core.records import Config, assignments
-from kernelsweep.declaration.space import MOST_COMBINATIONS
+from kernelsweep.declaration.operation import MOST_COMBINATIONS, within_limit
 from kernelsweep.search.kernel_tuner_import import util
 from kernelsweep.search.ledger import Search, Space
 from kernelsweep.search.objectives import Objective
@@ -47,6 +49,9 @@ class _Partial:
 
 
 def plain(value: Any) -> Any:
+    """A float32 0.1 is the 0.1 that was written, in a macro and in a restriction."""
+    if isinstance(value, np.floating):
+        return float(str(value))
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -90,7 +95,11 @@ def _parameter_values(tune_params: Mapping[str, Any]) -> dict[str, list[Any]]:
             raise InputError(f"tune_params: Kernel Tuner reserves the name {name}")
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise InputError(f"tune_params: the values of {name} must be a list: [{values!r}]")
-        parameters[name] = list(dict.fromkeys(map(plain, values)))
+        with about("tune_params"):
+            listed = list(map(plain, within_limit(name, values)))
+        if not all(isinstance(each, Hashable) for each in listed):
+            raise InputError(f"tune_params: a value of {name} is a list or an array; use a tuple")
+        parameters[name] = list(dict.fromkeys(listed))
         if not parameters[name]:
             raise InputError(f"tune_params: {name} has no values")
     return parameters
@@ -131,7 +140,10 @@ def _allows(check: Restriction, written: Any, config: Config) -> bool:
 def _as_function(restriction: Any, names: list[str]) -> Restriction:
     if isinstance(restriction, str):
         return _expression(restriction, names)
-    if isinstance(restriction, util.Constraint | tuple):
+    constraint, own, *_ = restriction if isinstance(restriction, tuple) else (restriction, names)
+    if isinstance(constraint, util.Constraint):
+        return lambda p: _satisfies(constraint, {name: p[name] for name in own})
+    if isinstance(restriction, tuple):
         return lambda p: util.check_restriction(restriction, {name: p[name] for name in names})
     if not callable(restriction):
         raise InputError(f"a restriction is text or a function, not {restriction!r}")
@@ -144,6 +156,15 @@ def _as_function(restriction: Any, names: list[str]) -> Restriction:
     if len(required) == 1 and required[0].kind is not required[0].VAR_POSITIONAL:
         return restriction
     return lambda p: restriction(*(p[name] for name in names))
+
+
+def _satisfies(constraint: Any, values: Config) -> bool:
+    """Kernel Tuner's own check forgets a constraint's multipliers, and knows only some kinds."""
+    problem = Problem()
+    for name, value in values.items():
+        problem.addVariable(name, [value])
+    problem.addConstraint(constraint, list(values))
+    return problem.getSolution() is not None
 
 
 def _expression(text: str, names: list[str]) -> Restriction:
@@ -173,6 +194,8 @@ def search_of(call: SimpleNamespace) -> Search:
     if seed is None and strategy != "brute_force":  # follow the two generators that scripts seed
         seed = random.getrandbits(31) ^ int(np.random.randint(2**31))
     objectives = _objectives(call.objective, call.objective_higher_is_better, call.objectives)
+    if "time" in (call.metrics or ()):  # it takes the measured time's place
+        objectives = [replace(o, column="time") if o.column == "time_us" else o for o in objectives]
     return Search(strategy, chosen, objectives=objectives, seed=int(seed or 0))
 
 

@@ -2,7 +2,7 @@
 Without a GPU, plan and compile the CUDA implementations for the same cases."""
 
 from kernelsweep.bench.locks import Use
-from kernelsweep.core.device import COMPILE_TARGETS
+from kernelsweep.core.device import compile_targets
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.stages.job import OperationWork, executor_for, rows_of, untimed_problems
 from kernelsweep.tuning.checks import check_compilation, check_defaults
@@ -17,7 +17,7 @@ def check(jobs: OperationJobs) -> None:
     targets = [
         (each, device)
         for each in jobs.compiled_only
-        for device in [device for device in COMPILE_TARGETS if device.supports(each.arch)][taken]
+        for device in compile_targets(each.arch)[taken]
     ]
     with (
         OperationWork(jobs, jobs.check()) as work,

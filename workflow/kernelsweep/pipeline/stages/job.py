@@ -15,6 +15,7 @@ from kernelsweep.bench.locks import Use
 from kernelsweep.bench.stored_arrays import Store
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.config.targets import Target
+from kernelsweep.core.errors import MachineError
 from kernelsweep.core.files import digest, make_file, write_json
 from kernelsweep.core.reads import RECORDER, logged, may_be_read_unseen, stamps_from
 from kernelsweep.core.records import Row, Status
@@ -22,7 +23,7 @@ from kernelsweep.core.stamps import Stamps, portable, stamp_of
 from kernelsweep.declaration.catalogue import DECLARATION
 from kernelsweep.declaration.operation import Case
 from kernelsweep.declaration.sources import files_of
-from kernelsweep.pipeline.jobs import Job, OperationJobs
+from kernelsweep.pipeline.jobs import Job, Jobs, OperationJobs
 from kernelsweep.pipeline.run import Run
 from kernelsweep.results import faults, history
 from kernelsweep.results.identity import Identity
@@ -37,7 +38,19 @@ READS = "reads"
 def executor_for(
     run: Run, target: Target, use: Use = Use.TIMED
 ) -> AbstractContextManager[Executor]:
+    _require_one_model(run, target)
     return open_executor(target.candidates(), run.cores, run.settings.timeout, use)
+
+
+def _require_one_model(run: Run, target: Target) -> None:
+    """On a cluster, a short label such as `h100` may lead each job to another model."""
+    if target.kind == "gpu" and not target.driver:
+        for stored in filter(None, Jobs(run).environment(target).stored()):
+            if (first := stored.rows["environment"][0]["name"]) != target.hardware().name:
+                raise MachineError(
+                    f"the results of {target.label} are from a {first}, but this job has a "
+                    f"{target.hardware().name}; give each model a longer label, and its own nodes"
+                )
 
 
 def timed_problems(jobs: OperationJobs) -> list[Problem]:
@@ -150,8 +163,12 @@ def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Wor
         summary = [row for number in pending for row in finals[number].rows["summary"]]
         found = study([row for row in summary if row["status"] == Status.OK], work)
         for number in pending:
-            here = (jobs.cases[number].label, None)  # what is of no size goes with each
-            own = {name: [r for r in rows if r.get("size") in here] for name, rows in found.items()}
+            others = {case.label for case in jobs.cases} - {jobs.cases[number].label}
+            # What is of no timed size goes with each.
+            own = {
+                name: [r for r in rows if r.get("size") not in others]
+                for name, rows in found.items()
+            }
             work.store(number, own)
 
 

@@ -8,6 +8,7 @@ from kernelsweep.bench import locks, nsight, standalone
 from kernelsweep.bench.executor import Entry
 from kernelsweep.core.errors import MachineError, TrialError
 from kernelsweep.core.files import atomic
+from kernelsweep.core.machine import is_exclusive
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import Row
 from kernelsweep.pipeline.jobs import OperationJobs
@@ -51,6 +52,8 @@ def _profile(jobs: OperationJobs, winners: dict[str, Row], report: Path) -> list
                 identity_of(row) | {"launch": number}
                 for number in range(len(calls[-1].plan.launches))
             ]
+        if is_exclusive(executor.hardware):
+            executor.worker.stop()
     timeout = SLOWDOWN * jobs.run.settings.timeout * len(calls)
     with locks.hold(executor.hardware), atomic(report) as partial:
         nsight.record(calls, executor.hardware, partial, timeout)

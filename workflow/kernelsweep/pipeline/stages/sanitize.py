@@ -12,13 +12,14 @@ from kernelsweep.backends.build import shorten
 from kernelsweep.bench import locks, standalone
 from kernelsweep.bench.executor import Entry
 from kernelsweep.core.errors import TrialError
-from kernelsweep.core.machine import Hardware
+from kernelsweep.core.machine import Hardware, further_contexts, is_exclusive
 from kernelsweep.core.records import Row, Status, Trial
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.stages.job import executor_for, for_winners, rows_of, untimed_problems
 from kernelsweep.tuning.outcomes import CheckOutcome
 
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+SIZES = "edge and smoke sizes"
 FOUND_ERRORS = 86  # the exit status that the sanitizer is told to give
 SLOWDOWN = 10  # times `timeout`
 ABSENT = "compute-sanitizer is not on the PATH; it comes with the CUDA toolkit"
@@ -35,10 +36,12 @@ def sanitize(jobs: OperationJobs) -> None:
     for_winners(jobs, "sanitize", lambda right, _: {"checks": _check(jobs, _winners(jobs, right))})
 
 
-def _check(jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]) -> list[Row]:
+def _check(jobs: OperationJobs, winners: list[Entry]) -> list[Row]:
     if shutil.which("compute-sanitizer"):
-        hardware, calls = _prepare(jobs, winners)
-        with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(len(TOOLS)) as threads:
+        use = locks.Use.TIMED if is_exclusive(jobs.target.hardware()) else locks.Use.ASIDE
+        hardware, calls = _prepare(jobs, winners, use)
+        at_once = max(further_contexts(hardware, len(TOOLS)), 1)
+        with locks.hold(hardware, use=use), ThreadPoolExecutor(at_once) as threads:
             timeout = SLOWDOWN * jobs.run.settings.timeout
             trials = list(threads.map(lambda tool: _run_all(tool, calls, hardware, timeout), TOOLS))
     else:
@@ -46,44 +49,38 @@ def _check(jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]) -> list[
     checks = [
         CheckOutcome(
             jobs.operation.name,
-            size,
+            SIZES,
             entry.contender.name,
             replace(trial, config=entry.config),
             tool,
         )
         for tool, outcomes in zip(TOOLS, trials, strict=True)
-        for (entry, sizes), trial in zip(winners, outcomes, strict=True)
-        for size in sizes
+        for entry, trial in zip(winners, outcomes, strict=True)
     ]
     return rows_of(jobs, checks)
 
 
-def _winners(jobs: OperationJobs, right: list[Row]) -> list[tuple[Entry, list[str]]]:
-    """Each distinct winning configuration, and the sizes that it won."""
-    sizes: dict[tuple[str, str], list[str]] = {}
-    for row in right:
-        if row.get("language") == "cuda":
-            sizes.setdefault((row["implementation"], row["config"]), []).append(row["size"])
-    return [
-        (Entry(jobs.operation.implementations[name], json.loads(config)), won)
-        for (name, config), won in sizes.items()
-    ]
+def _winners(jobs: OperationJobs, right: list[Row]) -> list[Entry]:
+    won = ((row["implementation"], row["config"]) for row in right if row.get("language") == "cuda")
+    implementations = jobs.operation.implementations
+    return [Entry(implementations[name], json.loads(config)) for name, config in dict.fromkeys(won)]
 
 
 def _prepare(
-    jobs: OperationJobs, winners: list[tuple[Entry, list[str]]]
+    jobs: OperationJobs, winners: list[Entry], use: locks.Use
 ) -> tuple[Hardware, list[list[standalone.Call]]]:
     operation = jobs.operation
     problems = untimed_problems(jobs, operation.edge_cases() + operation.cases("smoke", "gpu"))
     calls: list[list[standalone.Call]] = []
-    with executor_for(jobs.run, jobs.target, use=locks.Use.ASIDE) as executor:
-        for entry, _ in winners:
+    with executor_for(jobs.run, jobs.target, use) as executor:
+        for entry in winners:
             calls.append([])
             admits = operation.implementations[entry.contender.name].admits
             for problem in problems:
                 with suppress(TrialError):
                     if admits(executor.values(problem, entry.config)):
                         calls[-1].append(standalone.call_for(executor, problem, entry))
+        executor.worker.stop()  # its context would be in the tools' way
     return executor.hardware, calls
 
 

@@ -23,13 +23,10 @@ def tune(jobs: OperationJobs, name: str) -> None:
         executor_for(jobs.run, jobs.target) as executor,
     ):
         assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
-        sweeps = {
-            number: Sweeper(assessment, problems[number], implementation, work.journal)
-            for number in work.pending
-        }
-        total = sum(sweep.most_trials(how) for sweep in sweeps.values())
-        progress = Progress(jobs.run.path, f"{jobs.operation.name} {name}", total)
-        for number, sweep in sweeps.items():
+        progress = Progress(jobs.run.path, f"{jobs.operation.name} {name}", 0)
+        for position, number in enumerate(work.pending):  # one space in memory at a time
+            sweep = Sweeper(assessment, problems[number], implementation, work.journal)
+            progress.expect(sweep.most_trials(how) * (len(work.pending) - position))
             case = problems[number].case
             experience = _experience(jobs, implementation, case, work.done)
             swept = sweep.run(how, experience, partial(progress.advance, case.label))

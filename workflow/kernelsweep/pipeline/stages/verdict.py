@@ -31,6 +31,7 @@ DOUBTS = {
     "above_limit": "faster than the hardware's measured limit",
     "throttled": "measured while the GPU was throttled",
     "shared_device": "measured while another process used the GPU",
+    "display": "measured on a GPU that drives a display",
 }
 
 

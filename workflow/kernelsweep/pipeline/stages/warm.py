@@ -25,6 +25,7 @@ from kernelsweep.bench.task import Problem
 from kernelsweep.bench.worker import OWNER_VARIABLE, Worker
 from kernelsweep.core.device import Device
 from kernelsweep.core.files import digest, make_file
+from kernelsweep.core.machine import further_contexts
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.problem import operand_buffers
 from kernelsweep.declaration.space import configurations, default_config
@@ -139,7 +140,7 @@ def _call_libraries(pending: list[OperationJobs]) -> None:
     cold = [jobs for jobs in pending if not marker(jobs).exists()]
     # Those with torch.compile take longest, and go first.
     queue = iter(sorted(cold, key=lambda jobs: "compile" not in " ".join(jobs.operation.baselines)))
-    if len(cold) >= FEWEST_TO_WARM:
-        workers = min(run.cores // 2, len(cold) // 2)
+    workers = further_contexts(hardware, min(run.cores // 2, len(cold) // 2))
+    if len(cold) >= FEWEST_TO_WARM and workers:
         with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(workers) as threads:
             list(threads.map(work, range(workers)))

@@ -26,7 +26,6 @@ class Record:
     operation: str
     implementation: str
     stages: dict[str, Counter[str]]
-    sizes: dict[str, list[str]]  # of each stage
     worst: Row | None  # the passing outcome nearest to its tolerance
 
 
@@ -62,8 +61,7 @@ def records(rows: Iterable[Row]) -> list[Record]:
         stages = {stage: count_standings(each) for stage, each in group(own, "stage").items()}
         verified = [row for row in own if row["status"] == "ok" and row["error"] is not None]
         worst = max(verified, key=share_of_tolerance, default=None)
-        sizes = {stage: distinct(each, "size") for stage, each in group(own, "stage").items()}
-        grid.append(Record(name, implementation, stages, sizes, worst))
+        grid.append(Record(name, implementation, stages, worst))
     return sorted(grid, key=lambda each: each.operation)
 
 

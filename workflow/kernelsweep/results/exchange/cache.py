@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.files import atomic
 from kernelsweep.core.records import Config, Row, Status, Trial, finite_number
-from kernelsweep.results.exchange.recording import Recording, as_json, values_seen
+from kernelsweep.results.exchange.recording import MILLISECONDS, Recording, as_json, values_seen
 
 FAILURES = {
     "InvalidConfig": Status.SKIPPED,
@@ -25,6 +25,7 @@ FAILED_TIME = 1e20  # how early versions mark a failure
 # What the format has no place for. Kernel Tuner carries unknown keys along.
 STATUS, MESSAGE, ERROR = "kernelsweep_status", "kernelsweep_message", "kernelsweep_error"
 UNTRIED = "untried"
+HEADER = ("device_name", "kernel_name", "problem_size", "tune_params_keys", "tune_params", "cache")
 
 _ENTRIES = re.compile(r'"cache"\s*:\s*\{')
 _BETWEEN_ENTRIES = re.compile(r"[\s,]*")
@@ -81,7 +82,7 @@ def from_cache(content: Mapping[str, Any]) -> Recording:
     if not names or not isinstance(names, list) or not all(isinstance(n, str) for n in names):
         raise InputError('neither "tune_params_keys" nor "tune_params" names the parameters')
     trials = [
-        trial_of(_completed(key, entry, names, declared), names)
+        trial_of(_timed(_completed(key, entry, names, declared), content), names)
         for key, entry in entries.items()
         if not (isinstance(entry, dict) and entry.get(STATUS) == UNTRIED)
     ]
@@ -92,7 +93,16 @@ def from_cache(content: Mapping[str, Any]) -> Recording:
         content.get("problem_size"),
         {name: declared.get(name) or seen.get(name, []) for name in names},
         trials,
+        notes={key: value for key, value in content.items() if key not in HEADER},
     )
+
+
+def _timed(entry: Row, header: Mapping[str, Any]) -> Row:
+    """A cache from another tuner may have its own name for the time, and say its unit."""
+    objective = header.get("objective")
+    if "time" in entry or str(objective) not in entry or not is_duration(objective, None):
+        return entry
+    return entry | {"time": in_milliseconds(entry[str(objective)], header.get("timeunit", "ms"))}
 
 
 def parse_maybe_unclosed(text: str) -> tuple[Any, bool]:
@@ -130,6 +140,7 @@ def write_cache(path: Path, recording: Recording, untried: Iterable[Config] = ()
         "tune_params_keys": list(recording.parameters),
         "tune_params": recording.parameters,
         "objective": "time",
+        **recording.notes,
     }
     entries: dict[str, Row] = {}
     for entry in (
@@ -175,3 +186,21 @@ def _spread(samples: list[float]) -> float | None:
         return None
     low, middle, high = statistics.quantiles(samples, method="inclusive")
     return (high - low) / middle
+
+
+def in_milliseconds(value: Any, unit: object) -> Any:
+    factor = MILLISECONDS.get(str(unit).strip().casefold())
+    if factor is None:
+        raise InputError(unknown_name("time unit", unit, MILLISECONDS))
+
+    def scaled(each: Any) -> Any:
+        amount = finite_number(each)
+        return each if amount is None or amount >= FAILED_TIME else amount * factor
+
+    return [scaled(each) for each in value] if isinstance(value, list) else scaled(value)
+
+
+def is_duration(name: object, unit: object) -> bool:
+    if unit:
+        return str(unit).strip().casefold() in MILLISECONDS
+    return bool(re.search("time|duration", str(name), re.IGNORECASE))

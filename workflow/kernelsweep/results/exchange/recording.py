@@ -7,6 +7,13 @@ from typing import Any
 
 from kernelsweep.core.records import Config, Trial, finite_number
 
+MILLISECONDS = {
+    **dict.fromkeys(["s", "seconds"], 1e3),
+    **dict.fromkeys(["ms", "milliseconds", "miliseconds"], 1.0),
+    **dict.fromkeys(["us", "μs", "microseconds"], 1e-3),
+    **dict.fromkeys(["ns", "nanoseconds"], 1e-6),
+}
+
 
 @dataclass
 class Recording:
@@ -16,6 +23,7 @@ class Recording:
     parameters: dict[str, list[Any]]
     trials: list[Trial]
     remarks: list[str] = field(default_factory=list)  # what the reader left out or assumed
+    notes: dict[str, Any] = field(default_factory=dict)  # the further keys of a cache's header
 
 
 def extents_of(size: Any) -> list[Any]:

@@ -7,7 +7,14 @@ from typing import Any
 from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.files import atomic
 from kernelsweep.core.records import Row, Status, Trial, finite_number
-from kernelsweep.results.exchange.cache import FAILED_TIME, MESSAGE, STATUS, entry_of, trial_of
+from kernelsweep.results.exchange.cache import (
+    MESSAGE,
+    STATUS,
+    entry_of,
+    in_milliseconds,
+    is_duration,
+    trial_of,
+)
 from kernelsweep.results.exchange.recording import Recording, as_json, values_seen
 
 INVALIDITY = {
@@ -20,12 +27,6 @@ INVALIDITY = {
     Status.SKIPPED: "constraints",
 }
 STATUSES = {invalidity: status for status, invalidity in INVALIDITY.items()}
-MILLISECONDS = {
-    **dict.fromkeys(["s", "seconds"], 1e3),
-    **dict.fromkeys(["ms", "milliseconds", "miliseconds"], 1.0),
-    **dict.fromkeys(["us", "μs", "microseconds"], 1e-3),
-    **dict.fromkeys(["ns", "nanoseconds"], 1e-6),
-}
 # T4's names of durations, and those of a Kernel Tuner cache.
 DURATIONS = {
     "compilation": "compile_time",
@@ -44,7 +45,7 @@ def from_t4(content: Mapping[str, Any]) -> Recording:
     trials = []
     for position, result in enumerate(results, 1):
         with about(f"result {position}"):
-            trials.append(_trial(result, unit or "ms"))
+            trials.append(_trial(result, unit))
     parameters = values_seen(trial.config for trial in trials)
     for trial in trials:  # in one order, so that equal configurations have equal text
         trial.config = {name: trial.config[name] for name in parameters if name in trial.config}
@@ -54,7 +55,9 @@ def from_t4(content: Mapping[str, Any]) -> Recording:
         metadata.get("problem_size"),
         parameters,
         trials,
-        [] if unit else ["times without a unit are read as milliseconds"],
+        []
+        if unit or all(_has_unit(each) for each in results)
+        else ["times without a unit are read as milliseconds"],
     )
 
 
@@ -77,20 +80,23 @@ def known_correct(trial: Trial) -> bool:
     return trial.ok and (trial.error is not None or bool(finite_number(claim)))
 
 
-def _trial(result: Any, unit: str) -> Trial:
+def _trial(result: Any, unit: str | None) -> Trial:
     if not isinstance(result, dict) or not isinstance(result.get("configuration"), dict):
         raise InputError('there is no "configuration"')
+    measurements = _part(result, "measurements", list)
+    if not all(isinstance(each, dict) and "name" in each for each in measurements):
+        raise InputError("a measurement has no name")
+    timed = _time_among(measurements, _part(result, "objectives", list))
+    own_unit = timed.get("unit") or unit or "ms"
     entry = {
-        DURATIONS.get(name, name): _in_milliseconds(value, unit)
+        DURATIONS.get(name, name): in_milliseconds(
+            value, unit or (own_unit if name == "runtimes" else "ms")
+        )
         for name, value in _part(result, "times", dict).items()
     }
-    for measurement in _part(result, "measurements", list):
-        if not isinstance(measurement, dict) or "name" not in measurement:
-            raise InputError("a measurement has no name")
-        name, value = str(measurement["name"]), measurement.get("value")
-        if name.casefold() == "time":
-            name, value = "time", _in_milliseconds(value, measurement.get("unit") or unit)
-        entry[name] = value
+    entry |= {str(each["name"]): each.get("value") for each in measurements if each is not timed}
+    if timed:
+        entry["time"] = in_milliseconds(timed.get("value"), own_unit)
     structure = ("configuration", "times", "measurements", "objectives", "invalidity")
     entry |= {key: value for key, value in result.items() if key not in structure}
 
@@ -102,6 +108,20 @@ def _trial(result: Any, unit: str) -> Trial:
         status, message = Status.WRONG, "recorded with a correctness of 0"
     config = result["configuration"]
     return trial_of({STATUS: status, MESSAGE: message} | entry | config, list(config))
+
+
+def _time_among(measurements: list[Row], objectives: list[Any]) -> Row:
+    """The one called time, or else an objective that is a duration."""
+    named = (each for each in measurements if str(each["name"]).casefold() == "time")
+    sought = (
+        m for m in measurements if m["name"] in objectives and is_duration(m["name"], m.get("unit"))
+    )
+    return next(named, None) or next(sought, {})
+
+
+def _has_unit(result: Row) -> bool:
+    timed = _time_among(result.get("measurements") or [], result.get("objectives") or [])
+    return bool(timed.get("unit"))
 
 
 def _result(trial: Trial) -> Row:
@@ -135,15 +155,3 @@ def _part(content: Mapping[str, Any], key: str, kind: type) -> Any:
     if not isinstance(part, kind):
         raise InputError(f'"{key}" is not {"a list" if kind is list else "an object"}')
     return part
-
-
-def _in_milliseconds(value: Any, unit: object) -> Any:
-    factor = MILLISECONDS.get(str(unit).strip().casefold())
-    if factor is None:
-        raise InputError(unknown_name("time unit", unit, MILLISECONDS))
-
-    def scaled(each: Any) -> Any:
-        amount = finite_number(each)
-        return each if amount is None or amount >= FAILED_TIME else amount * factor
-
-    return [scaled(each) for each in value] if isinstance(value, list) else scaled(value)
