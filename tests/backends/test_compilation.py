@@ -8,13 +8,18 @@ from kernelsweep import Unavailable
 from kernelsweep.backends.build import build_for
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.backends.nvrtc import encode_numbers
-from kernelsweep.core.device import COMPILE_TARGETS
+from kernelsweep.core.device import COMPILE_TARGETS, Device
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.declaration import catalogue, problem
 from kernelsweep.declaration.sources import source_of
 from kernelsweep.declaration.space import default_config
 
 KERNELS = ROOT / "kernels"
+OTHERS = [
+    Device("gpu", "L40S", 142, 96 * 2**20, 89, 99 * 1024, 1536),
+    Device("gpu", "B200", 148, 126 * 2**20, 100, 227 * 1024, 2048),
+    Device("gpu", "RTX 5090", 170, 96 * 2**20, 120, 99 * 1024, 1536),
+]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +46,7 @@ def submit(pool, operation, case, implementation, device):
 def test_it_compiles_and_its_launches_fit(pool, name):
     operation, submitted = catalogue.load(KERNELS / name), []
     for implementation in operation.implementations.values():
-        for device in COMPILE_TARGETS:
+        for device in (*COMPILE_TARGETS, *OTHERS):
             if implementation.language != "cuda" or not device.supports(implementation.arch):
                 continue
             for case in operation.edge_cases():
@@ -53,6 +58,10 @@ def test_it_compiles_and_its_launches_fit(pool, name):
             else:
                 pytest.fail(f"{implementation.name} runs at no edge size on {device.arch}")
     assert submitted
+    assert any(
+        e.language == "cuda" and e.arch in (None, "sm_80")
+        for e in operation.implementations.values()
+    )
     for plan, compiling in submitted:
         for launch in plan.launches:
             assert len(encode_numbers(compiling.result(), launch)) == len(launch.arguments)

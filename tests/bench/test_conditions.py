@@ -20,6 +20,7 @@ HOLD_A_CONTEXT = "import cupy; cupy.empty(1); print(flush=True); input()"
         ([POWER_CAP] + [0] * 8, 1, []),
         ([POWER_CAP, POWER_CAP, 0], 1, ["throttled"]),
         ([0], 2, ["shared_device"]),
+        ([0], 1, ["display"]),
     ],
 )
 def test_flags_follow_what_nvml_says(monkeypatch, reasons, processes, flags):
@@ -29,8 +30,10 @@ def test_flags_follow_what_nvml_says(monkeypatch, reasons, processes, flags):
         nvmlDeviceGetClockInfo=lambda gpu, clock: 1500,
         nvmlDeviceGetCurrentClocksEventReasons=lambda gpu: next(readings),
         nvmlDeviceGetComputeRunningProcesses=lambda gpu: [object()] * processes,
+        nvmlDeviceGetDisplayActive=lambda gpu: "display" in flags,
     )
-    monkeypatch.setattr(timing, "ask_gpu", lambda hardware, question: question(nvml, None))
+    for module in (timing, machine):
+        monkeypatch.setattr(module, "ask_gpu", lambda hardware, question: question(nvml, None))
     watched = timing.Conditions(machine.Hardware("gpu", "any", "any"))
     watched.read_processes()
     for _ in reasons:

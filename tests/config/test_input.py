@@ -112,6 +112,13 @@ def test_values_take_their_type_from_the_declaration(project):
     )
 
 
+def test_inputs_arrive_in_the_machines_byte_order(project):
+    swapped = DECLARATION.replace("np.float32))", 'np.float32).astype(">f4"))')
+    project.write("kernels/mine/operation.py", swapped)
+    project.write("kernels/mine/copy.c", KERNEL)
+    assert "ok:" in project.command("try", "mine", "n=100", "--device=cpu")
+
+
 def test_a_job_loads_its_settings_without_pydantic():
     code = "import sys, kernelsweep.config.settings as s; s.Settings()"
     code += "; print('pydantic' in sys.modules)"
@@ -171,6 +178,7 @@ def test_a_mistake_in_the_config_file(project, text, words):
         ('"copy.c"', '"cpy.c"', "line 14: .*did you mean 'copy.c'"),
         ("@op.inputs\n", "", "no function is marked @op.inputs"),
         ("WIDTH=[1]", "WIDTH=4", r"line 14: .*must be a list, such as \[4\]"),
+        ("WIDTH=[1]", "A=range(10**9)", "A has too many values: the limit is 2,000,000"),
         ("WIDTH=[1]", "A=range(2000), B=range(2000)", "4,000,000 combinations"),
     ],
 )

@@ -252,3 +252,14 @@ def test_real_t1_space(real_files):
         where=where,
     )
     assert sum(1 for _ in configurations(implementation, {})) == 4362
+
+
+@pytest.mark.parametrize("kind", ["t4", "cache"])
+def test_a_duration_under_another_name_is_the_time_in_the_files_unit(tmp_path, kind):
+    measured = dict(name="TotalDuration", value=50, unit="Microseconds")
+    result = dict(configuration={"a": 1}, objectives=["TotalDuration"], measurements=[measured])
+    cache = dict(objective="TotalDuration", timeunit="us", tune_params={"a": [1]})
+    cache["cache"] = {"1": dict(a=1, TotalDuration=50)}
+    (tmp_path / "a.json").write_text(json.dumps({"results": [result]} if kind == "t4" else cache))
+    recording = read_recording(tmp_path / "a.json")
+    assert (recording.trials[0].time_us, recording.remarks) == (50, [])

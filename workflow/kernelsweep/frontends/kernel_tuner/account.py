@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import platform
 import shlex
 import sys
 import time
@@ -26,7 +27,7 @@ from kernelsweep.frontends.kernel_tuner.compilers import words_of
 from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
 from kernelsweep.frontends.kernel_tuner.script_job import ScriptJob
 from kernelsweep.frontends.kernel_tuner.space import allowed_space, launchable, search_of
-from kernelsweep.results.exchange.cache import ERROR, entry_of
+from kernelsweep.results.exchange.cache import DEVICE, ERROR, entry_of
 from kernelsweep.results.exchange.recording import Recording, as_json, extents_of
 from kernelsweep.search.kernel_tuner_import import util
 from kernelsweep.search.objectives import TIME, objectives_text, pareto_front, ranked
@@ -68,6 +69,8 @@ class Account:
         device, size = self.environment["device_name"], _problem_size(self.call)
         parameters = {name: list(values) for name, values in self.space.parameters.items()}
         header = Recording(device, self.call.kernel_name, size, parameters, [])
+        if "CC Version" in self.environment:  # Kernel Tuner adds only to a file with its own name
+            header.notes |= {"device_name": platform.processor(), DEVICE: device}
         if isinstance(self.call.objective, str):
             header.notes["objective"] = self.call.objective
         return Cache(self.call.cache, header, replay)

@@ -24,7 +24,7 @@ FAILED_TIME = 1e20  # how early versions mark a failure
 
 # What the format has no place for. Kernel Tuner carries unknown keys along.
 STATUS, MESSAGE, ERROR = "kernelsweep_status", "kernelsweep_message", "kernelsweep_error"
-UNTRIED = "untried"
+DEVICE, UNTRIED = "kernelsweep_device", "untried"
 HEADER = ("device_name", "kernel_name", "problem_size", "tune_params_keys", "tune_params", "cache")
 
 _ENTRIES = re.compile(r'"cache"\s*:\s*\{')
@@ -88,7 +88,7 @@ def from_cache(content: Mapping[str, Any]) -> Recording:
     ]
     seen = values_seen(trial.config for trial in trials)
     return Recording(
-        str(content.get("device_name") or ""),
+        str(content.get(DEVICE) or content.get("device_name") or ""),
         str(content.get("kernel_name") or ""),
         content.get("problem_size"),
         {name: declared.get(name) or seen.get(name, []) for name in names},

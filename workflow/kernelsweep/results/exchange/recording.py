@@ -46,4 +46,6 @@ def as_json(content: Any, indent: int | None = None) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return (
+        value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else str(value)
+    )
