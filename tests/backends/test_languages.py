@@ -128,7 +128,7 @@ def test_opencl_has_scratch_state_slices_copies_and_local_memory(executor, tmp_p
         (RIGHT, LAUNCH.replace("x, n", "n, n"), "launch_error", "argument 2"),
         (RIGHT, LAUNCH.replace("x, n", "x, 0.5"), "launch_error", "0.5 does not fit"),
         (RIGHT, LAUNCH.replace("x, n", "x, 2**31"), "launch_error", "declared as int"),
-        (RIGHT, LAUNCH.replace("block=64", "block=2**16"), "launch_error", "INVALID_WORK"),
+        (RIGHT, LAUNCH.replace("block=64", "block=2**16"), "skipped", "INVALID_WORK"),
         (RIGHT, LAUNCH.replace("block=64", "shared=2**30"), "skipped", "local memory"),
         (RIGHT, LAUNCH.replace("y, x", "y, x[1:]"), "skipped", "can slice x only every"),
         (RIGHT, 'plan.constant("c", x)', "launch_error", "only in CUDA"),

@@ -88,7 +88,13 @@ def compiled(name, source, config, lang=None, options=None):
     from kernelsweep.frontends.kernel_tuner.operation import ScriptKernel
 
     call = inspect.signature(tune_kernel).bind(
-        name, source, N, [], {}, lang=lang, compiler_options=options
+        name,
+        source,
+        N,
+        [np.zeros(1, np.float32)] * 2 + [N],
+        {},
+        lang=lang,
+        compiler_options=options,
     )
     call.apply_defaults()
     kernel = ScriptKernel(SimpleNamespace(**call.arguments), config)

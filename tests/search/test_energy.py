@@ -62,7 +62,8 @@ def test_the_power_limiters_first_swing_is_not_taken_for_steady(
         nvmlDeviceGetEnforcedPowerLimit=lambda gpu: 700_000,
         nvmlDeviceGetCurrentClocksEventReasons=lambda gpu: reasons,
     )
-    monkeypatch.setattr(energy, "ask_gpu", lambda hardware, question: question(nvml, None))
+    for module in (energy, machine):
+        monkeypatch.setattr(module, "ask_gpu", lambda hardware, question: question(nvml, None))
     window = window_under(
         clock,
         lambda step: first_watts if step < 5 else 680 + 20 * (step % 2),

@@ -44,6 +44,7 @@ DIALECTS = {
 }
 SUFFIXES = {"c": ".c", "fortran": ".F90"}  # for generated source
 LISTS_WHAT_IT_READ = re.compile(r"^(cc|c\+\+) |\b(gcc|g\+\+|GNU Fortran|clang) ")  # by its banner
+CHOICES = list(map(re.compile, (r"-O|-fast$", r"-m(arch|cpu)=", r"-g\d?$", r"-f(no-)?openmp(=|$)")))
 PATH_FLAGS = (*FOLDER_FLAGS, *FILE_FLAGS, "-L", "@")
 LONGEST_COMPILE_SECONDS = 300
 MACHINE_FAULTS = ("No space left", "quota exceeded", "File too large", "signal terminated program")
@@ -81,15 +82,15 @@ def own_options(build: Build) -> list[str]:
     dialect = next((each for sign, each in DIALECTS.items() if sign in banner), GNU)
     openacc = build.language == "fortran" and "!$acc" in build.source.text.casefold()
     preprocess = dialect.preprocess if build.language == "fortran" else ""
-    return f"-fPIC -shared {dialect.usual} {preprocess} {dialect.openacc * openacc}".split()
+    ours = f"-fPIC -shared {dialect.usual} {preprocess} {dialect.openacc * openacc}".split()
+    # The compiler's own command comes before ours, and must win all the same.
+    decided = [each for each in CHOICES if any(map(each.match, compiler_command(build.language)))]
+    return [word for word in ours if not any(each.match(word) for each in decided)]
 
 
 def compile_to(build: Build, path: Path) -> Program:
     if build.language != "host":
-        command = _command(build.language)
-        words = len(list(itertools.takewhile(lambda word: not word.startswith("-"), command)))
-        options = [*own_options(build), *command[words:], *build.options]  # the last one wins
-        program = _run(build, command[:words], options, path)
+        program = _run(build, _command(build.language), [*own_options(build), *build.options], path)
         return replace(program, entries=entries_in(path))
     program = _run(build, build.flags[:1], build.flags[1:], path)
     listing = subprocess.run(

@@ -14,7 +14,7 @@ from kernelsweep.declaration.operation import MOST_COMBINATIONS, Implementation
 Point = tuple[Any, ...]  # the values of the first parameters
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Conditions:
     """A `where` in parts, so that each prunes as soon as its own parameters have values."""
 
