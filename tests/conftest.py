@@ -10,7 +10,17 @@ from kernelsweep.core import machine
 HAS_GPU = bool(machine.visible_gpus())
 
 
+# The tests share the cores, so a thread that spins at a barrier would hold up the one it waits for.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a test of the workflow often waits."""
+    return min(len(os.sched_getaffinity(0)) + 1, 4)
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "results"))  # the longest
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))

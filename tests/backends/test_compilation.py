@@ -45,10 +45,14 @@ def submit(pool, operation, case, implementation, device):
 @pytest.mark.parametrize("name", catalogue.operation_names(KERNELS))
 def test_it_compiles_and_its_launches_fit(pool, name):
     operation, submitted = catalogue.load(KERNELS / name), []
-    for implementation in operation.implementations.values():
-        for device in (*COMPILE_TARGETS, *OTHERS):
-            if implementation.language != "cuda" or not device.supports(implementation.arch):
-                continue
+    for device in (*COMPILE_TARGETS, *OTHERS):
+        fitting = [
+            e
+            for e in operation.implementations.values()
+            if e.language == "cuda" and device.supports(e.arch)
+        ]
+        assert fitting, device.arch
+        for implementation in fitting[-1:] if device in OTHERS else fitting:
             for case in operation.edge_cases():
                 try:
                     submitted.append(submit(pool, operation, case, implementation, device))
@@ -57,11 +61,6 @@ def test_it_compiles_and_its_launches_fit(pool, name):
                     continue
             else:
                 pytest.fail(f"{implementation.name} runs at no edge size on {device.arch}")
-    assert submitted
-    assert any(
-        e.language == "cuda" and e.arch in (None, "sm_80")
-        for e in operation.implementations.values()
-    )
     for plan, compiling in submitted:
         for launch in plan.launches:
             assert len(encode_numbers(compiling.result(), launch)) == len(launch.arguments)

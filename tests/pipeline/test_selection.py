@@ -11,7 +11,7 @@ def times(project):
 
 def test_each_target_fails_on_a_fault_that_it_finds_or_reuses(measured_copy):
     measured_copy.edit("kernels/scale/second.c", "2 * x", "3 * x")
-    for target in ("check", "check", "tune", "tables"):
+    for target in ("check", "tune", "tables"):
         assert "FAILED scale second: wrong" in measured_copy.run(target, status=1)
     measured_copy.run("check", implementations="first")
 

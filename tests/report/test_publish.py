@@ -124,7 +124,9 @@ def test_the_archive_leaks_nothing_and_repeats_the_run(measured_copy, tmp_path):
         assert not re.search(f"UNDER_NDA|alice|bob-|{tmp_path}", file.read_text(errors="replace"))
     page = html.unescape((unpacked.folder / "method.html").read_text())
     assert re.search(r"<dt>kernelsweep</dt><dd>\d", page)
-    unpacked.command(*shlex.split(re.search("kernelsweep (run --[^<]*)", page)[1]), status=1)
+    unpacked.command(
+        *shlex.split(re.search("kernelsweep (run --[^<]*)", page)[1]), "tables", status=1
+    )
     alike = dict(
         trials=["size", "implementation", "config", "status"],
         summary=["dimensions", "conditions", "settings"],

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from kernelsweep.bench import energy, nsight
+from kernelsweep.core import machine
 from kernelsweep.core.errors import MachineError
 from kernelsweep.core.machine import Hardware
 

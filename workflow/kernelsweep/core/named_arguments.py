@@ -20,9 +20,10 @@ def parameters(function: Callable[..., Any]) -> dict[str, bool]:
     }
 
 
+@cache
 def takes_everything(function: Callable[..., Any]) -> bool:
-    code = getattr(getattr(function, "func", function), "__code__", None)  # also of a partial
-    return code is not None and bool(code.co_flags & inspect.CO_VARKEYWORDS)
+    taken = inspect.signature(function).parameters.values()
+    return any(each.kind is each.VAR_KEYWORD for each in taken)
 
 
 def location(function: object) -> str:
