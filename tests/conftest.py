@@ -12,11 +12,7 @@ HAS_GPU = bool(machine.visible_gpus())
 
 # The tests share the cores, so a thread that spins at a barrier would hold up the one it waits for.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-
-
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since a test of the workflow often waits."""
-    return min(len(os.sched_getaffinity(0)) + 1, 4)
+os.environ.setdefault("KERNELSWEEP_QUICK", "1")
 
 
 def pytest_collection_modifyitems(items):

@@ -56,7 +56,8 @@ class Project:
         said = self.command("run", *arguments, "--config", *settings, status=status, env=env)
         if is_whole and self.ceilings:
             for own in results.glob("cpu-*/environment-*"):
-                if not (kept := self.ceilings / own.relative_to(results)).exists():
+                kept = self.ceilings / own.relative_to(results)
+                if not kept.exists() and "@" not in own.parent.name:
                     shutil.copytree(own, kept)
         return said
 

@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
-from projects import COMMAND, ROOT
+from projects import COMMAND, ROOT, Project
 
 from kernelsweep.bench import locks
 from kernelsweep.config.settings import read_settings
@@ -50,9 +51,21 @@ def on_slurm(project, *config):
     return done, [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines]
 
 
-def test_a_run_is_three_jobs_that_declare_what_they_need(project):
-    project.write("config/config.yaml", "cluster: {CPU: {mem_mb: 1234}}")
-    done, jobs = on_slurm(project, "devices=cpu")
+@pytest.fixture(scope="module")
+def on_clusters(tmp_path_factory):
+    """Side by side, as each mostly waits for the next poll."""
+    clusters = {"cpu": "{CPU: {mem_mb: 1234}}", "h100": "{h100: {gpu_model: h100}}"}
+    with ThreadPoolExecutor() as threads:
+        runs = {}
+        for device, cluster in clusters.items():
+            project = Project(tmp_path_factory.mktemp(device))
+            project.write("config/config.yaml", f"cluster: {cluster}")
+            runs[device] = project, threads.submit(on_slurm, project, f"devices={device}")
+        return {device: (project, *run.result()) for device, (project, run) in runs.items()}
+
+
+def test_a_run_is_three_jobs_that_declare_what_they_need(on_clusters):
+    project, done, jobs = on_clusters["cpu"]
     assert done.returncode == 0, done.stdout
     assert done.stdout.rstrip().endswith("reports/index.html")
     assert "ok" in set(project.table("summary").query("implementation == 'openmp'").status)
@@ -63,9 +76,8 @@ def test_a_run_is_three_jobs_that_declare_what_they_need(project):
     assert all(job["TimeLimit"] != "UNLIMITED" for job in jobs)
 
 
-def test_a_gpu_job_asks_for_one_and_refuses_another_model(project):
-    project.write("config/config.yaml", "cluster: {h100: {gpu_model: h100}}")
-    done, jobs = on_slurm(project, "devices=h100")
+def test_a_gpu_job_asks_for_one_and_refuses_another_model(on_clusters):
+    _, done, jobs = on_clusters["h100"]
     assert done.returncode == 1
     assert "this job is for the device h100, but this machine has no GPU" in done.stdout
     assert [job["TresPerJob"].replace("/", ":") for job in jobs] == ["gres:gpu:h100:1"] * 2

@@ -65,6 +65,8 @@ def meet_unseen(attempt: Attempt, fresh: InputSet) -> None:
         try:
             when = f"with the inputs of seed {seed + number - 1}: "
             unseen, again = (attempt.check_call(when, inputs) for _ in range(2))
+            if unseen >= SLOWER_SECONDS:  # one interrupted call must not acquit it
+                again = min(again, *(attempt.check_call(when, inputs) for _ in range(2)))
         except TrialError as fault:
             fault.seed = seed + number - 1
             raise

@@ -54,7 +54,8 @@ def start(run_file: Path, warm: bool) -> None:
 
 def delegate(arguments: list[str]) -> int | None:
     """The job's exit status, or None if it has not been run."""
-    if SOCKET_VARIABLE not in os.environ or not any("--operation=" in each for each in arguments):
+    is_short = "verdict" in arguments or any("--operation=" in each for each in arguments)
+    if SOCKET_VARIABLE not in os.environ or not is_short:
         return None
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
         try:
