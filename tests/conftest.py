@@ -12,7 +12,6 @@ HAS_GPU = bool(machine.visible_gpus())
 
 # The tests share the cores, so a thread that spins at a barrier would hold up the one it waits for.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-os.environ.setdefault("KERNELSWEEP_QUICK", "1")
 
 
 def pytest_collection_modifyitems(items):

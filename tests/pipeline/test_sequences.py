@@ -19,7 +19,7 @@ EDITS = {
     "suite": ("config/config.yaml", "seed: 0", "suite: smoke\nseed: 0", set()),
 }
 STEPS = int(os.environ.get("KERNELSWEEP_TEST_STEPS", 4))
-SEEDS = range(int(os.environ.get("KERNELSWEEP_TEST_SEEDS", 1)))
+SEEDS = range(int(os.environ.get("KERNELSWEEP_TEST_SEEDS", 2)))
 PLACE = ["operation", "size", "implementation", "status"]
 UNTIMED = {
     "trials": [*PLACE, "config", "message", "error", "error_limit", "order"],

@@ -2,7 +2,6 @@
 and other processes."""
 
 import math
-import os
 import statistics
 from dataclasses import dataclass, field
 
@@ -32,8 +31,6 @@ class Effort:
 # The sweep only has to find the finalists; published times come from the final.
 SWEEP = {"gpu": Effort(2e-4, 3, 9, 0.003, 0.01), "cpu": Effort(2e-3, 3, 7, 0.02, 0.1)}
 FINAL = {"gpu": Effort(1e-3, 9, 41, 0.001, 0.15), "cpu": Effort(5e-3, 9, 41, 0.005, 0.4)}
-if os.environ.get("KERNELSWEEP_QUICK"):  # for tests, where times do not matter
-    FINAL["cpu"] = SWEEP["cpu"]
 
 # A pass this long is far from bound by memory, and rotates through fewer copies.
 LONGEST_PASS_SECONDS = {"gpu": 0.025, "cpu": 0.2}

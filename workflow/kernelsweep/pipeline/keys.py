@@ -21,7 +21,7 @@ from kernelsweep.core.syntax import declaration_digest, syntax_digest
 from kernelsweep.declaration.catalogue import text_of
 from kernelsweep.declaration.operation import Case, Implementation, Operation
 from kernelsweep.declaration.sources import sample_source
-from kernelsweep.pipeline.run import BASELINE_LIBRARIES, CPU_VARIABLES, Run
+from kernelsweep.pipeline.run import BASELINE_LIBRARIES, OPENMP, Run
 from kernelsweep.search.objectives import Goal, goal_for
 from kernelsweep.search.strategies import search_identity
 
@@ -82,10 +82,8 @@ def script_key(run: Run, target: Target, script: Path) -> str:
 def _machine(run: Run, target: Target) -> object:
     if target.kind == "gpu":
         return target.label, target.driver
-    variables = {
-        name: value for name, value in run.versions.items() if CPU_VARIABLES.fullmatch(name)
-    }
-    return target.label, run.threads[target.label], variables
+    openmp = {name: value for name, value in run.versions.items() if OPENMP.fullmatch(name)}
+    return target.label, run.threads[target.label], openmp
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from kernelsweep.declaration.validation import validate
 from kernelsweep.search.strategies import check_search
 
 LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")
-CPU_VARIABLES = re.compile(r"G?OMP_(?!NUM_THREADS).*|KERNELSWEEP_QUICK")  # they change its times
+OPENMP = re.compile(r"G?OMP_(?!NUM_THREADS).*")  # variables that change how threads run
 BASELINE_LIBRARIES = tuple(
     f"nvidia-{name}{suffix}"
     for name in ("cublas", "cusparse", "cudnn")
@@ -102,9 +102,7 @@ def resolve_run(settings: Settings) -> Run:
     languages |= {"cuda", "c"}  # of the probes
     versions = package_versions(*LIBRARIES, *BASELINE_LIBRARIES)
     versions |= {language: compiler_version(language) for language in sorted(languages)}
-    versions |= {
-        name: os.environ[name] for name in sorted(os.environ) if CPU_VARIABLES.fullmatch(name)
-    }
+    versions |= {name: os.environ[name] for name in sorted(os.environ) if OPENMP.fullmatch(name)}
     versions["compute-sanitizer"] = "present" if shutil.which("compute-sanitizer") else "absent"
     return replace(run, versions=versions)
 

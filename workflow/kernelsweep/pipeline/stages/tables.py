@@ -11,7 +11,7 @@ from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Row, Status, Trial
 from kernelsweep.pipeline.jobs import Jobs, OperationJobs
 from kernelsweep.pipeline.receipts import Derived
-from kernelsweep.pipeline.run import BASELINE_LIBRARIES, CPU_VARIABLES, LIBRARIES, Run
+from kernelsweep.pipeline.run import BASELINE_LIBRARIES, LIBRARIES, OPENMP, Run
 from kernelsweep.pipeline.stages.carrying import carry_over, carry_unselected
 from kernelsweep.pipeline.stages.catalogue_rows import catalogue_rows, settings_text
 from kernelsweep.pipeline.stages.derived_columns import IDENTITY, add_findings, rank
@@ -154,7 +154,7 @@ def _conditions(run: Run, row: Row, identity: Identity) -> str:
         found["driver"] = target.driver
     else:
         found["cores"] = run.threads.get(row["device"], run.cores)
-        found |= {name: value for name, value in versions.items() if CPU_VARIABLES.fullmatch(name)}
+        found |= {name: value for name, value in versions.items() if OPENMP.fullmatch(name)}
     found |= json.loads(row.get("conditions") or "{}")  # a script's call knows its own compiler
     if row["operation"] in run.operation_names:
         declared = run.operation(row["operation"]).implementations.get(row["implementation"])
