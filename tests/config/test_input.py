@@ -57,7 +57,7 @@ def test_spellings_of_operations(typed, meant):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_config_as_windows_saves_it(project, encoding):
-    text = "# réglages\r\nSuite: SMOKE\r\nbudget:\t1e3\r\nseed: '7'\r\n"
+    text = "# réglages\r\nSuite: SMOKE\r\nbudget:\t1e3\r\nseed:\xa0'7'\r\n"
     project.write("config/config.yaml", "").write_bytes(text.encode(encoding))
     read = read_settings()
     assert (read.suite, read.budget, read.seed) == ("smoke", 1000, 7)

@@ -115,19 +115,8 @@ def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) 
         listing = Path(temporary, "read.d")
         if LISTS_WHAT_IT_READ.search(banner_of(*command)):
             ours += ["-MMD", "-MF", str(listing), f"-fdebug-prefix-map={temporary}=."]
-        try:
-            done = subprocess.run(
-                [*program, *ours, *first[len(program) :], f"./{name}", *last, "-lm", "-o", path],
-                cwd=folders[0],
-                env={**os.environ, "LC_ALL": "C"},
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=LONGEST_COMPILE_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise CompileError(f"still compiling after {error.timeout:g} s") from error
+        words = [*program, *ours, *first[len(program) :], f"./{name}", *last, "-lm", "-o", path]
+        done = run_compiler(words, folders[0])
         read = _files_in(listing, temporary)
     log = re.sub(rf"{re.escape(temporary)}/\d+/", "", done.stderr)
     log = shorten(_quoting_the_user(log, build.source.text))
@@ -139,6 +128,22 @@ def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) 
                 Path(file).open("rb").close()
         raise CompileError(log)
     return Program(build.language, path, log, read=read)
+
+
+def run_compiler(command: Sequence[str | Path], folder: Path) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            command,
+            cwd=folder,
+            env={**os.environ, "LC_ALL": "C"},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=LONGEST_COMPILE_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise CompileError(f"still compiling after {error.timeout:g} s") from error
 
 
 def _quoting_the_user(log: str, text: str) -> str:

@@ -2,12 +2,11 @@
 
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from kernelsweep.backends.build import Build, Snapshot, named, shorten
-from kernelsweep.backends.gcc import LONGEST_COMPILE_SECONDS, with_absolute_paths
+from kernelsweep.backends.gcc import run_compiler, with_absolute_paths
 from kernelsweep.core.errors import CompileError, Unavailable
 
 HOST_CODE = re.compile(
@@ -45,21 +44,11 @@ def compile_to(
         folders = Snapshot.of(build, name_lines=True).write(Path(temporary))
         (main := folders[0] / "kernelsweep_main.cu").write_text(text, encoding="utf-8")
         command = ["nvcc", "--cubin", "--keep", *(f"-I{folder}" for folder in folders)]
-        try:
-            done = subprocess.run(
-                [*command, *with_absolute_paths(options), main, "-o", path.absolute()],
-                cwd=temporary,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-                timeout=LONGEST_COMPILE_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise CompileError(f"still compiling after {error.timeout:g} s") from error
+        command += [*with_absolute_paths(options), str(main), "-o", str(path.absolute())]
+        done = run_compiler(command, Path(temporary))
+        log = shorten(done.stdout + done.stderr)
         if done.returncode:
-            raise CompileError(shorten(done.stdout))
+            raise CompileError(log)
         ptx = Path(temporary, "kernelsweep_main.ptx").read_text(errors="replace")
     addresses = dict(re.findall(r"\b(kernelsweep_template_\d+) = (\w+)", ptx))
-    return shorten(done.stdout), ptx, {name: addresses[each] for each, name in wanted.items()}
+    return log, ptx, {name: addresses[each] for each, name in wanted.items()}

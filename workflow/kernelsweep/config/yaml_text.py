@@ -39,7 +39,7 @@ class _Loader(yaml.SafeLoader):
 
 def entries_in(file: Path) -> list[tuple[str, str, Any]]:
     """Each key and value of the file, after its place for messages."""
-    text = read_text(file).expandtabs(2) if file.exists() else ""
+    text = read_text(file).expandtabs(2).replace("\N{NO-BREAK SPACE}", " ") if file.exists() else ""
     try:
         node, content = yaml.compose(text, _Loader), yaml.load(text, _Loader)
     except yaml.YAMLError as error:
