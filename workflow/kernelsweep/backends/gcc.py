@@ -115,8 +115,8 @@ def _run(build: Build, command: Sequence[str], last: Sequence[str], path: Path) 
         listing = Path(temporary, "read.d")
         if LISTS_WHAT_IT_READ.search(banner_of(*command)):
             ours += ["-MMD", "-MF", str(listing), f"-fdebug-prefix-map={temporary}=."]
-        words = [*program, *ours, *first[len(program) :], f"./{name}", *last, "-lm", "-o", path]
-        done = run_compiler(words, folders[0])
+        words = [*program, *ours, *first[len(program) :], f"./{name}", *last, "-lm", "-o"]
+        done = run_compiler([*words, path], folders[0])
         read = _files_in(listing, temporary)
     log = re.sub(rf"{re.escape(temporary)}/\d+/", "", done.stderr)
     log = shorten(_quoting_the_user(log, build.source.text))
