@@ -19,8 +19,7 @@ from kernelsweep.core.device import Device
 from kernelsweep.core.errors import REPEAT, TrialError, WrongResult
 from kernelsweep.core.machine import Hardware, require_one_cupy
 from kernelsweep.core.records import Config, Status, Trial, config_text
-from kernelsweep.declaration.operation import Arrays, Baseline, Implementation, Operation
-from kernelsweep.declaration.plan import Buffer, Plan
+from kernelsweep.declaration.operation import Arrays, Baseline, Implementation
 from kernelsweep.declaration.problem import tolerances
 
 STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the last check
@@ -62,13 +61,6 @@ class Executor:
         if isinstance(found, TrialError):
             raise found
         return found
-
-    def submit(
-        self, operation: Operation, entry: Entry, values: dict[str, Any], buffers: list[Buffer]
-    ) -> tuple[Plan, Future[Program]]:
-        assert isinstance(entry.contender, Implementation)
-        plan, build = plan_and_build(operation, entry.contender, entry.config, values, buffers)
-        return plan, self.pool.submit(build)
 
     def compile_ahead(self, problem: Problem, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -171,7 +163,8 @@ class Executor:
         allowed = tolerances(operation, entry.contender, values, buffers)
         if isinstance(entry.contender, Baseline):
             return Candidate(allowed, baseline=entry.contender.name), None
-        plan, compiling = self.submit(operation, entry, values, buffers)
+        plan, build = plan_and_build(operation, entry.contender, entry.config, values, buffers)
+        compiling = self.pool.submit(build)
         verifies = problem.source.verify is not None
         return Candidate(allowed, reference_config, plan, returns_outputs=verifies), compiling
 

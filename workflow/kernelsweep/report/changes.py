@@ -121,9 +121,7 @@ def _table(changes: Sequence[Change]) -> str:
     if not changes:
         return ""
     headings, *rows = _lines(changes)
-    rule = ["--:" if heading in _NUMBERS else "---" for heading in headings]
-    lines = [headings, rule, *map(_marked_up, changes, rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return formats.markdown_table(headings, map(_marked_up, changes, rows), _NUMBERS)
 
 
 def device_of(change: Change) -> str:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache, wraps
 from pathlib import PurePosixPath
 from textwrap import dedent
@@ -162,6 +162,14 @@ def markdown(text: str) -> str:
     """An underscore inside a word means nothing in Markdown, so names stay readable."""
     line = shorten(text, len(text))
     return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+
+
+def markdown_table(
+    headings: Sequence[str], rows: Iterable[Iterable[str]], numbers: Collection[str]
+) -> str:
+    """The cells are Markdown already. Those under the headings `numbers` are set to the right."""
+    rule = ["--:" if heading in numbers else "---" for heading in headings]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *rows))
 
 
 def shorten_apart(texts: Sequence[str], length: int) -> list[str]:

@@ -142,13 +142,8 @@ def as_json(entries: Sequence[Entry]) -> str:
 
 
 def as_markdown(table: Columns, lines: Sequence[str]) -> str:
-    rule = ["--:" if heading in NUMBERS else "---" for heading in table]
-    rows = [
-        list(table),
-        rule,
-        *(map(formats.markdown, row) for row in zip(*table.values(), strict=True)),
-    ]
-    text = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    rows = (map(formats.markdown, row) for row in zip(*table.values(), strict=True))
+    text = formats.markdown_table(list(table), rows, NUMBERS)
     return "\n\n".join([text, *map(formats.markdown, lines)])
 
 

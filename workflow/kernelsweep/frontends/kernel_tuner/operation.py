@@ -111,15 +111,13 @@ class ScriptKernel(ForeignImplementation):
         if len(given) > len(parameters) and self.language != "cuda":
             found.append(f"{len(given)} arguments for {len(parameters)} parameters")
         for position, (argument, declared) in enumerate(zip(given, parameters, strict=False)):
-            if not isinstance(argument, Buffer):
-                misfit = "a number" * bool(declared.is_pointer and argument)
-            elif declared.is_pointer is False or declared.cannot_hold(argument.dtype):
-                misfit = f"an array of {argument.dtype}"
+            if isinstance(argument, Buffer):
+                misfits = declared.is_pointer is False or declared.cannot_hold(argument.dtype)
+                kind = f"an array of {argument.dtype}"
             else:
-                misfit = ""
-            found += [f"arguments[{position}] is {misfit}, but it takes `{declared.text}`"] * bool(
-                misfit
-            )
+                misfits, kind = bool(declared.is_pointer and argument), "a number"
+            if misfits:
+                found.append(f"arguments[{position}] is {kind}, but it takes `{declared.text}`")
         return [f"{place}: {self.name}: {each}" for each in found]
 
     def constant_inputs(self) -> tuple[str, ...]:
