@@ -1,6 +1,8 @@
 """What reaches the CUDA driver, with the driver replaced by a recorder. Needs NVRTC alone."""
 
 import ctypes
+import functools
+import gc
 import itertools
 from types import SimpleNamespace
 
@@ -50,8 +52,8 @@ class Driver:
     map_bias = 0
 
     def __init__(self):
-        self.stream, self.capture, self.launches, self.zeroed, self.freed = 0, None, [], [], []
-        self.moved = []
+        self.stream, self.capture, self.launches, self.zeroed = 0, None, [], []
+        self.moved, self.loaded, self.waits = [], [], []
 
     def cuLaunchKernelEx(self, config, function, arguments, extra):
         slots = (ctypes.POINTER(ctypes.c_uint64) * 6).from_address(arguments)
@@ -75,8 +77,14 @@ class Driver:
     def cuMemAlloc(self, nbytes):
         return next(Array.addresses)
 
-    def cuMemFree(self, address):
-        self.freed.append(address)
+    def cuModuleLoadData(self, binary):
+        self.loaded.append(binary)
+        return len(self.loaded)
+
+    def wait(self, *arguments):
+        self.waits.append(arguments)
+
+    cuMemFree = cuModuleUnload = cuCtxSynchronize = wait
 
     def cuStreamIsCapturing(self, stream):
         return cu.CUstreamCaptureStatus(int(self.capture is not None))
@@ -90,8 +98,7 @@ def driver(monkeypatch, unchecked):
         monkeypatch.setattr(cu, name, lambda *given, reply=reply: (success, reply(*given)))
     monkeypatch.setattr(cu, "cuStreamGetCaptureInfo", lambda _: (success, 1, driver.capture, None))
     monkeypatch.setattr(on_gpu, "describe_device", lambda _: COMPILE_TARGETS[1])
-    monkeypatch.setattr(on_gpu, "gpu", on_gpu.Gpu)
-    monkeypatch.setattr(on_gpu, "_in_graphs", [])
+    monkeypatch.setattr(on_gpu, "gpu", functools.cache(on_gpu.Gpu))
     cuda = SimpleNamespace(
         get_current_stream=lambda _: SimpleNamespace(ptr=driver.stream),
         runtime=SimpleNamespace(getDevice=lambda: 0),
@@ -142,12 +149,26 @@ def test_streams_and_graphs_share_no_scratch_or_state(kernel, driver, n):
     assert [each.scratch for each in first[2:]] == [each.scratch for each in again[2:]]
 
 
-def test_old_calls_are_released_but_not_those_in_a_graph(kernel, driver, monkeypatch):
+def test_evicting_a_call_never_waits_for_the_gpu_and_its_module_serves_on(
+    kernel, driver, monkeypatch
+):
     monkeypatch.setattr(kernel_module, "MOST_CALLS", 1)
-    driver.stream = 7
-    for n, driver.capture in ((10, None), (11, 1)):
+    kernel(Array((10, 8)))
+    loaded = len(driver.loaded)
+    for n in range(11, 20):
         kernel(Array((n, 8)))
-    assert not driver.freed  # waiting for the GPU would spoil the capture
-    driver.capture = None
-    kernel(Array((12, 8)))
-    assert driver.freed == [driver.launches[0].state]
+    gc.collect()
+    assert (len(kernel._calls), driver.waits, len(driver.loaded)) == (1, [], loaded)
+
+
+def test_plans_do_not_share_device_variables(project, driver):
+    project.write("kernels/seen/operation.py", DECLARATION)
+    project.write(
+        "kernels/seen/seen.cu", "__device__ int calls;" + SOURCE.replace("{}", "{++calls;}")
+    )
+    kernel, loaded = kernelsweep.load("seen", project.folder), []
+    for n in (10, 12, 10):
+        kernel(Array((n, 8)))
+        kernel._calls.clear()
+        loaded.append(len(driver.loaded))
+    assert loaded[0] < loaded[1] == loaded[2]

@@ -1,5 +1,6 @@
 """`kernelsweep.load` on CuPy arrays and PyTorch tensors."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -92,6 +93,24 @@ def test_a_cupy_graph_keeps_its_scratch_and_outlives_eviction(cupy, monkeypatch)
         a.fill(2)
         graph.launch()
         assert (c == 2 * 768).all() and not any(each.any() for each in bystanders)
+
+
+def test_eviction_leaves_the_capture_of_another_thread_whole(torch, monkeypatch):
+    monkeypatch.setattr(kernel_module, "MOST_CALLS", 1)
+    loss, x = kernelsweep.load("l1_loss"), torch.ones(4096, device="cuda")
+    zeros, graph, found = torch.zeros_like(x), torch.cuda.CUDAGraph(), []
+
+    def call_at_new_shapes():
+        found.extend(loss(x[:n], zeros[:n]) for n in range(1000, 1008))
+        gc.collect()
+
+    call_at_new_shapes()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        doubled = 2 * x
+        with ThreadPoolExecutor(1) as other:
+            other.submit(call_at_new_shapes).result()
+    graph.replay()
+    assert (doubled == 2).all() and [each.item() for each in found] == pytest.approx([1] * 16)
 
 
 def test_views_at_any_offset(torch):

@@ -47,16 +47,21 @@ class Module:
         symbol = entry_for(self.program, launch).symbol
         return check(cu.cuModuleGetFunction(self.handle, symbol.encode()), launch.kernel)
 
+    def unload(self) -> None:
+        cu.cuModuleUnload(self.handle)
+
 
 class LoadedPlan:
-    def __init__(self, program: Program, plan: Plan, device: Device) -> None:
+    def __init__(self, program: Program | Module, plan: Plan, device: Device) -> None:
+        """A program is loaded for this plan alone, and a module is only borrowed."""
         self._plan, self._device = plan, device
         self.resources: Row = {}
         with ExitStack() as owned:
-            self._module = Module(program)
-            owned.callback(cu.cuModuleUnload, self._module.handle)
+            self._module = program if isinstance(program, Module) else Module(program)
+            if self._module is not program:
+                owned.callback(self._module.unload)
             self._launches = {
-                id(launch): (self._admit(launch), encode_numbers(program, launch))
+                id(launch): (self._admit(launch), encode_numbers(self._module.program, launch))
                 for launch in plan.launches
             }
             self._side_streams = {step.stream: None for step in plan.steps if step.stream}

@@ -29,8 +29,6 @@ Domains = list[tuple[int, str, Domain]]  # each with the position and name of it
 
 
 class NoKernel:
-    is_capturing = False
-
     def run(self, addresses: list[int]) -> None:
         """The outputs are empty, or have their answers."""
 

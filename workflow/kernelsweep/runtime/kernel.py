@@ -28,7 +28,7 @@ from kernelsweep.runtime.libraries import (
 from kernelsweep.runtime.matching import Match, Matcher
 from kernelsweep.runtime.standings import Choice
 
-MOST_CALLS = 256  # kinds of call that stay ready; each holds a loaded module
+MOST_CALLS = 256  # kinds of call that stay ready
 # What looking up a call raises if it is new, or if its arguments cannot be used.
 UNFAMILIAR = (LookupError, TypeError, RuntimeError)
 FOR_DATA = "for data"  # in the key of a call that `__call__` must not find by itself
@@ -64,7 +64,6 @@ def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
 def _kernel(
     folder: Path, project: Path, timeout: float, measured_at: int | None
 ) -> "LoadedOperation":
-    """Kept for ever, so that the collector never unloads a module in the middle of a capture."""
     return LoadedOperation(catalogue.load(folder), project, timeout)
 
 
@@ -213,6 +212,6 @@ class LoadedOperation:
     def _as_latest(self, key: Hashable) -> PreparedCall:
         """The calls that were prepared longest ago make room."""
         call = self._calls[key] = self._calls.pop(key)
-        while len(self._calls) > MOST_CALLS and not call.runner.is_capturing:
+        while len(self._calls) > MOST_CALLS:
             del self._calls[next(iter(self._calls))]
         return call

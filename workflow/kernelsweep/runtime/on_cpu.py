@@ -59,8 +59,6 @@ _instances: dict[Path, Instances] = {}
 class CpuRunner:
     """Each call has scratch, state and static variables of its own, so threads may call at once."""
 
-    is_capturing = False
-
     def __init__(
         self, operation: Operation, buffers: list[Buffer], build: Builder, is_opencl: bool
     ) -> None:

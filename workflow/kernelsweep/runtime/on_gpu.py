@@ -1,5 +1,10 @@
 """Run a CUDA plan on the caller's stream. Each stream has a *lane*: a loaded plan of its own,
-whose scratch, state and `__constant__` and `__device__` variables no other stream uses."""
+whose scratch, state and `__constant__` and `__device__` variables no other stream uses.
+
+Dropping a lane never waits for the GPU, which would spoil a capture in any other thread. So its
+module stays loaded for the stream's next lane, and its memory is from the caller's allocator, which
+hands it only to later work on that stream.
+"""
 
 import ctypes
 import itertools
@@ -14,8 +19,9 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
+from kernelsweep.backends.binaries import has_device_variables
 from kernelsweep.backends.build import Program
-from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, launch_config
+from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, Module, launch_config
 from kernelsweep.backends.driver import Stream, check, create_texture, encode_tensor_map, new_stream
 from kernelsweep.backends.gpu import describe_device
 from kernelsweep.core.device import Device
@@ -44,7 +50,14 @@ LARGEST_KEPT_SCRATCH = 2**20  # more comes from the caller's allocator, on each 
 PER_THREAD_STREAM = 2  # one handle for the default streams of all threads
 NOT_CAPTURING = cu.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
 
-_in_graphs: list["MovablePlan"] = []  # there is no telling when a graph is gone
+
+class StreamModule(Module):
+    """A program as one stream has it. Hold `lock` to enqueue, as calls fill its constants."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.lock = threading.Lock()
+        self.textures: dict[tuple[Texture, int], Any] = {}
 
 
 @dataclass
@@ -59,27 +72,19 @@ class MovablePlan(LoadedPlan):
     """A plan whose buffers move from call to call. Launches are bound once, to slots that hold
     their arguments, and only addresses are written anew. Hold `lock` to enqueue."""
 
-    def __init__(self, program: Program, plan: Plan, device: Device, names: Sequence[str]) -> None:
-        super().__init__(program, plan, device)
-        self.lock, self.lacks_scratch = threading.Lock(), False
+    def __init__(
+        self, module: StreamModule, plan: Plan, device: Device, names: Sequence[str]
+    ) -> None:
+        super().__init__(module, plan, device)
+        weakref.finalize(self, self._owned.close).atexit = False
+        self.lock, self._textures, self.lacks_scratch = module.lock, module.textures, False
+        self.memory: object = None  # that holds `own_addresses`
         self.own_addresses: list[int] = []
         self._names, self._addresses = list(names), [0] * len(names)
         self._pointers: list[Slot] = []
         self._descriptors: list[Descriptor] = []
-        self._textures: dict[tuple[Texture, int], Any] = {}
         self._steps: list[Callable[[], Any]] = []
         self._arguments: list[object] = []  # the driver is only given their addresses
-
-    def allocate(self, buffers: list[Buffer], stream: Stream) -> None:
-        """Zeroed memory that lasts as long as the plan."""
-        *offsets, nbytes = offsets_of(buffers)
-        memory = 0
-        if nbytes:
-            memory = int(check(cu.cuMemAlloc(nbytes)))
-            self._owned.callback(cu.cuMemFree, memory)
-            check(cu.cuMemsetD8Async(memory, 0, nbytes, stream.handle))
-            check(cu.cuStreamSynchronize(stream.handle))
-        self.own_addresses = [memory + offset for offset in offsets]
 
     def attach(self, stream: int) -> None:
         """Bind to the one stream on which this plan will run."""
@@ -118,8 +123,7 @@ class MovablePlan(LoadedPlan):
         elif isinstance(argument, Texture):
             # A texture object cannot be moved, and earlier launches may still need theirs.
             if (argument, target) not in self._textures:
-                self._textures[argument, target] = made = create_texture(argument, target)
-                self._owned.callback(cu.cuTexObjectDestroy, made)
+                self._textures[argument, target] = create_texture(argument, target)
             word.value = int(self._textures[argument, target])
         else:
             ctypes.memmove(ctypes.addressof(word), encode_tensor_map(argument, target), MAP_BYTES)
@@ -162,6 +166,7 @@ class Gpu(Stream):
         self.device = check(cu.cuDeviceGet(number))
         self.context = check(cu.cuDevicePrimaryCtxRetain(self.device))
         self.description = describe_device(self)
+        self.modules: dict[Hashable, StreamModule] = {}
         with self.setting_up():
             self.handle = new_stream()
 
@@ -176,6 +181,13 @@ class Gpu(Stream):
         finally:
             cu.cuThreadExchangeStreamCaptureMode(before)
             cu.cuCtxPopCurrent()
+
+    def zeros_for_ever(self, nbytes: int) -> int:
+        """For a graph: there is no telling when it is gone."""
+        address = int(check(cu.cuMemAlloc(nbytes)))
+        check(cu.cuMemsetD8Async(address, 0, nbytes, self.handle))
+        check(cu.cuStreamSynchronize(self.handle))
+        return address
 
     def is_capturing(self, stream: int) -> bool:
         with self.setting_up():
@@ -195,26 +207,22 @@ class GpuRunner:
         library: GpuLibrary,
         place: int,
     ) -> None:
-        self._plan, self._gpu, self._library = plan, gpu(place), library
+        self._plan, self._program, self._library = plan, program, library
+        self._gpu, self._place = gpu(place), place
         self._context, self._find_stream = int(self._gpu.context), library.stream_finder(place)
-        names = [each.name for each in buffers + plan.state_buffers + plan.scratch_buffers]
-        self._load = partial(MovablePlan, program, plan, self._gpu.description, names)
+        self._names = [each.name for each in buffers + plan.state_buffers + plan.scratch_buffers]
+        # What one plan leaves in a variable, such as a count of blocks, may not suit another.
+        self._identity = program.path, has_device_variables(program) and repr(plan.steps)
         self._on_host = [
             (position, each.name)
             for position, each in enumerate(buffers)
             if each.name in on_host and each.size
         ]
         *self._scratch_offsets, self._scratch_bytes = offsets_of(plan.scratch_buffers)
-        whole = Buffer("scratch", (self._scratch_bytes,), np.dtype(np.uint8))
-        self._new_scratch = library.allocator(whole, place)
+        self._new_scratch = self._allocator(self._scratch_bytes)
         self._lanes: dict[Hashable, MovablePlan] = {}
         with self._gpu.setting_up():
-            self._unused = [self._load()]  # now, to learn whether the kernels fit this GPU
-        weakref.finalize(self, _release, self._gpu, self._lanes, self._unused).atexit = False
-
-    @property
-    def is_capturing(self) -> bool:
-        return self._gpu.is_capturing(self._find_stream())
+            self._load(None)  # now, to learn whether the kernels fit this GPU
 
     def run(self, addresses: list[int]) -> None:
         if int(cu.cuCtxGetCurrent()[1] or 0) != self._context:
@@ -248,17 +256,26 @@ class GpuRunner:
         """A graph gets a lane of its own: it may be replayed on any stream."""
         graph_loses_it = for_graph and not self._library.keeps_graph_memory
         with self._gpu.setting_up():
-            try:
-                lane = self._unused.pop()
-            except IndexError:
-                lane = self._load()
+            lane = self._load(key)
             lane.lacks_scratch = self._scratch_bytes > LARGEST_KEPT_SCRATCH and not graph_loses_it
             scratch = [] if lane.lacks_scratch else self._plan.scratch_buffers
-            lane.allocate(self._plan.state_buffers + scratch, self._gpu)
+            *offsets, nbytes = offsets_of(self._plan.state_buffers + scratch)
+            start = self._gpu.zeros_for_ever(nbytes) if nbytes and for_graph else 0
+            if nbytes and not for_graph:
+                lane.memory = self._allocator(nbytes)()
+                start = self._library.address(lane.memory)
+                check(cu.cuMemsetD8Async(start, 0, nbytes, stream))
+        lane.own_addresses = [start + offset for offset in offsets]
         lane.attach(stream)
-        if for_graph:
-            _in_graphs.append(lane)
         return self._lanes.setdefault(key, lane)
+
+    def _load(self, key: Hashable) -> MovablePlan:
+        modules, key = self._gpu.modules, (self._identity, key)
+        module = modules.get(key) or modules.setdefault(key, StreamModule(self._program))
+        return MovablePlan(module, self._plan, self._gpu.description, self._names)
+
+    def _allocator(self, nbytes: int) -> Callable[[], Any]:
+        return self._library.allocator(Buffer("own", (nbytes,), np.dtype(np.uint8)), self._place)
 
 
 def _capture_of(stream: int) -> int | None:
@@ -274,11 +291,3 @@ def _require_pinned(name: str, address: int) -> None:
         raise ArgumentError(
             f"{name} must be in pinned memory; use cupyx.empty_pinned or Tensor.pin_memory"
         )
-
-
-def _release(device: Gpu, lanes: dict[Hashable, MovablePlan], unused: list[MovablePlan]) -> None:
-    with device.setting_up():
-        device.synchronize()
-        for lane in [*lanes.values(), *unused]:
-            if lane not in _in_graphs:
-                lane.close()
