@@ -13,6 +13,7 @@ from kernelsweep.bench.executor import Entry, open_executor
 from kernelsweep.bench.findings import pattern
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.bench.workspace import Workspace
+from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.declaration import catalogue
 from kernelsweep.tuning.checks import Checks
@@ -135,3 +136,25 @@ def test_a_slow_reference_still_answers_the_first_hard_cases(monkeypatch):
     every = answered()
     monkeypatch.setattr(hard_sets, "REFERENCE_SECONDS", 0)
     assert answered() == every[: hard_sets.FEWEST_CASES] != every
+
+
+def test_little_memory_means_fewer_copies_and_then_a_reason(monkeypatch):
+    operation, runtime = catalogue.load(FOLDERS[0]), Runtime(1)
+    problem = Problem(Declared(operation), operation.cases("default", "cpu")[0], 0)
+    roomy = Workspace(runtime, problem, {})
+    monkeypatch.setattr(runtime, "free_bytes", lambda: roomy.copies * roomy.operand_bytes // 2)
+    assert 1 <= Workspace(runtime, problem, {}).copies < roomy.copies
+    monkeypatch.setattr(runtime, "free_bytes", lambda: 1000)
+    with pytest.raises(Unavailable, match=r"out of memory: [\d,]+ bytes needed, 1,000 bytes free"):
+        Workspace(runtime, problem, {})
+
+
+def test_a_baseline_that_cannot_be_built_here_is_skipped(executor, tmp_path):
+    more = "@op.baseline\ndef compiled(x): raise RuntimeError('Python.h: No such file')"
+    values = dict(options="", drawn="rng.random(n)", answer="x", flags=(), more=more)
+    (tmp_path / "operation.py").write_text(DECLARATION.format(**values))
+    (tmp_path / "k.c").write_text("")
+    operation = catalogue.load(tmp_path)
+    problem = Problem(Declared(operation), operation.cases("default", "cpu")[0], 0)
+    trial = executor.verify(problem, Entry(operation.baselines["compiled"], {}))
+    assert trial.status == "skipped" and "python3-dev" in trial.message

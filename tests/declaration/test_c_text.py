@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernelsweep.declaration.c_text import overriding_defines, prototype_of
+from kernelsweep.declaration.c_text import has_variables, overriding_defines, prototype_of
 from kernelsweep.declaration.sources import Source
 
 
@@ -66,3 +66,18 @@ def test_a_pointer_that_cannot_hold_a_buffer(before, parameter, dtype, is_refuse
 )
 def test_a_prototype_in_doubt_is_not_guessed(text):
     assert prototype_of(Source("k.cu", text), "k") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("__device__ int calls;", True),
+        ("__device__ __align__(16) float sums[4] = {0};", True),
+        ("__device__ void f() { static unsigned turn = 0; }", True),
+        ("__device__ int twice(int x) { return 2 * x; }  // __device__ int calls;", False),
+        ("static constexpr int WARP = 32; __device__ const int TABLE[] = {1};", False),
+        ("__device__ bool operator==(A a, A b); static __shared__ float tile[32];", False),
+    ],
+)
+def test_variables_that_outlast_a_call_are_noticed(text, expected):
+    assert has_variables(Source("kernel.cu", text)) == expected

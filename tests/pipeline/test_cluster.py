@@ -19,6 +19,7 @@ from kernelsweep.core import machine
 from kernelsweep.core.errors import MachineError
 from kernelsweep.pipeline.placement import Placement
 from kernelsweep.pipeline.run import resolve_run
+from kernelsweep.pipeline.stages import job
 
 NAMESPACES = ["unshare", "--net", "--uts", "--mount", "--pid", "--fork", "--mount-proc"]
 QUICK_POLLING = [
@@ -120,3 +121,26 @@ def test_a_label_names_the_model(four_gpus):
     assert [gpu.uuid for gpu in Target("a100", "gpu").candidates()] == ["GPU-3"]
     with pytest.raises(MachineError, match=r"for the device h200, but .* NVIDIA H100 PCIe"):
         Target("h200", "gpu").candidates()
+
+
+@pytest.mark.parametrize(("own", "gpus"), [({}, 1), ({"gres": "gpu:h100:1"}, None)])
+def test_a_job_asks_for_its_gpu_only_once(four_gpus, own, gpus):
+    run = resolve_run(read_settings({"operations": "[]", "cluster": {"h100-pcie": own}}))
+    wildcards = SimpleNamespace(device=run.targets[0].label)
+    assert Placement(None, run).resources["gpu"](wildcards) == gpus
+
+
+def test_a_lock_is_opened_for_writing_as_nfs_requires(four_gpus, monkeypatch):
+    modes = []
+    monkeypatch.setattr(locks.fcntl, "flock", lambda file, _: modes.append(file.writable()))
+    with locks.hold(*Target("a100", "gpu").candidates()):
+        assert modes == [True, True]
+
+
+def test_a_job_refuses_another_model_than_its_label_first_met(four_gpus, monkeypatch):
+    first = SimpleNamespace(rows={"environment": [{"name": "NVIDIA H100 80GB HBM3"}]})
+    environment = SimpleNamespace(stored=lambda: [first])
+    monkeypatch.setattr(job.Jobs, "environment", lambda *_: environment)
+    run = resolve_run(read_settings({"operations": "[]"}))
+    with pytest.raises(MachineError, match="from a NVIDIA H100 80GB HBM3, but this job has a NVI"):
+        job.executor_for(run, Target("h100", "gpu"))

@@ -7,7 +7,11 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import pytest
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from report.synthetic import MARKUP, NO_RIVAL
+
+from kernelsweep.report import drawing
 
 sync_api = pytest.importorskip("playwright.sync_api")
 
@@ -139,6 +143,26 @@ def test_a_table_and_its_plots_have_one_unit(page, eventful):
     (unit,) = set(re.findall(r"\w+/s", page.locator("table.results").first.inner_text()))
     for name in ("implementations", "rates"):
         assert f">{unit}<" in (eventful / f"plots/operations/scale/gpu-a-{name}.svg").read_text()
+
+
+def test_a_roofline_label_is_nearest_to_its_own_point(page, tmp_path):
+    points = [(f"point{n}", 2.0**n, 2e12 * 2 ** min(n, 4) / (1 + n % 3), "fp32") for n in range(9)]
+    axes = Figure(figsize=(6, 4)).subplots()
+    drawing.roofline(axes, points, 2e12, {"fp32": 6e13})
+    axes.collections[0].set_gid("points")
+    with rc_context({"svg.fonttype": "none"}):
+        axes.figure.savefig(tmp_path / "roofline.svg")
+    page.goto((tmp_path / "roofline.svg").as_uri())
+    dots = [each.bounding_box() for each in page.locator("#points > *:not(defs)").all()]
+    dots = [complex(d["x"] + d["width"] / 2, d["y"] + d["height"] / 2) for d in dots]
+    assert len(dots) == len(points)
+    labels = page.locator("text", has_text="point").all()
+    assert len(labels) >= len(points) - 2  # one without room has none
+    for label in labels:
+        box, number = label.bounding_box(), int(label.text_content()[-1])
+        ends = [complex(box["x"] + x, box["y"] + box["height"] / 2) for x in (0, box["width"])]
+        gaps = [min(abs(dot - end) for end in ends) for dot in dots]
+        assert gaps.index(min(gaps)) == number
 
 
 def test_going_back_keeps_the_order(page, eventful):

@@ -70,12 +70,12 @@ def test_a_run_ends_with_its_winners_and_little_else(scaled):
     assert "steps" not in said and "DAG" not in said
 
 
-def test_the_tables_name_skipped_rivals_and_rate_no_bus_against_device_memory():
+def test_the_tables_name_skipped_rivals_and_rate_host_operands_against_the_bus():
     skipped = result(implementation="torch", rival=True, status="skipped", message="no")
-    rows = [result(bytes=1e6), skipped, result(operation="copied", bytes=1e6)]
-    rank(rows, {"gpu-a": synthetic.device()}, on_host={"copied"})
+    rows = [result(bytes=1e6), skipped, result(operation="copied", bytes=1e6, bus_bytes=8e5)]
+    rank(rows, {"gpu-a": synthetic.device(bus_bandwidth=1e10)})
     assert rows[0]["skipped_rivals"] == "torch: no" and rows[0]["limit_fraction"] == 0.005
-    assert "limit_fraction" not in rows[2]
+    assert (rows[2]["bound"], rows[2]["limit_fraction"]) == ("bus", pytest.approx(0.8))
 
 
 def test_trials_have_a_column_for_each_parameter_and_dimension(tmp_path):

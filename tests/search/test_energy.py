@@ -120,6 +120,18 @@ def test_missing_permission_is_explained_and_clocks_are_left_alone(ncu, tmp_path
     assert "--clock-control none --profile-from-start off" in (tmp_path / "arguments").read_text()
 
 
+def test_ncu_is_read_without_the_users_locale(ncu, tmp_path, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
+    ncu("")
+    heading = f'"ID","{nsight.METRICS["achieved_occupancy"][0]}"'
+    (tmp_path / "ncu").write_text(
+        f"""#!/bin/sh\necho '{heading}'
+        case $LC_ALL in C) echo '"0","62.50"';; *) echo '"0","62,50"';; esac"""
+    )
+    (launch,) = nsight.read_launches(tmp_path / "report.ncu-rep")
+    assert launch["achieved_occupancy"] == 0.625
+
+
 def test_figures_are_read_from_the_raw_page(ncu, tmp_path):
     state = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio".format
     metrics = [nsight.METRICS[column][0] for column in ("duration_us", "compute_throughput")]

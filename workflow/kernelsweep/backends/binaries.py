@@ -1,4 +1,4 @@
-"""What a binary tells: whether two programs are the same code, and whether one keeps state."""
+"""Whether two programs are the same code."""
 
 from elftools.elf.elffile import ELFFile
 
@@ -16,8 +16,3 @@ def code_digest(program: Program) -> str:
         sections = ELFFile(file).iter_sections()
         kept = [each for each in sections if not any(word in each.name for word in NOT_CODE)]
         return digest([(each.name, each["sh_size"], checksum(each.data())) for each in kept])
-
-
-def has_device_variables(program: Program) -> bool:
-    with program.path.open("rb") as file:
-        return any(each.name.startswith(".nv.global") for each in ELFFile(file).iter_sections())

@@ -73,7 +73,7 @@ def build_key(build: Build) -> str:
     return digest(
         (CACHE_VERSION, build.language, tools.version(build.language)),
         (tools.own_options(build), given, build.arch, build.templates),
-        build.language == "cuda" and nvcc.has_host_code(build) and nvcc.version(),
+        build.language == "cuda" and nvcc.has_host_code(build.source) and nvcc.version(),
         (source.name, source.text, includes.links),
         [(header.name, header.text) for header in includes.headers],
         _checksums(_linked_files(given)),

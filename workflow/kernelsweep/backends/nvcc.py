@@ -3,11 +3,13 @@
 import re
 import shutil
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 
 from kernelsweep.backends.build import Build, Snapshot, named, shorten
 from kernelsweep.backends.gcc import run_compiler, with_absolute_paths
 from kernelsweep.core.errors import CompileError, Unavailable
+from kernelsweep.declaration.sources import Source
 
 HOST_CODE = re.compile(
     r"<<<|\bint\s+main\s*\(|\bcuda(Malloc|Memcpy|DeviceSync|GetLastError)|#\s*include\s*"
@@ -19,8 +21,9 @@ ABSENT = (
 )
 
 
-def has_host_code(build: Build) -> bool:
-    texts = [build.source.text, *(text for _, text in build.source.headers)]
+@lru_cache(maxsize=256)
+def has_host_code(source: Source) -> bool:
+    texts = [source.text, *(text for _, text in source.headers)]
     return any(map(HOST_CODE.search, texts))
 
 

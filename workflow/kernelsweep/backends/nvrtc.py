@@ -88,7 +88,7 @@ def compile_with_ptx(build: Build, path: Path) -> tuple[Program, str]:
         try:
             log, ptx, symbols = _compile(build, path)
         except CompileError as refusal:
-            if not nvcc.has_host_code(build):
+            if not nvcc.has_host_code(build.source):
                 raise
             ours = [word for word in own_options(build) if word not in _include_flags()]
             log, ptx, symbols = nvcc.compile_to(build, ours + build.options, path, refusal)

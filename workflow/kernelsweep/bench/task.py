@@ -183,6 +183,7 @@ class Layout:
     buffers: list[Buffer]
     flops: float | None
     bytes: float
+    bus_bytes: float | None = None  # in the busier direction, if any operand stays on the host
 
 
 @dataclass(frozen=True)

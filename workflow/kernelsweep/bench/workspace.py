@@ -261,10 +261,13 @@ class Workspace:
         operation.require_shapes(self.reference.values, buffers)
         values = {**self.reference.values, **inputs}
         moved = sum(b.nbytes * ((b.name in inputs) + (b.name in expected)) for b in buffers)
+        far = [b for b in buffers if b.name in operation.on_host and self.runtime.xp is not np]
+        crossing = (sum(b.nbytes for b in far if b.name in names) for names in (inputs, expected))
         return Layout(
             buffers,
             float(call(operation.flops, values)) if operation.flops else None,
             float(call(operation.bytes, values) if operation.bytes else moved),
+            max(crossing) or None,
         )
 
     def _count_copies(self) -> int:

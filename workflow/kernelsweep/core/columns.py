@@ -72,6 +72,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "dimensions": Column("text", "Dimensions of the size, as JSON."),
         "flops": Column("real", "Floating-point operations of one call."),
         "bytes": Column("real", "Bytes that one call must move."),
+        "bus_bytes": Column("real", "Of operands on the host: the bytes in the busier direction."),
         "unit": Column("text", "The arithmetic unit whose ceiling applies."),
         "rival": Column("flag", "Whether this is a baseline that speed-ups are taken against."),
         "skipped_rivals": Column("text", "Rivals that did not run, each with the reason."),
@@ -80,7 +81,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "limit_fraction": Column(
             "real", "Roofline time from the measured ceilings over this time."
         ),
-        "bound": Column("text", "Which ceiling sets the roofline time: memory or compute."),
+        "bound": Column("text", "Which ceiling sets the roofline time: memory, compute or bus."),
         "objective": Column(
             "text", "Columns that the sweep optimised, as JSON; the first picks the winner."
         ),
@@ -119,6 +120,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "bandwidth": Column(
             "real", "Measured ceiling in bytes a second: the best streaming probe."
         ),
+        "bus_bandwidth": Column("real", "The same between host and GPU, in one direction."),
         "fp32": Column("real", "Measured ceiling in float32 operations a second."),
         "fp64": Column("real", "The same for float64."),
         "fp16": Column("real", "The same for packed float16 on CUDA cores."),

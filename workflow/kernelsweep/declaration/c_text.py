@@ -13,6 +13,11 @@ COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)  # or
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)[ \t]*(\w*)", re.MULTILINE)
 QUALIFIER = re.compile(r"\b(const|volatile|_*restrict_*|_*global|_*constant|std::)(\b|(?<=:))")
 ALIAS = re.compile(r"\btypedef\s+([^;]+?)\s*\b(\w+)\s*;|\busing\s+(\w+)\s*=\s*([^;]+);")
+# Of global memory, or static in a function. A constant that only looks like one does no harm.
+VARIABLE = re.compile(
+    r"\b(__device__|__managed__|static)\b"
+    r"(\w*align\w*\(\w+\)|(?!\b(const|constexpr|operator|__shared__)\b)[^;{(=])*[;=]"
+)
 TYPES = {
     "float": "f4",
     "double": "f8",
@@ -48,6 +53,12 @@ class Prototype(NamedTuple):
 def without_comments(text: str) -> str:
     """Strings go too. Lines keep their numbers."""
     return COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n"), text)
+
+
+@lru_cache(maxsize=256)
+def has_variables(source: Source) -> bool:
+    """Whether a CUDA kernel may keep anything in its module from call to call."""
+    return any(VARIABLE.search(text) for _, text in _texts(source))
 
 
 def overriding_defines(source: Source, names: Collection[str]) -> Iterator[tuple[str, str]]:

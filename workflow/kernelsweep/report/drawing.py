@@ -300,10 +300,13 @@ def _label_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
         for side, rise in itertools.product((1, -1), (0, -0.13, 0.13, -0.26, 0.26)):
             start = x + 0.14 if side > 0 else x - 0.14 - length
             box = Bbox.from_bounds(start, y + rise - 0.055, length, 0.11)
+            ends = np.array([[start, y + rise], [start + length, y + rise]])
+            gaps = np.linalg.norm(dots[:, None] - ends, axis=2).min(axis=1)
             if (
                 inside.contains(*box.p0)
                 and inside.contains(*box.p1)
                 and not box.count_overlaps(taken)
+                and (dots[gaps.argmin()] == (x, y)).all()  # or it would seem to be another's
             ):
                 taken.append(box)
                 place: Look = dict(

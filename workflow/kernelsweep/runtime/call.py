@@ -109,7 +109,8 @@ class CallSite:
         from kernelsweep.runtime.on_gpu import GpuRunner
 
         assert isinstance(self.library, GpuLibrary)
-        return GpuRunner(*build(buffers), buffers, operation.on_host, self.library, self.place)
+        planned = self.plan(choice, dimensions, buffers)
+        return GpuRunner(*planned, buffers, operation.on_host, self.library, self.place)
 
 
 def site_of(operation: Operation, arrays: Arrays, given: Mapping[str, Buffer]) -> CallSite:

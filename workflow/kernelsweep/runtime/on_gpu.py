@@ -19,12 +19,13 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
-from kernelsweep.backends.binaries import has_device_variables
-from kernelsweep.backends.build import Program
+from kernelsweep.backends.build import Build, Program
+from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, Module, launch_config
 from kernelsweep.backends.driver import Stream, check, create_texture, encode_tensor_map, new_stream
 from kernelsweep.backends.gpu import describe_device
 from kernelsweep.core.device import Device
+from kernelsweep.declaration.c_text import has_variables
 from kernelsweep.declaration.plan import (
     ALIGNMENT,
     Argument,
@@ -201,18 +202,18 @@ class GpuRunner:
     def __init__(
         self,
         plan: Plan,
-        program: Program,
+        build: Build,
         buffers: list[Buffer],
         on_host: Collection[str],
         library: GpuLibrary,
         place: int,
     ) -> None:
-        self._plan, self._program, self._library = plan, program, library
+        self._plan, self._program, self._library = plan, compile_cached(build), library
         self._gpu, self._place = gpu(place), place
         self._context, self._find_stream = int(self._gpu.context), library.stream_finder(place)
         self._names = [each.name for each in buffers + plan.state_buffers + plan.scratch_buffers]
         # What one plan leaves in a variable, such as a count of blocks, may not suit another.
-        self._identity = program.path, has_device_variables(program) and repr(plan.steps)
+        self._identity = self._program.path, has_variables(build.source) and repr(plan.steps)
         self._on_host = [
             (position, each.name)
             for position, each in enumerate(buffers)

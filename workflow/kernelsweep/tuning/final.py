@@ -207,5 +207,7 @@ def _outcome(
         outcome = replace(outcome, kind="baseline", rival=contender.rival)
     with suppress(TrialError):
         layout = executor.layout(problem, {})
-        outcome = replace(outcome, flops=layout.flops, bytes=layout.bytes)
+        outcome = replace(
+            outcome, flops=layout.flops, bytes=layout.bytes, bus_bytes=layout.bus_bytes
+        )
     return outcome

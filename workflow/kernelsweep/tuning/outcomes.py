@@ -60,6 +60,7 @@ class FinalOutcome(Outcome):
     unit: str | None = None
     flops: float | None = None  # the work is unknown where the problem's arrays cannot be made
     bytes: float | None = None
+    bus_bytes: float | None = None
     rival: bool | None = None  # of a baseline; the rest is of a kernel
     language: str | None = None
     objective: str | None = None

@@ -8,19 +8,21 @@ import numpy as np
 from kernelsweep.backends.build import Build
 from kernelsweep.core.device import Device
 from kernelsweep.core.files import read_text
-from kernelsweep.declaration.plan import Plan
+from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.declaration.sources import Source
 
 CHAINS = 8  # independent ones in each thread, to cover the latency of an instruction
 TENSOR_ACCUMULATORS = 128
+BUS_BYTES = 2**26
 
 
 @dataclass(frozen=True)
 class Probe:
     name: str
-    ceiling: str  # `bandwidth`, or a unit
+    ceiling: str  # `bandwidth`, `bus_bandwidth`, or a unit
     work: float  # bytes or operations of one call
     plan: Plan
+    on_host: tuple[Buffer, ...] = ()
 
 
 def probe_build(device: Device) -> Build:
@@ -48,6 +50,15 @@ def _probe(
     return Probe(name, ceiling, work, plan)
 
 
+def _bus_probes() -> list[Probe]:
+    inward, outward = Plan(), Plan()
+    pinned = Buffer("pinned", (BUS_BYTES,), np.dtype(np.uint8))
+    inward.copy(inward.scratch(BUS_BYTES, np.uint8), pinned)
+    outward.copy(pinned, outward.scratch(BUS_BYTES, np.uint8))
+    plans = {"from_host": inward, "to_host": outward}
+    return [Probe(name, "bus_bandwidth", BUS_BYTES, plans[name], (pinned,)) for name in plans]
+
+
 def _gpu_probes(device: Device, free_bytes: int) -> list[Probe]:
     floats = min(2**28, free_bytes // 32) // 2**16 * 2**16
     tiles, steps = dict(grid=floats // 4096, block=256), 4096
@@ -64,6 +75,7 @@ def _gpu_probes(device: Device, free_bytes: int) -> list[Probe]:
         _probe("fma_fp32", "fp32", 2 * multiply_adds, [1], steps, **filled),
         _probe("fma_fp64", "fp64", 2 * multiply_adds, [1], steps, **filled),
         _probe("fma_fp16", "fp16", 4 * multiply_adds, [1], steps, **filled),
+        *_bus_probes(),
     ]
     if device.capability >= 80:
         work = 2 * 16 * 8 * 16 * (threads // 32) * 256 * CHAINS

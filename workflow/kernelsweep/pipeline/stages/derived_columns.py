@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from kernelsweep.core.records import Row, Status, add_flag
 from kernelsweep.declaration.metrics import apply_metrics
@@ -45,13 +45,12 @@ def _add_metrics(rows: Rows, operations: dict[str, Operation]) -> None:
             row.update(apply_metrics(operations[row["operation"]].metrics.values(), fields))
 
 
-def rank(summary: list[Row], ceilings: Mapping[str, Row], on_host: Collection[str]) -> None:
-    """Fill in the derived columns. No ratio ever crosses devices. The operations `on_host` are
-    bound by the bus, which has no measured ceiling."""
+def rank(summary: list[Row], ceilings: Mapping[str, Row]) -> None:
+    """Fill in the derived columns. No ratio ever crosses devices."""
     groups = defaultdict(list)
     for row in summary:
         groups[row["device"], row["operation"], row["size"]].append(row)
-    for (device, operation, _), rows in groups.items():
+    for (device, _, _), rows in groups.items():
         right, own = [row for row in rows if row["status"] == Status.OK], ceilings.get(device, {})
         best = min((r for r in right if r.get("rival")), key=lambda r: r["time_us"], default=None)
         skipped = [r for r in rows if r.get("rival") and r["status"] == Status.SKIPPED]
@@ -62,13 +61,13 @@ def rank(summary: list[Row], ceilings: Mapping[str, Row], on_host: Collection[st
                 row.update(
                     baseline=best["implementation"], speedup=best["time_us"] / row["time_us"]
                 )
-            if operation not in on_host or own.get("kind") == "cpu":
-                _set_against_limit(row, own)
+            _set_against_limit(row, own)
 
 
 def _set_against_limit(row: Row, ceilings: Row) -> None:
     demands = {
         "memory": (row.get("bytes"), ceilings.get("bandwidth")),
+        "bus": (row.get("bus_bytes"), ceilings.get("bus_bandwidth")),
         "compute": (row.get("flops"), ceilings.get(row.get("unit", ""))),
     }
     seconds = {bound: work / rate for bound, (work, rate) in demands.items() if work and rate}

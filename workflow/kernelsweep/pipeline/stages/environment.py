@@ -55,7 +55,8 @@ def measure_rates(session: Session, program: Program) -> dict[tuple[str, str], f
 def _rate(session: Session, program: Program, probe: Probe) -> float:
     """A ceiling is the best sample, where a result is the median."""
     runtime = session.runtime
-    with closing(runtime.bind(program, probe.plan, {})) as runnable:
+    pinned = {each.name: runtime.region(each, on_host=True) for each in probe.on_host}
+    with closing(runtime.bind(program, probe.plan, pinned)) as runnable:
         for region in runnable.scratch:
             runtime.fill(region, PLAIN_BYTE, region.every_copy, region.buffer)
         calls = CALLS_A_SAMPLE[runtime.device.kind]

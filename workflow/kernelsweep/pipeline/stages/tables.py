@@ -83,8 +83,7 @@ def _measured(jobs: Jobs, measurements: list[Measurement]) -> Rows:
     _apply_faults(rows)
     _add_provenance(run, rows["environment"], measurements)
     selected = [run.operation(name) for name in run.operation_names]
-    on_host = {operation.name for operation in selected if operation.on_host}
-    rank(rows["summary"], {row["device"]: row for row in rows["environment"]}, on_host)
+    rank(rows["summary"], {row["device"]: row for row in rows["environment"]})
     add_findings(rows, selected)
     for operation in selected:
         own = (m for m in measurements if m.path.relative_to(RESULTS).parts[1] == operation.name)
