@@ -1,6 +1,6 @@
 """Count how often `compare --against` raises a false alarm, and how often it catches a slowdown.
 
-    python benchmarks/gate_reliability.py FOLDER [cpu|cuda] [COMPARISONS]
+    python benchmarks/gate_reliability.py FOLDER [cpu|cuda] [COMPARISONS] [dead|slower]
 
 One edit adds a statement that never runs, and the other makes the kernel's loop longer. On the
 CPU, as many processes as there are cores work and pause at random meanwhile.
@@ -20,14 +20,14 @@ from pathlib import Path
 import numpy as np
 
 SLOWDOWN = {"cpu": 0.15, "cuda": 0.05}
-ELEMENTS = {"cpu": 1 << 13, "cuda": 1 << 22}
-STEPS = 200
+ELEMENTS = {"cpu": 1 << 10, "cuda": 1 << 22}
+STEPS = 1000
 
 DECLARATION = """
 import numpy as np
 from kernelsweep import Operation
 
-op = Operation(sizes={{"one": dict(n={elements})}})
+op = Operation(sizes={{"one": dict(n={elements})}}, domains=dict(x="finite"))
 op.inputs(lambda rng, n: dict(x=rng.uniform(1, 2, n).astype(np.float32)))
 op.reference(y=np.float32)(lambda x: dict(y=x))
 
@@ -40,8 +40,8 @@ def on_gpu(plan, y, x, n, BLOCK):
     plan.launch("settle", y, x, n, grid=-(-n // BLOCK), block=BLOCK)
 """
 # The loop converges long before its last step, so more steps change the time and not the answer.
+# On the CPU it starts from the last element's value: all is one chain, as long as its steps.
 BODY = """
-    float value = 0;
     for (int step = 0; step < STEPS; step++) value = 0.5f * value + x[i];
     y[i] = 0.5f * value;
 """
@@ -49,11 +49,13 @@ SOURCES = {
     "settle.c": f"""
         void settle(float* y, const float* x, long n) {{
           DEAD
+          float value = 0;
           for (long i = 0; i < n; i++) {{ {BODY} }}
         }}""",
     "settle.cu": f"""
         extern "C" __global__ void settle(float* y, const float* x, long n) {{
           DEAD
+          float value = 0;
           long i = blockIdx.x * (long)BLOCK + threadIdx.x;
           if (i < n) {{ {BODY} }}
         }}""",
@@ -96,13 +98,17 @@ def disturb(seed: int) -> None:
         time.sleep(rng.uniform(0, 0.5))
 
 
-def main(root: str, device: str = "cpu", comparisons: str = "20") -> None:
+def main(root: str, device: str = "cpu", comparisons: str = "20", only: str = "") -> None:
     project = Path(root)
     folder = commit_project(project, device)
     for seed in range(len(os.sched_getaffinity(0)) if device == "cpu" else 0):
         multiprocessing.Process(target=disturb, args=[seed], daemon=True).start()
     slower = round(STEPS * (1 + SLOWDOWN[device]))
-    for title, steps in (("dead statement", STEPS), (f"{SLOWDOWN[device]:.0%} more steps", slower)):
+    edits = {
+        "dead": ("dead statement", STEPS),
+        "slower": (f"{SLOWDOWN[device]:.0%} more steps", slower),
+    }
+    for title, steps in [edits[only]] if only else edits.values():
         results, begun = [], time.monotonic()
         for number in range(int(comparisons)):
             write_kernels(folder, steps, f"if (n == {3 + 2 * number}) y[1] = x[2];")
