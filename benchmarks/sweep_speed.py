@@ -101,4 +101,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or catalogue.operation_names(KERNELS))
+    main(sys.argv[1:] or ["unrolled_filter", "vector_add"])

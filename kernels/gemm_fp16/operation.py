@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
 from ..families import cublas
 from ..gemm import matrix, numerics
@@ -38,6 +38,27 @@ def describe(
 
 
 matrix.declare_implementations(op, describe)  # ../gemm/README.md is the map of the kernels
+
+
+@op.python(tune=dict(BM=[128, 64], BN=[128, 256, 64], STAGES=[3, 4]), on="gpu", arch="sm_80")
+def triton(
+    torch: ModuleType,
+    a: Array,
+    b: Array,
+    c: Array,
+    scale: Array,
+    activation: str,
+    BM: int,
+    BN: int,
+    STAGES: int,
+) -> None:
+    """A tile for each Triton program, in groups of rows."""
+    from .triton_product import product
+
+    (m, k), n, BK = a.shape, b.shape[1], 64
+    launch = product[(ceil_div(m, BM) * ceil_div(n, BN),)]
+    shape = dict(BM=BM, BN=BN, BK=BK, num_warps=8 if BM == 128 else 4, num_stages=STAGES)
+    launch(c, a, b, scale, m, n, k, activation == "relu", k % BK == 0, **shape)
 
 
 @op.baseline(on="gpu", finish=matrix.apply_activation)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_div
 
 from ..families import launch, losses
 
@@ -66,6 +66,25 @@ def single_launch(
 ) -> None:
     """Wide loads, several in flight; one more block collects the sums of the others."""
     losses.plan_single_launch(plan, loss, a, b, scale_of(a.size, reduction), tuning)
+
+
+@op.python(tune=dict(BLOCK=[2048, 1024, 4096], PROGRAMS=[1024, 512, 2048]), on="gpu")
+def triton(
+    torch: ModuleType,
+    a: Array,
+    b: Array,
+    loss: Array,
+    n: int,
+    reduction: str,
+    BLOCK: int,
+    PROGRAMS: int,
+) -> None:
+    """Each Triton program sums a strided share; a second launch adds the partial sums."""
+    from .triton_sums import partial_sums, total
+
+    sums = a.new_empty(min(PROGRAMS, ceil_div(n, BLOCK)))
+    partial_sums[(len(sums),)](sums, a, b, n, BLOCK, num_warps=8)
+    total[(1,)](loss, sums, len(sums), scale_of(n, reduction), PROGRAMS)
 
 
 @op.c("openmp.c", tune=losses.OPENMP_SPACE, where=launch.threads_fit)

@@ -47,6 +47,14 @@ def wide(plan: Plan, a: Buffer, b: Buffer, c: Buffer, n: int, BLOCK: int, LOADS:
     plan.launch(f"add<{width}>", c, a, b, n, grid=blocks, block=BLOCK)
 
 
+@op.python(tune=dict(BLOCK=[1024, 512, 2048, 4096], WARPS=[4, 8]), on="gpu")
+def triton(torch: ModuleType, a: Array, b: Array, c: Array, n: int, BLOCK: int, WARPS: int) -> None:
+    """A block of elements for each Triton program."""
+    from .triton_add import add
+
+    add[(ceil_div(n, BLOCK),)](c, a, b, n, BLOCK, num_warps=WARPS)
+
+
 @op.c(
     "openmp.c",
     tune=dict(THREADS=launch.CPU_THREADS, WIDTH=[8, 1, 2, 4, 16]),

@@ -10,11 +10,13 @@ import pytest
 
 cu = pytest.importorskip("cuda.bindings.driver")
 
-from kernelsweep.backends import baseline, gpu  # noqa: E402
+from kernelsweep.backends import callables, gpu, gpu_callables  # noqa: E402
 from kernelsweep.backends.build import EntryPoint, Parameter, Program  # noqa: E402
 from kernelsweep.backends.driver import Stream  # noqa: E402
 from kernelsweep.backends.runtime import Runtime  # noqa: E402
 from kernelsweep.core.device import COMPILE_TARGETS  # noqa: E402
+from kernelsweep.core.errors import WrongResult  # noqa: E402
+from kernelsweep.declaration.contenders import Baseline, Implementation  # noqa: E402
 from kernelsweep.declaration.plan import Buffer, Plan  # noqa: E402
 
 RECORDED = {
@@ -30,7 +32,7 @@ RECORDED = {
 @pytest.fixture
 def bench(monkeypatch):
     """A GPU whose memory is the host's, with an output in two copies."""
-    log, entered, runtime = [], [], Runtime(1)
+    log, entered, runtime, nodes = [], [], Runtime(1), ["a copy"]
 
     def reply(name, *arguments):
         log.extend([RECORDED[name]] if name in RECORDED else [])
@@ -48,7 +50,7 @@ def bench(monkeypatch):
         MemoryPool=lambda: SimpleNamespace(malloc=None, free_all_blocks=lambda: log.append("free")),
         using_allocator=partial(inside, "pool"),
     )
-    runtime.xp = SimpleNamespace(cuda=cuda, asarray=np.asarray, copyto=np.copyto)
+    runtime.xp = SimpleNamespace(cuda=cuda, asarray=np.asarray, ndarray=np.ndarray)
     runtime.device, runtime.stream = COMPILE_TARGETS[1], Stream(1)
     runtime.cupy_stream = SimpleNamespace(ptr=1)
     graph = SimpleNamespace(
@@ -59,13 +61,15 @@ def bench(monkeypatch):
     torch = SimpleNamespace(
         Tensor=SimpleNamespace,
         from_dlpack=np.asarray,
+        as_tensor=np.asarray,
         cuda=SimpleNamespace(
             ExternalStream=int, stream=partial(inside, "stream"), CUDAGraph=lambda: graph
         ),
     )
-    monkeypatch.setattr(baseline, "_import_torch", lambda on_gpu: torch)
+    monkeypatch.setattr(callables, "import_torch", lambda on_gpu: torch)
+    monkeypatch.setattr(gpu_callables, "nodes_of", lambda graph: nodes)
     y = runtime.region(Buffer("y", (4,), np.dtype(np.float32)), copies=2)
-    return SimpleNamespace(log=log, entered=entered, runtime=runtime, y=y)
+    return SimpleNamespace(log=log, entered=entered, runtime=runtime, y=y, nodes=nodes)
 
 
 def exercise(runnable):
@@ -103,17 +107,29 @@ def test_a_baseline_sets_up_untimed_and_stays_on_our_stream(bench, with_torch, c
         bench.log.append("call")
         return np.full(4, next(numbers))
 
-    declared = SimpleNamespace(
-        function=(lambda torch: function()) if with_torch else function,
-        capture=capture,
-        finish=None,
-    )
-    exercise(bench.runtime.bind_baseline(declared, {}, {"y": bench.y}, ["y"]))
-    assert " ".join(bench.log) == f"event call event call {replayed} free"
+    called = (lambda torch: function()) if with_torch else function
+    declared = Baseline(name="library", function=called, kinds=("gpu",), capture=capture)
+    exercise(bench.runtime.bind_callable(declared, {}, {"y": bench.y}, ["y"]))
+    survey = "begin call end " * capture
+    assert " ".join(bench.log) == f"event call event {survey}call {replayed} free"
     calls = next(numbers)
     assert [bench.y.array(copy)[0] for copy in range(2)] == [calls - 2, calls - 1]
 
 
+@pytest.mark.parametrize("kind", [Baseline, Implementation])
+def test_an_empty_graph_is_never_timed(bench, kind):
+    bench.nodes.clear()
+    declared = kind(name="elsewhere", function=lambda: None, kinds=("gpu",))
+    runnable = bench.runtime.bind_callable(declared, {}, {"y": bench.y}, ["y"])
+    if kind is Baseline:
+        runnable.replay(1)
+        assert runnable.resources == {"flags": "uncaptured"}
+    else:
+        with pytest.raises(WrongResult, match="another stream"):
+            runnable.replay(1)
+    assert "graph" not in bench.log
+
+
 def test_a_gpu_inherits_nothing_that_touches_the_hosts_memory():
     methods = {name for name, member in vars(Runtime).items() if callable(member)}
-    assert methods - vars(gpu.GpuRuntime).keys() == {"region", "bind", "bind_baseline"}
+    assert methods - vars(gpu.GpuRuntime).keys() == {"region", "bind", "bind_callable"}

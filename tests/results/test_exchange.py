@@ -13,7 +13,7 @@ from kernelsweep.config.expressions import evaluate
 from kernelsweep.config.overrides import read_t1
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.records import Status, Trial
-from kernelsweep.declaration.operation import Implementation
+from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.space import configurations
 from kernelsweep.results.exchange.cache import write_cache
 from kernelsweep.results.exchange.importing import import_files, imported_rows, read_recording

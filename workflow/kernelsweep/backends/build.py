@@ -18,8 +18,9 @@ from kernelsweep.core.errors import InputError, LaunchError, TrialError, describ
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.c_text import prototype_of
 from kernelsweep.declaration.catalogue import where_raised
+from kernelsweep.declaration.contenders import Implementation, Language
 from kernelsweep.declaration.includes import Includes
-from kernelsweep.declaration.operation import Implementation, Language, Operation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.declaration.sources import Source, every_option, macro_text, source_of
 

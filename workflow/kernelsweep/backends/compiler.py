@@ -31,6 +31,7 @@ LINKED = re.compile(r"@.+|[^-].*\.(o|a|so[.\d]*)")
 
 # Each has `version(language)`, `own_options(build)` and `compile_to(build, path)`.
 TOOLCHAINS = {"cuda": "nvrtc", "c": "gcc", "fortran": "gcc", "host": "gcc", "opencl": "opencl"}
+TOOLCHAINS["python"] = "callables"  # it has only a version
 
 
 def toolchain(language: str) -> ModuleType:

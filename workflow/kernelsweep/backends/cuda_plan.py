@@ -80,11 +80,11 @@ class LoadedPlan:
 
         def enqueue(stream: Any) -> None:
             for side in sides.values():
-                _wait(side, stream)
+                wait_for(side, stream)
             for number, step in steps:
                 step(sides[number] if number else stream)
             for side in sides.values():
-                _wait(stream, side)
+                wait_for(stream, side)
 
         return enqueue
 
@@ -109,16 +109,7 @@ class LoadedPlan:
         if math.prod(launch.cluster or ()) > PORTABLE_CLUSTER:
             _set_attribute(function, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         if registers > self.resources.get("registers", -1):
-            _, blocks = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                function, threads, launch.shared
-            )
-            resident = (blocks or 0) * ceil_div(threads, 32) * 32
-            self.resources = {
-                "registers": registers,
-                "spill_bytes": _attribute(function, "LOCAL_SIZE_BYTES"),
-                "shared_bytes": shared,
-                "occupancy": resident / self._device.threads_per_multiprocessor or None,
-            }
+            self.resources = resources_of(function, threads, launch.shared, self._device)
         return function
 
     def _bind_step(self, step: Step, addresses: Addresses) -> Enqueue:
@@ -156,6 +147,17 @@ class LoadedPlan:
             return int(texture).to_bytes(8, "little")
         assert isinstance(argument, Buffer)
         return at(argument).to_bytes(8, "little")
+
+
+def resources_of(function: Any, threads: int, dynamic_shared: int, device: Device) -> Row:
+    _, blocks = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, dynamic_shared)
+    resident = (blocks or 0) * ceil_div(threads, 32) * 32
+    return {
+        "registers": _attribute(function, "NUM_REGS"),
+        "spill_bytes": _attribute(function, "LOCAL_SIZE_BYTES"),
+        "shared_bytes": _attribute(function, "SHARED_SIZE_BYTES") + dynamic_shared,
+        "occupancy": resident / device.threads_per_multiprocessor or None,
+    }
 
 
 def allow_shared(function: Any, nbytes: int) -> None:
@@ -207,7 +209,7 @@ def _copier(target: int, source: int, nbytes: int) -> Enqueue:
     return lambda stream: check(cu.cuMemcpyAsync(target, source, nbytes, stream), "copying")
 
 
-def _wait(waiting: Any, awaited: Any) -> None:
+def wait_for(waiting: Any, awaited: Any) -> None:
     event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
     check(cu.cuEventRecord(event, awaited))
     check(cu.cuStreamWaitEvent(waiting, event, 0))

@@ -75,15 +75,19 @@ class Stream:
         check(cu.cuEventSynchronize(self._end))
         return check(cu.cuEventElapsedTime(self._begin, self._end)) / 1e3
 
-    def graph_of(self, enqueue: Callable[[], object]) -> Callable[[], None]:
-        """A function that replays the work. The graph lives as long as it does."""
+    def captured(self, enqueue: Callable[[], object]) -> Any:
+        """The work as a graph, which the caller destroys."""
         relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         check(cu.cuStreamBeginCapture(self.handle, relaxed))
         try:
             enqueue()
         finally:
             captured = cu.cuStreamEndCapture(self.handle)
-        graph = check(captured, "capturing a graph")
+        return check(captured, "capturing a graph")
+
+    def graph_of(self, enqueue: Callable[[], object]) -> Callable[[], None]:
+        """A function that replays the work. The graph lives as long as it does."""
+        graph = self.captured(enqueue)
         executable = check(cu.cuGraphInstantiate(graph, 0))
 
         def replay() -> None:
@@ -93,6 +97,11 @@ class Stream:
         check(cu.cuGraphDestroy(graph))
         check(cu.cuGraphUpload(executable, self.handle))
         return replay
+
+
+def nodes_of(graph: Any) -> list[Any]:
+    _, count = check(cu.cuGraphGetNodes(graph))
+    return check(cu.cuGraphGetNodes(graph, count))[0] if count else []
 
 
 def new_stream() -> Any:

@@ -4,7 +4,6 @@ timed by replaying a graph that rotates through the copies of its operands."""
 import math
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
-from kernelsweep.backends.baseline import BaselineCalls
 from kernelsweep.backends.build import Build, Program
 from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.cuda_plan import LoadedPlan, Module, allow_shared, launcher
@@ -50,7 +48,8 @@ class GpuRuntime(Runtime):
         import cupy
 
         self.xp = cupy
-        self.cupy_stream = cupy.cuda.Stream(non_blocking=True)
+        # It blocks the default stream, so a launch there keeps its order and fails a capture.
+        self.cupy_stream = cupy.cuda.Stream()
         self.cupy_stream.use()
         self.stream = Stream(self.cupy_stream.ptr)
         self.device = describe_device(self.stream)
@@ -205,8 +204,12 @@ class StreamRunnable(Runnable):
             for copy in list(range(self.copies)) * rounds:
                 self.call(copy)
 
+        def enqueue_and_wait() -> None:
+            enqueue()
+            self.runtime.synchronize()  # work that is left on another stream counts too
+
         if rounds not in self._replays:
-            self._replays[rounds] = self.capture(enqueue)
+            self._replays[rounds] = self.capture(enqueue) if self.captures else enqueue_and_wait
 
     def lead_in(self, rounds: int) -> range:
         self.prepare(rounds)
@@ -246,51 +249,3 @@ class CudaPlan(StreamRunnable):
     def close(self) -> None:
         super().close()
         self._loaded.close()
-
-
-class CudaBaseline(BaselineCalls, StreamRunnable):
-    """Captured into a graph, so that it is timed exactly as a kernel is."""
-
-    def __init__(self, runtime: GpuRuntime, *arguments: Any) -> None:
-        super().__init__(runtime, *arguments)
-        # A graph goes on using its temporaries, so nothing else may be given their memory.
-        self._pool = runtime.xp.cuda.MemoryPool()
-        self._torch_stream = self.torch and self.torch.cuda.ExternalStream(runtime.cupy_stream.ptr)
-
-    def _on_our_stream(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        with (
-            self.runtime.xp.cuda.using_allocator(self._pool.malloc),
-            self.torch.cuda.stream(self._torch_stream) if self.torch else nullcontext(),
-        ):
-            return work(*arguments)
-
-    def run(self) -> float:
-        return self._on_our_stream(super().run)
-
-    def prepare(self, rounds: int) -> None:
-        self._on_our_stream(super().prepare, rounds)
-
-    def collect(self) -> None:
-        self._on_our_stream(super().collect)
-
-    def capture(self, enqueue: Callable[[], None]) -> Callable[[], object]:
-        def enqueue_and_wait() -> None:
-            enqueue()
-            self.runtime.synchronize()  # a capture would refuse work left on another stream
-
-        if not self._baseline.capture:
-            return partial(self._on_our_stream, enqueue_and_wait)
-        if not self.torch:
-            return super().capture(enqueue)
-        graph = self.torch.cuda.CUDAGraph()  # its allocator must know of the capture
-        graph.capture_begin(capture_error_mode="relaxed")
-        try:
-            enqueue()
-        finally:
-            graph.capture_end()
-        return partial(self._on_our_stream, graph.replay)
-
-    def close(self) -> None:
-        super().close()
-        self._results.clear()
-        self._pool.free_all_blocks()

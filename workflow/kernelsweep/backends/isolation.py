@@ -113,6 +113,19 @@ def _current() -> Iterator[tuple[str, Setting, Any]]:
             yield name, setting, value
 
 
+@contextmanager
+def settings_kept() -> Iterator[None]:
+    """Whatever they are now, as in a user's program."""
+    before = list(_current())
+    try:
+        yield
+    finally:
+        for _, setting, value in before:
+            with suppress(AttributeError, RuntimeError):
+                if setting.get() != value:
+                    setting.set(value)
+
+
 class Isolation:
     """One contender's share of the process: its settings, and the threads that it has started."""
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from kernelsweep.backends.build import Program, demangled
 from kernelsweep.core.errors import InputError
@@ -26,10 +27,10 @@ def resources(program: Program) -> dict[str, dict[str, int]]:
     return found
 
 
-def sass(program: Program) -> str:
+def sass(cubin: Path) -> str:
     if not shutil.which("nvdisasm"):
         raise InputError("--sass needs nvdisasm on PATH; it comes with the CUDA toolkit")
-    command = ["nvdisasm", "--print-code", str(program.path)]
+    command = ["nvdisasm", "--print-code", str(cubin)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise InputError(f"nvdisasm cannot read this binary: {done.stderr.strip()}")

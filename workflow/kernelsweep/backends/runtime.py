@@ -31,7 +31,7 @@ RUNNABLES = {
     "opencl": "opencl_runnable:OpenClPlan",
     "host": "native:HostFunction",
 }
-BASELINES = {"cpu": "baseline:BaselineCalls", "gpu": "gpu:CudaBaseline"}
+CALLABLES = {"cpu": "callables:CallableCalls", "gpu": "gpu_callables:GpuCallableCalls"}
 
 # A guard is as long as a row, which an index that is one too large stays within. A flat buffer may
 # have rows that nobody declared.
@@ -109,10 +109,11 @@ class Deviation(NamedTuple):
 
 
 class Runnable:
-    """A plan or a baseline, bound to the operands of one case. Unless a subclass knows better, a
+    """A plan or a callable, bound to the operands of one case. Unless a subclass knows better, a
     call is a list of steps that have finished when they return, timed by the host's clock."""
 
     is_native = False  # code of the user's that runs in this process, and may start threads
+    captures = True  # its calls into a graph, if it is timed on a stream
     is_mirrored = False  # `push` and `collect` move all operands, far slower than a call
 
     def __init__(self, runtime: "Runtime", operands: Operands, plan: Plan) -> None:
@@ -124,6 +125,7 @@ class Runnable:
             runtime.fill(region, b"\0", range(1), region.buffer)
         self.regions = {**operands, **{each.buffer.name: each for each in self.scratch + state}}
         self.resources: Row = {}
+        self.returned: set[str] = set()  # outputs that lie elsewhere until `collect`
         self._steps: list[list[Callable[[], Any]]] = []  # for each copy
 
     def call(self, copy: int) -> None:
@@ -294,7 +296,7 @@ class Runtime:
         runnable = pkgutil.resolve_name(f"{__package__}.{RUNNABLES[program.language]}")
         return runnable(self, program, plan, operands)
 
-    def bind_baseline(self, *arguments: Any) -> Runnable:
-        """With the arguments of `BaselineCalls`."""
-        runnable = pkgutil.resolve_name(f"{__package__}.{BASELINES[self.device.kind]}")
+    def bind_callable(self, *arguments: Any) -> Runnable:
+        """With the arguments of `CallableCalls`."""
+        runnable = pkgutil.resolve_name(f"{__package__}.{CALLABLES[self.device.kind]}")
         return runnable(self, *arguments)

@@ -3,11 +3,11 @@
 import itertools
 import math
 import random
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
+from kernelsweep.backends.callables import fault_of
 from kernelsweep.backends.isolation import Isolation
 from kernelsweep.bench import timing
 from kernelsweep.bench.input_set import Errors, InputSet
@@ -15,28 +15,19 @@ from kernelsweep.bench.task import Candidate, Checked
 from kernelsweep.bench.workspace import Arrangement, Workspace, same_bytes
 from kernelsweep.core.errors import (
     InputError,
-    LaunchError,
     MachineError,
     NotVerified,
     Trespass,
     TrialError,
     Unavailable,
     WrongResult,
-    describe,
     is_full_disk,
 )
 from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Status, Trial
-from kernelsweep.declaration.catalogue import where_raised
-from kernelsweep.declaration.operation import Array, Arrays
+from kernelsweep.declaration.operation import Arrays
 from kernelsweep.declaration.plan import Buffer
 
-# What torch.compile and Triton say where they lack their tools. Triton keeps gcc's words to itself.
-CANNOT_BUILD = re.compile(
-    r"Python\.h: No such file|No working C\+\+ compiler|Failed to find C compiler"
-    r"|Cannot find a working triton|(cuda_utils|main)\.c'.*returned non-zero"
-)
-TO_BUILD = "install gcc, g++ and Python's headers (python3-dev)"
 REPEATED = "on repeated calls: "
 GLIMPSED_BYTES = 256
 MOST_OUTPUTS = 8  # different ones that go back for a check in the job's process
@@ -59,10 +50,13 @@ class Attempt:
             if candidate.plan and candidate.program:
                 self.runnable = runtime.bind(candidate.program, candidate.plan, workspace.operands)
             else:
-                baseline = problem.operation.baselines[str(candidate.baseline)]
-                self.runnable = runtime.bind_baseline(
-                    baseline, problem.case.dimensions, workspace.operands, list(workspace.outputs)
+                callee = candidate.callee
+                assert callee
+                values = {**problem.case.dimensions, **callee.config}
+                self.runnable = runtime.bind_callable(
+                    callee.declared_in(problem), values, workspace.operands, list(workspace.outputs)
                 )
+        self.runnable.captures &= candidate.capture
 
     @property
     def calls(self) -> int:
@@ -84,10 +78,10 @@ class Attempt:
             watched = self._watched()
             with self._calling():
                 seconds = runnable.run()
-                glimpse = [each.tobytes() for each in watched]
+                glimpse = {name: each.tobytes() for name, each in watched.items()}
             self._collect()
             self._check(when, 1, poison, thorough=True)
-            if glimpse != [each.tobytes() for each in watched]:
+            if any(watched[n].tobytes() != glimpse[n] for n in watched.keys() - runnable.returned):
                 raise Trespass("goes on writing its outputs after it has returned")
             if self.checks == 1:
                 self.require_no_busy_thread()
@@ -99,7 +93,7 @@ class Attempt:
         longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
         with self._faults(), self._calling():
             seconds = first_seconds
-            if self.candidate.baseline or timing.LATENCY_SECONDS < seconds < longest_pass:
+            if self.candidate.callee or timing.LATENCY_SECONDS < seconds < longest_pass:
                 self.restore()  # the first call may have compiled or allocated something
                 seconds = min(seconds, runnable.run())
             self.shorten_pass(longest_pass, seconds)
@@ -160,6 +154,16 @@ class Attempt:
             self.check_bounds()
         return self.workspace.written()
 
+    def rehearse(self) -> None:
+        """One call whose outputs do not matter."""
+        with self._faults():
+            self._stage(self.workspace.held)
+            try:
+                with self._calling():
+                    self.runnable.run()
+            finally:
+                self.workspace.check_bounds(self.runnable)  # or the next would be blamed
+
     def check_bounds(self) -> None:
         with self._faults():
             if self.runnable.is_mirrored:
@@ -192,7 +196,9 @@ class Attempt:
         """The first copy changes its inputs from check to check, but not under a baseline, whose
         set-up may have read them."""
         first, second, _ = usual = self.workspace.usual
-        return (second, second, first) if self.checks % 2 and not self.candidate.baseline else usual
+        return (
+            (second, second, first) if self.checks % 2 and not self.candidate.is_baseline else usual
+        )
 
     def _stage(self, arrangement: Arrangement, anew: bool = False) -> None:
         self.workspace.arrange(arrangement, anew)
@@ -238,21 +244,21 @@ class Attempt:
                 self._outputs.append((when, written))
 
     def _collect(self) -> None:
-        with self._calling() if self.candidate.baseline else nullcontext():  # it has a `finish`
+        with self._calling() if self.candidate.callee else nullcontext():  # it may have a `finish`
             self.runnable.collect()
 
     def _element_of(self, output: Buffer) -> Buffer:
         at = self._places.randrange(max(output.size, 1))
         return replace(output, shape=(output.size,))[at : at + 1]
 
-    def _watched(self) -> list[Array]:
+    def _watched(self) -> Arrays:
         """A few bytes of each output, which can be read before a thread that was left ends."""
         workspace = self.workspace
         is_on_host = self.runnable.is_native and workspace.runtime.device.kind == "cpu"
         if not is_on_host or workspace.problem.operation.canonical_form:
-            return []
-        outputs = (workspace.operands[name].data(0) for name in workspace.outputs)
-        return [each[:: -(each.size // GLIMPSED_BYTES | 1)] for each in outputs]
+            return {}
+        outputs = {name: workspace.operands[name].data(0) for name in workspace.outputs}
+        return {n: each[:: -(each.size // GLIMPSED_BYTES | 1)] for n, each in outputs.items()}
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
@@ -267,7 +273,7 @@ class Attempt:
         except WrongResult as wrong:
             wrong.amend(before=when)
             # A thread that is left may yet write where the next kernel does.
-            if not self.candidate.baseline and self._isolation.has_left_threads():
+            if not self.candidate.is_baseline and self._isolation.has_left_threads():
                 wrong.spoils_worker = True
             raise
         except (TrialError, MachineError, InputError):
@@ -278,9 +284,6 @@ class Attempt:
             if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
                 free = runtime.free_bytes()
                 raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
-            if not self.candidate.baseline or is_full_disk(error):
+            if not self.candidate.callee or is_full_disk(error):
                 raise
-            if lacking := CANNOT_BUILD.search(f"{describe(error)} {getattr(error, 'output', '')}"):
-                raise Unavailable(f"it cannot be built here: {lacking[0]}; {TO_BUILD}") from error
-            place = where_raised(error, self.workspace.problem.operation.folder.parent)
-            raise LaunchError(f"{place}: {describe(error)}"[:2000]) from error
+            raise fault_of(error, self.workspace.problem.operation.folder.parent) from error

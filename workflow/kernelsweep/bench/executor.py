@@ -10,16 +10,20 @@ from typing import Any
 
 from kernelsweep.backends.build import ForeignImplementation, Program, plan_and_build
 from kernelsweep.backends.compiler import CompilePool
+from kernelsweep.backends.triton_kernels import Listing
 from kernelsweep.bench import locks
+from kernelsweep.bench.compiling import NO_TRITON
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import STRESS_SECONDS
-from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
-from kernelsweep.bench.worker import PATIENCE_SECONDS, Result, Worker
+from kernelsweep.bench.task import Callee, Candidate, Checked, Layout, Problem
+from kernelsweep.bench.worker import EXITED, PATIENCE_SECONDS, Result, Worker
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import REPEAT, TrialError, WrongResult
+from kernelsweep.core.errors import REPEAT, TrialError, Unavailable, WrongResult
 from kernelsweep.core.machine import Hardware, require_one_cupy
+from kernelsweep.core.named_arguments import parameters
 from kernelsweep.core.records import Config, Status, Trial, config_text
-from kernelsweep.declaration.operation import Arrays, Baseline, Implementation
+from kernelsweep.declaration.contenders import Baseline, Contender, Implementation
+from kernelsweep.declaration.operation import Arrays
 from kernelsweep.declaration.problem import tolerances
 
 STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the last check
@@ -29,9 +33,10 @@ STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the 
 class Entry:
     """An implementation in one configuration, or a baseline."""
 
-    contender: Implementation | Baseline
+    contender: Contender
     config: Config
     built: Candidate | None = None  # already, or by another revision
+    capture: bool = True  # if not, it is timed with the host's launches
 
 
 class Executor:
@@ -40,6 +45,10 @@ class Executor:
     ) -> None:
         self.hardware, self.worker, self.timeout = hardware, worker, timeout
         self.pool = pool
+        self._unrehearsed: list[tuple[Problem, Candidate, Device]] = []
+        self._spoil_rehearsals: set[tuple[str, str]] = set()  # operations and their callables
+        self._uncapturable: set[tuple[str, str]] = set()
+        self._interpreter: Executor | None = None
         self._layouts: dict[tuple[str, str], Layout | TrialError] = {}
 
     @cached_property
@@ -62,10 +71,43 @@ class Executor:
             raise found
         return found
 
-    def compile_ahead(self, problem: Problem, entries: Iterable[Entry]) -> None:
+    @property
+    def interpreter(self) -> "Executor":
+        """One that runs Triton kernels on the CPU. Triton decides that when it is imported."""
+        if not self._interpreter:
+            name = f"interpreter {os.getpid()}"
+            worker = Worker(self.hardware, self.pool.cores, name, TRITON_INTERPRET="1")
+            self._interpreter = Executor(self.hardware, worker, self.pool, self.timeout)
+        return self._interpreter
+
+    def close_interpreter(self) -> None:
+        if self._interpreter:
+            self._interpreter.worker.close()
+
+    def compile_ahead(
+        self, problem: Problem, entries: Iterable[Entry], absent: Device | None = None
+    ) -> None:
+        """Callables may be compiled for a device that is `absent`."""
         for entry in entries:
             with suppress(TrialError):  # it is reported when its turn comes
-                self._begin(problem, entry)
+                candidate, _ = self._begin(problem, entry)
+                is_safe = _place(problem, entry) not in self._spoil_rehearsals
+                if (
+                    _may_use_triton(entry.contender)
+                    and is_safe
+                    and (absent or self.hardware.kind == "gpu")
+                ):
+                    self._unrehearsed.append((problem, candidate, absent or self.device))
+
+    def listings(self, problem: Problem, entry: Entry, device: Device) -> list[Listing]:
+        """A callable's Triton kernels, compiled for a device. Raises a `TrialError` for a fault."""
+        if not _may_use_triton(entry.contender):
+            raise Unavailable(NO_TRITON)
+        assert isinstance(entry.contender, Implementation)
+        entry.contender.require_device(device)
+        self.compile_ahead(problem, [entry], device)
+        self._rehearse()
+        return self.worker.call(Session.listings, problem, self.candidate(problem, entry), device)
 
     def candidate(self, problem: Problem, entry: Entry) -> Candidate:
         """Waits for the compiler. Raises a `TrialError` if there is nothing to run."""
@@ -91,14 +133,20 @@ class Executor:
         """`function(session, problem, candidate, *arguments)` in the worker. With a `fresh_seed`,
         the inputs of a final are there for it."""
         candidate = self.candidate(problem, entry)
+        self._rehearse()
         # Neither making the operands nor a baseline that compiles counts against the timeout.
         self.worker.call(Session.layout, problem, candidate.reference_config)
         if fresh_seed is not None:
             self.worker.call(
                 Session.ready_for_final, problem, candidate.reference_config, fresh_seed
             )
-        timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.baseline else 0)
-        return self.worker.call(function, problem, candidate, *arguments, timeout=timeout)
+        timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.is_baseline else 0)
+        if not candidate.callee or candidate.is_baseline:
+            return self.worker.call(function, problem, candidate, *arguments, timeout=timeout)
+        self.worker.call(Session.ready_for_callable, problem, candidate)
+        return self.worker.call(
+            function, problem, candidate, *arguments, timeout=timeout, compiles=True
+        )
 
     def outputs(self, problem: Problem, entry: Entry) -> Arrays:
         """The bytes that one call writes, by buffer. Raises a `TrialError` for a fault."""
@@ -152,21 +200,55 @@ class Executor:
             checked = self.call(method, problem, entry, *arguments, **options)
             return self.accept(problem, entry, checked)
         except TrialError as fault:
+            # Host code may call `exit` when CUDA refuses it something during a capture.
+            may_be_refused = self.hardware.kind == "gpu" and entry.contender.is_callable
+            place = _place(problem, entry)
+            if may_be_refused and EXITED in str(fault) and place not in self._uncapturable:
+                self._uncapturable.add(place)
+                return self._run(method, problem, entry, *arguments, **options)
             return self.failed(problem, entry, fault)
+
+    def _rehearse(self) -> None:
+        """All that is waiting at once, so that one set of processes compiles it."""
+        work, self._unrehearsed = self._unrehearsed, []
+        if not work:
+            return
+        try:
+            self.worker.call(Session.ready_for_callable, *work[0][:2])
+            cores, timeout = self.pool.cores, 2 * self.timeout
+            self.worker.call(Session.compile_ahead, work, cores, timeout=timeout, compiles=True)
+        except TrialError as fault:  # its own trial meets it again
+            if fault.spoils_worker:
+                places = ((p.operation.name, c.callee.name) for p, c, _ in work if c.callee)
+                self._spoil_rehearsals.update(places)
 
     def _begin(self, problem: Problem, entry: Entry) -> tuple[Candidate, Future[Program] | None]:
         operation, values = problem.operation, self.values(problem, entry.config)
         reference_config = operation.reference_config(entry.config)
+        capture = entry.capture and _place(problem, entry) not in self._uncapturable
         if entry.built:
-            return replace(entry.built, reference_config=reference_config), None
+            return replace(entry.built, reference_config=reference_config, capture=capture), None
         buffers = self.layout(problem, reference_config).buffers
         allowed = tolerances(operation, entry.contender, values, buffers)
-        if isinstance(entry.contender, Baseline):
-            return Candidate(allowed, baseline=entry.contender.name), None
-        plan, build = plan_and_build(operation, entry.contender, entry.config, values, buffers)
-        compiling = self.pool.submit(build)
-        verifies = problem.source.verify is not None
-        return Candidate(allowed, reference_config, plan, returns_outputs=verifies), compiling
+        contender, verifies = entry.contender, problem.source.verify is not None
+        candidate = Candidate(allowed, reference_config, returns_outputs=verifies, capture=capture)
+        if not isinstance(contender, Implementation):
+            return replace(candidate, callee=Callee(contender.name, entry.config, True)), None
+        if contender.is_callable:
+            if self.hardware.kind == "gpu":
+                contender.require_device(self.device)
+            return replace(candidate, callee=Callee(contender.name, entry.config)), None
+        plan, build = plan_and_build(operation, contender, entry.config, values, buffers)
+        return replace(candidate, plan=plan), self.pool.submit(build)
+
+
+def _place(problem: Problem, entry: Entry) -> tuple[str, str]:
+    return problem.operation.name, entry.contender.name
+
+
+def _may_use_triton(contender: Contender) -> bool:
+    is_own = contender.is_callable and not isinstance(contender, Baseline)
+    return is_own and "torch" in parameters(contender.function)
 
 
 @contextmanager
@@ -179,9 +261,12 @@ def open_executor(
         if hardware.kind == "gpu":
             require_one_cupy()
         worker = Worker(hardware, cores, name=str(os.getpid()) if use is locks.Use.ASIDE else "")
+        executor = Executor(hardware, worker, pool, timeout)
         try:
-            yield Executor(hardware, worker, pool, timeout)
+            yield executor
         except BaseException:
             worker.stop()
             raise
+        finally:
+            executor.close_interpreter()
         worker.close()

@@ -31,7 +31,8 @@ from kernelsweep.core.named_arguments import call
 from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.catalogue import where_raised
-from kernelsweep.declaration.operation import Arrays, Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Arrays, Operation
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.problem import Expected, as_expected, make_reference, require_outputs
 from kernelsweep.declaration.space import default_config

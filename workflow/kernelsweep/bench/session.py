@@ -1,19 +1,22 @@
 """What a worker does. A job calls these methods, or any function of a session, by name."""
 
 import math
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from kernelsweep.backends.crash import trace_crashes
 from kernelsweep.backends.runtime import Runtime
+from kernelsweep.backends.triton_kernels import Listing
 from kernelsweep.bench import shortcuts, timing
 from kernelsweep.bench.attempt import REPEATED, Attempt
+from kernelsweep.bench.compiling import Compiling
 from kernelsweep.bench.hard_sets import Evidence, HardSets
 from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
 from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
+from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Config, config_text
 from kernelsweep.declaration.operation import Arrays
@@ -29,6 +32,7 @@ class Session:
         self.runtime, self._crash_file = runtime, crash_file
         self.finalists: dict[int, Attempt] = {}
         self._workspaces: dict[tuple[str, str], Workspace] = {}
+        self.compiling = Compiling()
         self._hard: dict[Workspace, HardSets] = {}
 
     def device(self) -> Device:
@@ -58,6 +62,7 @@ class Session:
         return self._hard[workspace]
 
     def forget(self) -> None:
+        self.compiling = Compiling()
         self._workspaces.clear()
         self._hard.clear()
 
@@ -84,10 +89,32 @@ class Session:
             trace_crashes(self._crash_file)
         return Attempt(self.workspace(problem, candidate.reference_config), candidate)
 
+    def compile_ahead(self, work: list[tuple[Problem, Candidate, Device]], cores: int) -> None:
+        """The Triton kernels of these callables."""
+        for problem, candidate, device in work:
+            with suppress(Unavailable), closing(self.attempt(problem, candidate)) as attempt:
+                self.compiling.rehearse(attempt, device)
+        self.compiling.start(cores)
+
+    def ready_for_callable(self, problem: Problem, candidate: Candidate) -> None:
+        """Do what takes long but is not the callable's doing."""
+        self.attempt(problem, candidate).close()
+        self.compiling.wait(problem, candidate, self.runtime.device)
+
+    def listings(self, problem: Problem, candidate: Candidate, device: Device) -> list[Listing]:
+        """Of a callable's Triton kernels, once `compile_ahead` has had it for an absent device."""
+        self.attempt(problem, candidate).close()
+        return self.compiling.listings(problem, candidate, device)
+
     def run_once(self, problem: Problem, candidate: Candidate) -> Arrays:
         with closing(self.attempt(problem, candidate)) as attempt:
             attempt.check_call()
             return attempt.workspace.written()
+
+    def check_once(self, problem: Problem, candidate: Candidate) -> Checked:
+        with closing(self.attempt(problem, candidate)) as attempt:
+            attempt.check_call()
+            return attempt.outcome()
 
     def verify(self, problem: Problem, candidate: Candidate) -> Checked:
         with closing(self.attempt(problem, candidate)) as attempt:
@@ -189,7 +216,7 @@ class Session:
         """Check a finalist once more, as timing has left it. Also says whether its cache was cold:
         whether the copies that it rotates through push each other out."""
         attempt = self.finalists[number]
-        workspace, is_kernel = attempt.workspace, not attempt.candidate.baseline
+        workspace, is_kernel = attempt.workspace, not attempt.candidate.is_baseline
         if attempt.runnable.is_mirrored:
             attempt.check_bounds()
         if is_kernel:

@@ -8,19 +8,23 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
 
+from kernelsweep.backends.addressed_calls import AddressedCall
 from kernelsweep.backends.build import Program
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.server import end_with
-from kernelsweep.bench.task import Problem
+from kernelsweep.bench.task import Callee, Problem
 from kernelsweep.core.device import Device
+from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.machine import Hardware
 from kernelsweep.declaration.plan import Buffer, Plan
 
@@ -30,15 +34,16 @@ class Call:
     problem: Problem
     buffers: list[Buffer]
     plan: Plan
-    program: Program
+    runs: Program | Callee
     device: Device
 
 
 def call_for(executor: Executor, problem: Problem, entry: Entry) -> Call:
     candidate = executor.candidate(problem, entry)
-    assert candidate.plan and candidate.program
+    runs = candidate.program or candidate.callee
+    assert runs
     buffers = executor.layout(problem, candidate.reference_config).buffers
-    return Call(problem, buffers, candidate.plan, candidate.program, executor.device)
+    return Call(problem, buffers, candidate.plan or Plan(), runs, executor.device)
 
 
 def run_under(
@@ -65,6 +70,14 @@ def run_under(
     return subprocess.CompletedProcess(command, process.returncode, output)
 
 
+def _call_python(call: Call, callee: Callee, addresses: dict[str, int], stream: Any) -> None:
+    operation = call.problem.operation
+    values = {**call.problem.case.dimensions, **callee.config, "device": call.device}
+    given = operation, operation.implementations[callee.name], values, call.buffers
+    with suppress(Unavailable):
+        AddressedCall(*given, place=0).run(list(addresses.values()), int(stream))
+
+
 def _run(calls: list[Call]) -> None:
     from cuda.bindings import driver as cu
 
@@ -89,9 +102,11 @@ def _run(calls: list[Call]) -> None:
                 if (array := inputs.get(buffer.name)) is not None and array.size:
                     source = array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
                     check(cu.cuMemcpy(addresses[buffer.name], source, buffer.nbytes))
-            loaded = LoadedPlan(call.program, plan, call.device)
-            owned.callback(loaded.close)
-            enqueue = loaded.bind(addresses)
+            if isinstance(call.runs, Callee):
+                enqueue: Callable[[Any], object] = partial(_call_python, call, call.runs, addresses)
+            else:
+                loaded = owned.enter_context(closing(LoadedPlan(call.runs, plan, call.device)))
+                enqueue = loaded.bind(addresses)
             stream.synchronize()
             cu.cuProfilerStart()
             enqueue(stream.handle)

@@ -20,6 +20,7 @@ from kernelsweep.bench.stored_arrays import Store
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import Config, Trial
 from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.contenders import Contender
 from kernelsweep.declaration.operation import Array, Arrays, Case, Operation
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.declaration.problem import Expected, make_inputs, make_reference
@@ -187,15 +188,34 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Callee:
+    """A baseline or a Python implementation in one configuration. The worker has its function."""
+
+    name: str
+    config: Config
+    is_baseline: bool = False
+    folder: Path | None = None  # of its declaration, if that is another revision's
+
+    def declared_in(self, problem: Problem) -> Contender:
+        operation = catalogue.load(self.folder) if self.folder else problem.operation
+        return operation.contender(self.name)
+
+
+@dataclass(frozen=True)
 class Candidate:
-    """A compiled plan, or the name of a baseline."""
+    """A compiled plan, or a function to call."""
 
     tolerances: Mapping[str, float]
     reference_config: Config = field(default_factory=dict)
     plan: Plan | None = None
     program: Program | None = None
-    baseline: str | None = None
+    callee: Callee | None = None
     returns_outputs: bool = False  # for a check in the job's process
+    capture: bool = True  # into a graph, where that can be done
+
+    @property
+    def is_baseline(self) -> bool:
+        return bool(self.callee and self.callee.is_baseline)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ Result = TypeVar("Result")
 OWNER_VARIABLE = "KERNELSWEEP_OWNER"  # the process whose jobs share a worker
 PATIENCE_SECONDS = 900  # for work that is no trial: starting, inputs, a baseline that compiles
 EXIT_SECONDS = 60
+EXITED = "ended the process with exit status"
+LOOK_SECONDS, BUSY_SHARE = 1.0, 0.1
 SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -40,7 +42,8 @@ THREAD_VARIABLES = (
 class Worker:
     """Hold the device's lock while this is open. A `name` gives a worker of this job alone."""
 
-    def __init__(self, hardware: Hardware, cores: int, name: str = "") -> None:
+    def __init__(self, hardware: Hardware, cores: int, name: str = "", **variables: str) -> None:
+        self._variables = variables
         self._hardware, self._cores, self._name = hardware, cores, name
         self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
         self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
@@ -49,13 +52,18 @@ class Worker:
         self._child: subprocess.Popen[bytes] | None = None
 
     def call(
-        self, function: Callable[..., Result], *arguments: Any, timeout: float = PATIENCE_SECONDS
+        self,
+        function: Callable[..., Result],
+        *arguments: Any,
+        timeout: float = PATIENCE_SECONDS,
+        compiles: bool = False,
     ) -> Result:
-        """Run `function(session, *arguments)` in the worker."""
+        """Run `function(session, *arguments)` in the worker. If it `compiles`, its time does not
+        run out while programs that it has started are at work."""
         connection = self._connection or self._connect()
         try:
             connection.send((function, arguments))
-            if not connection.poll(timeout):
+            if not (self._outlasts_compilers(timeout) if compiles else connection.poll(timeout)):
                 raise TimedOut(f"no result after {timeout:g} s")
             result, error = connection.recv()
             if error:
@@ -87,6 +95,28 @@ class Worker:
                 os.kill(self._pid, signal.SIGKILL)
             self._await_exit()
 
+    def _outlasts_compilers(self, timeout: float) -> bool:
+        """Whether an answer has come."""
+        assert self._connection
+        begun = idle_since = time.monotonic()
+        worked = None
+        while not self._connection.poll(min(timeout, LOOK_SECONDS)):
+            before, worked, now = worked, self._seconds_of_children(), time.monotonic()
+            if before is not None and abs(worked - before) > BUSY_SHARE * LOOK_SECONDS:
+                idle_since = now
+            if now - idle_since >= timeout or now - begun >= max(timeout, PATIENCE_SECONDS):
+                return False
+        return True
+
+    def _seconds_of_children(self) -> float:
+        seconds = 0.0
+        with suppress(psutil.NoSuchProcess):
+            worker = psutil.Process(self._pid)
+            seconds += worker.cpu_times().children_user
+            for each in worker.children(recursive=True):
+                seconds += sum(each.cpu_times()[:4])  # its own, and those of its ended children
+        return seconds
+
     def _connect(self) -> Connection:
         if self._greet() and self._its_owner != self._owner:
             self.stop()  # another run's, which is idle but holds memory
@@ -114,6 +144,7 @@ class Worker:
         self._socket.unlink(missing_ok=True)
         environment = {
             **os.environ,
+            **self._variables,
             **dict.fromkeys(THREAD_VARIABLES, str(self._cores)),
             # Idle BLAS threads would spin through the next contender's sample.
             "OPENBLAS_THREAD_TIMEOUT": "18",
@@ -158,7 +189,7 @@ class Worker:
             cause = f"{signal.strsignal(-status)} ({signal.Signals(-status).name})"
             place = crash_place(self._exit_file.with_suffix(CRASH_SUFFIX))
             return Crashed(f"{cause} in {place}" if place else cause)
-        return Crashed(f"ended the process with exit status {status}")
+        return Crashed(f"{EXITED} {status}")
 
 
 def scope_of(home: Path, results: Path) -> Scope:

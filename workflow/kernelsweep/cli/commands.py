@@ -23,6 +23,7 @@ PROJECT_FILES = {
     PROFILE: SHIPPED / PROFILE,
     Path(".gitignore"): STARTER / "project/gitignore",
 }
+STARTER_SOURCES = {"cuda": ["plain.cu", "openmp.c"], "triton": ["kernel.py"]}
 OPERATION_NAME = r"[A-Za-z0-9][\w-]{0,99}"
 
 _CHOICES = (
@@ -81,10 +82,14 @@ def init(
     print(f"Next, {there}add an operation with: kernelsweep new NAME")
 
 
-def new(name: Annotated[str, typer.Argument(help="Of the operation and its folder.")]) -> None:
+def new(
+    name: Annotated[str, typer.Argument(help="Of the operation and its folder.")],
+    language: Annotated[str, typer.Option(help="cuda, with C beside it; or triton.")] = "cuda",
+) -> None:
     """Write a small operation that already runs, on a GPU or a CPU, to edit into yours."""
-    from kernelsweep.config.settings import read_settings
+    from kernelsweep.config.settings import choose, read_settings
 
+    language = choose("language", language, STARTER_SOURCES)
     if not re.fullmatch(OPERATION_NAME, name):
         raise InputError(f"{name!r} cannot name an operation; use letters, digits, _ and -")
     if name.casefold() == "include":
@@ -94,8 +99,8 @@ def new(name: Annotated[str, typer.Argument(help="Of the operation and its folde
         if existing.name.casefold() == name.casefold():
             raise InputError(f"{existing} exists already")
     # The declaration comes last, since that is what makes the folder an operation.
-    for file in ("plain.cu", "openmp.c", "operation.py"):
-        _copy(STARTER / "operation" / file, kernels / name / file)
+    for file in (*STARTER_SOURCES[language], "operation.py"):
+        _copy(STARTER / language / file, kernels / name / file)
     print(f"Next, edit them, and run: kernelsweep try {name}")
 
 
@@ -152,10 +157,10 @@ def export(
     to: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("exports"),
     formats: Annotated[
         list[str] | None,
-        typer.Option("--format", help="cache, t4, json or header; may be repeated. Default: all."),
+        typer.Option("--format", help="cache, t4, json, header or triton; may be repeated."),
     ] = None,
 ) -> None:
-    """Write the sweeps as Kernel Tuner caches and T4, and the winners as JSON and a C header."""
+    """Write the sweeps as Kernel Tuner caches and T4, and the winners as JSON, C and Python."""
     from kernelsweep.config.settings import choose
     from kernelsweep.results.exchange.exporting import FORMATS, export_results
 

@@ -7,8 +7,9 @@ from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.files import digest, read_json, write_json
 from kernelsweep.core.machine import package_versions
-from kernelsweep.core.records import Row, Status, Trial, assignments
-from kernelsweep.declaration.operation import Baseline
+from kernelsweep.core.records import UNCAPTURED, Row, Status, Trial, assignments, has_flag
+from kernelsweep.declaration.contenders import Baseline
+from kernelsweep.tuning.rivals import sweep_baseline
 
 
 def comparisons(executor: Executor, problem: Problem, entry: Entry, trial: Trial) -> list[str]:
@@ -20,9 +21,10 @@ def comparisons(executor: Executor, problem: Problem, entry: Entry, trial: Trial
     with suppress(OSError, ValueError):
         last = read_json(file)
     if not isinstance(entry.contender, Baseline):
-        key = f"rivals {digest(operation.digest, package_versions('numpy', 'torch'))}"
+        capture = not has_flag(trial.extra, UNCAPTURED)
+        key = f"rivals {digest(operation.digest, package_versions('numpy', 'torch'), capture)}"
         when = ", timed at an earlier try" * (key in last)
-        last[key] = last[key] if key in last else _rivals(executor, problem)
+        last[key] = last[key] if key in last else _rivals(executor, problem, capture)
         if timed := {name: row["time_us"] for name, row in last[key].items() if row["time_us"]}:
             name = min(timed, key=timed.__getitem__)
             lines.append(
@@ -43,9 +45,9 @@ def comparisons(executor: Executor, problem: Problem, entry: Entry, trial: Trial
     return lines
 
 
-def _rivals(executor: Executor, problem: Problem) -> Row:
+def _rivals(executor: Executor, problem: Problem, capture: bool) -> Row:
     rivals = (b for b in problem.operation.baselines_on(executor.hardware.kind) if b.rival)
-    trials = {each.name: executor.trial(problem, Entry(each, {})) for each in rivals}
+    trials = {each.name: sweep_baseline(executor, problem, each, capture)[0] for each in rivals}
     return {
         name: {
             "time_us": trial.time_us if trial.status == Status.OK else None,

@@ -28,15 +28,14 @@ from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Config, Trial, assignments
 from kernelsweep.declaration.catalogue import operation_names
-from kernelsweep.declaration.operation import Baseline, Case, Implementation, Operation
+from kernelsweep.declaration.contenders import Contender
+from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.declaration.space import default_config
 from kernelsweep.declaration.validation import validate, warn_of_unused
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
 from kernelsweep.search.auto import published_of
-from kernelsweep.tuning.checks import Checks, build_without_device, compile_only
-
-Contender = Implementation | Baseline
+from kernelsweep.tuning.checks import Checks, build_without_device, compile_only, interpret
 
 
 @dataclass(frozen=True)
@@ -87,14 +86,19 @@ def tryout(settings: Settings, name: str, choices: list[str], wishes: Wishes) ->
             return _print_code(executor, problem, entry, device, wishes)
         print(f"{operation.name} {contender.name} {assignments(entry.config)}".strip())
         print(f"size {case.label} on {executor.device.name}", flush=True)
-        if not runs_here:
-            return _compile(executor, problem, entry, device)
         checks = Checks.of(executor, operation, settings.seed)
+        if not runs_here:
+            edges = checks.edges if wishes.edges and contender.is_callable else []
+            return _compile(executor, problem, entry, device) and _interpret(
+                executor, edges, entry, device
+            )
         trial = checks.examine(entry, problem)
         print(_outcome(executor, problem, trial), flush=True)
         for line in comparisons(executor, problem, entry, trial) if trial.ok else ():
             print(line, flush=True)
-        right_at_edges = not (wishes.edges and checks.edges) or _check_edges(checks, entry)
+        right_at_edges = not wishes.edges or _print_edges(
+            {each.size: each.trial for each in checks.at_edges(entry)}
+        )
         return trial.status not in FAULTY and right_at_edges
 
 
@@ -104,6 +108,10 @@ def _compile(executor: Executor, problem: Problem, entry: Entry, device: Device)
         print(f"{trial.status}: {trial.message}")
         return trial.status not in FAULTY
     print(f"skipped: compiled for {device.arch}, but not run without a GPU")
+    if entry.contender.is_callable:
+        for listing in executor.listings(problem, entry, device):
+            print(f"{listing.name}: {assignments(listing.figures)}")
+        return True
     program = executor.pool.submit(
         build_without_device(executor, problem, entry, device)[1]
     ).result()
@@ -112,19 +120,33 @@ def _compile(executor: Executor, problem: Problem, entry: Entry, device: Device)
     return True
 
 
+def _interpret(executor: Executor, edges: list[Problem], entry: Entry, device: Device) -> bool:
+    trials = {}
+    for problem in edges:
+        if entry.contender.admits({**problem.case.dimensions, **entry.config, "device": device}):
+            trial = compile_only(executor, problem, entry, device)
+            trials[problem.case.label] = interpret(executor, problem, entry) if trial.ok else trial
+    return _print_edges(trials, " in Triton's interpreter")
+
+
 def _print_code(
     executor: Executor, problem: Problem, entry: Entry, device: Device, wishes: Wishes
 ) -> bool:
-    if getattr(entry.contender, "language", None) != "cuda":
+    if entry.contender.language != "cuda" and not entry.contender.is_callable:
         raise InputError(f"{entry.contender.name} is not CUDA; name an implementation that is")
     with TemporaryDirectory() as folder:
         try:
-            _, build = build_without_device(executor, problem, entry, device)
-            program, ptx = compile_with_ptx(build, Path(folder, "program.cubin"))
+            if entry.contender.is_callable:
+                codes = [(e.ptx, e.cubin) for e in executor.listings(problem, entry, device)]
+            else:
+                _, build = build_without_device(executor, problem, entry, device)
+                program, ptx = compile_with_ptx(build, Path(folder, "program.cubin"))
+                codes = [(ptx, program.path)]
         except TrialError as fault:
             print(f"{fault.status}: {fault}")
             return False
-        print(ptx * wishes.ptx + (listings.sass(program) if wishes.sass else ""))
+        for ptx, cubin in codes:
+            print(ptx * wishes.ptx + (listings.sass(cubin) if wishes.sass else ""))
     return True
 
 
@@ -181,7 +203,9 @@ def _contender(
         )
     else:
         raise InputError(f"{operation.name} has no implementation yet")
-    if kind not in chosen.kinds and getattr(chosen, "language", None) != "cuda":
+    if kind not in chosen.kinds and not (
+        chosen.needs_gpu and chosen.name in operation.implementations
+    ):
         other = chosen.kinds[0]
         raise InputError(f"{chosen.name} runs on a {other.upper()}; add --device {other}")
     return chosen
@@ -191,7 +215,7 @@ def _read_values(
     operation: Operation, contender: Contender, typed: Mapping[str, str]
 ) -> tuple[Config, dict[str, Any]]:
     """Those of tuning parameters, which need not be in the space, and those of dimensions."""
-    space, declared = getattr(contender, "tune", {}), operation.declared_dimensions()
+    space, declared = contender.tune, operation.declared_dimensions()
     fixed, dimensions = {}, {}
     for typed_name, text in typed.items():
         name = choose("parameter or dimension", typed_name, [*space, *declared])
@@ -216,8 +240,6 @@ def _case(
 
 def _config(contender: Contender, fixed: Config, values: Mapping[str, Any]) -> Config:
     """The first configuration that is allowed and has the fixed values."""
-    if isinstance(contender, Baseline):
-        return {}
     space = contender.tune | {name: [value] for name, value in fixed.items()}
     config = default_config(replace(contender, tune=space), values)
     if config is None:
@@ -247,10 +269,11 @@ def _outcome(executor: Executor, problem: Problem, trial: Trial) -> str:
     return f"ok: {', '.join(figures)}\n{assignments(resources)}".strip()
 
 
-def _check_edges(checks: Checks, entry: Entry) -> bool:
-    trials = {each.size: each.trial for each in checks.at_edges(entry)}
+def _print_edges(trials: Mapping[str, Trial], where: str = "") -> bool:
     for label, trial in trials.items():
         if not trial.ok:
             print(f"{trial.status} at the edge size {label}: {trial.message}")
-    print(f"{sum(trial.ok for trial in trials.values())} of {len(trials)} edge sizes are right")
+    if trials:
+        right = sum(trial.ok for trial in trials.values())
+        print(f"{right} of {len(trials)} edge sizes are right{where}")
     return not any(trial.status in FAULTY for trial in trials.values())

@@ -23,7 +23,8 @@ from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.files import file_digest, read_document
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue
-from kernelsweep.declaration.operation import Dimensions, Implementation, InputFile, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Dimensions, InputFile, Operation
 from kernelsweep.declaration.problem import array_in_file, names_in_file
 from kernelsweep.declaration.shapes import ShapeInference
 from kernelsweep.declaration.space import Conditions

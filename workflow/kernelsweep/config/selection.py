@@ -9,7 +9,8 @@ from kernelsweep.config.targets import Target
 from kernelsweep.core.device import Kind
 from kernelsweep.core.errors import InputError, about
 from kernelsweep.declaration.catalogue import operation_names
-from kernelsweep.declaration.operation import Case, Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Case, Operation
 
 
 def with_selection(settings: Settings, targets: list[Target]) -> Settings:
@@ -54,8 +55,8 @@ def selected_implementations(settings: Settings, operation: Operation) -> list[I
 
 
 def _can_be_tried(implementation: Implementation, kinds: set[Kind]) -> bool:
-    """Without a GPU, CUDA is still compiled."""
-    return implementation.language == "cuda" or not kinds.isdisjoint(implementation.kinds)
+    """Without a GPU, CUDA and Triton are still compiled."""
+    return implementation.needs_gpu or not kinds.isdisjoint(implementation.kinds)
 
 
 def _meant(kind: str, typed: Iterable[str], known: list[str]) -> list[str]:

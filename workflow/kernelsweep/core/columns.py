@@ -49,12 +49,15 @@ ENERGY_COLUMNS = {
     "energy_note": Column("text", "Why energy_mj is empty, or a doubt about it."),
 }
 _METRIC_NOTE = {"metric_note": Column("text", "Why a user's metric or observer has no value.")}
+_AUTOTUNE = {"autotune": Column("text", "What each autotuned Triton kernel ran with, as JSON.")}
 _SWEEP = {name: _OUTCOME[name] for name in (*_DEVICE, "operation", "size", "implementation")}
 
 TABLES: dict[str, dict[str, Column]] = {
     "trials": {
         **_OUTCOME,
         **_TIME,
+        "flags": Column("text", "uncaptured, if the time includes the host's launches."),
+        **_AUTOTUNE,
         "order": Column("integer", "Position in its sweep, from 0; empty outside a sweep."),
         "same_as": Column("text", "The configuration whose binary, plan and time this one shares."),
         "pareto": Column(
@@ -68,7 +71,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_OUTCOME,
         **_TIME,
         "kind": Column("text", "kernel or baseline."),
-        "language": Column("text", "cuda, opencl, c or fortran; empty for a baseline."),
+        "language": Column("text", "cuda, opencl, c, fortran or python; empty for a baseline."),
         "dimensions": Column("text", "Dimensions of the size, as JSON."),
         "flops": Column("real", "Floating-point operations of one call."),
         "bytes": Column("real", "Bytes that one call must move."),
@@ -88,13 +91,18 @@ TABLES: dict[str, dict[str, Column]] = {
         "default_config": Column("text", "The untuned configuration, as JSON."),
         "default_time_us": Column("real", "Its time, taken together with this row's."),
         "space_size": Column("integer", "Configurations that the space allows at this size."),
+        "uncaptured_time_us": Column(
+            "real", "Its time without a graph, if a row beside it has no other."
+        ),
         "samples": Column("integer", "Timing samples behind the median."),
         "fresh_seed": Column("integer", "A seed, drawn in the final, whose inputs it also passed."),
         "clock_mhz": Column("real", "Median multiprocessor clock while sampling."),
         "flags": Column(
             "text",
-            "Doubts, with commas: above_limit, throttled, shared_device, display, warm, outdated.",
+            "Doubts, with commas: above_limit, throttled, shared_device, display, warm, outdated, "
+            "uncaptured.",
         ),
+        **_AUTOTUNE,
         "tag": Column("text", "The name that the config key tag gave the run."),
         "conditions": Column("text", "Cores, compiler, flags, driver and libraries, as JSON."),
         "settings": Column("text", "The keys of the config that it was measured with, as JSON."),
@@ -105,7 +113,7 @@ TABLES: dict[str, dict[str, Column]] = {
     },
     "checks": {
         **_OUTCOME,
-        "check": Column("text", "edge, hard, compile, or a tool of compute-sanitizer."),
+        "check": Column("text", "edge, hard, compile, interpret, or a tool of compute-sanitizer."),
         "small_error": Column(
             "real", "On hard values: the error with a far lower floor in place of rms(ref)."
         ),

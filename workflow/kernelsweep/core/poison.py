@@ -30,3 +30,8 @@ class Poison(Enum):
             values = (1, 0, 1) if part.kind == "b" else (np.iinfo(part).max, np.iinfo(part).min, 3)
         kinds = Poison.HIGHEST, Poison.LOWEST, Poison.PLAUSIBLE
         return np.array(values[kinds.index(self)], part).tobytes()
+
+    def element(self, dtype: np.dtype[Any]) -> Any:
+        return np.resize(np.frombuffer(self.pattern(dtype), np.uint8), dtype.itemsize).view(dtype)[
+            0
+        ]

@@ -22,6 +22,7 @@ class Status(StrEnum):
 
 
 FAULTY = frozenset(Status) - {Status.OK, Status.SKIPPED}
+UNCAPTURED = "uncaptured"  # the flag of a time that includes the host's launches
 
 
 @dataclass
@@ -89,3 +90,16 @@ def has_flag(row: Row, flag: str) -> bool:
 def add_flag(row: Row, flag: str) -> None:
     flags = filter(None, [*(row.get("flags") or "").split(","), flag])
     row["flags"] = ",".join(dict.fromkeys(flags))
+
+
+def timed_alike(one: Row, other: Row) -> tuple[float, float]:
+    """Their times by one method: without a graph for both, if either cannot be captured."""
+    uncaptured = one.get("uncaptured_time_us"), other.get("uncaptured_time_us")
+    if uncaptured[0] and uncaptured[1] and any(has_flag(row, UNCAPTURED) for row in (one, other)):
+        return uncaptured[0], uncaptured[1]
+    return one["time_us"], other["time_us"]
+
+
+def speedup_over(rival: Row, row: Row) -> float:
+    theirs, own = timed_alike(rival, row)
+    return theirs / own

@@ -23,6 +23,7 @@ from kernelsweep.core.named_arguments import location, require_names
 from kernelsweep.core.syntax import declaration_digest
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.sources import source_path
+from kernelsweep.declaration.space import adopt_autotuners
 
 DECLARATION = "operation.py"
 PACKAGE_PREFIX = "_kernelsweep_kernels_"
@@ -129,13 +130,19 @@ def _validate(operation: Operation, path: Path) -> None:
         raise InputError(f"{path}: no function is marked @op.reference(...)")
     everywhere = operation.shared_dimensions()
     require_names(operation.make_inputs, {*everywhere, "rng", "xp"})
+    for baseline in operation.baselines.values():
+        if baseline.where:
+            require_names(baseline.where, {*everywhere, *baseline.tune, "device"})
     for implementation in operation.implementations.values():
+        where = implementation.where
+        if implementation.is_callable:
+            adopt_autotuners(implementation, [*everywhere, *operation.outputs, "device"])
         known = {*everywhere, *implementation.tune, "device"}
-        if implementation.where:
-            require_names(implementation.where, known)
+        if where:
+            require_names(where, known)
         if callable(implementation.source):
             require_names(implementation.source, known)
-        else:
+        if implementation.has_source_file:
             source_path(operation, implementation)
         if clash := set(implementation.tune) & {*operation.outputs, "plan", "device"}:
             place = location(implementation.function)

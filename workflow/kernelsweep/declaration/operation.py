@@ -1,42 +1,41 @@
 """The declaration of an operation: sizes, inputs, reference, implementations and baselines."""
 
-import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, partialmethod
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernelsweep.core.device import UNITS, Device, Kind
-from kernelsweep.core.errors import InputError, Unavailable, unknown_name
+from kernelsweep.core.device import UNITS, Kind
+from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.named_arguments import call, location, parameters
 from kernelsweep.core.records import Config, assignments
+from kernelsweep.declaration.contenders import (
+    KINDS_BY_LANGUAGE,
+    Baseline,
+    Contender,
+    Implementation,
+    Language,
+    Tolerance,
+    Unit,
+    tunable_values,
+)
 from kernelsweep.declaration.domains import DeclaredDomain, Domain, domain_of
 from kernelsweep.declaration.metrics import NO_CLOCK_CHANGES, Metric, changes_clocks
-from kernelsweep.declaration.plan import Buffer, Plan
+from kernelsweep.declaration.plan import Buffer
 
 Array: TypeAlias = Any  # of NumPy, CuPy or PyTorch
 Arrays: TypeAlias = dict[str, Array]
 Generator: TypeAlias = np.random.Generator
 Dimensions = Mapping[str, Any]
-Language = Literal["cuda", "opencl", "c", "fortran"]
-Tolerance = float | Mapping[str, float] | Callable[..., float | Mapping[str, float]] | None
-Unit = str | Callable[..., str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MOST_COMBINATIONS = 2_000_000  # of a space, before `where`
 SIZE_GROUPS = ("sizes", "smoke_sizes", "cpu_sizes", "full_sizes")
-KINDS_BY_LANGUAGE: dict[Language, tuple[Kind, ...]] = {
-    "cuda": ("gpu",),
-    "opencl": ("gpu", "cpu"),
-    "c": ("cpu",),
-    "fortran": ("cpu",),
-}
 
 
 class OneOf:
@@ -54,54 +53,6 @@ class AtMost:
 
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | AtMost | None]]
-
-
-@dataclass(kw_only=True)
-class Contender:
-    """What implementations and baselines have in common."""
-
-    name: str
-    function: Callable[..., Any]
-    kinds: tuple[Kind, ...]
-    limit: Tolerance = None
-    unit: Unit | None = None
-
-    @property
-    def description(self) -> str:
-        return inspect.getdoc(self.function) or ""
-
-
-@dataclass(kw_only=True)
-class Baseline(Contender):
-    capture: bool = True  # false for a call that waits for the GPU
-    rival: bool = True  # if false, it is shown without ranking against it
-    # Completes the outputs in place before each check, untimed, for a library that is spared a
-    # step which the kernels fuse. Applying it twice must change nothing.
-    finish: Callable[..., object] | None = None
-
-
-@dataclass(kw_only=True)
-class Implementation(Contender):
-    language: Language
-    source: str | Callable[..., str]
-    tune: dict[str, list[Any]] = field(default_factory=dict)
-    where: Callable[..., object] | None = None
-    arch: str | None = None
-    flags: tuple[str, ...] = ()
-
-    def admits(self, values: Mapping[str, Any]) -> bool:
-        """`values` holds a configuration, the dimensions and `device`."""
-        return self.where is None or bool(call(self.where, values))
-
-    def require_device(self, device: Device) -> None:
-        if not device.supports(self.arch):
-            raise Unavailable(f"needs {self.arch}; {device.name} is {device.arch}")
-
-    def record(self, values: Mapping[str, Any], buffers: Iterable[Buffer]) -> Plan:
-        """The plan of one call. `values` holds a configuration, the dimensions and `device`."""
-        plan = Plan()
-        call(self.function, {**values, **{each.name: each for each in buffers}, "plan": plan})
-        return plan
 
 
 @dataclass(frozen=True)
@@ -223,15 +174,14 @@ class Operation:
         language: Language,
         source: str | Callable[..., str],
         *,
-        tune: Mapping[str, Iterable[Any]] | None = None,
-        arch: str | None = None,
         flags: Sequence[str] = (),
         **options: Any,
     ) -> Callable[[Function], Function]:
         """Declare a function that records launches of the kernels in `source` into a plan.
-        The `options` are `where`, `limit` and `unit`."""
-        if arch is not None and not re.fullmatch(r"sm_\d{2,3}a?", arch):
-            raise ValueError(f"arch is written like 'sm_80' or 'sm_90a', not {arch!r}")
+        The `options` are `tune`, `where`, `arch`, `limit` and `unit`."""
+        if language not in KINDS_BY_LANGUAGE:
+            advice = "for Triton, or anything else that Python calls, use @op.python"
+            raise ValueError(f"{unknown_name('language', language, KINDS_BY_LANGUAGE)}; {advice}")
         if self.on_host and language == "opencl":
             raise ValueError("OpenCL would keep the on_host operands on the device; use CUDA")
         return self._decorator(
@@ -239,8 +189,6 @@ class Operation:
             kinds=KINDS_BY_LANGUAGE[language],
             language=language,
             source=source,
-            tune={name: _tunable_values(name, values) for name, values in (tune or {}).items()},
-            arch=arch,
             flags=tuple(flags.split() if isinstance(flags, str) else flags),
             **options,
         )
@@ -250,6 +198,14 @@ class Operation:
     c = partialmethod(implementation, "c")
     fortran = partialmethod(implementation, "fortran")
 
+    def python(
+        self, function: Callable[..., Any] | None = None, *, on: Kind | None = None, **options: Any
+    ) -> Any:
+        """Declare an implementation that is a Python function, such as one that launches Triton.
+        It is called as a baseline is. It takes `capture`, and the options of `implementation`."""
+        declare = self._decorator(Implementation, kinds=_kinds(on), **options)
+        return declare(function) if function else declare
+
     def baseline(
         self, function: Callable[..., Any] | None = None, *, on: Kind | None = None, **options: Any
     ) -> Any:
@@ -258,9 +214,7 @@ class Operation:
         It writes into the outputs, or returns them, or returns a function that does either: then
         only that function is timed. If it names `torch`, its arrays are tensors.
         """
-        if on not in (None, "gpu", "cpu"):
-            raise ValueError(unknown_name("device kind", on, ("gpu", "cpu")))
-        declare = self._decorator(Baseline, kinds=(on,) if on else ("gpu", "cpu"), **options)
+        declare = self._decorator(Baseline, kinds=_kinds(on), **options)
         return declare(function) if function else declare
 
     def metric(
@@ -360,6 +314,9 @@ class Operation:
         named = parameters(self.make_reference) if self.make_reference else {}
         return {name: value for name, value in config.items() if name in named}
 
+    def contender(self, name: str) -> Contender:
+        return self.implementations.get(name) or self.baselines[name]
+
     def implementations_on(self, kind: Kind) -> list[Implementation]:
         return [each for each in self.implementations.values() if kind in each.kinds]
 
@@ -373,6 +330,9 @@ class Operation:
     def _decorator(self, kind: type[Contender], **fields: Any) -> Callable[[Function], Function]:
         table: dict[str, Any] = self.baselines if kind is Baseline else self.implementations
         _check_unit(fields.get("unit"))
+        if (arch := fields.get("arch")) is not None and not re.fullmatch(r"sm_\d{2,3}a?", arch):
+            raise ValueError(f"arch is written like 'sm_80' or 'sm_90a', not {arch!r}")
+        fields["tune"] = {n: tunable_values(n, v) for n, v in (fields.get("tune") or {}).items()}
 
         def declare(function: Function) -> Function:
             if (name := function.__name__) in self.implementations | self.baselines:
@@ -396,19 +356,7 @@ def _check_unit(unit: Unit | None) -> None:
         raise ValueError(unknown_name("unit", unit, UNITS))
 
 
-def within_limit(name: str, values: Iterable[Any]) -> list[Any]:
-    listed = list(itertools.islice(values, MOST_COMBINATIONS + 1))
-    if len(listed) > MOST_COMBINATIONS:
-        raise ValueError(
-            f"{name} has too many values: the limit is {MOST_COMBINATIONS:,} combinations"
-        )
-    return listed
-
-
-def _tunable_values(name: str, values: Iterable[Any]) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise ValueError(f"the values of {name} must be a list, such as [{values!r}]")
-    plain = [v.item() if isinstance(v, np.generic) else v for v in within_limit(name, values)]
-    if not all(isinstance(value, int | float | str) for value in plain):
-        raise ValueError(f"the values of {name} must be numbers or text")
-    return list(dict.fromkeys(plain))
+def _kinds(on: Kind | None) -> tuple[Kind, ...]:
+    if on not in (None, "gpu", "cpu"):
+        raise ValueError(unknown_name("device kind", on, ("gpu", "cpu")))
+    return (on,) if on else ("gpu", "cpu")

@@ -17,16 +17,16 @@ import numpy as np
 
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import InputError, about, unknown_name
-from kernelsweep.core.named_arguments import call, location, parameters, takes_everything
-from kernelsweep.declaration.operation import (
-    Array,
-    Arrays,
-    Case,
-    Contender,
-    InputFile,
-    OneOf,
-    Operation,
+from kernelsweep.core.libraries import import_torch
+from kernelsweep.core.named_arguments import (
+    arguments_for,
+    call,
+    location,
+    parameters,
+    takes_everything,
 )
+from kernelsweep.declaration.contenders import Contender
+from kernelsweep.declaration.operation import Array, Arrays, Case, InputFile, OneOf, Operation
 from kernelsweep.declaration.plan import Buffer
 
 CHUNK = 2**20  # of a random draw; fixed, so that the values do not depend on the number of cores
@@ -218,9 +218,32 @@ def make_reference(
     widened |= {name: xp.array(each) for name, each in (instead or {}).items() if name in named}
     # Special values are meant, but one that is cast to an integer has no defined result.
     with np.errstate(all="ignore", invalid="log" if instead else "ignore", call=_RefuseCasts()):
-        answers = call(function, {**values, **inputs, **widened, "xp": xp})
+        run = _call_on_tensors if "torch" in parameters(function) else call
+        answers = run(function, {**values, **inputs, **widened, "xp": xp})
     del widened
     return as_expected(operation, values, inputs, answers, xp)
+
+
+def _call_on_tensors(function: Callable[..., Any], available: Mapping[str, Any]) -> Any:
+    xp = available["xp"]
+    torch = import_torch(on_gpu=xp is not np)
+
+    def as_tensor(array: Any) -> Any:
+        is_writable = not isinstance(array, np.ndarray) or array.flags.writeable
+        return torch.from_dlpack(array if is_writable else array.copy())
+
+    def as_array(answer: Any) -> Any:
+        if isinstance(answer, OneOf):
+            return OneOf(*map(as_array, answer.answers))
+        if not isinstance(answer, torch.Tensor):
+            return answer
+        return xp.from_dlpack(answer.detach()) if answer.is_cuda else answer.numpy(force=True)
+
+    named = arguments_for(function, {**available, "torch": torch})
+    answers = function(
+        **named | {n: as_tensor(a) for n, a in named.items() if isinstance(a, xp.ndarray)}
+    )
+    return {n: as_array(a) for n, a in answers.items()} if isinstance(answers, Mapping) else answers
 
 
 class _RefuseCasts:

@@ -12,8 +12,9 @@ from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.files import digest, read_text
 from kernelsweep.core.named_arguments import call, location
 from kernelsweep.core.paths import SHIPPED
+from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.includes import Includes
-from kernelsweep.declaration.operation import Implementation, Operation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.space import default_config
 
 
@@ -81,7 +82,9 @@ def source_of(
 
 def sample_source(operation: Operation, implementation: Implementation) -> Source | None:
     """The source; if it is generated, that of the default configuration at the first size."""
-    if not callable(implementation.source):
+    if implementation.is_callable:
+        return None
+    if implementation.has_source_file:
         return source_of(operation, implementation, {})
     values = {**operation.cases("default", "gpu")[0].dimensions, "device": COMPILE_TARGETS[-1]}
     try:
@@ -95,7 +98,7 @@ def sample_source(operation: Operation, implementation: Implementation) -> Sourc
 
 def files_of(operation: Operation, implementation: Implementation) -> list[Path]:
     source = sample_source(operation, implementation)
-    main = [] if callable(implementation.source) else [source_path(operation, implementation)]
+    main = [source_path(operation, implementation)] if implementation.has_source_file else []
     headers = [path for _, path in source.paths] if source else []
     return [Path(os.path.normpath(path.absolute())) for path in main + headers]
 

@@ -9,7 +9,8 @@ from typing import Any
 from kernelsweep.core.errors import InputError, describe
 from kernelsweep.core.named_arguments import arguments_for, call, location
 from kernelsweep.core.records import Config
-from kernelsweep.declaration.operation import MOST_COMBINATIONS, Implementation
+from kernelsweep.declaration.autotuners import Autotuned, autotuners_of
+from kernelsweep.declaration.contenders import MOST_COMBINATIONS, Contender, Implementation
 
 Point = tuple[Any, ...]  # the values of the first parameters
 
@@ -26,7 +27,19 @@ class Conditions:
         return allowed and (self.rest is None or bool(call(self.rest, values)))
 
 
-def require_buildable(implementation: Implementation) -> None:
+def adopt_autotuners(implementation: Implementation, taken: Iterable[str]) -> None:
+    """Add the configurations of its Triton kernels to its space. Names that are `taken` mean
+    something else. One with a space of its own is spared importing what it launches."""
+    kernels = autotuners_of(implementation.function, follow_imports=not implementation.tune)
+    for kernel in kernels:
+        found = Autotuned.of(kernel, [*taken, *implementation.tune], is_alone=len(kernels) == 1)
+        implementation.tune |= found.space
+        implementation.autotuned += (found,)
+    if parts := [(each.parameters, each.lists) for each in implementation.autotuned]:
+        implementation.where = Conditions(parts, implementation.where)
+
+
+def require_buildable(implementation: Contender) -> None:
     combinations = math.prod(map(len, implementation.tune.values()))
     if combinations > MOST_COMBINATIONS:
         raise InputError(
@@ -36,7 +49,7 @@ def require_buildable(implementation: Implementation) -> None:
         )
 
 
-def configurations(implementation: Implementation, values: Mapping[str, Any]) -> Iterator[Config]:
+def configurations(implementation: Contender, values: Mapping[str, Any]) -> Iterator[Config]:
     """In order of declaration, so the first is the untuned default.
     `values` holds the dimensions and `device`."""
     require_buildable(implementation)
@@ -58,7 +71,7 @@ def configurations(implementation: Implementation, values: Mapping[str, Any]) ->
             yield config
 
 
-def space_sizes(implementation: Implementation, sizes: Iterable[Mapping[str, Any]]) -> set[int]:
+def space_sizes(implementation: Contender, sizes: Iterable[Mapping[str, Any]]) -> set[int]:
     """Sizes that differ in nothing that `where` takes are counted once."""
     where = implementation.where
     where = where.rest if isinstance(where, Conditions) else where
@@ -69,7 +82,7 @@ def space_sizes(implementation: Implementation, sizes: Iterable[Mapping[str, Any
     return {sum(1 for _ in configurations(implementation, each)) for each in distinct.values()}
 
 
-def _pruned(implementation: Implementation, where: Conditions) -> list[Point] | None:
+def _pruned(implementation: Contender, where: Conditions) -> list[Point] | None:
     """None if a part fails: out of their order, one may divide by a zero that another rules out."""
     names, points = list(implementation.tune), list[Point]([()])
     for depth, values in enumerate(implementation.tune.values()):
@@ -83,5 +96,5 @@ def _pruned(implementation: Implementation, where: Conditions) -> list[Point] | 
     return points
 
 
-def default_config(implementation: Implementation, values: Mapping[str, Any]) -> Config | None:
+def default_config(implementation: Contender, values: Mapping[str, Any]) -> Config | None:
     return next(configurations(implementation, values), None)

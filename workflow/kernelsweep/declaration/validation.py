@@ -11,7 +11,8 @@ import numpy as np
 from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.named_arguments import location, parameters, require_names, takes_everything
 from kernelsweep.declaration.c_text import COMMENT, overriding_defines
-from kernelsweep.declaration.operation import Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.problem import make_inputs
 from kernelsweep.declaration.sources import sample_source, source_of
 from kernelsweep.declaration.space import require_buildable
@@ -46,7 +47,7 @@ def validate(operation: Operation) -> None:
 
 def _refuse_own_defines(operation: Operation, implementation: Implementation) -> None:
     """A generated source may well write the value that it was given."""
-    if callable(implementation.source) or not implementation.tune:
+    if not (implementation.has_source_file and implementation.tune):
         return
     for place, name in overriding_defines(
         source_of(operation, implementation, {}), implementation.tune
@@ -67,16 +68,19 @@ def _functions(operation: Operation) -> list[tuple[Callable[..., Any], set[str]]
     """Each function that may name inputs, and what else it may name."""
     dimensions = {*operation.defaults, *next(iter(operation.sizes.values()))}
     with_outputs = {*dimensions, *operation.outputs, "device"}
+    libraries = "xp", "torch"
     listed = [
-        (operation.make_reference, {*dimensions, "xp"}),
+        (operation.make_reference, {*dimensions, "xp", "torch"}),
         (operation.canonical_form, {*dimensions, *operation.outputs, "xp"}),
         (operation.own_comparison, {*dimensions, *operation.outputs, "xp", "expected", "before"}),
         (operation.flops, dimensions),
         (operation.bytes, dimensions),
-        *((each.function, {*with_outputs, "xp", "torch"}) for each in operation.baselines.values()),
         *(
-            (each.function, {*with_outputs, *each.tune, "plan"})
-            for each in operation.implementations.values()
+            (
+                each.function,
+                {*with_outputs, *each.tune, *(libraries if each.is_callable else ["plan"])},
+            )
+            for each in (*operation.implementations.values(), *operation.baselines.values())
         ),
     ]
     return [(function, known) for function, known in listed if function]
@@ -107,6 +111,10 @@ def _unused(operation: Operation, implementation: Implementation) -> list[str]:
     names = [name for name in implementation.tune if not _reads(implementation.function, name)]
     if callable(implementation.source):
         names = [name for name in names if not _reads(implementation.source, name)]
+    if implementation.is_callable:
+        return [
+            n for n in names if not any(n in each.parameters for each in implementation.autotuned)
+        ]
     if not names or not (source := sample_source(operation, implementation)):
         return []
     texts = [source.text, *(text for _, text in source.headers)]

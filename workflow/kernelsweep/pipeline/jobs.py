@@ -15,7 +15,8 @@ from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, file_digest, read_json
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import Status
-from kernelsweep.declaration.operation import Case, Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.pipeline.keys import KEY_LENGTH, OperationKeys, environment_key, key_of, script_key
 from kernelsweep.pipeline.run import Run
 from kernelsweep.pipeline.script_files import script_files
@@ -92,9 +93,9 @@ class OperationJobs:
 
     @property
     def compiled_only(self) -> list[Implementation]:
-        """In a run without a GPU, CUDA implementations are at least compiled."""
+        """In a run without a GPU, CUDA and Triton are at least compiled."""
         selected = selected_implementations(self.run.settings, self.operation)
-        return [each for each in selected if each.language == "cuda" and not self.run.has_gpu]
+        return [each for each in selected if each.needs_gpu and not self.run.has_gpu]
 
     @cache
     def inputs(self) -> Job:

@@ -16,10 +16,12 @@ from kernelsweep.backends.gcc import banner_of
 from kernelsweep.config.targets import Target
 from kernelsweep.core.files import digest
 from kernelsweep.core.machine import CUPY_PACKAGES, package_versions
+from kernelsweep.core.named_arguments import parameters
 from kernelsweep.core.stamps import stamp_of
 from kernelsweep.core.syntax import declaration_digest, syntax_digest
 from kernelsweep.declaration.catalogue import text_of
-from kernelsweep.declaration.operation import Case, Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.declaration.sources import sample_source
 from kernelsweep.pipeline.run import BASELINE_LIBRARIES, OPENMP, Run
 from kernelsweep.search.objectives import Goal, goal_for
@@ -138,11 +140,13 @@ class OperationKeys:
     @cached_property
     def _problem(self) -> str:
         operation = self.operation
+        libraries = [*CUPY_PACKAGES] * (self.target.kind == "gpu")
+        libraries += {"torch"} & parameters(operation.make_reference).keys()
         return digest(
             operation.digest,
             [self._implementation(each) for each in operation.reference_kernels],
             self.run.settings.seed,
-            self._versions("numpy", *(CUPY_PACKAGES if self.target.kind == "gpu" else ())),
+            self._versions("numpy", *libraries),
         )
 
     @cached_property

@@ -25,7 +25,7 @@ def fingerprint_of(operation: Operation, implementation: str, stamps: Stamps) ->
     if baseline := operation.baselines.get(implementation):
         with suppress(OSError, TypeError):
             parts["function"] = digest(inspect.getsource(baseline.function))
-    if declared and not callable(declared.source):
+    if declared and declared.has_source_file:
         parts["source"] = _source_digest(operation, implementation)
     return json.dumps(parts, sort_keys=True)
 

@@ -5,13 +5,15 @@ import itertools
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from kernelsweep.backends.addressed_calls import AddressedCall
 from kernelsweep.backends.build import Build, Program, plan_and_build
 from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.core.device import Device
+from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.domains import Domain
-from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Implementation, Operation
+from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Operation
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.runtime import ArgumentError, libraries
 from kernelsweep.runtime.libraries import HOST, HOST_ALIGNMENT, GpuLibrary, library_of
@@ -19,13 +21,14 @@ from kernelsweep.runtime.matching import Match
 from kernelsweep.runtime.on_cpu import CpuRunner, cpu
 from kernelsweep.runtime.standings import Choice
 
-if TYPE_CHECKING:  # it needs cuda.bindings
-    from kernelsweep.runtime.on_gpu import GpuRunner
-
 WIDEST_ACCESS = 16  # bytes, on a GPU
 NO_KERNEL = Choice("reference", {}, "default")  # for empty arrays
 
 Domains = list[tuple[int, str, Domain]]  # each with the position and name of its array
+
+
+class Runner(Protocol):
+    def run(self, addresses: list[int]) -> object: ...
 
 
 class NoKernel:
@@ -67,7 +70,7 @@ class CallSite:
             raise ArgumentError(
                 f"the arrays are on the CPU, where {name} has no implementation; move them to a GPU"
                 if self.place == HOST
-                else f"the arrays are on {device.name}, for which {name} has no CUDA implementation"
+                else f"the arrays are on {device.name}, for which {name} has no implementation"
             )
         return [direct, copying]
 
@@ -92,13 +95,13 @@ class CallSite:
         implementation = operation.implementations[choice.implementation]
         return plan_and_build(operation, implementation, choice.config, values, buffers)
 
-    def runner(
-        self, choice: Choice, dimensions: Dimensions, buffers: list[Buffer]
-    ) -> "CpuRunner | GpuRunner | NoKernel":
+    def runner(self, choice: Choice, dimensions: Dimensions, buffers: list[Buffer]) -> Runner:
         if choice is NO_KERNEL:
             return NoKernel()
         operation = self.operation
         implementation = operation.implementations[choice.implementation]
+        if implementation.is_callable:
+            return self._callable_runner(implementation, {**dimensions, **choice.config}, buffers)
 
         def build(buffers: list[Buffer]) -> tuple[Plan, Program]:
             plan, needed = self.plan(choice, dimensions, buffers)
@@ -111,6 +114,18 @@ class CallSite:
         assert isinstance(self.library, GpuLibrary)
         planned = self.plan(choice, dimensions, buffers)
         return GpuRunner(*planned, buffers, operation.on_host, self.library, self.place)
+
+    def _callable_runner(
+        self, implementation: Implementation, values: Dimensions, buffers: list[Buffer]
+    ) -> Runner:
+        given = self.operation, implementation, {**values, "device": self.device}, buffers
+        if self.place == HOST:
+            return AddressedCall(*given)
+        from kernelsweep.runtime.on_gpu import CallableRunner
+
+        assert isinstance(self.library, GpuLibrary)
+        waits = bool(self.operation.on_host)
+        return CallableRunner(AddressedCall(*given, self.place), self.library, self.place, waits)
 
 
 def site_of(operation: Operation, arrays: Arrays, given: Mapping[str, Buffer]) -> CallSite:
@@ -150,6 +165,7 @@ class PreparedCall:
         given = list(match.given.values())
         skew = HOST_ALIGNMENT if site.place == HOST else 0
         fresh = [replace(each, skew=skew) for each in buffers.values() if each not in given]
+        self.dimensions = match.dimensions
         self.choice, self.runner = choice, site.runner(choice, match.dimensions, given + fresh)
         self._allocators = [site.allocator(each) for each in fresh]
         outputs, names = list(site.operation.outputs), [each.name for each in given + fresh]

@@ -1,7 +1,7 @@
 """Choose what a call runs: the best configuration that is valid for it, and has been verified."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
 
 from kernelsweep.core.device import Device
@@ -24,6 +24,11 @@ class Chooser:
     def __init__(self, operation: Operation, project: Path, timeout: float) -> None:
         self._operation, self._project, self._timeout = operation, project, timeout
         self._known: dict[Device, tuple[Standings, Verdicts]] = {}
+        self._refusals: dict[Hashable, str] = {}
+
+    def pass_over(self, call: PreparedCall, reason: str) -> None:
+        """Only a call shows whether a callable refuses a size."""
+        self._refusals[call.choice.identity, repr(call.dimensions)] = reason
 
     def prepare(self, site: CallSite, match: Match, buffers: Buffers, pins: Config) -> PreparedCall:
         operation, dimensions = self._operation, match.dimensions
@@ -36,13 +41,15 @@ class Chooser:
         failed = Counter[str]()
         for choice in self._choices(site, match, pins):
             name, reason = choice.implementation, standings.fault_of(choice)
+            reason = reason or self._refusals.get((choice.identity, repr(dimensions)))
             if not reason and failed[name] < MOST_FAILED_CHECKS:
                 own = buffers(*operation.reference_config(choice.config).items())
                 if not any(own[output].size for output in operation.outputs):
                     return PreparedCall(NO_KERNEL, site, match, own)
                 nbytes = sum(each.nbytes for each in own.values())
                 try:
-                    site.plan(choice, dimensions, list(own.values()))
+                    if not operation.implementations[name].is_callable:
+                        site.plan(choice, dimensions, list(own.values()))
                     is_vouched_for = standings.vouch_for(choice)
                     if not (
                         reason := verdicts.objection(choice, is_vouched_for, dimensions, nbytes)

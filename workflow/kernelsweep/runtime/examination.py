@@ -22,7 +22,8 @@ from kernelsweep.core.errors import InputError, MachineError
 from kernelsweep.core.reads import RECORDER, may_be_read_unseen, stamps_from
 from kernelsweep.core.records import Status, Trial, assignments
 from kernelsweep.declaration import catalogue
-from kernelsweep.declaration.operation import Case, Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.results.faults import sticks
 from kernelsweep.results.measurements import Measurement, Provenance
 from kernelsweep.results.outdated import fingerprint_of

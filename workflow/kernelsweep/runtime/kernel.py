@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.config.settings import choose, read_settings
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import InputError, Unavailable
 from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED
 from kernelsweep.core.records import Config
 from kernelsweep.declaration import catalogue
@@ -103,7 +103,11 @@ class LoadedOperation:
             with self._preparing:
                 call, named = self._prepare(arrays, named)
             given, addresses, _ = self._identify(arrays, named)
-        return call.run(given, addresses)
+        try:
+            return call.run(given, addresses)
+        except Unavailable as refusal:
+            self._pass_over(call, refusal)
+        return self(*arrays, **named)
 
     def run_as(
         self, shapes: tuple[Sequence[int], ...], arrays: Sequence[Array], named: Arrays
@@ -121,12 +125,21 @@ class LoadedOperation:
                 call = self._prepare(views, named)[0]
                 _, addresses, key = self._identify(arrays, named)
                 self._calls[shapes, key] = call
-        call.runner.run(addresses)
+        try:
+            call.runner.run(addresses)
+        except Unavailable as refusal:
+            self._pass_over(call, refusal)
+            self.run_as(shapes, arrays, named)
 
     def choice(self, /, *arrays: Array, **named: Any) -> Choice:
         """What a call with these arguments runs, and where that choice comes from."""
         with self._preparing:
             return self._prepare(arrays, named)[0].choice
+
+    def _pass_over(self, call: PreparedCall, refusal: Unavailable) -> None:
+        with self._preparing:
+            self._chooser.pass_over(call, str(refusal))
+            self._calls = {key: each for key, each in self._calls.items() if each is not call}
 
     def _identify(
         self, arrays: Sequence[Array], named: dict[str, Any]

@@ -19,9 +19,17 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
+from kernelsweep.backends.addressed_calls import AddressedCall
 from kernelsweep.backends.build import Build, Program
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.cuda_plan import Addresses, Enqueue, LoadedPlan, Module, launch_config
+from kernelsweep.backends.cuda_plan import (
+    Addresses,
+    Enqueue,
+    LoadedPlan,
+    Module,
+    launch_config,
+    wait_for,
+)
 from kernelsweep.backends.driver import Stream, check, create_texture, encode_tensor_map, new_stream
 from kernelsweep.backends.gpu import describe_device
 from kernelsweep.core.device import Device
@@ -167,6 +175,8 @@ class Gpu(Stream):
         self.device = check(cu.cuDeviceGet(number))
         self.context = check(cu.cuDevicePrimaryCtxRetain(self.device))
         self.description = describe_device(self)
+        self.blocking_streams: dict[Hashable, int] = {}
+        self.in_graphs: list[object] = []  # whose memory a graph may need
         self.modules: dict[Hashable, StreamModule] = {}
         with self.setting_up():
             self.handle = new_stream()
@@ -277,6 +287,31 @@ class GpuRunner:
 
     def _allocator(self, nbytes: int) -> Callable[[], Any]:
         return self._library.allocator(Buffer("own", (nbytes,), np.dtype(np.uint8)), self._place)
+
+
+class CallableRunner:
+    """A callable may launch on the default stream. So it gets a stream that keeps order with that
+    one, between two waits for the caller's."""
+
+    def __init__(self, call: AddressedCall, library: GpuLibrary, place: int, waits: bool) -> None:
+        self._call, self._gpu, self._waits = call, gpu(place), waits
+        self._find_stream = library.stream_finder(place)
+
+    def run(self, addresses: list[int]) -> None:
+        callers, streams = self._find_stream(), self._gpu.blocking_streams
+        with self._gpu.setting_up():
+            is_captured = _capture_of(callers) is not None
+            key = callers, threading.get_ident()
+            own = streams.get(key) or streams.setdefault(key, int(check(cu.cuStreamCreate(0))))
+            wait_for(own, callers)
+            try:
+                call = self._call.run(addresses, own, kept=not is_captured)
+            finally:
+                wait_for(callers, own)
+            if is_captured:
+                self._gpu.in_graphs.append(call)
+            elif self._waits:
+                check(cu.cuStreamSynchronize(own))
 
 
 def _capture_of(stream: int) -> int | None:

@@ -11,7 +11,8 @@ from typing import Literal
 from kernelsweep.core.device import Device
 from kernelsweep.core.paths import PUBLISHED, RESULTS, SHIPPED
 from kernelsweep.core.records import Config, Row, config_text, has_flag
-from kernelsweep.declaration.operation import Dimensions, Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Dimensions, Operation
 from kernelsweep.declaration.space import configurations
 from kernelsweep.results.doubts import Doubts
 from kernelsweep.results.locations import SUMMARY
@@ -19,6 +20,7 @@ from kernelsweep.results.outdated import flag_outdated
 from kernelsweep.results.tables import rows_of_operation
 from kernelsweep.results.winners import Winner, labels_of, size_distance, summary_rows, winners_in
 
+CALLABLE_HANDICAP = 1.05  # its time leaves out Python, which a plan's call hardly needs
 LAST_RESORTS = 256  # configurations to try, where `plan.require` rules out every default
 
 Origin = Literal["measured", "published", "default"]
@@ -81,10 +83,13 @@ class Standings:
                 if is_current and agrees(config) and implementation.admits(values | config):
                     yield Choice(implementation.name, dict(config), origin, winner.size)
         for start, stop in ((0, 1), (1, LAST_RESORTS)):
-            for name, implementation in reversed(allowed.items()):  # the last declared first
+            # The last declared first, but callables after all plans.
+            for implementation in sorted(implementations, key=lambda each: not each.is_callable)[
+                ::-1
+            ]:
                 space = filter(agrees, configurations(implementation, values))
                 for config in itertools.islice(space, start, stop):
-                    yield Choice(name, config, "default")
+                    yield Choice(implementation.name, config, "default")
 
     def _read(self, summary: Path) -> list[Row]:
         """The kernels' rows of this device. Those of all devices add to the doubts."""
@@ -117,8 +122,11 @@ def _nearest_first(
     """The fastest of each size, nearest first; then each size's runner-up, and so on."""
     eligible = [each for each in winners if each.implementation in implementations]
 
+    def cost(winner: Winner) -> float:
+        return winner.time_us * (CALLABLE_HANDICAP if winner.language == "python" else 1)
+
     def order(winner: Winner) -> tuple[int, float]:
-        place = sum(each.size == winner.size and each.time_us < winner.time_us for each in eligible)
+        place = sum(each.size == winner.size and cost(each) < cost(winner) for each in eligible)
         return place, size_distance(winner.dimensions, dimensions)
 
     return sorted(eligible, key=order)

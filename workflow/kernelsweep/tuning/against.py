@@ -12,7 +12,8 @@ from kernelsweep.config.settings import Settings
 from kernelsweep.core.errors import InputError, TrialError
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Config, Row, Status, Trial, config_text
-from kernelsweep.declaration.operation import Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.results.analysis.comparison import Change, untimed_change
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.winners import summary_rows, winners_in
@@ -219,7 +220,7 @@ class _Pair:
 def _code(built: Candidate | TrialError) -> object:
     if isinstance(built, TrialError):
         return str(built)
-    return built.plan, built.program and built.program.code
+    return built.plan, built.program and built.program.code, built.callee
 
 
 def _fastest(trials: Sequence[Trial]) -> list[Trial]:

@@ -8,8 +8,8 @@ from kernelsweep.bench.observing import ITERATIONS, Observers
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.errors import InputError, MachineError, TrialError, unknown_name
 from kernelsweep.core.records import Row, Trial
+from kernelsweep.declaration.contenders import Baseline
 from kernelsweep.declaration.metrics import RESERVED_NAMES, apply_metrics, as_cell
-from kernelsweep.declaration.operation import Baseline
 from kernelsweep.search.objectives import MEASURED, Goal
 
 

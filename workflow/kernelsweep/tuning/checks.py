@@ -9,12 +9,14 @@ from functools import partial
 from kernelsweep.backends.build import Build, Program, plan_and_build
 from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import NOT_VERIFIED, TrialError
+from kernelsweep.core.errors import NOT_VERIFIED, LaunchError, TimedOut, TrialError
 from kernelsweep.core.records import FAULTY, Status, Trial, config_text
-from kernelsweep.declaration.operation import Baseline, Implementation, Operation
+from kernelsweep.declaration.contenders import Baseline, Implementation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.plan import Plan
 from kernelsweep.declaration.space import default_config
 from kernelsweep.tuning.hard_values import bases, blindness, check_hard_values
@@ -87,12 +89,8 @@ class Checks:
         return self._known[key]
 
     def _allowed(self, problems: Sequence[Problem], entry: Entry) -> list[Problem]:
-        return [
-            problem
-            for problem in problems
-            if isinstance(entry.contender, Baseline)
-            or entry.contender.admits(self._executor.values(problem, entry.config))
-        ]
+        values = self._executor.values
+        return [each for each in problems if entry.contender.admits(values(each, entry.config))]
 
 
 def first_fault(checks: Iterable[CheckOutcome]) -> Trial | None:
@@ -145,6 +143,8 @@ def check_defaults(
 
 
 def compile_ahead_for(executor: Executor, problem: Problem, entry: Entry, device: Device) -> None:
+    if entry.contender.is_callable:
+        return executor.compile_ahead(problem, [entry], device)
     with suppress(TrialError):  # `compile_only` reports it
         _submit(executor, problem, entry, device)
 
@@ -152,6 +152,9 @@ def compile_ahead_for(executor: Executor, problem: Problem, entry: Entry, device
 def compile_only(executor: Executor, problem: Problem, entry: Entry, device: Device) -> Trial:
     """Plan and compile for a device that need not be here, and match the launches' arguments."""
     try:
+        if entry.contender.is_callable:
+            executor.listings(problem, entry, device)
+            return Trial(entry.config, Status.OK)
         plan, compiling = _submit(executor, problem, entry, device)
         for launch in plan.launches:
             encode_numbers(compiling.result(), launch)
@@ -160,24 +163,41 @@ def compile_only(executor: Executor, problem: Problem, entry: Entry, device: Dev
     return Trial(entry.config, Status.OK)
 
 
+def interpret(executor: Executor, problem: Problem, entry: Entry) -> Trial:
+    """Check a callable whose Triton kernels compile, with Triton's interpreter for a GPU."""
+    try:
+        checked = executor.interpreter.call(Session.check_once, problem, entry)
+    except (TimedOut, LaunchError) as lack:  # it has compiled, so these are the interpreter's
+        return Trial(entry.config, Status.SKIPPED, f"Triton's interpreter cannot run it: {lack}")
+    except TrialError as fault:
+        fault.amend("in Triton's interpreter: " * (fault.status in FAULTY))
+        return executor.failed(problem, entry, fault)
+    return executor.accept(problem, entry, checked)
+
+
 def check_compilation(
     executor: Executor,
     problems: Sequence[Problem],
     targets: Sequence[tuple[Implementation, Device]],
 ) -> list[CheckOutcome]:
-    """For each target: the first fault; else success if any case compiles; else why none did."""
+    """For each target: the first fault; else success if any case compiles; else why none did.
+    Triton kernels that compile are interpreted too."""
     work = [_defaults(problems, [implementation], device) for implementation, device in targets]
     for (_, device), runs in zip(targets, work, strict=True):
         for problem, entry in runs:
             compile_ahead_for(executor, problem, entry, device)
-    outcomes = []
+    outcomes, interpretable = [], {}
     nothing = Trial({}, Status.SKIPPED, "no configuration is allowed at the edge sizes")
     for (implementation, device), runs in zip(targets, work, strict=True):
         trials = [compile_only(executor, problem, entry, device) for problem, entry in runs]
         telling = max(trials, key=lambda each: (each.status in FAULTY, each.ok), default=nothing)
         place = problems[0].operation.name, device.arch, implementation.name
         outcomes.append(CheckOutcome(*place, telling, "compile"))
-    return outcomes
+        if implementation.is_callable:
+            compiled = [run for run, trial in zip(runs, trials, strict=True) if trial.ok]
+            interpretable[implementation.name] = compiled
+    runs = [run for own in interpretable.values() for run in own]
+    return outcomes + [_outcome("interpret", *run, interpret(executor, *run)) for run in runs]
 
 
 def _defaults(

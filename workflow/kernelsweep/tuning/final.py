@@ -12,7 +12,7 @@ from kernelsweep.bench.task import Problem
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import FAULTY, Config, Trial, config_text
-from kernelsweep.declaration.operation import Baseline, Contender, Implementation
+from kernelsweep.declaration.contenders import Baseline, Contender, Implementation
 from kernelsweep.results.faults import Faults, sticks
 from kernelsweep.search.objectives import TIME, Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
@@ -24,6 +24,7 @@ from kernelsweep.tuning.outcomes import (
     ParetoMark,
     carried_over,
 )
+from kernelsweep.tuning.rivals import sweep_baseline
 from kernelsweep.tuning.sweep import Swept
 from kernelsweep.tuning.turns import Turns
 
@@ -37,6 +38,7 @@ class Final:
     overturned: list[Outcome]  # right in the sweep, but not elsewhere or in the final
     checks: list[CheckOutcome]  # all that this size relied on, whenever they were run
     pareto: list[ParetoMark]
+    passed_over: list[Outcome]  # the other configurations of baselines that have a space
 
 
 class Field:
@@ -140,11 +142,14 @@ def run_final(
         for entry in field.leaders():
             checks.compile_ahead(entry)
     seed = fresh_seed()
+    tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}
+    best = {name: trials[0] for name, trials in tuned.items()}
     while True:
         entries = [entry for field in fields.values() for entry in field.entries(checks, problem)]
-        entries += [Entry(baseline, {}) for baseline in baselines]
-        results = defaultdict(list)
-        trials = Turns(executor, problem, entries, seed).run()
+        entries += [Entry(each, {}) for each in baselines if each.name not in best]
+        entries += [Entry(operation.baselines[n], t.config) for n, t in best.items() if t.ok]
+        results = defaultdict(list, {name: [trial] for name, trial in best.items() if not trial.ok})
+        trials = Turns(executor, problem, entries, seed).run_alike()
         for entry, trial in zip(entries, trials, strict=True):
             results[entry.contender.name].append(assessment.complete(problem, entry, trial))
         for name, field in fields.items():
@@ -173,6 +178,7 @@ def run_final(
         [Outcome(*place, name, fault) for name in fields for fault in fields[name].overturned],
         [check for field in fields.values() for check in field.checks.values()],
         [mark for field in fields.values() for mark in field.pareto(*place)],
+        [Outcome(*place, name, trial) for name in tuned for trial in tuned[name][1:]],
     )
 
 

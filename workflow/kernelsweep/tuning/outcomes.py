@@ -48,7 +48,7 @@ class SweepOutcome(Outcome):
 
 @dataclass(frozen=True)
 class CheckOutcome(Outcome):
-    check: str  # "edge", "hard" or "size"; or "compile", and then `size` is an architecture
+    check: str  # "edge", "hard", "size", "interpret"; or "compile", whose `size` is an architecture
 
 
 @dataclass(frozen=True)

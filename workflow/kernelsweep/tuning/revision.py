@@ -18,17 +18,19 @@ import psutil
 from kernelsweep.backends.build import Build, cache_folder, plan_and_build
 from kernelsweep.backends.compiler import CompilePool, build_key, compiler_version
 from kernelsweep.bench.server import end_with
-from kernelsweep.bench.task import Candidate
+from kernelsweep.bench.task import Callee, Candidate
 from kernelsweep.config.compilers import choose_compilers
 from kernelsweep.config.overrides import load_overridden, with_true_names
 from kernelsweep.config.settings import Settings, read_settings
 from kernelsweep.core import git
 from kernelsweep.core.device import Kind
 from kernelsweep.core.errors import InputError, TrialError
+from kernelsweep.core.files import digest, file_digest
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.records import Config, Row
+from kernelsweep.core.stamps import is_source
 from kernelsweep.declaration.catalogue import operation_names
-from kernelsweep.declaration.operation import Implementation
+from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.declaration.problem import tolerances
 from kernelsweep.declaration.space import configurations
@@ -67,10 +69,14 @@ class Version:
 
     def recipes(self, order: Order) -> list[tuple[Plan, str] | str]:
         """Each plan with a digest of all that goes into the compiler, or why there is none."""
+        if self._implementation(order).is_callable:
+            return [digest(self._python_text(order), config) for config, _ in order.configs]
         planned = self._planned(order)
         return [str(e) if isinstance(e, TrialError) else (e[0], build_key(e[1])) for e in planned]
 
     def candidates(self, order: Order) -> list[Candidate | TrialError]:
+        if self._implementation(order).is_callable:
+            return [self._callee(order, *own) for own in order.configs]
         planned = self._planned(order)
         for each in planned:
             if not isinstance(each, TrialError):
@@ -79,6 +85,19 @@ class Version:
             self._candidate(order, *own, each)
             for own, each in zip(order.configs, planned, strict=True)
         ]
+
+    def _python_text(self, order: Order) -> list[str]:
+        """Whatever of the project a callable might run."""
+        operation = load_overridden(self._settings, order.operation)
+        files = sorted(operation.folder.parent.rglob("*"))
+        return [file_digest(each) for each in files if each.is_file() and is_source(each)]
+
+    def _callee(self, order: Order, config: Config, buffers: list[Buffer]) -> Candidate:
+        operation = load_overridden(self._settings, order.operation)
+        values = {**self._values(order), **config}
+        allowed = tolerances(operation, self._implementation(order), values, buffers)
+        callee = Callee(order.implementation, config, folder=operation.folder)
+        return Candidate(allowed, callee=callee)
 
     def _candidate(
         self,

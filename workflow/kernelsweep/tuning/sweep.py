@@ -11,7 +11,7 @@ from kernelsweep.bench.executor import Entry
 from kernelsweep.bench.task import Candidate, Problem
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.records import Config, Row, Status, Trial, config_text
-from kernelsweep.declaration.operation import Implementation
+from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.space import configurations
 from kernelsweep.search.auto import Experience
 from kernelsweep.search.ledger import Search, Space
@@ -169,7 +169,8 @@ class Sweeper:
             built = self.executor.candidate(self.problem, entry)
         except TrialError as fault:
             return self.executor.failed(self.problem, entry, fault)
-        assert built.program
+        if not built.program:
+            return self.executor.trial(self.problem, entry, self._best_us)
         alike, work = self._timed[built.program.code], replace(built, program=None)
         if twin := next((trial for earlier, trial in alike if earlier == work), None):
             same_as = {"same_as": config_text(twin.config)}

@@ -12,7 +12,8 @@ from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.timing import Conditions
 from kernelsweep.core.errors import TrialError
-from kernelsweep.core.records import Trial
+from kernelsweep.core.records import UNCAPTURED, Trial, has_flag
+from kernelsweep.declaration.contenders import Baseline
 
 WARM_UP_ROUNDS = 2
 CALLS_TO_FINISH = 4  # timeouts, for the checks after the last sample
@@ -38,6 +39,21 @@ class Turns:
         while True:
             with suppress(_WorkerLost):
                 return self._attempt()
+
+    def run_alike(self) -> list[Trial]:
+        """If a kernel or the best rival cannot be captured, all are also timed without a graph."""
+        trials = self.run()
+        right = [n for n, trial in enumerate(trials) if trial.ok]
+        kernels = [n for n in right if not isinstance(self._entries[n].contender, Baseline)]
+        rivals = [n for n in right if getattr(self._entries[n].contender, "rival", False)]
+        rivals.sort(key=lambda n: trials[n].time_us or 0)
+        if rivals and any(has_flag(trials[n].extra, UNCAPTURED) for n in kernels + rivals[:1]):
+            entries = [replace(self._entries[n], capture=False) for n in right]
+            again = Turns(self._executor, self._problem, entries, self._fresh_seed).run()
+            for number, trial in zip(right, again, strict=True):
+                trials[number].extra["uncaptured_time_us"] = trial.time_us
+                trials[number] = trials[number] if trial.ok else trial
+        return trials
 
     def has_enough(self) -> bool:
         return all(samples.enough for samples in self.samples.values())
@@ -95,10 +111,11 @@ class Turns:
         timeout = CALLS_TO_FINISH * executor.timeout
         checked, cold = executor.worker.call(Session.finish, number, timeout=timeout)
         trial = executor.accept(self._problem, self._entries[number], checked)
+        flags = [*self._conditions.flags, trial.extra.get("flags"), None if cold else "warm"]
         extra = trial.extra | {
             "samples": len(samples.seconds),
             "clock_mhz": self._conditions.clock_mhz,
-            "flags": ",".join(self._conditions.flags + ([] if cold else ["warm"])),
+            "flags": ",".join(filter(None, flags)),
         }
         return replace(trial, time_us=samples.median * 1e6, spread=samples.spread, extra=extra)
 

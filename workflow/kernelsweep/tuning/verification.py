@@ -12,10 +12,17 @@ from kernelsweep.config.settings import Settings
 from kernelsweep.core.device import Device, compile_targets
 from kernelsweep.core.errors import NOT_VERIFIED
 from kernelsweep.core.records import FAULTY, Config, Status, Trial
-from kernelsweep.declaration.operation import Implementation, Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.space import configurations
 from kernelsweep.search.covering import covering_sample
-from kernelsweep.tuning.checks import Checks, compile_ahead_for, compile_only, first_fault
+from kernelsweep.tuning.checks import (
+    Checks,
+    compile_ahead_for,
+    compile_only,
+    first_fault,
+    interpret,
+)
 from kernelsweep.tuning.outcomes import CheckOutcome
 from kernelsweep.tuning.sweep import EMPTY_SPACE
 
@@ -60,12 +67,12 @@ class Verification:
                 yield self._verified(problem, implementation, self._run(problem, implementation))
 
     def compiled(self) -> Iterator[Verified]:
-        """The CUDA implementations, on a machine without a GPU."""
+        """The implementations for a GPU, on a machine without one."""
         settings, operation = self._settings, self._operation
         (smallest, *_), source = operation.cases("smoke", "cpu"), Declared(operation)
         problems = [*self._checks.edges, Problem(source, smallest, settings.seed, timed=False)]
         for each in selected_implementations(settings, operation):
-            for problem in problems if each.language == "cuda" else ():
+            for problem in problems if each.needs_gpu else ():
                 yield self._verified(problem, each, self._compile(problem, each))
 
     def _verified(
@@ -111,4 +118,7 @@ class Verification:
             compile_ahead_for(self._executor, problem, entry, device)
         for entry, device in work:
             trial = compile_only(self._executor, problem, entry, device)
+            if trial.ok and implementation.is_callable and device is devices[0]:
+                interpreted = interpret(self._executor, problem, entry)
+                trial = interpreted if interpreted.status in FAULTY else trial
             yield replace(trial, extra={"arch": device.arch})

@@ -19,7 +19,7 @@ from constraint import Problem
 
 from kernelsweep.core.errors import InputError, about, describe, unknown_name
 from kernelsweep.core.records import Config, assignments
-from kernelsweep.declaration.operation import MOST_COMBINATIONS, within_limit
+from kernelsweep.declaration.contenders import MOST_COMBINATIONS, within_limit
 from kernelsweep.search.kernel_tuner_import import util
 from kernelsweep.search.ledger import Search, Space
 from kernelsweep.search.objectives import Objective

@@ -4,7 +4,7 @@ import inspect
 import json
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +17,8 @@ from kernelsweep.core.files import read_text
 from kernelsweep.core.records import Row
 from kernelsweep.core.stamps import is_project_file, is_source
 from kernelsweep.declaration.catalogue import DECLARATION
-from kernelsweep.declaration.operation import Contender, Implementation, Operation
+from kernelsweep.declaration.contenders import Contender, Implementation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.sources import Source, files_of, sample_source, source_path
 from kernelsweep.results.identity import is_own, listed, withheld
 
@@ -28,6 +29,12 @@ LARGEST_HASHED = 2**26  # bytes: the tables are written in every run
 
 def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
     """`read` has the names in the stamps of its measurements."""
+
+    def text_of(function: Callable[..., object]) -> Row:
+        with suppress(OSError, TypeError):
+            if is_own(Path(inspect.getfile(function)), project):
+                return {DECLARATION: inspect.getsource(function)}
+        return {}
 
     def row(contender: Contender, kind: str, language: str, space: Row, texts: Row) -> Row:
         return {
@@ -44,7 +51,7 @@ def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
 
     rows, project = [], [Path.cwd(), operation.folder.parent]
     for each in operation.implementations.values():
-        texts, command = {}, None
+        texts, command = text_of(each.function) if each.is_callable else {}, None
         if source := sample_source(operation, each):
             main = {} if callable(each.source) else {source.name: source_path(operation, each)}
             paths = dict(source.paths) | main
@@ -52,11 +59,7 @@ def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
             command = _command(each, source)
         rows.append(row(each, "kernel", each.language, each.tune, texts) | {"command": command})
     for baseline in operation.baselines.values():
-        texts = {}
-        with suppress(OSError, TypeError):
-            if is_own(Path(inspect.getfile(baseline.function)), project):
-                texts[DECLARATION] = inspect.getsource(baseline.function)
-        rows.append(row(baseline, "baseline", "python", {}, texts))
+        rows.append(row(baseline, "baseline", "python", baseline.tune, text_of(baseline.function)))
     for first in rows[:1]:
         first["files"] = json.dumps(_files(operation, read, project))
     return rows

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from kernelsweep.core.records import Row, Status, add_flag
+from kernelsweep.core.records import Row, Status, add_flag, speedup_over
 from kernelsweep.declaration.metrics import apply_metrics
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.results.measurements import Rows
@@ -52,14 +52,14 @@ def rank(summary: list[Row], ceilings: Mapping[str, Row]) -> None:
         groups[row["device"], row["operation"], row["size"]].append(row)
     for (device, _, _), rows in groups.items():
         right, own = [row for row in rows if row["status"] == Status.OK], ceilings.get(device, {})
-        best = min((r for r in right if r.get("rival")), key=lambda r: r["time_us"], default=None)
+        rivals = [row for row in right if row.get("rival")]
         skipped = [r for r in rows if r.get("rival") and r["status"] == Status.SKIPPED]
         missing = "\n".join(f"{row['implementation']}: {row['message']}" for row in skipped)
         for row in right:
             row["skipped_rivals"] = missing or None
-            if best:
+            if ratios := {rival["implementation"]: speedup_over(rival, row) for rival in rivals}:
                 row.update(
-                    baseline=best["implementation"], speedup=best["time_us"] / row["time_us"]
+                    baseline=min(ratios, key=ratios.__getitem__), speedup=min(ratios.values())
                 )
             _set_against_limit(row, own)
 

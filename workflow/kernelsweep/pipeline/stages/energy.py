@@ -35,8 +35,7 @@ def _measure_all(jobs: OperationJobs, right: list[Row], work: Work) -> Rows:
 def _measure(jobs: OperationJobs, meter: EnergyMeter, problem: Problem, row: Row) -> Rows:
     """What goes wrong only under sustained load is a faulty trial like any other."""
     name, operation = row["implementation"], jobs.operation
-    contender = operation.implementations.get(name) or operation.baselines[name]
-    entry = Entry(contender, json.loads(row["config"]))
+    entry = Entry(operation.contender(name), json.loads(row["config"]))
     try:
         return {"energy": [identity_of(row) | meter.measure(problem, entry)]}
     except TrialError as fault:

@@ -29,6 +29,7 @@ def measure(jobs: OperationJobs) -> None:
             final = run_final(assessment, problems[number], sweeps, baselines, checks, most, known)
             rows = {
                 "summary": rows_of(jobs, [*final.kernels, *final.baselines]),
+                "trials": rows_of(jobs, final.passed_over),
                 "overturned": rows_of(jobs, final.overturned),
                 "checks": rows_of(jobs, final.checks),
                 "pareto": rows_of(jobs, final.pareto),

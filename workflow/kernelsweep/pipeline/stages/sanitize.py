@@ -61,7 +61,8 @@ def _check(jobs: OperationJobs, winners: list[Entry]) -> list[Row]:
 
 
 def _winners(jobs: OperationJobs, right: list[Row]) -> list[Entry]:
-    won = ((row["implementation"], row["config"]) for row in right if row.get("language") == "cuda")
+    kernels = [row for row in right if row.get("language") in ("cuda", "python")]
+    won = ((row["implementation"], row["config"]) for row in kernels)
     implementations = jobs.operation.implementations
     return [Entry(implementations[name], json.loads(config)) for name, config in dict.fromkeys(won)]
 

@@ -169,22 +169,20 @@ def _without_names(facts: Row, identity: Identity) -> str:
 
 
 def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
-    """Summary rows, without a time, for CUDA implementations in a run that has no GPU."""
+    """Summary rows, without a time, for what needs a GPU in a run that has none."""
     rows = []
     for implementation in jobs.compiled_only:
-        place = jobs.target.label, jobs.operation.name, implementation.name, "compile"
-        own = [
-            row
-            for row in checks
-            if (row["device"], row["operation"], row["implementation"], row["check"]) == place
-        ]
-        compiled = " and ".join(row["size"] for row in own if row["status"] == Status.OK)
+        place = jobs.target.label, jobs.operation.name, implementation.name
+        own = [r for r in checks if (r["device"], r["operation"], r["implementation"]) == place]
+        right = [row for row in own if row["status"] == Status.OK]
+        compiled = " and ".join(row["size"] for row in right if row["check"] == "compile")
+        compiled += ", and right in the interpreter" * any(r["check"] == "interpret" for r in right)
         reasons = [row["message"] for row in own] or [f"not compiled for {implementation.arch}"]
         outcome = f"compiled for {compiled}, but not run" if compiled else reasons[0]
         trial = Trial({}, Status.SKIPPED, f"no GPU: {outcome}")
         if fault := next((row for row in own if row["status"] in FAULTY), None):
             trial = Trial({}, Status(fault["status"]), fault["message"])
-        kernel = {"kind": "kernel", "language": "cuda"}
+        kernel = {"kind": "kernel", "language": implementation.language}
         rows += [
             row | kernel | {"dimensions": json.dumps(case.dimensions, default=str)}
             for case in jobs.cases

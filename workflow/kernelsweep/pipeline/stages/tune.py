@@ -3,7 +3,8 @@
 from functools import partial
 
 from kernelsweep.core.records import Config
-from kernelsweep.declaration.operation import Case, Implementation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Case
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.progress import Progress
 from kernelsweep.pipeline.stages.job import OperationWork, executor_for, rows_of, timed_problems

@@ -101,7 +101,7 @@ def _without_gpu(compiles: list[Row]) -> str:
 
 
 def _sanitized(checks: list[Row]) -> str:
-    runs = [row for row in checks if row["check"] not in ("edge", "hard", "compile")]
+    runs = [row for row in checks if row["check"] not in ("edge", "hard", "compile", "interpret")]
     done = [row for row in runs if row["status"] != Status.SKIPPED]
     if not done:
         return f"Nothing was sanitized: {runs[0]['message'] if runs else 'no CUDA kernel ran'}."

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from kernelsweep.core.records import Row
+from kernelsweep.core.records import Row, timed_alike
 
 Verdict = Literal["faster", "slower", "same"]
 
@@ -19,10 +19,10 @@ def margin(one: Row, other: Row, threshold: float = REPEATABILITY) -> float:
 
 
 def verdict(row: Row, against: Row, threshold: float = REPEATABILITY) -> Verdict:
-    shorter, longer = sorted((row["time_us"], against["time_us"]))
-    if longer / shorter <= 1 + margin(row, against, threshold):
+    own, other = timed_alike(row, against)
+    if max(own, other) / min(own, other) <= 1 + margin(row, against, threshold):
         return "same"
-    return "faster" if row["time_us"] < against["time_us"] else "slower"
+    return "faster" if own < other else "slower"
 
 
 def uncertainty(*rows: Row) -> float:

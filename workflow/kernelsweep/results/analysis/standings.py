@@ -10,7 +10,7 @@ from operator import attrgetter
 from statistics import geometric_mean
 from typing import Literal
 
-from kernelsweep.core.records import Row, finite_number
+from kernelsweep.core.records import Row, finite_number, speedup_over
 from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.correctness import is_unverified
 from kernelsweep.results.analysis.results import Results, group, group_by, is_positive, json_object
@@ -40,7 +40,10 @@ class Contest:
 
     @cached_property
     def baseline(self) -> Row | None:
-        return fastest(r for r in self.timed if r["kind"] == "baseline" and r["rival"] is not False)
+        rivals = [r for r in self.timed if r["kind"] == "baseline" and r["rival"] is not False]
+        if not (winner := self.winner):
+            return fastest(rivals)
+        return min(rivals, key=lambda rival: speedup_over(rival, winner), default=None)
 
     @cached_property
     def skipped_rivals(self) -> list[Row]:
@@ -52,7 +55,7 @@ class Contest:
     def unranked_leader(self) -> Row | None:
         """A baseline that is no rival, if it beats every rival."""
         leader = fastest(row for row in self.timed if row["kind"] == "baseline")
-        return None if leader is self.baseline else leader
+        return leader if leader and leader["rival"] is False else None
 
     @property
     def speedup(self) -> float | None:
@@ -74,7 +77,7 @@ class Contest:
         return work_of([self])
 
     def speedup_of(self, row: Row | None) -> float | None:
-        return self.baseline["time_us"] / row["time_us"] if row and self.baseline else None
+        return speedup_over(self.baseline, row) if row and self.baseline else None
 
     def verdict_of(self, row: Row | None) -> noise.Verdict | None:
         return noise.verdict(row, self.baseline) if row and self.baseline else None

@@ -4,7 +4,9 @@ import ast
 import itertools
 import json
 import math
+import pprint
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -38,11 +40,12 @@ from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.winners import Winner, winners_in
 
-FORMATS = ("cache", "t4", "json", "header")
+FORMATS = ("cache", "t4", "json", "header", "triton")
 WINNERS = {"json": "winners.json", "header": "winners.h"}
 SWEEP = ("device", "origin", "operation", "size", "implementation")
 PART_OF_A_TRIAL = {*SWEEP, *Trial.__dataclass_fields__, "order", "source", "format_version"}
 MOST_FILLED = 200_000  # combinations; a larger cache holds only what was tried
+MODULE = Path(__file__).with_name("triton.py.jinja")
 TEMPLATE = Path(__file__).with_name("winners.h.jinja")
 
 _LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOTALL | re.MULTILINE)
@@ -98,6 +101,10 @@ def export_results(
             (scratch / file).write_text(winners_text(file, sorted(winners + kept, key=order)))
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
             written[file] = f"{len(winners)} winners{remark}"
+        if "triton" in formats:
+            written.update(_write_python(scratch, winners, summary))
+            if not written:
+                raise InputError("--format triton: no Python implementation has a verified winner")
         OwnFiles(folder, recognise=_is_export).copy_from(scratch, list(written))
     lines = [f"Wrote {folder / name}: {content}" for name, content in written.items()]
     return lines + ([f"Left out as outdated. {measure_again(outdated)}"] if outdated else [])
@@ -193,6 +200,27 @@ def _write_sweep(
         unchecked = sum(trial.ok and not known_correct(trial) for trial in trials)
         doubt = f"; {unchecked} were never verified, and have correctness 0" if unchecked else ""
         yield f"{stem}.t4.json", f"{len(trials)} trials{doubt}"
+
+
+def _write_python(
+    folder: Path, winners: list[Winner], summary: list[Row]
+) -> Iterator[tuple[str, str]]:
+    """A module for each operation that has Python implementations."""
+    chosen = {key: rows[0]["autotune"] for key, rows in group(summary, *SWEEP).items()}
+    shown = "device", "implementation", "size", "dimensions", "config", "time_us"
+    by_operation = defaultdict(list)
+    for each in (each for each in winners if each.language == "python"):
+        autotune = json.loads(chosen[attrgetter(*SWEEP)(each)] or "[]")
+        entry = {name: getattr(each, name) for name in shown} | {"autotune": autotune}
+        by_operation[each.operation].append(entry)
+    for operation, own in by_operation.items():
+        name = re.sub(r"\W", "_", _file_name(operation)) + "_winners.py"
+        literal = pprint.pformat(own, width=100, sort_dicts=False)
+        text = jinja2.Template(MODULE.read_text(), keep_trailing_newline=True).render(
+            winners=literal
+        )
+        (folder / name).write_text(text, encoding="utf-8")
+        yield name, f"{len(own)} winners"
 
 
 def _file_name(name: str) -> str:
