@@ -190,11 +190,12 @@ class CallableCalls(Runnable):
                         own.fill(poison.element(own.dtype))
 
     def collect(self) -> None:
+        is_strict = self._is_kernel and not self._contender.returns_views
         while self._uncollected:
             copy = self._uncollected.pop()
             own = self._calls[copy]
             outputs = own.outputs_in(self._results.get(copy))
-            for name, array in outputs.items() if self._is_kernel else ():
+            for name, array in outputs.items() if is_strict else ():
                 if not self._is_finished(array):
                     raise WrongResult(
                         f"returns {name} as a view of an operand, a strided array or a subclass, "

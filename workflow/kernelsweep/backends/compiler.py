@@ -5,12 +5,13 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from kernelsweep.backends import nvcc
 from kernelsweep.backends.binaries import code_digest
@@ -122,14 +123,21 @@ class CompilePool:
         # Trials come first. On Linux, each thread has a niceness of its own.
         self._threads = ThreadPoolExecutor(cores, initializer=os.nice, initargs=(niceness,))
         self._programs: dict[Build, Future[Program]] = {}
+        self._others: list[Future[None]] = []
 
     def submit(self, build: Build) -> Future[Program]:
         if build not in self._programs:
             self._programs[build] = self._threads.submit(compile_cached, build)
         return self._programs[build]
 
-    def unfinished(self) -> list[Future[Program]]:
-        return [future for future in self._programs.values() if not future.done()]
+    def run(self, work: Callable[[], None]) -> Future[None]:
+        """Other work that takes a core."""
+        self._others.append(self._threads.submit(work))
+        return self._others[-1]
+
+    def unfinished(self) -> list[Future[Any]]:
+        futures: list[Future[Any]] = [*self._programs.values(), *self._others]
+        return [future for future in futures if not future.done()]
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

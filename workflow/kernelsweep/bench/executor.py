@@ -12,6 +12,7 @@ from kernelsweep.backends.build import ForeignImplementation, Program, plan_and_
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.backends.triton_kernels import Listing
 from kernelsweep.bench import locks
+from kernelsweep.bench.apart import Apart
 from kernelsweep.bench.compiling import NO_TRITON
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import STRESS_SECONDS
@@ -24,7 +25,6 @@ from kernelsweep.core.named_arguments import parameters
 from kernelsweep.core.records import Config, Status, Trial, config_text
 from kernelsweep.declaration.contenders import Baseline, Contender, Implementation
 from kernelsweep.declaration.operation import Arrays
-from kernelsweep.declaration.problem import tolerances
 
 STEPS_BESIDE_SAMPLES = 3  # of a trial: the first check, getting ready, and the last check
 
@@ -48,6 +48,7 @@ class Executor:
         self._unrehearsed: list[tuple[Problem, Candidate, Device]] = []
         self._spoil_rehearsals: set[tuple[str, str]] = set()  # operations and their callables
         self._uncapturable: set[tuple[str, str]] = set()
+        self.apart = Apart(hardware, pool, timeout)
         self._interpreter: Executor | None = None
         self._layouts: dict[tuple[str, str], Layout | TrialError] = {}
 
@@ -62,6 +63,7 @@ class Executor:
         """Raises a `TrialError` if the problem does not fit or has no reference."""
         key = problem.key, config_text(reference_config)
         if key not in self._layouts:
+            self.apart.is_used |= problem.operation.source is not None
             try:
                 self._layouts[key] = self.worker.call(Session.layout, problem, reference_config)
             except TrialError as fault:
@@ -80,15 +82,30 @@ class Executor:
             self._interpreter = Executor(self.hardware, worker, self.pool, self.timeout)
         return self._interpreter
 
-    def close_interpreter(self) -> None:
+    def close_others(self) -> None:
+        """All workers but the usual one."""
+        self.apart.close()
         if self._interpreter:
             self._interpreter.worker.close()
+
+    def worker_for(self, problem: Problem, entry: Entry) -> Worker:
+        if not (name := problem.source.process_of(entry.contender, entry.config)):
+            return self.worker
+        return self.apart.worker(name, self.layout(problem, {}).operand_bytes)
+
+    def build_ahead(self, problem: Problem, entries: Iterable[Entry]) -> list[Future[Any]]:
+        """Those that build themselves, in processes of their own."""
+        builders = (problem.source.builder_of(each.contender, each.config) for each in entries)
+        return [self.apart.build(each) for each in builders if each]
 
     def compile_ahead(
         self, problem: Problem, entries: Iterable[Entry], absent: Device | None = None
     ) -> None:
         """Callables may be compiled for a device that is `absent`."""
         for entry in entries:
+            if problem.source.process_of(entry.contender, entry.config):
+                self.build_ahead(problem, [entry])
+                continue
             with suppress(TrialError):  # it is reported when its turn comes
                 candidate, _ = self._begin(problem, entry)
                 is_safe = _place(problem, entry) not in self._spoil_rehearsals
@@ -112,8 +129,12 @@ class Executor:
     def candidate(self, problem: Problem, entry: Entry) -> Candidate:
         """Waits for the compiler. Raises a `TrialError` if there is nothing to run."""
         candidate, compiling = self._begin(problem, entry)
-        if self.hardware.kind == "cpu":
-            wait(self.pool.unfinished())  # compilers would share the cores being timed
+        builds = self.build_ahead(problem, [entry])
+        # Compilers would share the cores being timed, and builders the GPU.
+        if self.hardware.kind == "cpu" or self.apart.is_used:
+            wait(self.pool.unfinished())
+        for each in builds:
+            each.result()
         if not (compiling and candidate.plan):
             return candidate
         plan, program = candidate.plan, compiling.result()
@@ -134,19 +155,16 @@ class Executor:
         the inputs of a final are there for it."""
         candidate = self.candidate(problem, entry)
         self._rehearse()
+        worker = self.worker_for(problem, entry)
         # Neither making the operands nor a baseline that compiles counts against the timeout.
-        self.worker.call(Session.layout, problem, candidate.reference_config)
+        worker.call(Session.layout, problem, candidate.reference_config)
         if fresh_seed is not None:
-            self.worker.call(
-                Session.ready_for_final, problem, candidate.reference_config, fresh_seed
-            )
+            worker.call(Session.ready_for_final, problem, candidate.reference_config, fresh_seed)
         timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.is_baseline else 0)
         if not candidate.callee or candidate.is_baseline:
-            return self.worker.call(function, problem, candidate, *arguments, timeout=timeout)
-        self.worker.call(Session.ready_for_callable, problem, candidate)
-        return self.worker.call(
-            function, problem, candidate, *arguments, timeout=timeout, compiles=True
-        )
+            return worker.call(function, problem, candidate, *arguments, timeout=timeout)
+        worker.call(Session.ready_for_callable, problem, candidate)
+        return worker.call(function, problem, candidate, *arguments, timeout=timeout, compiles=True)
 
     def outputs(self, problem: Problem, entry: Entry) -> Arrays:
         """The bytes that one call writes, by buffer. Raises a `TrialError` for a fault."""
@@ -228,8 +246,8 @@ class Executor:
         capture = entry.capture and _place(problem, entry) not in self._uncapturable
         if entry.built:
             return replace(entry.built, reference_config=reference_config, capture=capture), None
-        buffers = self.layout(problem, reference_config).buffers
-        allowed = tolerances(operation, entry.contender, values, buffers)
+        layout = self.layout(problem, reference_config)
+        allowed = problem.source.tolerances(entry.contender, values, layout)
         contender, verifies = entry.contender, problem.source.verify is not None
         candidate = Candidate(allowed, reference_config, returns_outputs=verifies, capture=capture)
         if not isinstance(contender, Implementation):
@@ -238,7 +256,7 @@ class Executor:
             if self.hardware.kind == "gpu":
                 contender.require_device(self.device)
             return replace(candidate, callee=Callee(contender.name, entry.config)), None
-        plan, build = plan_and_build(operation, contender, entry.config, values, buffers)
+        plan, build = plan_and_build(operation, contender, entry.config, values, layout.buffers)
         return replace(candidate, plan=plan), self.pool.submit(build)
 
 
@@ -268,5 +286,5 @@ def open_executor(
             worker.stop()
             raise
         finally:
-            executor.close_interpreter()
+            executor.close_others()
         worker.close()

@@ -63,7 +63,7 @@ def verify(
     try:
         with np.errstate(all="ignore"):
             said = call(operation.own_comparison, available)
-    except (InputError, MemoryError):
+    except (InputError, TrialError, MemoryError):
         raise
     except Exception as error:
         raise _refusal(reference, "were refused", error) from error

@@ -18,12 +18,12 @@ import numpy as np
 from kernelsweep.backends.build import Program
 from kernelsweep.bench.stored_arrays import Store
 from kernelsweep.core.files import digest
-from kernelsweep.core.records import Config, Trial
+from kernelsweep.core.records import Config, Row, Trial
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.contenders import Contender
 from kernelsweep.declaration.operation import Array, Arrays, Case, Operation
 from kernelsweep.declaration.plan import Buffer, Plan
-from kernelsweep.declaration.problem import Expected, make_inputs, make_reference
+from kernelsweep.declaration.problem import Expected, make_inputs, make_reference, tolerances
 
 # Judges the bytes that a configuration wrote, by buffer. Raises `WrongResult`.
 Verify = Callable[[Config, Arrays], None]
@@ -45,6 +45,25 @@ class OperationSource(ABC):
     def command(self, case: Case, seed: int, contender: str, config: Config) -> str | None:
         """The one that repeats a trial."""
         return None
+
+    def facts(self, case: Case) -> Row:
+        """What the job has to know beside the arrays' layout. Asked in the worker."""
+        return {}
+
+    def tolerances(self, contender: Contender, values: Mapping[str, Any], layout: "Layout") -> Row:
+        return tolerances(self.load(), contender, values, layout.buffers)
+
+    def process_of(self, contender: Contender, config: Config) -> str | None:
+        """A name for the worker of a contender that must not share one."""
+        return None
+
+    def builder_of(self, contender: Contender, config: Config) -> tuple[Any, ...] | None:
+        """For such a one: a function of a session that builds it, with its further arguments."""
+        return None
+
+    def review(self, executor: Any, problem: "Problem", entry: Any, trial: Trial) -> Trial:
+        """An implementation's verdict, with whatever more can be said of it."""
+        return trial
 
     def inputs(self, case: Case, seed: int, xp: ModuleType, config: Config) -> Arrays:
         """`config` is the operation's `reference_config` of the configuration on trial."""
@@ -81,6 +100,10 @@ class Declared(OperationSource):
 
     def __repr__(self) -> str:
         return f"Declared({self._folder})"
+
+
+def source_for(operation: Operation) -> OperationSource:
+    return operation.source or Declared(operation)
 
 
 @dataclass
@@ -185,6 +208,11 @@ class Layout:
     flops: float | None
     bytes: float
     bus_bytes: float | None = None  # in the busier direction, if any operand stays on the host
+    facts: Row = field(default_factory=dict)  # from the operation's source
+
+    @property
+    def operand_bytes(self) -> int:
+        return sum(each.nbytes for each in self.buffers)
 
 
 @dataclass(frozen=True)

@@ -73,10 +73,10 @@ class Samples:
         return self.exhausted or (self.spread or 0) / math.sqrt(count) <= self.effort.precision
 
 
-def is_shared(hardware: Hardware) -> bool:
+def is_shared(hardware: Hardware, own: int = 1) -> bool:
     """Processes are counted and not identified: in a container, NVML's ids are the host's."""
     processes = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetComputeRunningProcesses(gpu))
-    return len(processes or ()) > 1
+    return len(processes or ()) > own
 
 
 @dataclass
@@ -97,8 +97,8 @@ class Conditions:
         if reasons is not None:
             self.throttled.append(bool(reasons & THROTTLING))
 
-    def read_processes(self) -> None:
-        self.shared |= is_shared(self.hardware)
+    def read_processes(self, own: int = 1) -> None:
+        self.shared |= is_shared(self.hardware, own)
         self.display = bool(
             ask_gpu(self.hardware, lambda n, gpu: n.nvmlDeviceGetDisplayActive(gpu))
         )

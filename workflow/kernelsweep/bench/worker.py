@@ -13,14 +13,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
+from filelock import FileLock
 
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.backends.crash import crash_place
 from kernelsweep.bench.locks import private_folder
 from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, is_alive
-from kernelsweep.core.errors import Crashed, MachineError, TimedOut, TrialError
+from kernelsweep.core.errors import (
+    NO_REFERENCE,
+    BrokenReference,
+    Crashed,
+    MachineError,
+    TimedOut,
+    TrialError,
+)
 from kernelsweep.core.files import digest
-from kernelsweep.core.machine import Hardware
+from kernelsweep.core.machine import Hardware, this_cpu
 from kernelsweep.core.reads import RECORDER, Scope
 
 Result = TypeVar("Result")
@@ -28,6 +36,7 @@ Result = TypeVar("Result")
 OWNER_VARIABLE = "KERNELSWEEP_OWNER"  # the process whose jobs share a worker
 PATIENCE_SECONDS = 900  # for work that is no trial: starting, inputs, a baseline that compiles
 EXIT_SECONDS = 60
+REFERENCE = "reference"  # the name of the worker that other workers ask for answers
 EXITED = "ended the process with exit status"
 LOOK_SECONDS, BUSY_SHARE = 1.0, 0.1
 SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
@@ -46,6 +55,7 @@ class Worker:
         self._variables = variables
         self._hardware, self._cores, self._name = hardware, cores, name
         self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
+        name += f" {self._owner}" * (name == REFERENCE)
         self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
         self._exit_file = self._socket.with_suffix(".exit")
         self._connection: Connection | None = None
@@ -76,18 +86,31 @@ class Worker:
             raise
         return result
 
+    @property
+    def is_running(self) -> bool:
+        return self._connection is not None
+
     def close(self) -> None:
         """Leave the worker to the run's next job, if there can be one."""
         if self._connection and OWNER_VARIABLE in os.environ and not self._name:
+            self.leave()
+        else:
+            self.stop()
+            for file in (self._socket, self._exit_file):
+                file.unlink(missing_ok=True)
+
+    def leave(self) -> None:
+        if self._connection:
             with suppress(EOFError, ConnectionError):
                 self._connection.send(GOODBYE)
                 self._connection.recv()
             self._connection.close()
             self._connection = None
-        else:
-            self.stop()
-            for file in (self._socket, self._exit_file):
-                file.unlink(missing_ok=True)
+
+    def dismiss(self) -> None:
+        """End one that others have left."""
+        self._greet()
+        self.close()
 
     def stop(self) -> None:
         if self._connection:
@@ -145,6 +168,7 @@ class Worker:
         environment = {
             **os.environ,
             **self._variables,
+            OWNER_VARIABLE: str(self._owner),
             **dict.fromkeys(THREAD_VARIABLES, str(self._cores)),
             # Idle BLAS threads would spin through the next contender's sample.
             "OPENBLAS_THREAD_TIMEOUT": "18",
@@ -190,6 +214,20 @@ class Worker:
             place = crash_place(self._exit_file.with_suffix(CRASH_SUFFIX))
             return Crashed(f"{cause} in {place}" if place else cause)
         return Crashed(f"{EXITED} {status}")
+
+
+def ask_reference(function: Callable[..., Result], *arguments: Any) -> Result:
+    """From within a worker: run the function in the reference's process, which they all share."""
+    uuid = os.environ["CUDA_VISIBLE_DEVICES"]
+    hardware = Hardware("gpu", "", uuid) if uuid else this_cpu()
+    worker = Worker(hardware, int(os.environ[THREAD_VARIABLES[0]]), REFERENCE)
+    with FileLock(private_folder() / f"{digest(uuid)[:8]}.lock"):
+        try:
+            return worker.call(function, *arguments)
+        except (Crashed, TimedOut) as fault:
+            raise BrokenReference(f"{NO_REFERENCE}{fault}") from None
+        finally:
+            worker.leave()
 
 
 def scope_of(home: Path, results: Path) -> Scope:

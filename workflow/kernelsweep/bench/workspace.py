@@ -52,7 +52,7 @@ class Workspace:
         self.inputs = [each for each in self.layout.buffers if each.name in inputs]
         self.in_place = [name for name in expected if name in inputs]
         self.unset = [each for each in self.layout.buffers if each.name not in inputs]
-        self.operand_bytes = sum(buffer.nbytes for buffer in self.layout.buffers)
+        self.operand_bytes = self.layout.operand_bytes
         self.copies = self._count_copies()
         runtime.release()
         self._require_room(expected)
@@ -268,6 +268,7 @@ class Workspace:
             float(call(operation.flops, values)) if operation.flops else None,
             float(call(operation.bytes, values) if operation.bytes else moved),
             max(crossing) or None,
+            self.problem.source.facts(self.problem.case),
         )
 
     def _count_copies(self) -> int:

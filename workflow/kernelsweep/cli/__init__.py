@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from kernelsweep.cli import commands, gate, history, show
+from kernelsweep.cli import commands, gate, history, judge, show
 from kernelsweep.core.errors import InputError, MachineError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(commands.init)
 app.command()(commands.new)
 app.command("list")(commands.list_operations)
 app.command("try")(commands.try_one)
+app.command()(judge.judge)
 app.command()(show.show)
 app.command()(commands.export)
 app.command()(gate.check)

@@ -18,6 +18,7 @@ from kernelsweep.config.expressions import (
     value_like,
     values_like,
 )
+from kernelsweep.config.problems import find_problems
 from kernelsweep.config.settings import Settings, by_true_name, choose
 from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.files import file_digest, read_document
@@ -50,6 +51,7 @@ def with_true_names(settings: Settings) -> Settings:
     from pydantic_core import to_jsonable_python
 
     known = catalogue.operation_names(settings.kernels_folder)
+    known += [each.name for each in find_problems(settings.problems)]
     with about("overrides"):
         named = by_true_name("operation", settings.overrides, known)
     return replace(settings, overrides=to_jsonable_python(named, fallback=str))
@@ -59,6 +61,8 @@ def with_true_names(settings: Settings) -> Settings:
 def _overridden(folder: Path, changes_as_json: str) -> Operation:
     declared, changes = catalogue.load(folder), json.loads(changes_as_json)
     operation, place = copy.copy(declared), f"overrides.{declared.name}"
+    if changes.get("constants"):
+        raise InputError(f"{place}.constants: only a PyTorch problem has them; use `sizes`")
     with about(f"{place}.tune"):
         operation.implementations = _chosen_spaces(declared, changes.get("tune", {}))
     with about(f"{place}.sizes"):

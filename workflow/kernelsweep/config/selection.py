@@ -1,6 +1,6 @@
 """The part of a project that `operations`, `sizes` and `implementations` select."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kernelsweep.config.overrides import load_overridden
@@ -13,15 +13,19 @@ from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.operation import Case, Operation
 
 
-def with_selection(settings: Settings, targets: list[Target]) -> Settings:
-    """With each name spelt as it is declared, and `operations` listing all that have work."""
+def with_selection(
+    settings: Settings, targets: list[Target], problems: Sequence[Operation] = ()
+) -> Settings:
+    """With each name spelt as it is declared, and `operations` listing all that have work, with
+    the `problems`."""
     known = operation_names(settings.kernels_folder)
     names = (
         known if settings.operations is None else _meant("operation", settings.operations, known)
     )
     if not (settings.sizes or settings.implementations):
-        return replace(settings, operations=names)
-    operations, kinds = [load_overridden(settings, n) for n in names], {t.kind for t in targets}
+        return replace(settings, operations=names + [each.name for each in problems])
+    operations = [*(load_overridden(settings, name) for name in names), *problems]
+    kinds = {each.kind for each in targets}
     labels = [
         c.label for op in operations for kind in kinds for c in op.cases(settings.suite, kind)
     ]

@@ -90,6 +90,7 @@ class Override(TypedDict, total=False):
     sizes: Annotated[Any, AsMeant(_items)]
     tune: dict[Any, Any]
     inputs: dict[Any, Any] | Text
+    constants: dict[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ class Settings:
     c_compiler: Text | None = None
     fortran_compiler: Text | None = None
     scripts: Names = field(default_factory=list)
+    problems: Names = field(default_factory=list)
     imports: Names = field(default_factory=list)
     compare_to: Text | None = None
     cluster: Annotated[dict[str, Resources], AsMeant(_by_name)] = field(default_factory=dict)

@@ -100,9 +100,10 @@ TABLES: dict[str, dict[str, Column]] = {
         "flags": Column(
             "text",
             "Doubts, with commas: above_limit, throttled, shared_device, display, warm, outdated, "
-            "uncaptured.",
+            "uncaptured, lower_precision, only_pytorch.",
         ),
         **_AUTOTUNE,
+        "kernels": Column("text", "The GPU kernels that a judged candidate launched."),
         "tag": Column("text", "The name that the config key tag gave the run."),
         "conditions": Column("text", "Cores, compiler, flags, driver and libraries, as JSON."),
         "settings": Column("text", "The keys of the config that it was measured with, as JSON."),
@@ -149,10 +150,11 @@ TABLES: dict[str, dict[str, Column]] = {
             "text", "Name of an implementation or baseline, in declared order."
         ),
         "kind": Column("text", "kernel or baseline."),
-        "language": Column("text", "cuda, opencl, c, fortran, or python for a baseline."),
+        "language": Column("text", "cuda, opencl, c, fortran or python."),
         "description": Column("text", "Its docstring."),
         "parameters": Column("text", "Each tuning parameter with its values, as JSON."),
         "script": Column("text", "The Kernel Tuner script that it is a call in, if any."),
+        "problem": Column("text", "The PyTorch problem that it is judged on, if any."),
         "sources": Column("text", "File names with their text, main file first, as JSON."),
         "command": Column("text", "The compiler's options, less folders and tuning parameters."),
         "files": Column("text", "In an operation's first row: its files by path, as JSON."),

@@ -7,7 +7,9 @@ import io
 import json
 import math
 import os
+import re
 import stat
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -189,3 +191,21 @@ def paths_matching(patterns: Iterable[str]) -> Iterator[Path]:
         named = Path(pattern).expanduser()
         matches = [] if named.exists() else sorted(glob.glob(str(named), recursive=True))  # noqa: PTH207
         yield from map(Path, matches or [str(named)])
+
+
+def distinct_names(paths: Iterable[Path]) -> dict[str, Path]:
+    """Each file's stem, with as many folders as tell it from the others."""
+    depths = dict.fromkeys(paths, 1)
+    while True:
+        names = {path: _name_of(path, depth) for path, depth in depths.items()}
+        counts = Counter(names.values())
+        if not (alike := [path for path, name in names.items() if counts[name] > 1]):
+            return {name: path for path, name in names.items()}
+        for path in alike:
+            depths[path] += 1
+
+
+def _name_of(path: Path, depth: int) -> str:
+    if depth >= len(path.parts):
+        return f"{_name_of(path, 1)}-{digest(str(path))[:6]}"
+    return re.sub(r"[^\w.+-]", "_", "-".join([*path.parts[-depth:-1], path.stem]))

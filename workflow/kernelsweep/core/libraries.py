@@ -22,3 +22,14 @@ def import_torch(on_gpu: bool) -> Any:
     if on_gpu and not torch.cuda.is_available():
         raise Unavailable(f"PyTorch {torch.__version__} cannot use this GPU")
     return torch
+
+
+def as_numpy(tensor: Any) -> Any:
+    """On the host, and contiguous."""
+    return tensor.contiguous().numpy(force=True)
+
+
+def as_tensor(array: Any) -> Any:
+    """Of NumPy or CuPy, in the same memory unless that is read-only."""
+    is_writable = getattr(array.flags, "writeable", True)
+    return import_torch(on_gpu=False).from_dlpack(array if is_writable else array.copy())

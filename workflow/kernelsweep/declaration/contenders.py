@@ -4,6 +4,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -40,6 +41,9 @@ class Contender:
     limit: Tolerance = None
     unit: Unit | None = None
     capture: bool = True  # false for a callable that is known to wait for the GPU
+    returns_views: bool = False  # as PyTorch's modules may; otherwise that is work left undone
+    file: Path | None = None  # that holds it, if no declaration does
+    digest: str = ""  # of that file
     autotuned: tuple[Autotuned, ...] = ()  # the Triton kernels whose configurations are in `tune`
 
     @property

@@ -98,6 +98,7 @@ class Operation:
     description: str = field(default="", init=False)
     digest: str = field(default="", init=False)  # of the declaration without its sizes
     folder: Path = field(default=Path(), init=False)
+    source: Any = field(default=None, init=False)  # the front end's, if it is no declaration
     make_inputs: Callable[..., Arrays] | None = field(default=None, init=False)
     make_reference: Callable[..., Arrays] | None = field(default=None, init=False)
     canonical_form: Callable[..., Arrays] | None = field(default=None, init=False)

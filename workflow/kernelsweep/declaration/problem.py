@@ -17,7 +17,7 @@ import numpy as np
 
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import InputError, about, unknown_name
-from kernelsweep.core.libraries import import_torch
+from kernelsweep.core.libraries import as_numpy, as_tensor, import_torch
 from kernelsweep.core.named_arguments import (
     arguments_for,
     call,
@@ -228,16 +228,12 @@ def _call_on_tensors(function: Callable[..., Any], available: Mapping[str, Any])
     xp = available["xp"]
     torch = import_torch(on_gpu=xp is not np)
 
-    def as_tensor(array: Any) -> Any:
-        is_writable = not isinstance(array, np.ndarray) or array.flags.writeable
-        return torch.from_dlpack(array if is_writable else array.copy())
-
     def as_array(answer: Any) -> Any:
         if isinstance(answer, OneOf):
             return OneOf(*map(as_array, answer.answers))
         if not isinstance(answer, torch.Tensor):
             return answer
-        return xp.from_dlpack(answer.detach()) if answer.is_cuda else answer.numpy(force=True)
+        return xp.from_dlpack(answer.detach()) if answer.is_cuda else as_numpy(answer)
 
     named = arguments_for(function, {**available, "torch": torch})
     answers = function(

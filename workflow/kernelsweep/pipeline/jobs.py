@@ -160,7 +160,8 @@ class OperationJobs:
         """An operation with nothing to run on this device is only checked."""
         if stage == "check":
             return [self.check()] if self.implementations or self.compiled_only else []
-        if not self.implementations or (stage == "sanitize" and self.target.kind != "gpu"):
+        has_sanitizer = self.target.kind == "gpu" and not self.operation.source
+        if not self.implementations or (stage == "sanitize" and not has_sanitizer):
             return []
         return self.tunes() if stage == "tune" else [getattr(self, stage)()]
 

@@ -141,7 +141,8 @@ class OperationKeys:
     def _problem(self) -> str:
         operation = self.operation
         libraries = [*CUPY_PACKAGES] * (self.target.kind == "gpu")
-        libraries += {"torch"} & parameters(operation.make_reference).keys()
+        if operation.source or "torch" in parameters(operation.make_reference):
+            libraries.append("torch")
         return digest(
             operation.digest,
             [self._implementation(each) for each in operation.reference_kernels],
@@ -164,7 +165,8 @@ class OperationKeys:
 
     @cached_property
     def _whole_declaration(self) -> str:
-        return syntax_digest(text_of(self.operation))
+        operation = self.operation
+        return operation.digest if operation.source else syntax_digest(text_of(operation))
 
     def _implementation(self, each: Implementation) -> object:
         spaces = self.run.settings.overrides.get(self.operation.name, {}).get("tune") or {}
@@ -175,7 +177,7 @@ class OperationKeys:
         source = sample_source(self.operation, each)
         # Generated text follows from the declaration, and the sample from its first size.
         text = source and (source.headers if callable(each.source) else source.digest)
-        return each.name, text, self._versions(each.language)
+        return each.name, each.digest or text, self._versions(each.language)
 
     def _case(self, case: Case) -> object:
         files = [(file.name, file.digest) for file in case.files]

@@ -11,6 +11,7 @@ from typing import Any
 from kernelsweep.backends.compiler import compiler_version
 from kernelsweep.config.compilers import choose_compilers
 from kernelsweep.config.overrides import load_overridden, with_true_names
+from kernelsweep.config.problems import ProblemFiles, find_problems, with_overrides
 from kernelsweep.config.selection import with_selection
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
@@ -18,8 +19,10 @@ from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json, write_json
 from kernelsweep.core.machine import CUPY_PACKAGES, allowed_cores, package_versions
 from kernelsweep.core.paths import RUNS
+from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.validation import validate
+from kernelsweep.frontends.pytorch.source import operation_of
 from kernelsweep.search.strategies import check_search
 
 LIBRARIES = ("numpy", "scipy", *CUPY_PACKAGES, "torch", "triton", "kernel_tuner")
@@ -42,6 +45,8 @@ class Run:
     forced: list[str] = field(default_factory=list)  # stages that measure again
     beside_another: bool = False  # a dry run, which must not disturb the real one that is under way
     renders_only: bool = False  # the tables of other machines, so nothing is measured
+    # The file of each PyTorch problem, with its candidates'.
+    problems: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
 
     @cached_property
     def path(self) -> Path:
@@ -60,7 +65,16 @@ class Run:
         return any(target.kind == "gpu" for target in self.targets)
 
     def operation(self, name: str) -> Operation:
-        return load_overridden(self.settings, name)
+        if name not in self.problems:
+            return load_overridden(self.settings, name)
+        if name not in self._outlines:
+            files = ProblemFiles(name, *self.problems[name])
+            self._outlines[name] = operation_of(with_overrides(files, self.settings.overrides))
+        return self._outlines[name]
+
+    @cached_property
+    def _outlines(self) -> dict[str, Operation]:
+        return {}
 
     def target(self, label: str) -> Target:
         by_label = {target.label: target for target in self.targets}
@@ -90,12 +104,18 @@ def resolve_run(settings: Settings) -> Run:
     settings = replace(settings, cluster=_by_label(settings))
     choose_compilers(settings)
     targets = resolve_targets(settings.devices, settings.tag)
-    settings = with_selection(settings, targets)
+    problems = {
+        each.name: (each.problem, each.candidates) for each in find_problems(settings.problems)
+    }
+    for name in problems.keys() & operation_names(folder):
+        raise InputError(f"problems: {problems[name][0]} has the name of an operation; rename it")
+    run = Run(settings, targets, [], {}, {}, problems=problems)
+    settings = with_selection(settings, targets, list(map(run.operation, problems)))
     names = settings.operations or []
     threads = {each.label: allowed_cores(settings.cores) for each in targets if each.kind == "cpu"}
-    run = Run(settings, targets, names, {}, threads)
+    run = Run(settings, targets, names, {}, threads, problems=problems)
     operations = [run.operation(name) for name in names]
-    for operation in operations:
+    for operation in (each for each in operations if each.name not in problems):
         validate(operation)
     check_search(settings, operations, run.targets)
     languages = {each.language for op in operations for each in op.implementations.values()}

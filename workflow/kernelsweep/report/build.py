@@ -18,7 +18,7 @@ from kernelsweep.report.operation_pages import add_operation
 from kernelsweep.report.privacy import cleaned
 from kernelsweep.report.recipe import Recipe, project_files
 from kernelsweep.report.site import ENTRY, StaticSite
-from kernelsweep.results.analysis import correctness, standings
+from kernelsweep.results.analysis import correctness, judged, standings
 from kernelsweep.results.analysis.comparison import compare
 from kernelsweep.results.analysis.results import (
     Results,
@@ -198,6 +198,7 @@ def _add_overview(site: StaticSite, results: Results, contests: list[Contest]) -
         ENTRY,
         ENTRY,
         contests=contests,
+        judged=judged.shares(results),
         leads=standings.leads(contests),
         devices=devices,
         trials=correctness.count_standings(filter(is_ours, results.trials)),

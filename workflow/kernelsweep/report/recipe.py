@@ -29,6 +29,9 @@ class Recipe:
         scripts = {(r["operation"], r["implementation"]): r["script"] for r in results.catalogue}
         own, settings = list(filter(is_ours, results.summary)), dict[str, list[Row]]()
         makers = {(r["operation"], scripts.get((r["operation"], r["implementation"]))) for r in own}
+        makers -= {
+            (r["operation"], None) for r in results.catalogue if r["problem"]
+        }  # in `settings`
         for source, text in dict.fromkeys(
             (r["source"], r["settings"]) for r in own if r["settings"]
         ):

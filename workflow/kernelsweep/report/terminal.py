@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-NUMBERS = ("Time", "Speed-up", "Of limit")
+NUMBERS = ("Time", "Speed-up", "Over eager", "Over compile", "Of limit")
 
 Columns = dict[str, list[str]]  # the cells under each heading
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -25,6 +26,8 @@ def fingerprint_of(operation: Operation, implementation: str, stamps: Stamps) ->
     if baseline := operation.baselines.get(implementation):
         with suppress(OSError, TypeError):
             parts["function"] = digest(inspect.getsource(baseline.function))
+    if operation.source:  # no declaration leads to its files
+        parts["folder"] = os.path.relpath(operation.folder)
     if declared and declared.has_source_file:
         parts["source"] = _source_digest(operation, implementation)
     return json.dumps(parts, sort_keys=True)

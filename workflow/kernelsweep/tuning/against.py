@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kernelsweep.bench.executor import Entry, Executor
-from kernelsweep.bench.task import Candidate, Declared, Problem
+from kernelsweep.bench.task import Candidate, Problem, source_for
 from kernelsweep.config.selection import selected_cases, selected_implementations
 from kernelsweep.config.settings import Settings
 from kernelsweep.core.errors import InputError, TrialError
@@ -54,7 +54,7 @@ class Gate:
             partners[added.pop()] = gone.pop()
         checks = Checks.of(self.executor, operation, self.settings.seed)
         for case in selected_cases(self.settings, operation, kind):
-            problem = Problem(Declared(operation), case, self.settings.seed)
+            problem = Problem(source_for(operation), case, self.settings.seed)
             for each in selected_implementations(self.settings, operation):
                 if each.name not in new:
                     continue

@@ -11,7 +11,7 @@ from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import fresh_seed
-from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import NOT_VERIFIED, LaunchError, TimedOut, TrialError
 from kernelsweep.core.records import FAULTY, Status, Trial, config_text
@@ -37,7 +37,7 @@ class Checks:
     @classmethod
     def of(cls, executor: Executor, operation: Operation, seed: int) -> "Checks":
         edges, small = (
-            [Problem(Declared(operation), case, seed, timed=False) for case in cases]
+            [Problem(source_for(operation), case, seed, timed=False) for case in cases]
             for cases in (operation.edge_cases(), operation.small_cases())
         )
         return cls(executor, edges, small)

@@ -105,10 +105,13 @@ class Field:
             self.checks[config_text(check.trial.config), check.size, check.check] = check
             yield check
 
-    def telling_fault(self) -> Trial:
-        """Without a winner, it stands for them all."""
+    def verdict(self, executor: Executor, problem: Problem) -> Trial:
+        """The winner, or else a fault that stands for them all."""
         failed = self.overturned + [trial for trial in self.swept.trials if not trial.ok]
-        return max(failed, key=lambda trial: trial.status in FAULTY)
+        trial = self.winner or max(failed, key=lambda trial: trial.status in FAULTY)
+        return problem.source.review(
+            executor, problem, Entry(self.implementation, trial.config), trial
+        )
 
     def pareto(self, operation: str, size: str) -> list[ParetoMark]:
         if len(self._objectives) == 1:
@@ -161,9 +164,7 @@ def run_final(
 
     kernels = [
         replace(
-            _outcome(
-                executor, problem, field.implementation, field.winner or field.telling_fault()
-            ),
+            _outcome(executor, problem, field.implementation, field.verdict(executor, problem)),
             language=field.implementation.language,
             objective=objectives_text(objectives),
             default_config=config_text(field.swept.trials[0].config),
@@ -214,6 +215,10 @@ def _outcome(
     with suppress(TrialError):
         layout = executor.layout(problem, {})
         outcome = replace(
-            outcome, flops=layout.flops, bytes=layout.bytes, bus_bytes=layout.bus_bytes
+            outcome,
+            flops=layout.flops,
+            bytes=layout.bytes,
+            bus_bytes=layout.bus_bytes,
+            unit=layout.facts.get("unit", unit),
         )
     return outcome

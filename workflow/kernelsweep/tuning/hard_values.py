@@ -23,14 +23,14 @@ def bases(executor: Executor, problems: Sequence[Problem], entry: Entry) -> list
     for number, problem in enumerate(problems):
         with suppress(TrialError):
             layout = executor.layout(problem, problem.operation.reference_config(entry.config))
-            sizes[number] = max(sum(each.nbytes for each in layout.buffers), 1)
+            sizes[number] = max(layout.operand_bytes, 1)
     order = sorted(sizes, key=lambda number: abs(math.log(sizes[number] / HANDY_BYTES)))
     second = [number for number in order[1:] if sizes[number] <= KEPT_BYTES][:1]
     return [problems[number] for number in order[:1] + second]
 
 
 def check_hard_values(executor: Executor, problem: Problem, entry: Entry) -> Trial:
-    worker, timeout = executor.worker, executor.timeout
+    worker, timeout = executor.worker_for(problem, entry), executor.timeout
     try:
         names = executor.call(Session.begin_hard_values, problem, entry, NUMBER)
         passed = []
@@ -41,7 +41,8 @@ def check_hard_values(executor: Executor, problem: Problem, entry: Entry) -> Tri
                     passed.append(worker.call(Session.check_hard, NUMBER, name, timeout=timeout))
             except TrialError as fault:
                 if is_made and (remedy := remedy_for(executor, problem, entry, name)) is not None:
-                    fault.amend(f"with {name}: ", remedy and ADVICE.format(remedy))
+                    can_declare = remedy and not problem.operation.source
+                    fault.amend(f"with {name}: ", ADVICE.format(remedy) if can_declare else "")
                     raise
                 executor.call(Session.begin_hard_values, problem, entry, NUMBER)
         trial = (

@@ -11,6 +11,7 @@ from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.timing import Conditions
+from kernelsweep.bench.worker import Worker
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.records import UNCAPTURED, Trial, has_flag
 from kernelsweep.declaration.contenders import Baseline
@@ -36,6 +37,13 @@ class Turns:
     def run(self) -> list[Trial]:
         """A trial for each entry, with `samples`, `clock_mhz` and `flags` among its columns."""
         self._executor.compile_ahead(self._problem, self._entries)
+        if len(groups := self._groups()) > 1:
+            trials: dict[int, Trial] = {}
+            for group in groups[::-1]:
+                entries = [self._entries[number] for number in group]
+                turns = Turns(self._executor, self._problem, entries, self._fresh_seed)
+                trials.update(zip(group, turns.run(), strict=True))
+            return [trials[number] for number in range(len(self._entries))]
         while True:
             with suppress(_WorkerLost):
                 return self._attempt()
@@ -58,15 +66,29 @@ class Turns:
     def has_enough(self) -> bool:
         return all(samples.enough for samples in self.samples.values())
 
+    def _groups(self) -> list[list[int]]:
+        """As many workers as fit into memory at once. Entries of the usual worker are in each."""
+        source, room = self._problem.source, len(self._entries)
+        places = [source.process_of(each.contender, each.config) for each in self._entries]
+        if apart := list(filter(None, dict.fromkeys(places))):
+            with suppress(TrialError):
+                layout = self._executor.layout(self._problem, {})
+                room = self._executor.apart.room_for(layout.operand_bytes)
+        return [
+            [n for n, place in enumerate(places) if place in (None, *apart[start : start + room])]
+            for start in range(0, len(apart), max(room, 1))
+        ]
+
     def _attempt(self) -> list[Trial]:
         """From the start, without those that have failed so far."""
         self.samples: dict[int, timing.Samples] = {}
+        self._workers: dict[int, Worker] = {}
         self._conditions = Conditions(self._executor.hardware)
         self._order = random.Random(self._problem.seed)
         for number in range(len(self._entries)):
             if number not in self._faults:
                 self._enter(number)
-        self._conditions.read_processes()
+        self._conditions.read_processes(1 + self._executor.apart.processes)
         for _ in range(WARM_UP_ROUNDS):
             self._round()
             for samples in self.samples.values():
@@ -74,12 +96,14 @@ class Turns:
                     samples.seconds.clear()
         while not self.has_enough():
             self._round()
-        self._conditions.read_processes()
+        self._conditions.read_processes(1 + self._executor.apart.processes)
         results = {}
         for number in list(self.samples):
             with self._blame(number):
                 results[number] = self._finish(number)
-        self._executor.worker.call(Session.dismiss)
+        for worker in dict.fromkeys(self._workers.values()):
+            if worker.is_running:
+                worker.call(Session.dismiss)
         return [self._faults.get(number) or results[number] for number in range(len(self._entries))]
 
     def _enter(self, number: int) -> None:
@@ -88,6 +112,7 @@ class Turns:
             calls = executor.call(
                 Session.enter, self._problem, entry, number, self.effort, fresh_seed=seed
             )
+            self._workers[number] = executor.worker_for(self._problem, entry)
             self.samples[number] = timing.Samples(self.effort, calls)
 
     def _round(self) -> None:
@@ -98,7 +123,7 @@ class Turns:
             samples = self.samples[number]
             with self._blame(number):
                 timeout, begun = self._executor.timeout, time.monotonic()
-                seconds = self._executor.worker.call(Session.sample, number, timeout=timeout)
+                seconds = self._workers[number].call(Session.sample, number, timeout=timeout)
                 samples.seconds.append(seconds)
                 samples.elapsed += time.monotonic() - begun
                 if self._executor.hardware.kind == "gpu":
@@ -109,7 +134,7 @@ class Turns:
     def _finish(self, number: int) -> Trial:
         executor, samples = self._executor, self.samples[number]
         timeout = CALLS_TO_FINISH * executor.timeout
-        checked, cold = executor.worker.call(Session.finish, number, timeout=timeout)
+        checked, cold = self._workers[number].call(Session.finish, number, timeout=timeout)
         trial = executor.accept(self._problem, self._entries[number], checked)
         flags = [*self._conditions.flags, trial.extra.get("flags"), None if cold else "warm"]
         extra = trial.extra | {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.shortcuts import fresh_seed
-from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.config.selection import selected_cases, selected_implementations
 from kernelsweep.config.settings import Settings
 from kernelsweep.core.device import Device, compile_targets
@@ -61,7 +61,7 @@ class Verification:
         kind, settings, operation = self._executor.hardware.kind, self._settings, self._operation
         selected = [e for e in selected_implementations(settings, operation) if kind in e.kinds]
         cases = selected_cases(settings, operation, kind)
-        timed = [Problem(Declared(operation), case, settings.seed) for case in cases]
+        timed = [Problem(source_for(operation), case, settings.seed) for case in cases]
         for problem in self._checks.edges + timed if timed else ():
             for implementation in selected:
                 yield self._verified(problem, implementation, self._run(problem, implementation))
@@ -69,7 +69,7 @@ class Verification:
     def compiled(self) -> Iterator[Verified]:
         """The implementations for a GPU, on a machine without one."""
         settings, operation = self._settings, self._operation
-        (smallest, *_), source = operation.cases("smoke", "cpu"), Declared(operation)
+        (smallest, *_), source = operation.cases("smoke", "cpu"), source_for(operation)
         problems = [*self._checks.edges, Problem(source, smallest, settings.seed, timed=False)]
         for each in selected_implementations(settings, operation):
             for problem in problems if each.needs_gpu else ():

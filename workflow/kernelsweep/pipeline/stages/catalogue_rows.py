@@ -4,7 +4,7 @@ import inspect
 import json
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -23,14 +23,21 @@ from kernelsweep.declaration.sources import Source, files_of, sample_source, sou
 from kernelsweep.results.identity import is_own, listed, withheld
 
 ALWAYS_TOLD = ("suite", "seed", "strategy", "budget")
-TOLD_IF_SET = "tag kernels c_compiler fortran_compiler cores timeout budget_seconds objective"
+TOLD_IF_SET = (
+    "tag kernels c_compiler fortran_compiler cores timeout problems budget_seconds objective"
+)
 LARGEST_HASHED = 2**26  # bytes: the tables are written in every run
 
 
 def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
     """`read` has the names in the stamps of its measurements."""
 
-    def text_of(function: Callable[..., object]) -> Row:
+    def text_of(contender: Contender) -> Row:
+        function = contender.function
+        if file := contender.file:
+            return listed([(file.name, read_text(file))], {file.name: file}, project)
+        if operation.source:
+            return {}
         with suppress(OSError, TypeError):
             if is_own(Path(inspect.getfile(function)), project):
                 return {DECLARATION: inspect.getsource(function)}
@@ -41,6 +48,7 @@ def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
             "operation": operation.name,
             "selected": True,
             "definition": operation.description,
+            "problem": operation.source and Path(operation.source.files.problem).name,
             "implementation": contender.name,
             "kind": kind,
             "language": language,
@@ -51,7 +59,7 @@ def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
 
     rows, project = [], [Path.cwd(), operation.folder.parent]
     for each in operation.implementations.values():
-        texts, command = text_of(each.function) if each.is_callable else {}, None
+        texts, command = text_of(each) if each.is_callable else {}, None
         if source := sample_source(operation, each):
             main = {} if callable(each.source) else {source.name: source_path(operation, each)}
             paths = dict(source.paths) | main
@@ -59,7 +67,7 @@ def catalogue_rows(operation: Operation, read: Iterable[str]) -> list[Row]:
             command = _command(each, source)
         rows.append(row(each, "kernel", each.language, each.tune, texts) | {"command": command})
     for baseline in operation.baselines.values():
-        rows.append(row(baseline, "baseline", "python", baseline.tune, text_of(baseline.function)))
+        rows.append(row(baseline, "baseline", "python", baseline.tune, text_of(baseline)))
     for first in rows[:1]:
         first["files"] = json.dumps(_files(operation, read, project))
     return rows

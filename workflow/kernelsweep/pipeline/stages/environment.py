@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.compiler import compile_cached
+from kernelsweep.bench.executor import Executor
 from kernelsweep.bench.probes import Probe, probe_build, probes_for
 from kernelsweep.bench.session import Session
 from kernelsweep.config.targets import Target
@@ -25,19 +26,17 @@ PLAIN_BYTE = b"\x3c"  # an ordinary number in every floating type; zeros could f
 def environment(jobs: Jobs, target: Target) -> None:
     with Work(jobs.run, jobs.environment(target)) as work:
         for number in work.pending:
-            work.store(number, {"environment": [_describe(jobs, target)]})
+            with executor_for(jobs.run, target) as executor:
+                work.store(number, {"environment": [described(executor, target)]})
 
 
-def _describe(jobs: Jobs, target: Target) -> Row:
-    rates: dict[tuple[str, str], float] = {}
-    with executor_for(jobs.run, target) as executor:
-        device = executor.device
-        try:
-            with suppress(Unavailable):  # without a compiler there are no ceilings
-                program = compile_cached(probe_build(device))
-                rates = executor.worker.call(measure_rates, program)
-        except TrialError as fault:
-            raise MachineError(f"the probes of {device.name} failed: {fault}") from fault
+def described(executor: Executor, target: Target) -> Row:
+    device, rates = executor.device, {}
+    try:
+        with suppress(Unavailable):  # without a compiler there are no ceilings
+            rates = executor.worker.call(measure_rates, compile_cached(probe_build(device)))
+    except TrialError as fault:
+        raise MachineError(f"the probes of {device.name} failed: {fault}") from fault
     row = {"device": target.label, **asdict(device)}
     row = {key: row[key] for key in row.keys() - {"shared_bytes", "threads_per_multiprocessor"}}
     for (ceiling, _), rate in rates.items():

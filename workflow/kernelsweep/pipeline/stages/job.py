@@ -13,7 +13,7 @@ from typing import Self
 from kernelsweep.bench.executor import Executor, open_executor
 from kernelsweep.bench.locks import Use
 from kernelsweep.bench.stored_arrays import Store
-from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.config.targets import Target
 from kernelsweep.core.errors import MachineError
 from kernelsweep.core.files import digest, make_file, write_json
@@ -55,7 +55,7 @@ def _require_one_model(run: Run, target: Target) -> None:
 
 def timed_problems(jobs: OperationJobs) -> list[Problem]:
     """With stored arrays only where those answer the declaration as it is now."""
-    source, seed = Declared(jobs.operation), jobs.run.settings.seed
+    source, seed = source_for(jobs.operation), jobs.run.settings.seed
     return [
         Problem(source, case, seed, Store(stored.path.parent.absolute()) if stored else None)
         for case, stored in zip(jobs.cases, jobs.inputs().stored(), strict=True)
@@ -63,7 +63,7 @@ def timed_problems(jobs: OperationJobs) -> list[Problem]:
 
 
 def untimed_problems(jobs: OperationJobs, cases: Iterable[Case]) -> list[Problem]:
-    source, seed = Declared(jobs.operation), jobs.run.settings.seed
+    source, seed = source_for(jobs.operation), jobs.run.settings.seed
     return [Problem(source, case, seed, timed=False) for case in cases]
 
 

@@ -52,6 +52,7 @@ def warm(jobs: Jobs) -> None:
     pending = [
         each for each in jobs if each.implementations and not each.measure().receipt.exists()
     ]
+    pending = [each for each in pending if not each.operation.source]  # they have their own ways
     libraries = threading.Thread(target=_call_libraries, args=(pending,))
     libraries.start()
     pool = CompilePool(max(jobs.run.cores - SPARE_CORES, 1), BEHIND_THE_JOBS)
