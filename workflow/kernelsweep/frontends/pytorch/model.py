@@ -1,6 +1,5 @@
 """The reference's process: it draws a problem's inputs, and runs its `Model` in float64."""
 
-import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, suppress
@@ -85,7 +84,9 @@ class Model:
         self.files, self._case, self._form = files, case, Form(files)
         self._own = self._double = self._form.model()
         if isinstance(self._own, torch.nn.Module):
-            self._double = copy.deepcopy(self._own).double()
+            double: Any = self._form.model()  # in a copy, lambdas would call the original
+            double.load_state_dict(self._own.state_dict())
+            self._double = double.double()
         self._parameters = {n: as_numpy(t).copy() for n, t in forms.state_of(self._own).items()}
         self._has_finite_answers = False
 
