@@ -60,13 +60,13 @@ def bench(monkeypatch):
     )
     torch = SimpleNamespace(
         Tensor=SimpleNamespace,
-        from_dlpack=np.asarray,
         as_tensor=np.asarray,
         cuda=SimpleNamespace(
             ExternalStream=int, stream=partial(inside, "stream"), CUDAGraph=lambda: graph
         ),
     )
     monkeypatch.setattr(callables, "import_torch", lambda on_gpu: torch)
+    monkeypatch.setattr(callables, "as_tensor", np.asarray)
     monkeypatch.setattr(gpu_callables, "nodes_of", lambda graph: nodes)
     y = runtime.region(Buffer("y", (4,), np.dtype(np.float32)), copies=2)
     return SimpleNamespace(log=log, entered=entered, runtime=runtime, y=y, nodes=nodes)

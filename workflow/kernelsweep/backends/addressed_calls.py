@@ -10,7 +10,9 @@ import numpy as np
 
 from kernelsweep.backends.callables import Call, fault_of, torch_for
 from kernelsweep.backends.isolation import settings_kept
+from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import Unavailable
+from kernelsweep.core.libraries import as_tensor
 from kernelsweep.core.named_arguments import parameters
 from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.operation import Array, Operation
@@ -71,11 +73,13 @@ class AddressedCall:
             yield
 
     def _array(self, buffer: Buffer, address: int) -> Array:
-        described = dict(shape=buffer.shape, typestr=buffer.dtype.str, data=(address, False))
+        bits = np.dtype(traits(buffer.dtype).bits or buffer.dtype)
+        described = dict(shape=buffer.shape, typestr=bits.str, data=(address, False))
         if self._place is None:
             array = np.asarray(SimpleNamespace(__array_interface__=described | {"version": 3}))
-            return self._torch.from_numpy(array) if self._torch else array
+            return as_tensor(array.view(buffer.dtype)) if self._torch else array.view(buffer.dtype)
         memory = SimpleNamespace(__cuda_array_interface__=described | {"version": 2})
-        if self._torch:
-            return self._torch.as_tensor(memory, device=self._torch.device("cuda", self._place))
-        return self._xp.asarray(memory)
+        if not (torch := self._torch):
+            return self._xp.asarray(memory).view(buffer.dtype)
+        tensor = torch.as_tensor(memory, device=torch.device("cuda", self._place))
+        return tensor.view(getattr(torch, buffer.dtype.name))

@@ -12,8 +12,9 @@ import numpy as np
 
 from kernelsweep.backends import triton_kernels
 from kernelsweep.backends.runtime import Operands, Runnable, Runtime
+from kernelsweep.core.dtypes import as_bits
 from kernelsweep.core.errors import LaunchError, TrialError, Unavailable, WrongResult, describe
-from kernelsweep.core.libraries import TITLES, import_torch, not_installed
+from kernelsweep.core.libraries import TITLES, as_array, as_tensor, import_torch, not_installed
 from kernelsweep.core.machine import CUPY_PACKAGES, package_versions
 from kernelsweep.core.named_arguments import arguments_for, call, parameters
 from kernelsweep.core.poison import Poison
@@ -102,8 +103,8 @@ class Call:
         torch, xp = self._values["torch"], self._values["xp"]
         for name, result in outputs.items():
             target = self.arrays[name]
-            as_array = partial(torch.as_tensor, dtype=target.dtype) if torch else xp.asarray
-            array = as_array(result.detach() if hasattr(result, "detach") else result)
+            convert = partial(torch.as_tensor, dtype=target.dtype) if torch else xp.asarray
+            array = convert(result.detach() if hasattr(result, "detach") else result)
             if np.prod(array.shape) != np.prod(target.shape):
                 shapes = tuple(array.shape), tuple(target.shape)
                 raise WrongResult("{} has the shape {}, not {}".format(name, *shapes))
@@ -173,7 +174,7 @@ class CallableCalls(Runnable):
         if copy not in self._calls:
             arrays = self._arrays(copy)
             if self.torch:
-                arrays = {name: self.torch.from_dlpack(array) for name, array in arrays.items()}
+                arrays = {name: as_tensor(array) for name, array in arrays.items()}
             self._calls[copy] = Call(self._contender, self._values, arrays, self._outputs)
         self._results[copy] = self._calls[copy]()
         self._uncollected.add(copy)
@@ -185,9 +186,9 @@ class CallableCalls(Runnable):
             for array in self._calls[0].outputs_in(self._results[0]).values():
                 if _address(array) and self._is_finished(array):
                     xp, is_tensor = self.runtime.xp, hasattr(array, "detach")
-                    own = xp.from_dlpack(array.detach()) if is_tensor else array
+                    own = as_array(xp, array) if is_tensor else array
                     if getattr(own.flags, "writeable", True):
-                        own.fill(poison.element(own.dtype))
+                        as_bits(own).fill(as_bits(poison.element(own.dtype)))
 
     def collect(self) -> None:
         is_strict = self._is_kernel and not self._contender.returns_views

@@ -18,7 +18,7 @@ from kernelsweep.backends.driver import Stream, check
 from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.backends.runtime import Deviation, Operands, Region, Runnable, Runtime
 from kernelsweep.core.device import Device
-from kernelsweep.core.dtypes import traits
+from kernelsweep.core.dtypes import as_bits, traits
 from kernelsweep.core.error_measure import components
 from kernelsweep.core.poison import Poison
 from kernelsweep.declaration.operation import Array
@@ -132,7 +132,7 @@ class GpuRuntime(Runtime):
         return Deviation(error, copies[copy], position * region.buffer.size // got.size)
 
     def to_host(self, array: Array) -> Array:
-        return self.xp.asnumpy(array)
+        return self.xp.asnumpy(as_bits(array)).view(array.dtype)
 
     def release(self) -> None:
         self.synchronize()

@@ -4,7 +4,7 @@
 using u64 = unsigned long long;
 
 // As in dtypes.py. The low bits are the size in bytes.
-enum Type { UNSIGNED = 0x00, SIGNED = 0x10, REAL = 0x20 };
+enum Type { UNSIGNED = 0x00, SIGNED = 0x10, REAL = 0x20, BFLOAT = 0x60, E4M3 = 0xa0, E5M2 = 0xe0 };
 
 __device__ long long first_index() { return blockIdx.x * static_cast<long long>(blockDim.x) + threadIdx.x; }
 __device__ long long index_step() { return gridDim.x * static_cast<long long>(blockDim.x); }
@@ -24,14 +24,23 @@ __device__ long long read_integer(const void* array, int type, long long i) {
     }
 }
 
+__device__ float from_half(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
 __device__ double read_real(const void* array, int type, long long i) {
     if (type == (REAL | 8)) return element<double>(array, i);
     if (type == (REAL | 4)) return element<float>(array, i);
     if (type == (UNSIGNED | 8)) return element<u64>(array, i);
-    if (type != (REAL | 2)) return read_integer(array, type, i);
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(element<unsigned short>(array, i)));
-    return value;
+    if (type == (REAL | 2)) return from_half(element<unsigned short>(array, i));
+    if (type == (BFLOAT | 2)) return __uint_as_float(element<unsigned short>(array, i) << 16);
+    if (type == (E5M2 | 1)) return from_half(element<unsigned char>(array, i) << 8);
+    if (type != (E4M3 | 1)) return read_integer(array, type, i);
+    const unsigned bits = element<unsigned char>(array, i), size = bits & 0x7f;
+    // In a half's place its exponent is 8 too low. All ones is its only NaN.
+    return 256 * from_half(size == 0x7f ? 0x7fff : (bits & 0x80) << 8 | size << 7);
 }
 
 // The bits of doubles that are not negative sort as integers do.

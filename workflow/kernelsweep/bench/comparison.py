@@ -10,7 +10,7 @@ import numpy as np
 from kernelsweep.backends.runtime import Deviation, Region, Runtime
 from kernelsweep.bench import findings
 from kernelsweep.core import error_measure
-from kernelsweep.core.dtypes import traits
+from kernelsweep.core.dtypes import finfo, traits
 from kernelsweep.core.errors import WrongResult
 from kernelsweep.core.poison import Poison
 from kernelsweep.declaration.operation import Array
@@ -50,9 +50,7 @@ def backstop(start: Array, answer: Array, atol: float) -> float:
         # An update in place may be small beside the values: it must be at least half done.
         scale = error_measure.rms(answer, start.dtype)
         undone, _ = error_measure.worst_error(start, [answer], scale)
-        noise = (
-            ROUNDING * float(np.finfo(start.dtype).eps) if traits(start.dtype).is_floating else 0
-        )
+        noise = ROUNDING * float(finfo(start.dtype).eps) if traits(start.dtype).is_floating else 0
         if undone > noise:
             return min(TOLERANCE_WITHOUT_ATOL, undone / 2)
     if answer.any() and everywhere(lambda wanted: passes(0, wanted), answer):

@@ -12,7 +12,7 @@ from kernelsweep.bench import own_comparisons
 from kernelsweep.bench.comparison import Allclose, Comparison, Written
 from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.sensitivity import Sensitivity
-from kernelsweep.core.dtypes import traits
+from kernelsweep.core.dtypes import finfo, traits
 from kernelsweep.core.error_measure import components, worst_error
 from kernelsweep.core.errors import WrongResult
 from kernelsweep.declaration.operation import Array, Arrays
@@ -122,7 +122,7 @@ class InputSet:
             return errors
         limit = min(math.sqrt(tolerance), WIDEST_FOR_SMALL)
         # Below the smallest normal number, hardware may flush to zero.
-        floor = 2 * float(np.finfo(comparison.expected.dtype).tiny) / limit
+        floor = 2 * float(finfo(comparison.expected.dtype).tiny) / limit
         if (small := comparison.worst(written, math.inf, floor).error) > limit:
             floor = max(floor, self._floor(name, tolerance, limit))
             if (small := comparison.worst(written, math.inf, floor).error) > limit:

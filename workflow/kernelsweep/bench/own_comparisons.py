@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelsweep.backends.runtime import Operands
 from kernelsweep.bench.reference import Reference
+from kernelsweep.core.dtypes import copied
 from kernelsweep.core.errors import InputError, TrialError, WrongResult, describe
 from kernelsweep.core.named_arguments import call, location
 from kernelsweep.declaration.catalogue import where_raised
@@ -93,7 +94,7 @@ def _in_form(reference: Reference, inputs: Arrays, outputs: Arrays) -> Arrays:
 
 def _given(reference: Reference, array: Array) -> Array:
     """A copy, which the function may change, in the library of the reference."""
-    return reference.xp.array(reference.runtime.to_host(array) if reference.xp is np else array)
+    return copied(reference.xp, reference.runtime.to_host(array) if reference.xp is np else array)
 
 
 def _refusal(reference: Reference, words: str, error: Exception) -> WrongResult:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.core.dtypes import traits
+from kernelsweep.core.dtypes import finfo, traits
 from kernelsweep.core.error_measure import components
 from kernelsweep.core.errors import TrialError
 from kernelsweep.declaration.domains import Domain
@@ -35,7 +35,7 @@ class Sensitivity:
         self._floating = {name: a for name, a in inputs.items() if traits(a.dtype).is_floating}
         self._movable = [name for name in self._floating if domains[name].is_continuous]
         types = [_computed_in(a) if is_double else a.dtype for a in self._floating.values()]
-        self._roundoff = max((float(np.finfo(each).eps) / 2 for each in types), default=0.0)
+        self._roundoff = max((float(finfo(each).eps) / 2 for each in types), default=0.0)
 
     @cached_property
     def in_own_precision(self) -> Arrays:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from kernelsweep.core.dtypes import as_bits, dtype_text, traits
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import atomic, checksum, digest, read_json, write_json
 from kernelsweep.core.named_arguments import location
@@ -15,7 +16,20 @@ from kernelsweep.declaration.operation import Array, Arrays, Operation
 from kernelsweep.declaration.problem import Expected
 
 LARGEST_STORED_BYTES = 256 * 2**20  # for all inputs together, and for all answers together
+TYPE_FIELD = "dtype "
 SAMPLED_RUNS, RUN_LENGTH = 8, 256
+
+
+def save_array(file: Any, array: Array) -> None:
+    """NumPy forgets a type that is not its own, so that goes as a record with its name."""
+    bits = traits(array.dtype).bits
+    np.save(file, array.view([(TYPE_FIELD + array.dtype.name, bits)]) if bits else array)
+
+
+def mapped_array(file: Path | str, mode: Literal["r", "c"]) -> Array:
+    array = np.asarray(np.load(file, mmap_mode=mode))
+    (name, *_) = array.dtype.names or [""]
+    return array.view(name.removeprefix(TYPE_FIELD)) if name.startswith(TYPE_FIELD) else array
 
 
 @dataclass(frozen=True)
@@ -30,7 +44,9 @@ class Store:
         if checksums := self._write("input", inputs.values(), to_host):
             index |= {"inputs": list(inputs), "input": checksums}
         if checksums := self._write("answer", answers, to_host):
-            index["outputs"] = [[name, o.dtype.str, len(o.answers)] for name, o in expected.items()]
+            index["outputs"] = [
+                [name, dtype_text(o.dtype), len(o.answers)] for name, o in expected.items()
+            ]
             index["answer"] = checksums
         write_json(self.folder / "index.json", index)
 
@@ -70,7 +86,7 @@ class Store:
         checksums = []
         for position, array in enumerate(map(to_host, arrays)):
             with atomic(self.folder / f"{role}-{position}.npy") as partial:
-                np.save(partial, array)
+                save_array(partial, array)
             checksums.append(_checksum(array))
         return checksums
 
@@ -79,7 +95,7 @@ class Store:
         checksums = self._index().get(role, [])
         paths = [self.folder / f"{role}-{position}.npy" for position in range(len(checksums))]
         try:
-            arrays = [np.asarray(np.load(path, mmap_mode="c")) for path in paths]
+            arrays = [mapped_array(path, "c") for path in paths]
         except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):
             return []
         return arrays if list(map(_checksum, arrays)) == checksums else []
@@ -92,7 +108,7 @@ def _checksum(array: Array) -> str:
 def _sample(inputs: Arrays) -> str:
     runs = []
     for array in inputs.values():
-        flat = array.reshape(-1)
+        flat = as_bits(array).reshape(-1)
         for run in range(SAMPLED_RUNS):
             start = run * flat.size // SAMPLED_RUNS
             runs.append(flat[start : start + RUN_LENGTH].tobytes())

@@ -13,10 +13,8 @@ from types import ModuleType
 from typing import Any
 from uuid import uuid4
 
-import numpy as np
-
 from kernelsweep.backends.build import Program
-from kernelsweep.bench.stored_arrays import Store
+from kernelsweep.bench.stored_arrays import Store, mapped_array, save_array
 from kernelsweep.core.files import digest
 from kernelsweep.core.records import Config, Row, Trial
 from kernelsweep.declaration import catalogue
@@ -121,13 +119,17 @@ class GivenArrays(OperationSource):
         return self.operation
 
     def inputs(self, case: Case, seed: int, xp: ModuleType, config: Config) -> Arrays:
-        return {name: _mapped(file) for name, file in (config or self.usual)["inputs"].items()}
+        return {
+            name: mapped_array(file, "r") for name, file in (config or self.usual)["inputs"].items()
+        }
 
     def expected(
         self, case: Case, inputs: Arrays, xp: ModuleType, config: Config
     ) -> dict[str, Expected]:
         files = (config or self.usual)["answers"]
-        return {name: Expected(inputs[name].dtype, [_mapped(files[name])]) for name in files}
+        return {
+            name: Expected(inputs[name].dtype, [mapped_array(files[name], "r")]) for name in files
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         bare = Operation(sizes=self.operation.sizes, on_host=self.operation.on_host)
@@ -140,7 +142,7 @@ def share_arrays(inputs: Arrays, answers: Arrays, files: ExitStack) -> Config:
 
     def shared(array: Array) -> str:
         file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        np.save(file, array)
+        save_array(file, array)
         file.flush()
         return f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
@@ -148,10 +150,6 @@ def share_arrays(inputs: Arrays, answers: Arrays, files: ExitStack) -> Config:
         "inputs": {name: shared(array) for name, array in inputs.items()},
         "answers": {name: shared(array) for name, array in answers.items()},
     }
-
-
-def _mapped(file: str) -> Array:
-    return np.asarray(np.load(file, mmap_mode="r"))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from kernelsweep.bench.findings import element
 from kernelsweep.bench.input_set import OTHER_SEED, Errors, InputSet, Leeway, Tolerances
 from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.task import Layout, Problem
+from kernelsweep.core.dtypes import copied
 from kernelsweep.core.errors import Trespass, TrialError, Unavailable, WrongResult
 from kernelsweep.core.named_arguments import call
 from kernelsweep.core.poison import Poison
@@ -107,7 +108,7 @@ class Workspace:
             if operand_buffers(self.problem.case, inputs, expected) != self.layout.buffers:
                 return None
             found = InputSet(reference, inputs, expected, leeway, self.first)
-            found.inputs = {name: self.runtime.xp.asarray(each) for name, each in inputs.items()}
+            found.inputs = {name: self._on_device(each) for name, each in inputs.items()}
         except MemoryError:
             return None
         except TrialError as fault:
@@ -120,7 +121,9 @@ class Workspace:
         """Until they are first replaced, those that are only read lie in the operands alone."""
         if missing := [name for name in self._read_only if name not in self.first.inputs]:
             self.check_inputs()
-            self.first.inputs |= {name: self.operands[name].array(0).copy() for name in missing}
+            self.first.inputs |= {
+                name: copied(self.runtime.xp, self.operands[name].array(0)) for name in missing
+            }
         return self.first.inputs
 
     def arrange(self, wanted: Arrangement, anew: bool = False) -> None:
@@ -235,6 +238,9 @@ class Workspace:
         for name in names if copies else ():
             self.runtime.load(self.operands[name], held.inputs[name], copies)
 
+    def _on_device(self, array: Array) -> Array:
+        return copied(self.runtime.xp, array, always=False)
+
     def _seal(self) -> Seals:
         return {name: self.runtime.seal(self.operands[name]) for name in self._read_only}
 
@@ -248,7 +254,7 @@ class Workspace:
             if name in self.problem.rules.constant:
                 raise Trespass(f"changes its input {name}{self._first_change(name)}")
             self._read_only.remove(name)
-            self.first.inputs[name] = self.runtime.xp.asarray(self._original(self.first, name))
+            self.first.inputs[name] = self._on_device(self._original(self.first, name))
             self.in_place.append(name)
         self._unchecked = False
 
@@ -296,7 +302,7 @@ class Workspace:
         if name in self._read_only:
             self.runtime.load(region, inputs.pop(name), region.every_copy)
         elif name in inputs:
-            inputs[name] = self.runtime.xp.asarray(inputs[name])
+            inputs[name] = self._on_device(inputs[name])
         return region
 
     def _first_change(self, name: str) -> str:

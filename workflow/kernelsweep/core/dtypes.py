@@ -1,11 +1,19 @@
 """What the package knows about each type of element."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-UNSIGNED, SIGNED, REAL = 0x00, 0x10, 0x20  # `Type` in inspect.cu; the low bits are the bytes
+from kernelsweep.core.errors import unknown_name
+
+# `Type` in inspect.cu; the low bits are the bytes.
+UNSIGNED, SIGNED, REAL, BFLOAT, E4M3, E5M2 = 0x00, 0x10, 0x20, 0x60, 0xA0, 0xE0
+
+finfo = ml_dtypes.finfo  # NumPy's knows only its own types
 
 
 class Traits(NamedTuple):
@@ -17,6 +25,7 @@ class Traits(NamedTuple):
     tolerance: float = 0.0  # unless one is declared
     largest: float = np.inf  # finite value, of a floating type
     parts: int = 1
+    bits: str | None = None  # for a type that NumPy lacks: the one as which libraries can move it
 
     @property
     def is_floating(self) -> bool:
@@ -28,7 +37,7 @@ class Traits(NamedTuple):
         return is_number and other.is_floating <= self.is_floating and other.parts <= self.parts
 
 
-LARGEST_32, LARGEST_64 = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
+LARGEST_B16, LARGEST_32, LARGEST_64 = (float(finfo(t).max) for t in ("bfloat16", "f4", "f8"))
 
 TRAITS = {
     "bool": Traits(UNSIGNED | 1),
@@ -41,6 +50,15 @@ TRAITS = {
     "int32": Traits(SIGNED | 4, "int", "SIGNED_INT32"),
     "int64": Traits(SIGNED | 8, "long"),
     "float16": Traits(REAL | 2, None, "HALF", "FLOAT16", "float64", 2e-3, 65504.0),
+    "bfloat16": Traits(
+        BFLOAT | 2, None, None, "BFLOAT16", "float64", 1.6e-2, LARGEST_B16, bits="int16"
+    ),
+    "float8_e4m3fn": Traits(
+        E4M3 | 1, reference="float64", tolerance=0.125, largest=448.0, bits="uint8"
+    ),
+    "float8_e5m2": Traits(
+        E5M2 | 1, reference="float64", tolerance=0.25, largest=57344.0, bits="uint8"
+    ),
     "float32": Traits(REAL | 4, "float", "FLOAT", "FLOAT32", "float64", 1e-5, LARGEST_32),
     "float64": Traits(REAL | 8, "double", None, "FLOAT64", "float64", 1e-12, LARGEST_64),
     "float128": Traits(reference="float64", tolerance=1e-12),
@@ -53,3 +71,36 @@ TRAITS = {
 def traits(dtype: DTypeLike) -> Traits:
     """A type that is not listed, such as a struct, is only bytes."""
     return TRAITS.get(np.dtype(dtype).name, Traits())
+
+
+def supported(declared: Any) -> np.dtype[Any]:
+    """From a name, or a type of NumPy's, ml_dtypes' or PyTorch's."""
+    name = str(declared).removeprefix("torch.")
+    with suppress(TypeError):
+        name = np.dtype(declared).name
+    if name not in TRAITS:
+        raise ValueError(unknown_name("dtype", name, TRAITS))
+    return np.dtype(name)
+
+
+def dtype_text(dtype: np.dtype[Any]) -> str:
+    """What `numpy.dtype` makes it of again."""
+    return dtype.name if traits(dtype).bits else dtype.str
+
+
+def as_bits(array: Any) -> Any:
+    return array.view(bits) if (bits := traits(array.dtype).bits) else array
+
+
+def copied(xp: ModuleType, array: Any, always: bool = True) -> Any:
+    """As an array of that library. CuPy can hold float8, but has no kernels for it."""
+    moved = (xp.array if always else xp.asarray)(as_bits(array))
+    return moved.view(array.dtype) if traits(array.dtype).bits else moved
+
+
+def widened(xp: ModuleType, array: Any, wide: DTypeLike) -> Any:
+    """A copy in a wider type."""
+    if array.dtype.itemsize > 1 or not traits(array.dtype).bits:
+        return copied(xp, array, always=False).astype(wide)
+    values = np.arange(256, dtype=np.uint8).view(array.dtype).astype(wide)
+    return xp.asarray(values)[xp.asarray(as_bits(array))]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernelsweep.core.device import UNITS, Kind
+from kernelsweep.core.dtypes import supported
 from kernelsweep.core.errors import InputError, unknown_name
 from kernelsweep.core.named_arguments import call, location, parameters
 from kernelsweep.core.records import Config, assignments
@@ -141,6 +142,11 @@ class Operation:
 
         def declare(function: Function) -> Function:
             self.make_reference, self.outputs = function, dict(outputs)
+            for name, declared in self.outputs.items():
+                named = parameters(declared) if _is_function(declared) else {}
+                for size in self._all_sizes():
+                    if named.keys() <= size.keys():
+                        self.output_type(name, size)
             return function
 
         return declare
@@ -307,8 +313,7 @@ class Operation:
 
     def output_type(self, name: str, values: Mapping[str, Any]) -> np.dtype[Any]:
         declared = self.outputs[name]
-        is_function = callable(declared) and not isinstance(declared, type)
-        return np.dtype(call(declared, values) if is_function else declared)
+        return supported(call(declared, values) if _is_function(declared) else declared)
 
     def reference_config(self, config: Config) -> Config:
         """The tuning parameters that the reference names: its outputs depend on them."""
@@ -342,6 +347,10 @@ class Operation:
             return function
 
         return declare
+
+
+def _is_function(declared: object) -> bool:
+    return callable(declared) and not isinstance(declared, type)
 
 
 def _allows(stated: int | AtMost | None, length: int) -> bool:

@@ -1,5 +1,6 @@
 """The arrays of one case: inputs, seeded or from the user's files, and the reference's answers."""
 
+import io
 import math
 import os
 import random
@@ -15,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.core.dtypes import traits
+from kernelsweep.core.dtypes import TRAITS, as_bits, copied, finfo, traits, widened
 from kernelsweep.core.errors import InputError, about, unknown_name
-from kernelsweep.core.libraries import as_numpy, as_tensor, import_torch
+from kernelsweep.core.libraries import as_array, as_numpy, as_tensor, import_torch
 from kernelsweep.core.named_arguments import (
     arguments_for,
     call,
@@ -30,6 +31,7 @@ from kernelsweep.declaration.operation import Array, Arrays, Case, InputFile, On
 from kernelsweep.declaration.plan import Buffer
 
 CHUNK = 2**20  # of a random draw; fixed, so that the values do not depend on the number of cores
+E5M2_SAVED = b"'<f1'"
 MOST_FLUSHED = 0.01  # the share of a file's values that may be too small for the input's type
 
 
@@ -125,10 +127,16 @@ def _seeded_inputs(operation: Operation, case: Case, seed: int, xp: ModuleType) 
     made = call(operation.make_inputs, available)
     if not isinstance(made, Mapping):
         raise InputError(f"{location(operation.make_inputs)}: return the arrays in a dict")
-    return {
-        name: natively((xp if isinstance(array, xp.ndarray) else np).asarray(array, order="C"))
-        for name, array in made.items()
-    }
+    return {name: _operand(operation, name, array, xp) for name, array in made.items()}
+
+
+def _operand(operation: Operation, name: str, made: Any, xp: ModuleType) -> Array:
+    own = xp if isinstance(made, xp.ndarray) else np
+    array = made if isinstance(made, own.ndarray) else np.asarray(made)
+    if array.dtype.name not in TRAITS and not array.dtype.names and array.dtype.kind != "S":
+        problem = unknown_name("dtype", array.dtype.name, TRAITS)
+        raise InputError(f"{location(operation.make_inputs)}: {name} has the {problem}")
+    return natively(own.asarray(as_bits(array), order="C").view(array.dtype))
 
 
 def natively(array: Array) -> Array:
@@ -151,6 +159,8 @@ def array_in_file(file: InputFile, seeded: Arrays) -> Array:
                 raise InputError(unknown_name("array", file.name, arrays))
             array = np.asarray(arrays[file.name if file.name in arrays else next(iter(arrays))])
         wanted = seeded[file.name].dtype
+        if traits(wanted).bits and array.dtype == np.dtype(f"V{wanted.itemsize}"):
+            array = array.view(wanted)  # all that numpy.save keeps of such a type
         if array.dtype != wanted and not traits(wanted).can_hold(traits(array.dtype)):
             raise InputError(f"{file.name} holds {array.dtype}, but the operation takes {wanted}")
     return array
@@ -176,7 +186,7 @@ def _underflowed(array: Array, converted: Array) -> Array:
     """Values that have lost over half of themselves. A few beside larger ones are only rounding."""
     with np.errstate(all="ignore"):
         lost = np.abs(converted - array) > np.abs(array) / 2
-        is_all_tiny = np.abs(converted).max(initial=0) < np.finfo(converted.dtype).tiny
+        is_all_tiny = np.abs(converted).max(initial=0) < finfo(converted.dtype).tiny
         rough = np.abs(converted - array) > np.abs(array) * traits(converted.dtype).tolerance
     is_much = np.count_nonzero(lost) > MOST_FLUSHED * np.count_nonzero(array)
     return rough if is_all_tiny else lost & is_much
@@ -188,7 +198,10 @@ def _opened(path: Path) -> Iterator[Mapping[str, Array]]:
     if not path.is_file():
         raise InputError("is not a file" if path.exists() else "does not exist")
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        with path.open("rb") as file:
+            is_e5m2 = E5M2_SAVED in file.read(64)  # numpy.save writes what numpy.load refuses
+        mended = is_e5m2 and io.BytesIO(path.read_bytes().replace(E5M2_SAVED, b"'|V1'", 1))
+        loaded = np.load(mended or path, mmap_mode=None if mended else "r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             yield {path.stem: loaded}
         else:
@@ -214,13 +227,13 @@ def make_reference(
     function = operation.make_reference
     assert function is not None
     named = inputs if takes_everything(function) else inputs.keys() & parameters(function)
-    widened = {name: _widen(xp, inputs[name], name in operation.outputs) for name in named}
-    widened |= {name: xp.array(each) for name, each in (instead or {}).items() if name in named}
+    wide = {name: _widen(xp, inputs[name], name in operation.outputs) for name in named}
+    wide |= {name: xp.array(each) for name, each in (instead or {}).items() if name in named}
     # Special values are meant, but one that is cast to an integer has no defined result.
     with np.errstate(all="ignore", invalid="log" if instead else "ignore", call=_RefuseCasts()):
         run = _call_on_tensors if "torch" in parameters(function) else call
-        answers = run(function, {**values, **inputs, **widened, "xp": xp})
-    del widened
+        answers = run(function, {**values, **inputs, **wide, "xp": xp})
+    del wide
     return as_expected(operation, values, inputs, answers, xp)
 
 
@@ -228,18 +241,18 @@ def _call_on_tensors(function: Callable[..., Any], available: Mapping[str, Any])
     xp = available["xp"]
     torch = import_torch(on_gpu=xp is not np)
 
-    def as_array(answer: Any) -> Any:
+    def plain(answer: Any) -> Any:
         if isinstance(answer, OneOf):
-            return OneOf(*map(as_array, answer.answers))
+            return OneOf(*map(plain, answer.answers))
         if not isinstance(answer, torch.Tensor):
             return answer
-        return xp.from_dlpack(answer.detach()) if answer.is_cuda else as_numpy(answer)
+        return as_array(xp, answer) if answer.is_cuda else as_numpy(answer)
 
     named = arguments_for(function, {**available, "torch": torch})
     answers = function(
         **named | {n: as_tensor(a) for n, a in named.items() if isinstance(a, xp.ndarray)}
     )
-    return {n: as_array(a) for n, a in answers.items()} if isinstance(answers, Mapping) else answers
+    return {n: plain(a) for n, a in answers.items()} if isinstance(answers, Mapping) else answers
 
 
 class _RefuseCasts:
@@ -318,6 +331,6 @@ def tolerances(
 
 
 def _widen(xp: ModuleType, array: Array, in_place: bool) -> Array:
-    wide = traits(array.dtype).reference
-    array = xp.asarray(array)
-    return array.astype(wide or array.dtype, copy=bool(wide) or in_place)
+    if wide := traits(array.dtype).reference:
+        return widened(xp, array, wide)
+    return copied(xp, array, always=in_place)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelsweep.core.dtypes import TRAITS
+from kernelsweep.core.libraries import as_array, as_tensor
 from kernelsweep.declaration.operation import Array
 from kernelsweep.declaration.plan import ALIGNMENT, Buffer
 from kernelsweep.runtime import ArgumentError
@@ -169,10 +170,10 @@ class PyTorch(_Adapter):
         return partial(torch.empty, buffer.shape, dtype=dtype, device=device, pin_memory=pinned)
 
     def for_reference(self, array: Array) -> Array:
-        return array_module(self.facts(array).place).from_dlpack(array.detach())
+        return as_array(array_module(self.facts(array).place), array)
 
     def assign(self, array: Array, values: Array) -> None:
-        array.detach().copy_(self.module.from_dlpack(values))
+        array.detach().copy_(as_tensor(values))
 
     def note_write(self, array: Array) -> None:
         """So that autograd refuses a backward pass that needs its old values."""

@@ -11,8 +11,9 @@ import numpy as np
 from kernelsweep.bench.comparison import everywhere
 from kernelsweep.bench.task import share_arrays
 from kernelsweep.bench.workspace import same_bytes
-from kernelsweep.core.dtypes import Traits, traits
+from kernelsweep.core.dtypes import Traits, as_bits, copied, traits
 from kernelsweep.core.errors import InputError, WrongResult, describe
+from kernelsweep.core.libraries import as_array, as_tensor
 from kernelsweep.core.records import Config, Row
 from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Argument, Buffer
@@ -178,18 +179,18 @@ def is_on_gpu(value: object) -> bool:
 def like(given: Any, array: Array) -> Any:
     """An output in the library of its argument, as Kernel Tuner returns it."""
     if _library(given) == "cupy":
-        return import_module("cupy").asarray(array)
+        return copied(import_module("cupy"), array)
     if _library(given) == "torch":
-        return import_module("torch").from_numpy(array)
+        return as_tensor(array)
     return array
 
 
 def _as_numpy(value: Any) -> Any:
     """Arrays of CuPy and PyTorch come to the host. Anything else stays as it is."""
     if _library(value) == "cupy":
-        return value.get(order="A")
+        return as_bits(value).get(order="A").view(value.dtype)
     if _library(value) == "torch" and hasattr(value, "detach"):
-        return value.detach().cpu().numpy()
+        return as_array(np, value.cpu())
     return natively(value) if isinstance(value, np.ndarray) else value
 
 

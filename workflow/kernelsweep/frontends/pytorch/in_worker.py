@@ -10,6 +10,7 @@ import torch
 
 from kernelsweep.bench.worker import ask_reference
 from kernelsweep.config.problems import ProblemFiles
+from kernelsweep.core.dtypes import as_bits
 from kernelsweep.core.errors import WrongResult
 from kernelsweep.core.files import checksum
 from kernelsweep.declaration.operation import Arrays, Generator, OneOf, Operation
@@ -116,7 +117,11 @@ class Judging:
 
 def _on_host(values: Values, xp: ModuleType) -> Arrays:
     to_host = getattr(xp, "asnumpy", np.asarray)
-    return {n: to_host(a) for n, a in values.items() if isinstance(a, np.ndarray | xp.ndarray)}
+    return {
+        n: to_host(as_bits(a)).view(a.dtype)
+        for n, a in values.items()
+        if isinstance(a, np.ndarray | xp.ndarray)
+    }
 
 
 def _is_close(xp: ModuleType, got: Any, answer: Any, tolerance: float) -> bool:

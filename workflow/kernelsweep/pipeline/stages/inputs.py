@@ -8,6 +8,7 @@ from pathlib import Path
 from kernelsweep.bench.locks import Use
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.stored_arrays import Store
+from kernelsweep.core.dtypes import dtype_text
 from kernelsweep.core.errors import TrialError
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.keys import KEY_LENGTH
@@ -34,7 +35,7 @@ def inputs(jobs: OperationJobs) -> None:
             # With no arrays stored the sweep meets the same fault, and makes rows of it.
             with suppress(TrialError):
                 buffers = executor.worker.call(Session.store, problem)
-                layouts = [{"operands": [(b.name, b.shape, b.dtype.str) for b in buffers]}]
+                layouts = [{"operands": [(b.name, b.shape, dtype_text(b.dtype)) for b in buffers]}]
             work.store(number, {"device": [asdict(executor.device)], "layouts": layouts})
 
 
