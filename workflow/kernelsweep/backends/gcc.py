@@ -35,8 +35,11 @@ class Dialect(NamedTuple):
     openacc: str  # on the host: these languages are measured on the CPU
 
 
+# Without -Bsymbolic, a call of the source's own `step` would go to that of the C library.
 GNU = Dialect(
-    "-O3 -g -march=native -fopenmp -Wl,--no-undefined", "-cpp", "-fopenacc -foffload=disable"
+    "-O3 -g -march=native -fopenmp -Wl,--no-undefined,-Bsymbolic",
+    "-cpp",
+    "-fopenacc -foffload=disable",
 )
 DIALECTS = {
     "nvfortran": Dialect("-fast -gopt -mp", "-Mpreprocess", "-acc=multicore"),
