@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,7 @@ class NativePlan(Runnable):
 
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
         super().__init__(runtime, operands, plan)
-        try:
-            self._library = ctypes.CDLL(str(program.path))
-        except OSError as error:
-            raise LaunchError(f"the library does not load: {error}") from error
-        keep_openmp_loaded()
+        self._library = load_library(program.path)
         self._functions = {each.kernel: self._function(program, each) for each in plan.launches}
         plan = plan if isinstance(plan, TypedPlan) else typed(program, plan)
         self._steps = [
@@ -54,31 +51,48 @@ class NativePlan(Runnable):
         _ctypes.dlclose(self._library._handle)
 
     def _function(self, program: Program, launch: Launch) -> Any:
-        try:
-            function = self._library[launch.kernel]
-        except AttributeError:
-            raise LaunchError(f"the source has no function named {launch.kernel}") from None
-        function.restype = None
-        return function
-
-    def _address(self, buffer: Buffer, copy: int) -> int:
-        return self.regions[buffer.name].address(copy) + buffer.offset
+        return function_in(self._library, launch)
 
     def _prepare(self, step: Step, copy: int) -> Callable[[], object]:
-        match step:
-            case Launch():
-                function = self._functions[step.kernel]
-                return partial(function, *(self._convert(each, copy) for each in step.arguments))
-            case Zero(target):
-                return partial(ctypes.memset, self._address(target, copy), 0, target.nbytes)
-            case Copy(target, source):
-                ends = self._address(target, copy), self._address(source, copy)
-                return partial(ctypes.memmove, *ends, target.nbytes)
-        raise LaunchError("constant memory exists only in CUDA")
+        def pointer_to(buffer: Buffer) -> ctypes.c_void_p:
+            return ctypes.c_void_p(self.regions[buffer.name].address(copy) + buffer.offset)
 
-    def _convert(self, argument: Any, copy: int) -> Any:
-        is_buffer = isinstance(argument, Buffer)
-        return ctypes.c_void_p(self._address(argument, copy)) if is_buffer else argument
+        return native_step(step, lambda launch: self._functions[launch.kernel], pointer_to)
+
+
+def load_library(path: Path) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise LaunchError(f"the library does not load: {error}") from error
+    keep_openmp_loaded()
+    return library
+
+
+def function_in(library: ctypes.CDLL, launch: Launch) -> Any:
+    try:
+        function = library[launch.kernel]
+    except AttributeError:
+        raise LaunchError(f"the source has no function named {launch.kernel}") from None
+    function.restype = None
+    return function
+
+
+def native_step(
+    step: Step,
+    function_for: Callable[[Launch], Any],
+    pointer_to: Callable[[Buffer], ctypes.c_void_p],
+) -> Callable[[], object]:
+    """Of a typed plan. The values of its pointers may be set later."""
+    match step:
+        case Launch(_, given):
+            arguments = [pointer_to(each) if isinstance(each, Buffer) else each for each in given]
+            return partial(function_for(step), *arguments)
+        case Zero(target):
+            return partial(ctypes.memset, pointer_to(target), 0, target.nbytes)
+        case Copy(target, source):
+            return partial(ctypes.memmove, pointer_to(target), pointer_to(source), target.nbytes)
+    raise LaunchError("constant memory exists only in CUDA")
 
 
 class TypedPlan(Plan):

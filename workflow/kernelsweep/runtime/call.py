@@ -18,7 +18,7 @@ from kernelsweep.declaration.plan import Buffer, Plan
 from kernelsweep.runtime import ArgumentError, libraries
 from kernelsweep.runtime.libraries import HOST, HOST_ALIGNMENT, GpuLibrary, library_of
 from kernelsweep.runtime.matching import Match
-from kernelsweep.runtime.on_cpu import CpuRunner, cpu
+from kernelsweep.runtime.on_cpu import CpuRunner, OpenClRunner, cpu
 from kernelsweep.runtime.standings import Choice
 
 WIDEST_ACCESS = 16  # bytes, on a GPU
@@ -108,7 +108,8 @@ class CallSite:
             return plan, compile_cached(needed)
 
         if self.place == HOST:
-            return CpuRunner(operation, buffers, build, implementation.language == "opencl")
+            kind = OpenClRunner if implementation.language == "opencl" else CpuRunner
+            return kind(operation, buffers, build)
         from kernelsweep.runtime.on_gpu import GpuRunner
 
         assert isinstance(self.library, GpuLibrary)
