@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from kernelsweep import Array, Buffer, Operation, Unavailable
+from kernelsweep import Array, Buffer, Generator, Operation, Unavailable
 
 from .problem import Operand
 from .tensor import divisor
@@ -79,6 +79,16 @@ def size(
     )  # fmt: skip
 
 
+def drawn_shape(rng: Generator) -> dict[str, Any]:
+    """A layer of a residual network: as an image halves, its channels double."""
+    level, window = int(rng.integers(5)), int(rng.choice([1, 3]))
+    image = int(rng.choice([7, 8])) << level
+    channels, filters = (max(1024 >> level + int(each), 32) for each in rng.integers(3, size=2))
+    channels, filters = (each * (2 if window == 1 else 1) for each in (channels, filters))
+    stride = 2 if rng.random() < 0.2 else 1
+    return size(1 << int(rng.integers(8)), image, channels, filters, window, stride, window // 2)
+
+
 def shape_of(values: dict[str, Any]) -> Shape:
     return Shape(
         values["batch"],
@@ -120,6 +130,7 @@ def operation(activation: str, tolerance: Callable[..., float] | None = None) ->
             size(3, (13, 20), 72, 136, (3, 2), 1, 1, **identity),
             size(2, (17, 9), 136, 40, (2, 5), 3, 2, **relu),  # no tap reaches some rows
         ],
+        ranges=drawn_shape,
         defaults=dict(activation=activation, factor=1.0),
         any_alignment=True,
         flops=flops,

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Buffer, Operation, Shapes
+from kernelsweep import Array, Buffer, Device, Generator, Operation, Shapes, ceil_div
 
 from . import half2, mma, numerics, wgmma
 from .problem import Describe, Operand, Product
-from .tensor import one_plane
+from .tensor import BK, one_plane
 
 SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096, 8192)}
 SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
+HIDDEN_SIZES = (768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 6144, 7168, 8192)
+VOCABULARIES, MOST_LOGIT_ROWS = (32_000, 50_257, 50_304, 128_256), 4096
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 64],
     BN=[256, 128, 64],
@@ -39,6 +41,21 @@ def worthwhile(
     return streams_well and area >= 64 * 128 and (for_one_tile or for_many)
 
 
+def features(
+    m: int, n: int, k: int, BM: int, BN: int, CLUSTER_M: int, SPLIT_K: int, device: Device
+) -> dict[str, float]:
+    """What the time of `wgmma` follows: its waves of tiles, and their steps along k."""
+    tiles, at_once = (
+        ceil_div(m, BM * CLUSTER_M) * ceil_div(n, BN),
+        device.multiprocessors // CLUSTER_M,
+    )
+    whole, left_over = divmod(tiles, at_once)
+    last = bool(left_over) / min(SPLIT_K, at_once // max(left_over, 1))
+    waves, steps = ceil_div(tiles, at_once), ceil_div(k, BK)
+    packed = m * k * bool(k % 8) + k * n * bool(n % 8)
+    return dict(waves=waves, steps=(whole + last) * steps, work=tiles * steps, packed=packed)
+
+
 def flops(m: int, n: int, k: int) -> int:
     return 2 * m * n * k
 
@@ -46,6 +63,21 @@ def flops(m: int, n: int, k: int) -> int:
 def shapes(m: int, n: int, k: int) -> Shapes:
     a, b, c = (m, k), (k, n), (m, n)
     return dict(a=a, da=a, b=b, db=b, c=c, g=c, result=c, scale=(1,))
+
+
+def drawn_shape(rng: Generator) -> dict[str, int]:
+    """Half are layers of transformers, and a tenth have dimensions of any alignment."""
+    kind, sides = rng.random(), 2 ** rng.uniform(3, 13, 3)
+    if kind < 0.1:
+        return dict(zip("mnk", sides.astype(int), strict=True))
+    if kind < 0.5:
+        return dict(zip("mnk", (sides / 8).round().astype(int) * 8, strict=True))
+    hidden, tokens = rng.choice(HIDDEN_SIZES), 2 ** rng.uniform(0, 14)
+    tokens = 2 ** round(np.log2(tokens)) if rng.random() < 0.5 else round(tokens)
+    if kind < 0.55:
+        return dict(m=min(tokens, MOST_LOGIT_ROWS), n=rng.choice(VOCABULARIES), k=hidden)
+    wide, narrow = rng.permutation([hidden, hidden * rng.choice([1, 3, 4])])
+    return dict(m=tokens, n=wide, k=narrow)
 
 
 def operation(activation: str, tolerance: Callable[..., float]) -> Operation:
@@ -63,6 +95,7 @@ def operation(activation: str, tolerance: Callable[..., float]) -> Operation:
             dict(m=264, n=520, k=328, activation="identity"),
             dict(m=1000, n=1001, k=1003, activation="relu"),
         ],
+        ranges=drawn_shape,
         defaults=dict(activation=activation, factor=0.75),
         any_alignment=True,
         shapes=shapes,
@@ -107,4 +140,4 @@ def product(
 def declare_implementations(op: Operation, describe: Describe) -> None:
     half2.declare(op, describe)
     mma.declare(op, "../gemm/matrix_mma.cu", describe)
-    wgmma.declare(op, "../gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile)
+    wgmma.declare(op, "../gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile, features)

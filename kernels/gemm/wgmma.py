@@ -27,6 +27,7 @@ def declare(
     describe: Describe,
     space: Space,
     worthwhile: Callable[..., bool] = lambda **_: True,
+    features: Callable[..., Mapping[str, float]] | None = None,
 ) -> None:
     """`source` includes wgmma.cuh and the `Problem` that `describe` names."""
 
@@ -38,7 +39,7 @@ def declare(
         deepest_ring = buffers(stages) > with_deeper
         return bm * bn <= 128 * 256 and deepest_ring and worthwhile(device=device, **values)
 
-    @op.cuda(source, tune=space, where=fits, arch="sm_90a")
+    @op.cuda(source, tune=space, where=fits, arch="sm_90a", features=features)
     def wgmma(plan: Plan, device: Device, **values: Any) -> None:
         """Hopper's `wgmma` in a persistent, warp-specialised kernel: a producer loads tiles
         through the TMA, and one tile's epilogue overlaps the next one's main loop."""

@@ -11,11 +11,18 @@ from ..families import cublas, images, launch
 
 BLOCK_OVERHEAD = 48  # the values of k that take as long as the start and end of a block
 
+
+def drawn_shape(rng: Generator, device: Device) -> dict[str, int]:
+    most = 4096 if device.kind == "gpu" else 512
+    return {name: round(16 * (most / 16) ** rng.random()) for name in "mnk"}
+
+
 op = Operation(
     sizes={"4096": dict(m=4096, n=4096, k=4096)},
     smoke_sizes={"256": dict(m=256, n=256, k=256)},
     full_sizes={str(side): dict(m=side, n=side, k=side) for side in (1024, 2048)},
     cpu_sizes={"512": dict(m=512, n=512, k=512)},
+    ranges=drawn_shape,
     edge_sizes=[
         dict(m=1, n=1, k=1),
         dict(m=131, n=67, k=301),

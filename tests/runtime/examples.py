@@ -13,7 +13,7 @@ class Example:
 
     def keywords(self, kernel):
         """All but the counts that the inputs' shapes give away."""
-        accepted = kernel._matcher.accepted - {"n", "m", "k", "h", "w", "R", "D", "BLOCK"}
+        accepted = kernel.matcher.accepted - {"n", "m", "k", "h", "w", "R", "D", "BLOCK"}
         return {name: value for name, value in self.case.dimensions.items() if name in accepted}
 
     def expected(self, config):

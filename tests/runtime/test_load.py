@@ -126,8 +126,8 @@ def test_importing_the_package_loads_nothing_for_applications():
 def test_dimensions_follow_from_the_arrays(name, examples):
     example, kernel = examples(name)[1], kernelsweep.load(name)
     given = {key: describe_array(key, array) for key, array in example.inputs.items()}
-    match = kernel._matcher.match(given, example.keywords(kernel))
-    for dimension in kernel._matcher.used & example.case.dimensions.keys():
+    match = kernel.matcher.match(given, example.keywords(kernel))
+    for dimension in kernel.matcher.used & example.case.dimensions.keys():
         assert match.dimensions[dimension] == example.case.dimensions[dimension]
 
 

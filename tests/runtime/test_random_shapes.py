@@ -39,7 +39,7 @@ SMALL_ONLY = {"fh", "fw", "window_height", "window_width", "stride", "padding", 
 
 
 def random_case(kernel, rng):
-    inference = kernel._matcher.inference
+    inference = kernel.matcher.inference
     counts = [n for n in inference.counts if n in inference.shaping and n not in kernel._tuned]
     dimensions = {**inference.base, **{name: rng.randint(1, 9) for name in counts}}
     odd = rng.choice([name for name in counts if name not in SMALL_ONLY])
@@ -68,7 +68,7 @@ def test_any_shape_is_right_or_refused_with_a_limit(name, kind):
         arrays = {key: each.copy() for key, each in example.inputs.items()}
         arguments = uploaded(example) if kind == "gpu" else arrays
         dimensions = example.case.dimensions
-        arguments |= {key: dimensions[key] for key in kernel._matcher.accepted & dimensions.keys()}
+        arguments |= {key: dimensions[key] for key in kernel.matcher.accepted & dimensions.keys()}
         try:
             returned = kernel(**arguments)
         except ValueError as refusal:
@@ -95,7 +95,7 @@ def test_a_plan_beyond_the_devices_limits_is_refused_by_name(name, dimensions, s
 
 def plans(name, implementation, dimensions, passed_over=()):
     """For an H100, in each configuration."""
-    operation, layout = OPERATIONS[name], kernelsweep.load(name)._matcher.inference.layout()
+    operation, layout = OPERATIONS[name], kernelsweep.load(name).matcher.inference.layout()
     dimensions = {**operation.cases("smoke", "gpu")[0].dimensions, **dimensions}
     shapes, values = (
         call(operation.shapes, dimensions),
@@ -142,7 +142,7 @@ def test_the_bands_of_a_tall_image_follow_each_other(name, border):
 
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_a_new_shape_costs_no_reference(name):
-    inference = kernelsweep.load(name)._matcher.inference
+    inference = kernelsweep.load(name).matcher.inference
     options = {key: inference.base[key] for key in inference.options if key in inference.base}
     stated = call(OPERATIONS[name].shapes, inference.base)
     assert inference.axes(options).keys() <= stated.keys()

@@ -26,9 +26,9 @@ def references_on_the_cpu(device, monkeypatch):
             kernel._operation,
             {n: named[n] for n in named.keys() & kernel._dimensions},
         )
-        tensors = kernel._matcher.by_name(positional, named, keywords)
+        tensors = kernel.matcher.by_name(positional, named, keywords)
         given = {n: libraries.describe_array(n, each) for n, each in tensors.items()}
-        match = kernel._matcher.match(given, keywords)
+        match = kernel.matcher.match(given, keywords)
         inputs = {n: tensors[n].detach().numpy() for n in match.layout.inputs}
         ((output, expected),) = make_reference(operation, match.dimensions, inputs, np).items()
         match.buffers({}, None, None)  # checks every shape

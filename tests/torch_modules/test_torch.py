@@ -203,10 +203,26 @@ def test_forward_and_backward_in_one_graph():
     assert error(captured, gradient()) < 1e-5
 
 
-def test_a_compiled_model_breaks_its_graph_at_our_modules():
-    a, b = torch.randn(2, 99)
-    compiled = torch.compile(lambda a, b: 2 * ours.L1Loss()(a + 1, b), backend="eager")
-    assert error(compiled(a, b), 2 * (a + 1 - b).abs().mean()) < 1e-6
+@pytest.mark.parametrize("name", ["L1Loss", "KLDivLoss", "CosineEmbeddingLoss"])
+def test_a_loss_compiles_into_one_graph_and_takes_autocast(name):
+    a, b = torch.rand(5, 8, requires_grad=True), torch.rand(5, 8, requires_grad=True)
+    labels = [torch.tensor([1, -1, 1, 1, -1])] * (name == "CosineEmbeddingLoss")
+
+    def step(library):
+        module = getattr(library, name)(reduction="sum")
+        return lambda a, b: module(a @ torch.eye(8), b, *labels)
+
+    compiled = torch.compile(step(ours), fullgraph=True, backend="aot_eager")
+    for is_cast in (False, True):
+        with torch.autocast("cpu", enabled=is_cast):
+            losses = [each(a, b) for each in (step(torch.nn), step(ours), compiled)]
+        theirs, *own = [(each, *torch.autograd.grad(each, (a, b))) for each in losses]
+        torch.testing.assert_close(own, [theirs] * 2, rtol=1e-2 if is_cast else 1e-5, atol=1e-5)
+
+
+def test_a_loss_keeps_a_narrow_type_outside_autocast():
+    a, b = torch.rand(2, 99, dtype=torch.bfloat16)
+    torch.testing.assert_close(ours.L1Loss()(a, b), torch.nn.L1Loss()(a, b))
 
 
 def test_a_tensor_on_a_gpu_runs_on_pytorchs_current_stream():

@@ -132,11 +132,9 @@ def create_texture(texture: Texture, address: int) -> Any:
 
 def encode_tensor_map(tensor: TensorMap, address: int) -> bytes:
     """The driver lists axes innermost first."""
-    dtype = tensor.buffer.dtype
-    element = traits(dtype).tensor_map or f"UINT{8 * dtype.itemsize}"
     swizzle = f"{tensor.swizzle}B" if tensor.swizzle else "NONE"
     layout = (
-        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
+        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{tensor.element}"),
         len(tensor.shape),
         address,
         [cu.cuuint64_t(extent) for extent in reversed(tensor.shape)],

@@ -157,17 +157,22 @@ def export(
     to: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("exports"),
     formats: Annotated[
         list[str] | None,
-        typer.Option("--format", help="cache, t4, json, header or triton; may be repeated."),
+        typer.Option("--format", help="cache, t4, json, header, triton or library."),
     ] = None,
 ) -> None:
     """Write the sweeps as Kernel Tuner caches and T4, and the winners as JSON, C and Python."""
-    from kernelsweep.config.settings import choose
+    from kernelsweep.config.settings import choose, read_settings
     from kernelsweep.results.exchange.exporting import FORMATS, export_results
 
     typed = [name for each in formats or FORMATS for name in each.split(",")]
-    chosen = {choose("format", name, FORMATS) for name in typed}
-    for line in export_results(RESULTS, to, operations or [], chosen, flag_edits):
-        print(line)
+    chosen = {choose("format", name, [*FORMATS, "library"]) for name in typed}
+    if tabled := chosen - {"library"}:
+        print(*export_results(RESULTS, to, operations or [], tabled, flag_edits), sep="\n")
+    if "library" in chosen:
+        from kernelsweep.runtime.exported.serving import export_libraries
+
+        for line in export_libraries(read_settings(), operations or [], to):
+            print(line)
 
 
 def flag_edits(rows: list[Row]) -> None:

@@ -186,7 +186,7 @@ def _chosen_sizes(
             sizes[case.label] = case.dimensions
         else:
             with about(label or (assignments(size) if isinstance(size, Mapping) else str(size))):
-                dimensions = _dimensions(operation, size, known)
+                dimensions = typed_dimensions(operation, size, known)
             sizes[label or assignments(dimensions)] = dimensions
     return sizes
 
@@ -213,7 +213,7 @@ def _size_entries(
     ]
 
 
-def _dimensions(operation: Operation, size: Any, known: Mapping[str, list[Any]]) -> Dimensions:
+def typed_dimensions(operation: Operation, size: Any, known: Mapping[str, list[Any]]) -> Dimensions:
     cases = operation.named_cases().values()
     required = [
         name

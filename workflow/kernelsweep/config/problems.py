@@ -72,7 +72,7 @@ def with_overrides(files: ProblemFiles, overrides: Mapping[str, Any]) -> Problem
         return typed
 
     own = overrides.get(files.name, {})
-    for key in own.keys() & {"sizes", "inputs"}:
+    for key in own.keys() & {"sizes", "inputs", "workload"}:
         raise InputError(f"overrides.{files.name}.{key}: a problem's sizes are its `constants`")
     constants, tune = (
         {str(name): literal(each) for name, each in own.get(key, {}).items()}

@@ -15,6 +15,7 @@ from kernelsweep.core.errors import InputError, about, unknown_name
 from kernelsweep.core.paths import CONFIG, SHIPPED
 
 BUDGETS = {"smoke": 4, "default": 40, "full": 400}
+SHAPES = {"smoke": 12, "default": 200, "full": 800}
 FINALISTS = {"smoke": 1, "default": 3, "full": 3}
 REPLAYED = "auto random_sample genetic_algorithm diff_evo pso simulated_annealing greedy_ils"
 WORDING = {
@@ -91,6 +92,8 @@ class Override(TypedDict, total=False):
     tune: dict[Any, Any]
     inputs: dict[Any, Any] | Text
     constants: dict[Any, Any]
+    workload: Annotated[Any, AsMeant(_items)]
+    shapes: Annotated[Count, Le(5000)] | None
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ class Settings:
     budget: Count | None = None
     budget_seconds: Seconds | None = None
     objective: SomeNames = field(default_factory=lambda: ["time"])
+    shapes: Annotated[Count, Le(5000)] | None = None
     replay_strategies: Names = field(default_factory=REPLAYED.split)
     replay_seeds: Annotated[Count, Le(1000)] = 20
     timeout: Annotated[Seconds, Le(1_000_000)] = 30.0
@@ -133,6 +137,10 @@ class Settings:
     @property
     def sweep_budget(self) -> int:
         return self.budget or BUDGETS[self.suite]
+
+    @property
+    def shapes_to_draw(self) -> int:
+        return self.shapes or SHAPES[self.suite]
 
     @property
     def finalists(self) -> int:

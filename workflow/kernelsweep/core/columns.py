@@ -173,6 +173,30 @@ TABLES: dict[str, dict[str, Column]] = {
         "report_file": Column("text", "The .ncu-rep file, relative to results/."),
         "message": Column("text", "Why there are no figures."),
     },
+    "choosers": {
+        **{name: _OUTCOME[name] for name in (*_DEVICE, "operation", "implementation", "config")},
+        "member": Column("integer", "Its number in the chooser; empty if it only won a shape."),
+        "weights": Column("text", "Microseconds for a unit of each feature, as JSON."),
+        "corrections": Column("text", "For each leaf, the logarithm of a factor, as JSON."),
+        "tree": Column(
+            "text", "A leaf's number, or [feature, threshold, at most, above], as JSON."
+        ),
+        "extent": Column("text", "The values of the dimensions that it learnt from, as JSON."),
+        "fingerprint": Column("text", "Digests of the sources that were verified, as JSON."),
+    },
+    "shapes": {
+        **_SWEEP,
+        "config": Column("text", "What the chooser picks here, as JSON."),
+        "time_us": Column("real", "Its time in microseconds."),
+        "dimensions": Column("text", "Dimensions of the shape, as JSON."),
+        "held_out": Column("flag", "Whether the chooser was learnt without this shape."),
+        "in_workload": Column("flag", "Whether the user listed it; if not, it was drawn."),
+        "best_implementation": Column("text", "The fastest that was tried at this shape."),
+        "best_config": Column("text", "Its configuration, as JSON."),
+        "best_time_us": Column("real", "Its time in microseconds."),
+        "fraction_of_best": Column("real", "The speed of the chooser's pick over that one's."),
+        "message": Column("text", "Why nothing ran."),
+    },
     "history": {
         **{name: _OUTCOME[name] for name in (*_DEVICE, "operation")},
         "state": Column("text", "Name of a stored state of the operation."),

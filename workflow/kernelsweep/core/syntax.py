@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from kernelsweep.core.files import digest
 
-SIZE_ARGUMENTS = {"sizes", "smoke_sizes", "full_sizes", "cpu_sizes", "edge_sizes"}
+SIZE_ARGUMENTS = {"sizes", "smoke_sizes", "full_sizes", "cpu_sizes", "edge_sizes", "ranges"}
 READS_DOCSTRINGS = ("__doc__", "getdoc")
 
 

@@ -138,8 +138,8 @@ def _validate(operation: Operation, path: Path) -> None:
         if implementation.is_callable:
             adopt_autotuners(implementation, [*everywhere, *operation.outputs, "device"])
         known = {*everywhere, *implementation.tune, "device"}
-        if where:
-            require_names(where, known)
+        for function in filter(None, (where, implementation.features)):
+            require_names(function, known)
         if callable(implementation.source):
             require_names(implementation.source, known)
         if implementation.has_source_file:

@@ -12,6 +12,7 @@ import numpy as np
 from kernelsweep.core.device import Device, Kind
 from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.named_arguments import call
+from kernelsweep.core.records import Config
 from kernelsweep.declaration.autotuners import Autotuned
 from kernelsweep.declaration.plan import Buffer, Plan
 
@@ -76,10 +77,15 @@ class Implementation(Contender):
     source: str | Callable[..., str] = ""
     arch: str | None = None
     flags: tuple[str, ...] = ()
+    features: Callable[..., Mapping[str, float]] | None = None  # that its time depends on
 
     @property
     def has_source_file(self) -> bool:
         return not (self.is_callable or callable(self.source))
+
+    def offers(self, config: Config, values: Mapping[str, Any]) -> bool:
+        """Of a stored configuration: the declaration may have changed since."""
+        return config.keys() == self.tune.keys() and self.admits({**values, **config})
 
     def require_device(self, device: Device) -> None:
         if not device.supports(self.arch):

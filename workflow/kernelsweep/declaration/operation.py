@@ -29,6 +29,7 @@ from kernelsweep.declaration.contenders import (
 from kernelsweep.declaration.domains import DeclaredDomain, Domain, domain_of
 from kernelsweep.declaration.metrics import NO_CLOCK_CHANGES, Metric, changes_clocks
 from kernelsweep.declaration.plan import Buffer
+from kernelsweep.declaration.ranges import Ranges, check_ranges
 
 Array: TypeAlias = Any  # of NumPy, CuPy or PyTorch
 Arrays: TypeAlias = dict[str, Array]
@@ -85,6 +86,7 @@ class Operation:
     full_sizes: Mapping[str, Dimensions] = field(default_factory=dict)
     cpu_sizes: Mapping[str, Dimensions] = field(default_factory=dict)
     edge_sizes: Sequence[Dimensions] = ()
+    ranges: Ranges = field(default_factory=dict)
     defaults: Dimensions = field(default_factory=dict)
     flops: Callable[..., float] | None = None
     bytes: Callable[..., float] | None = None
@@ -123,6 +125,7 @@ class Operation:
         if not _are_dimensions(self.edge_sizes):
             raise ValueError("edge_sizes is a list of dimensions: [dict(n=1), dict(n=1025)]")
         _check_unit(self.unit)
+        check_ranges(self.ranges, self.declared_dimensions())
         if not isinstance(self.domains, Mapping):
             raise ValueError('domains maps inputs to their domains: dict(x="positive")')
         for name in self.domains:
@@ -185,7 +188,7 @@ class Operation:
         **options: Any,
     ) -> Callable[[Function], Function]:
         """Declare a function that records launches of the kernels in `source` into a plan.
-        The `options` are `tune`, `where`, `arch`, `limit` and `unit`."""
+        The `options` are `tune`, `where`, `arch`, `limit`, `unit` and `features`."""
         if language not in KINDS_BY_LANGUAGE:
             advice = "for Triton, or anything else that Python calls, use @op.python"
             raise ValueError(f"{unknown_name('language', language, KINDS_BY_LANGUAGE)}; {advice}")

@@ -9,6 +9,7 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import Unavailable
 
 ALIGNMENT = 512  # of every allocation; textures need the most
@@ -89,6 +90,11 @@ class TensorMap:
     steps: tuple[int, ...]
     swizzle: int
     corners: tuple[tuple[int, ...], tuple[int, ...]] | None  # set for an im2col map
+
+    @property
+    def element(self) -> str:
+        """Its CUtensorMapDataType."""
+        return traits(self.buffer.dtype).tensor_map or f"UINT{8 * self.buffer.dtype.itemsize}"
 
     def __post_init__(self) -> None:
         """The driver says only "invalid value", and only on a GPU."""

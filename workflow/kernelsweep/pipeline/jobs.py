@@ -11,12 +11,13 @@ from pathlib import Path
 
 from kernelsweep.config.selection import selected_cases, selected_implementations
 from kernelsweep.config.targets import Target
+from kernelsweep.config.workload import workload_of
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, file_digest, read_json
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import Status
 from kernelsweep.declaration.contenders import Implementation
-from kernelsweep.declaration.operation import Case, Operation
+from kernelsweep.declaration.operation import Case, Dimensions, Operation
 from kernelsweep.pipeline.keys import KEY_LENGTH, OperationKeys, environment_key, key_of, script_key
 from kernelsweep.pipeline.run import Run
 from kernelsweep.pipeline.script_files import script_files
@@ -27,7 +28,7 @@ from kernelsweep.results.measurements import INPUTS, Measurement, all_current_in
 # In an order in which each needs only those before it.
 USUAL_STAGES = ("imports", "environment", "inputs", "check", "tune", "measure", "scripts")
 # These run only when asked for. While their measurements are current, the tables include them.
-OPTIONAL_STAGES = ("sanitize", "energy", "profile")
+OPTIONAL_STAGES = ("dispatch", "sanitize", "energy", "profile")
 
 
 class NotDone(InputError):
@@ -97,6 +98,10 @@ class OperationJobs:
         selected = selected_implementations(self.run.settings, self.operation)
         return [each for each in selected if each.needs_gpu and not self.run.has_gpu]
 
+    @cached_property
+    def workload(self) -> list[Dimensions]:
+        return workload_of(self.run.settings, self.operation)
+
     @cache
     def inputs(self) -> Job:
         return self._keyed("inputs", INPUTS[:-1], [self.keys.inputs(case) for case in self.cases])
@@ -127,9 +132,15 @@ class OperationJobs:
 
         return replace(self._following("measure", self.tunes(), keys), stands=self.stands)
 
-    def stands(self, final: Measurement) -> bool:
+    @cache
+    def dispatch(self) -> Job:
+        key = self.keys.dispatch(self.implementations, self.workload)
+        return replace(self._keyed("dispatch", "dispatch", [key]), stands=self.stands)
+
+    def stands(self, stored: Measurement) -> bool:
         """Whether none of its winners has been seen wrong since."""
-        right = [row for row in final.rows["summary"] if row["status"] == Status.OK]
+        right = [row for row in stored.rows.get("summary", []) if row["status"] == Status.OK]
+        right += stored.rows.get("choosers", [])
         return self.faults().keys().isdisjoint((r["implementation"], r["config"]) for r in right)
 
     @cache
@@ -162,6 +173,8 @@ class OperationJobs:
             return [self.check()] if self.implementations or self.compiled_only else []
         has_sanitizer = self.target.kind == "gpu" and not self.operation.source
         if not self.implementations or (stage == "sanitize" and not has_sanitizer):
+            return []
+        if stage == "dispatch" and not (self.operation.ranges or self.workload):
             return []
         return self.tunes() if stage == "tune" else [getattr(self, stage)()]
 

@@ -21,7 +21,7 @@ from kernelsweep.core.stamps import stamp_of
 from kernelsweep.core.syntax import declaration_digest, syntax_digest
 from kernelsweep.declaration.catalogue import text_of
 from kernelsweep.declaration.contenders import Implementation
-from kernelsweep.declaration.operation import Case, Operation
+from kernelsweep.declaration.operation import Case, Dimensions, Operation
 from kernelsweep.declaration.sources import sample_source
 from kernelsweep.pipeline.run import BASELINE_LIBRARIES, OPENMP, Run
 from kernelsweep.search.objectives import Goal, goal_for
@@ -36,6 +36,7 @@ VERSIONS = {
     "tune": 2,
     "measure": 2,
     "faults": 1,
+    "dispatch": 1,
     "sanitize": 2,
     "energy": 1,
     "profile": 1,
@@ -130,6 +131,18 @@ class OperationKeys:
         operation = self.operation
         code = [self._code(each) for each in (implementation, *operation.reference_kernels)]
         return key_of("faults", operation.digest, code)
+
+    def dispatch(self, implementations: list[Implementation], workload: list[Dimensions]) -> str:
+        settings = self.run.settings.for_operation(self.operation.name)
+        untimed = self.operation.edge_cases() + self.operation.small_cases()
+        usual = self._value(self.operation.cases("default", self.target.kind)[0].dimensions)
+        return key_of(
+            "dispatch",
+            (self._problem, self._whole_declaration, list(map(self._case, untimed))),
+            [self._implementation(each) for each in implementations],
+            self._value(workload) if workload else (settings.shapes_to_draw, usual),
+            (settings.sweep_budget, self._conditions),
+        )
 
     def after_measure(self, stage: str, final: Path) -> str:
         if stage != "sanitize":

@@ -95,6 +95,7 @@ class Derived:
             list(map(str, self.jobs.gathered())),
             ([folder.name for folder in history.folders()], history.current_names()),
             (run.operation_names, settings.suite, run.renders_only, "sanitize" in run.requested),
+            "dispatch" in run.requested,
             (settings.sizes, settings.implementations),
             _project_files(settings.kernels_folder),
         )

@@ -15,6 +15,7 @@ from kernelsweep.config.problems import ProblemFiles, find_problems, with_overri
 from kernelsweep.config.selection import with_selection
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
+from kernelsweep.config.workload import workload_of
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json, write_json
 from kernelsweep.core.machine import CUPY_PACKAGES, allowed_cores, package_versions
@@ -117,6 +118,7 @@ def resolve_run(settings: Settings) -> Run:
     operations = [run.operation(name) for name in names]
     for operation in (each for each in operations if each.name not in problems):
         validate(operation)
+        workload_of(settings, operation)
     check_search(settings, operations, run.targets)
     languages = {each.language for op in operations for each in op.implementations.values()}
     languages |= {"cuda", "c"}  # of the probes

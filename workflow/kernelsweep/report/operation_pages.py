@@ -12,6 +12,7 @@ from kernelsweep.report.formats import slug
 from kernelsweep.report.recipe import RECORDED, Recipe, project_files
 from kernelsweep.report.site import StaticSite
 from kernelsweep.results.analysis import correctness, standings
+from kernelsweep.results.analysis.regret import Regret
 from kernelsweep.results.analysis.results import (
     Results,
     filled_columns,
@@ -106,6 +107,10 @@ def _results_on(site: StaticSite, contests: list[Contest], results: Results, sty
     work = standings.work_of(contests)
     unit = figures.rate_unit(contests, work)
     stem = _plot_stem(first.operation, first.source)
+
+    def here(rows: list[Row]) -> list[Row]:
+        return [row for row in rows if row["source"] == first.source]
+
     return dict(
         source=first.source,
         contests=contests,
@@ -118,7 +123,8 @@ def _results_on(site: StaticSite, contests: list[Contest], results: Results, sty
         rates=site.plot(f"{stem}-rates", figures.rate_over_size(contests, work, styles)),
         energy=site.plot(f"{stem}-energy", figures.energy(largest, styles)),
         metrics=_metrics("summary", [row for contest in contests for row in contest.rows]),
-        profiles=[row for row in results.profiles if row["source"] == first.source],
+        profiles=here(results.profiles),
+        regret=Regret.of(here(results.shapes), here(results.choosers)),
     )
 
 

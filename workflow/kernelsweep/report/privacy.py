@@ -16,7 +16,10 @@ from kernelsweep.report.formats import lexer_for
 from kernelsweep.results.identity import Identity, withheld
 
 IDENTIFYING_KEY = re.compile(r"(host|user|node|login)(_?name)?|(\w+_)?(uuid|serial)", re.I)
-JSON_COLUMNS = "config default_config dimensions details parameters conditions fingerprint settings"
+JSON_COLUMNS = (
+    "config default_config best_config dimensions details parameters conditions fingerprint "
+    "settings weights tree extent"
+)
 FILE_COLUMNS = ("sources", "files")
 VOCABULARY_COLUMNS = ("status", "kind", "origin", "language", "unit", "bound", "flags", "check")
 AUTHORED_COLUMNS = ("operation", "implementation", "definition", "description")

@@ -30,7 +30,8 @@ from kernelsweep.results.measurements import (
 )
 from kernelsweep.results.ownership import OwnFiles
 
-OF_AN_OPERATION = ("trials", "summary", "checks", "profiles")
+OF_DISPATCH = ("choosers", "shapes")
+OF_AN_OPERATION = ("trials", "summary", "checks", "profiles", *OF_DISPATCH)
 STATE_TABLES = (*OF_AN_OPERATION, "environment", "catalogue")
 INDEX, CURRENT = "states.json", HISTORY / ".current.json"
 TELLING = ("size", "implementation", "config", "status", "time_us", "fingerprint")
@@ -60,7 +61,7 @@ class State:
 
 
 def stored_states() -> list[State]:
-    """Oldest first. A state recurs when checks, energy or profiles were added to it."""
+    """Oldest first. A state recurs when checks, energy, profiles or a chooser were added to it."""
     return [
         State(**saved | {"folder": folder} | _parts_of(saved))
         for folder in folders()

@@ -12,6 +12,8 @@ from kernelsweep.core.device import Device
 from kernelsweep.core.machine import Hardware
 from kernelsweep.core.records import Config, Row, Status, model_and_tag
 
+CALLABLE_HANDICAP = 1.05  # its time leaves out Python, which a plan's call hardly needs
+
 
 @dataclass(frozen=True)
 class Winner:
@@ -37,6 +39,14 @@ def winners_in(summary: Iterable[Row]) -> list[Winner]:
         for row in summary
         if row["kind"] == "kernel" and row["status"] == Status.OK and row["time_us"]
     ]
+
+
+def workload_winners(shapes: Iterable[Row]) -> list[Winner]:
+    """From the table `shapes`."""
+    parts = "implementation", "config", "time_us"
+    fixed = {"kind": "kernel", "status": Status.OK, "language": None}
+    listed = (row for row in shapes if row["in_workload"])
+    return winners_in(row | fixed | {name: row[f"best_{name}"] for name in parts} for row in listed)
 
 
 def summary_rows(summary: Path, operation: str) -> list[Row]:

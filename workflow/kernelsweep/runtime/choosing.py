@@ -2,26 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.records import Config
-from kernelsweep.declaration.operation import Operation
+from kernelsweep.declaration.contenders import Implementation
+from kernelsweep.declaration.operation import Dimensions, Operation
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.call import NO_KERNEL, CallSite, PreparedCall
 from kernelsweep.runtime.first_use import Verdicts
 from kernelsweep.runtime.matching import Match
+from kernelsweep.runtime.recording import Recorder
 from kernelsweep.runtime.standings import Choice, Standings
 
+STARTS = 4  # of the usual choices, which tuning at a shape has to beat
 MOST_FAILED_CHECKS = 3  # of one implementation; each takes seconds, and the rest are hardly better
 
 Buffers = Callable[..., Mapping[str, Buffer]]  # of the items of a reference's configuration
 
 
 class Chooser:
-    def __init__(self, operation: Operation, project: Path, timeout: float) -> None:
+    def __init__(self, operation: Operation, project: Path, timeout: float, tunes: bool) -> None:
+        self._tunes, self._recorder = tunes, Recorder(operation)
+        self.found_wrong: set[tuple[str, str]] = set()  # while tuning
         self._operation, self._project, self._timeout = operation, project, timeout
         self._known: dict[Device, tuple[Standings, Verdicts]] = {}
         self._refusals: dict[Hashable, str] = {}
@@ -36,6 +42,7 @@ class Chooser:
             return PreparedCall(NO_KERNEL, site, match, buffers())
         if not any(operation.reference_config(i.tune) for i in operation.implementations.values()):
             buffers()  # a wrong shape is the first thing to hear of
+        self._recorder.note(dimensions)
         standings, verdicts = self._on(site)
         reasons: dict[str, object] = {}
         failed = Counter[str]()
@@ -68,10 +75,23 @@ class Chooser:
     def _choices(self, site: CallSite, match: Match, pins: Config) -> Iterator[Choice]:
         seen = set()
         for group in site.implementation_groups():
-            for choice in self._on(site)[0].choices(group, match.dimensions, pins):
+            for choice in self._of_group(site, group, match.dimensions, pins):
                 if choice.identity not in seen:
                     seen.add(choice.identity)
                     yield choice
+
+    def _of_group(
+        self, site: CallSite, group: list[Implementation], dimensions: Dimensions, pins: Config
+    ) -> Iterator[Choice]:
+        (standings, verdicts), names = self._on(site), [each.name for each in group]
+        yield from standings.measured_at(group, dimensions, pins)
+        if self._tunes and group and verdicts.tuned(names, dimensions, pins) is None:
+            starts = list(islice(standings.choices(group, dimensions, pins), STARTS))
+            wrong = verdicts.tune(names, dimensions, pins, starts, standings.winners)
+            self.found_wrong |= {each.identity for each in wrong}
+        if verdicts.has_tuned:
+            yield from verdicts.tuned(names, dimensions, pins) or ()
+        yield from standings.choices(group, dimensions, pins)
 
     def _on(self, site: CallSite) -> tuple[Standings, Verdicts]:
         if (device := site.device) not in self._known:

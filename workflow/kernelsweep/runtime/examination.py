@@ -1,4 +1,4 @@
-"""The process that checks one configuration for `first_use`, as a run checks a winner.
+"""The process that works for `first_use`: it checks as a run checks a winner, or tunes one shape.
 
 It takes no lock on the device, just as the program that started it takes none.
 """
@@ -6,7 +6,7 @@ It takes no lock on the device, just as the program that started it takes none.
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,18 +25,20 @@ from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.results.faults import sticks
-from kernelsweep.results.measurements import Measurement, Provenance
+from kernelsweep.results.measurements import Measurement, Provenance, Rows
 from kernelsweep.results.outdated import fingerprint_of
-from kernelsweep.runtime.first_use import TABLE, Request
+from kernelsweep.runtime.first_use import RANKING, TABLE, CheckRequest, Request, TuneRequest
 from kernelsweep.tuning.checks import Checks, first_fault
 from kernelsweep.tuning.hard_values import remedy_for
+from kernelsweep.tuning.journal import Journal
+from kernelsweep.tuning.shapes import BRIEF_BUDGET, FINALISTS, Key, Shape, ShapeTuner
 
 SEED = 0
 LARGEST_FOR_NUMPY = 2**22  # beyond it, a GPU repays compiling the reference
 LARGEST_OWN_SIZE = 2**26  # bytes of a call that is checked at its own size too
 
 
-def examine(executor: Executor, operation: Operation, request: Request) -> Trial:
+def examine(executor: Executor, operation: Operation, request: CheckRequest) -> Trial:
     implementation = operation.implementations[request.choice.implementation]
     entry = Entry(implementation, request.choice.config)
 
@@ -67,6 +69,35 @@ def examine(executor: Executor, operation: Operation, request: Request) -> Trial
     return verdict
 
 
+def tune(executor: Executor, operation: Operation, request: TuneRequest) -> Rows:
+    """The leaders still have to be checked as any other configuration."""
+    pinned = {name: [value] for name, value in request.pins.items()}
+    implementations = [
+        replace(each, tune={name: pinned.get(name, own) for name, own in each.tune.items()})
+        for each in map(operation.implementations.__getitem__, request.fingerprints)
+    ]
+    case = Case(assignments(request.dimensions), request.dimensions)
+    shape = Shape(Problem(Declared(operation), case, SEED))
+    tuner = ShapeTuner(executor, implementations, request.winners, [], Journal(None))
+    leaders: Iterable[Key] = []
+    with suppress(InputError):  # no test inputs can be made at this shape
+        if not tuner.obstacle(shape.problem):
+            tuner.time(shape, [Key(*each.identity) for each in request.starts])
+            tuner.sweep(shape, BRIEF_BUDGET)
+            leaders = tuner.in_turns(shape, list(tuner.times(shape))[:FINALISTS])
+    # The call's own numbers may be such that no kernel could be within the tolerance.
+    wrong = [
+        (key, replace(trial, message=f"at {case.label}: {trial.message}"))
+        for key, trial in shape.trials.items()
+        if key in tuner.wrong
+        and remedy_for(executor, shape.problem, tuner.entry(key), USUAL) is not None
+    ]
+    return {
+        RANKING: [{"implementation": key.implementation, "config": key.text} for key in leaders],
+        TABLE: [trial.to_row() | {"implementation": key.implementation} for key, trial in wrong],
+    }
+
+
 def _admitted(
     executor: Executor, implementation: Implementation, entry: Entry, problems: list[Problem]
 ) -> Iterator[Problem]:
@@ -83,11 +114,11 @@ def _hardware(request: Request) -> machine.Hardware:
     return machine.Hardware("gpu", request.device.name, name)
 
 
-def main(request: Request, log: Path) -> None:
-    scope = scope_of(request.folder.parent, request.verdict.parent)
+def main(request: CheckRequest | TuneRequest, log: Path) -> None:
+    scope = scope_of(request.folder.parent, request.answer.parent)
     RECORDER.start(scope, log)
     operation = catalogue.load(request.folder)
-    if fingerprint_of(operation, request.choice.implementation, {}) != request.fingerprint:
+    if any(fingerprint_of(operation, n, {}) != then for n, then in request.fingerprints.items()):
         raise InputError("its source has changed since this program loaded it; start it again")
     hardware, cores = _hardware(request), machine.allowed_cores()
     worker = Worker(hardware, cores, name=str(os.getpid()))
@@ -95,16 +126,19 @@ def main(request: Request, log: Path) -> None:
         executor = Executor(hardware, worker, pool, request.timeout)
         if (found := executor.device.name) != hardware.name:
             raise MachineError(f"CUDA_VISIBLE_DEVICES now leads to {found}, not {hardware.name}")
-        trial = examine(executor, operation, request)
+        if isinstance(request, TuneRequest):
+            rows = tune(executor, operation, request)
+        else:
+            rows = {TABLE: [examine(executor, operation, request).to_row()]}
     keyed = [request.folder / catalogue.DECLARATION]
     stamps = stamps_from(log, scope, request.folder, keyed, may_be_read_unseen)
-    Measurement(request.verdict, {TABLE: [trial.to_row()]}, stamps, Provenance(), 0).write()
+    Measurement(request.answer, rows, stamps, Provenance(), 0).write()
 
 
 if __name__ == "__main__":
     asked = pickle.load(sys.stdin.buffer)
     try:
-        with NamedTemporaryFile(dir=asked.verdict.parent) as reads:
+        with NamedTemporaryFile(dir=asked.answer.parent) as reads:
             main(asked, Path(reads.name))
     except (InputError, MachineError, OSError) as error:
         sys.exit(str(error))

@@ -34,10 +34,13 @@ UNFAMILIAR = (LookupError, TypeError, RuntimeError)
 FOR_DATA = "for data"  # in the key of a call that `__call__` must not find by itself
 
 
-def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
+def load(
+    name: str, project: str | os.PathLike[str] = ".", *, tune: bool = False
+) -> "LoadedOperation":
     """The operation as a function of arrays, which runs the best configuration that is known.
 
-    `project` is the folder in which the workflow ran. docs/python.md has the details.
+    `project` is the folder in which the workflow ran. With `tune`, each new shape is tuned
+    briefly on its first use. docs/python.md has the details.
     """
     root = Path(project).expanduser().absolute()
     if not root.is_dir():
@@ -57,36 +60,38 @@ def load(name: str, project: str | os.PathLike[str] = ".") -> "LoadedOperation":
         raise ArgumentError(str(error)) from None
     summary = root / RESULTS / SUMMARY
     measured_at = summary.stat().st_mtime_ns if summary.exists() else None
-    return _kernel(folder, root, settings.timeout, measured_at)
+    return _kernel(folder, root, settings.timeout, tune, measured_at)
 
 
 @cache
 def _kernel(
-    folder: Path, project: Path, timeout: float, measured_at: int | None
+    folder: Path, project: Path, timeout: float, tune: bool, measured_at: int | None
 ) -> "LoadedOperation":
-    return LoadedOperation(catalogue.load(folder), project, timeout)
+    return LoadedOperation(catalogue.load(folder), project, timeout, tune)
 
 
 class LoadedOperation:
     """Takes the inputs, then optionally the outputs, by position or name, and by keyword the
     dimensions that the arrays do not tell. Returns the output, or a named tuple of several."""
 
-    def __init__(self, operation: Operation, project: Path, timeout: float) -> None:
-        self._operation, self._matcher = operation, Matcher(operation)
-        self._chooser = Chooser(operation, project, timeout)
-        self._dimensions = frozenset(self._matcher.inference.declared)
+    def __init__(
+        self, operation: Operation, project: Path, timeout: float, tune: bool = False
+    ) -> None:
+        self._operation, self.matcher = operation, Matcher(operation)
+        self._chooser = Chooser(operation, project, timeout, tune)
+        self._dimensions = frozenset(self.matcher.inference.declared)
         # Those that are tuning parameters too, and on which the outputs depend.
-        tunable = dict.fromkeys(self._dimensions & self._matcher.tunable)
+        tunable = dict.fromkeys(self._dimensions & self.matcher.tunable)
         self._tuned = list(operation.reference_config(tunable))
         self._calls: dict[Hashable, PreparedCall] = {}
         self._preparing = threading.RLock()
         self.__doc__ = f"{self!r}\n\n{operation.description}"
 
     def __repr__(self) -> str:
-        inputs = self._matcher.inference.layout().inputs
+        inputs = self.matcher.inference.layout().inputs
         defaults, outputs = self._operation.defaults, self._operation.outputs
         parts = [*inputs, *(f"{name}=None" for name in outputs if name not in inputs)]
-        if keywords := [n for n in self._matcher.inference.declared if n in self._matcher.accepted]:
+        if keywords := [n for n in self.matcher.inference.declared if n in self.matcher.accepted]:
             parts += [
                 "*",
                 *(f"{n}={defaults[n]!r}" if n in defaults else f"{n}=…" for n in keywords),
@@ -183,14 +188,21 @@ class LoadedOperation:
             raise ArgumentError(
                 f"{self._operation.name}: {zeros or 'an axis'} cannot be 0"
             ) from None
+        finally:
+            if wrong := self._chooser.found_wrong:
+                calls = self._calls.items()
+                self._calls = {
+                    key: each for key, each in calls if each.choice.identity not in wrong
+                }
+                wrong.clear()
 
     def _understand(
         self, positional: Sequence[Array], named: dict[str, Any]
     ) -> tuple[CallSite, Match, Arrays]:
         keywords = {name: value for name, value in named.items() if name in self._dimensions}
-        arrays = self._matcher.by_name(positional, named, keywords)
+        arrays = self.matcher.by_name(positional, named, keywords)
         given = {name: describe_array(name, array) for name, array in arrays.items()}
-        match = self._matcher.match(given, keywords)
+        match = self.matcher.match(given, keywords)
         return site_of(self._operation, arrays, given), match, arrays
 
     def _prepare_for_data(

@@ -96,9 +96,13 @@ class Matcher:
         self.accepted = self.used | set(self.inference.shaping)
         self.tunable = {name for each in operation.implementations.values() for name in each.tune}
 
+    def layouts(self, keywords: Dimensions) -> list[OperandLayout]:
+        """Each set of operands that these keywords leave possible, the usual one first."""
+        return [*map(self.inference.layout, self._variants(self._checked(keywords)))]
+
     def by_name(self, positional: Sequence[Array], named: Arrays, keywords: Dimensions) -> Arrays:
         """The arrays of a call. `keywords` are the dimensions among the named arguments."""
-        layouts = [*map(self.inference.layout, self._variants(self._checked(keywords)))]
+        layouts = self.layouts(keywords)
         names, known = list(layouts[0]), self.accepted.union(*layouts)
         if len(positional) > len(names):
             raise ArgumentError(

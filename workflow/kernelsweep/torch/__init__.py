@@ -12,5 +12,6 @@ if find_spec("torch") is None:
 
 from kernelsweep.torch.layers import Conv2d, Linear
 from kernelsweep.torch.losses import CosineEmbeddingLoss, KLDivLoss, L1Loss
+from kernelsweep.torch.operators import operator
 
-__all__ = ["Conv2d", "CosineEmbeddingLoss", "KLDivLoss", "L1Loss", "Linear"]
+__all__ = ["Conv2d", "CosineEmbeddingLoss", "KLDivLoss", "L1Loss", "Linear", "operator"]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from kernelsweep.torch.functions import Function, KernelModule, kernel, require_first_order
+from kernelsweep.torch.operators import Backward, operator
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -34,13 +35,31 @@ class _Loss(Function):
         return (None, da, db if both else None, None)[: 1 + len(inputs)]
 
 
+@torch.compiler.assume_constant_result
+def _operator_name(name: str) -> str:
+    return str(operator(name, _gradient_of(name)).name().partition("::")[2])
+
+
+@cache
+def _gradient_of(name: str) -> Backward:
+    gradient = operator(name + "_grad")
+    inputs = kernel(name).matcher.layouts({})[0].inputs
+    taken = [*inputs, "g", "reduction", "margin"]
+
+    def backward(wanted: list[str], **values: Any) -> dict[str, Tensor | None]:
+        given = {name: values[name] for name in taken if name in values}
+        return dict(zip(inputs, gradient(**given, both=inputs[1] in wanted), strict=False))
+
+    return backward
+
+
 @cache
 def _nothing(device: torch.device) -> Tensor:
     return torch.empty(0, dtype=torch.float32, device=device)
 
 
 class _LossModule(KernelModule):
-    dtypes = (torch.float32,)
+    dtypes = torch.float32, torch.float16, torch.bfloat16
     reductions: tuple[str, ...] = "mean", "sum"
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -60,18 +79,31 @@ class _LossModule(KernelModule):
             raise self._unsupported("empty tensors")
         return a.contiguous(), b.contiguous()
 
+    def _loss(self, name: str, shapes: Shapes, options: dict[str, Any], *inputs: Tensor) -> Tensor:
+        """Computed in float32, and returned in the type that PyTorch's own would have."""
+        dtype = torch.promote_types(inputs[0].dtype, inputs[1].dtype)
+        if dtype != torch.float32 or inputs[0].dtype != inputs[1].dtype:
+            inputs = tuple(each.float() for each in inputs)
+        if torch.compiler.is_compiling():  # an operator can be traced, but its call takes longer
+            views = [each.view(shape) for each, shape in zip(inputs, shapes, strict=True)]
+            loss: Tensor = getattr(torch.ops.kernelsweep, _operator_name(name))(*views, **options)
+        else:
+            loss = _Loss.run((name, shapes, options), *inputs)
+        is_kept = dtype == torch.float32 or torch.is_autocast_enabled(loss.device.type)
+        return loss if is_kept else loss.to(dtype)
+
 
 class L1Loss(_LossModule, nn.L1Loss):
-    """`torch.nn.L1Loss` for float32, with the reduction "mean" or "sum"."""
+    """`torch.nn.L1Loss` with the reduction "mean" or "sum"."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         a, b = self._operands(input, target)
         shape = (a.numel(),)
-        return _Loss.run(("l1_loss", (shape, shape), {"reduction": self.reduction}), a, b)
+        return self._loss("l1_loss", (shape, shape), {"reduction": self.reduction}, a, b)
 
 
 class KLDivLoss(_LossModule, nn.KLDivLoss):
-    """`torch.nn.KLDivLoss` for float32 probabilities, reduced by "mean", "batchmean" or "sum"."""
+    """`torch.nn.KLDivLoss` for probabilities, reduced by "mean", "batchmean" or "sum"."""
 
     reductions = "mean", "batchmean", "sum"
 
@@ -79,11 +111,11 @@ class KLDivLoss(_LossModule, nn.KLDivLoss):
         a, b = self._operands(input, target)
         rows = input.shape[0] if input.dim() else 1  # PyTorch's batch is that of the input alone
         shape = rows, a.numel() // rows
-        return _Loss.run(("kl_div_loss", (shape, shape), {"reduction": self.reduction}), a, b)
+        return self._loss("kl_div_loss", (shape, shape), {"reduction": self.reduction}, a, b)
 
 
 class CosineEmbeddingLoss(_LossModule, nn.CosineEmbeddingLoss):
-    """`torch.nn.CosineEmbeddingLoss` for float32, with the reduction "mean" or "sum"."""
+    """`torch.nn.CosineEmbeddingLoss` with the reduction "mean" or "sum"."""
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         if target.dim() > 1 or not input1.dim() == input2.dim() == target.dim() + 1:
@@ -99,5 +131,5 @@ class CosineEmbeddingLoss(_LossModule, nn.CosineEmbeddingLoss):
             labels = labels.expand(rows)
         shape = labels.numel(), a.shape[-1]
         options = {"margin": self.margin, "reduction": self.reduction}
-        call = "cosine_embedding_loss", (shape, shape, shape[:1]), options
-        return _Loss.run(call, a, b, labels.contiguous())
+        views = shape, shape, shape[:1]
+        return self._loss("cosine_embedding_loss", views, options, a, b, labels.contiguous())

@@ -81,7 +81,7 @@ class Sweeper:
         self.problem, self.implementation = problem, implementation
         self.journal = journal
         self._on_trial: OnTrial | None = None
-        self._best_us: float | None = None
+        self.best_us: float | None = None
         self._submitted: set[str] = set()
         self._timed: dict[str, list[tuple[Candidate, Trial]]] = defaultdict(list)  # by binary
         self._stride = COMPILE_STRIDE
@@ -153,9 +153,9 @@ class Sweeper:
         trial = Trial.from_row(row)
         self._seconds, self._last_ended = self._seconds + seconds, time.monotonic()
         if trial.time_us and self.assessment.goal.objectives == (TIME,):
-            self._best_us = min(trial.time_us, self._best_us or trial.time_us)
+            self.best_us = min(trial.time_us, self.best_us or trial.time_us)
         if self._on_trial:
-            self._on_trial(resumed, self._best_us)
+            self._on_trial(resumed, self.best_us)
         return trial
 
     def _measure(self, config: Config) -> tuple[Row, float]:
@@ -170,14 +170,14 @@ class Sweeper:
         except TrialError as fault:
             return self.executor.failed(self.problem, entry, fault)
         if not built.program:
-            return self.executor.trial(self.problem, entry, self._best_us)
+            return self.executor.trial(self.problem, entry, self.best_us)
         alike, work = self._timed[built.program.code], replace(built, program=None)
         if twin := next((trial for earlier, trial in alike if earlier == work), None):
             same_as = {"same_as": config_text(twin.config)}
             return replace(twin, config=entry.config, extra=twin.extra | same_as)
-        trial = self.executor.trial(self.problem, replace(entry, built=built), self._best_us)
+        trial = self.executor.trial(self.problem, replace(entry, built=built), self.best_us)
         alike += [(work, trial)] * trial.ok
         return trial
 
     def _key(self, config: Config) -> str:
-        return f"{self.problem.case.label} {config_text(config)}"
+        return f"{self.problem.case.label} {self.implementation.name} {config_text(config)}"

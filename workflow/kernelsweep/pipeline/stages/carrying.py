@@ -8,7 +8,7 @@ from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.pipeline.jobs import Jobs, OperationJobs
 from kernelsweep.pipeline.run import Run
 from kernelsweep.results import history
-from kernelsweep.results.history import OF_AN_OPERATION, Place, State
+from kernelsweep.results.history import OF_AN_OPERATION, OF_DISPATCH, Place, State
 from kernelsweep.results.measurements import Rows
 from kernelsweep.results.outdated import add_fingerprints, flag_outdated
 
@@ -25,7 +25,10 @@ def carry_unselected(jobs: Jobs, rows: Rows) -> dict[Place, list[str]]:
             add_fingerprints(stored["summary"], stored["catalogue"])
             flag_outdated(stored["summary"], [], settings.kernels_folder)
             for name in OF_AN_OPERATION:
-                rows[name] += [row for row in stored[name] if _is_unselected(each, row)]
+                if name not in OF_DISPATCH:
+                    rows[name] += [row for row in stored[name] if _is_unselected(each, row)]
+                elif settings.implementations and place not in map(Place.of, rows[name]):
+                    rows[name] += stored[name]
             order = {(r["size"], r["implementation"]): at for at, r in enumerate(stored["summary"])}
             own = [row for row in rows["summary"] if Place.of(row) == place]
             own.sort(key=lambda row: order.get((row["size"], row["implementation"]), len(order)))

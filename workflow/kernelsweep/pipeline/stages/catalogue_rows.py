@@ -24,7 +24,7 @@ from kernelsweep.results.identity import is_own, listed, withheld
 
 ALWAYS_TOLD = ("suite", "seed", "strategy", "budget")
 TOLD_IF_SET = (
-    "tag kernels c_compiler fortran_compiler cores timeout problems budget_seconds objective"
+    "tag kernels c_compiler fortran_compiler cores timeout problems budget_seconds objective shapes"
 )
 LARGEST_HASHED = 2**26  # bytes: the tables are written in every run
 

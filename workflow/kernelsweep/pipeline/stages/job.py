@@ -117,7 +117,11 @@ class OperationWork(Work):
 
     def __init__(self, jobs: OperationJobs, job: Job) -> None:
         # Stored arrays spare a job from reading what they were made from.
-        stored = [] if job.stage in ("inputs", "check") else filter(None, jobs.inputs().stored())
+        stored = (
+            []
+            if job.stage in ("inputs", "check", "dispatch")
+            else filter(None, jobs.inputs().stored())
+        )
         self._inherited = {name: stamp for each in stored for name, stamp in each.stamps.items()}
         super().__init__(jobs.run, job, sorted(self._inherited.items()))
         self._jobs = jobs

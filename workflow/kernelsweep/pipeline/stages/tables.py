@@ -130,8 +130,8 @@ def _add_fingerprints(run: Run, measurements: list[Measurement]) -> None:
         if "order" in row
     }
     for each in measurements:
-        for row in each.rows.get("summary", []):
-            stamps = sweeps.get(_identity(row)[:4], each.stamps)
+        for row in each.rows.get("summary", []) + each.rows.get("choosers", []):
+            stamps = sweeps.get(_identity({"size": None} | row)[:4], each.stamps)
             operation = run.operation(row["operation"])
             row["fingerprint"] = fingerprint_of(operation, row["implementation"], stamps)
         for call in each.rows.get(CALLS, []):

@@ -15,6 +15,8 @@ from kernelsweep.pipeline.stages.derived_columns import IDENTITY
 from kernelsweep.pipeline.stages.script import CALLS
 from kernelsweep.report.terminal import as_text
 from kernelsweep.results import faults as sticking
+from kernelsweep.results.analysis.regret import Regret
+from kernelsweep.results.history import Place
 from kernelsweep.results.measurements import Rows
 
 MOST_FAULT_LINES = 20
@@ -59,6 +61,8 @@ def judge(run: Run, rows: Rows) -> Row:
     unverified = [row for row in own("summary") if row["message"].startswith(NOT_VERIFIED)]
     lines += list({f"{row['operation']} is {row['message']}.": 0 for row in unverified})
     lines += _finding_lines(own)
+    if "dispatch" in run.requested:
+        lines += _chooser_lines(own("shapes"), own("choosers"))
     if "sanitize" in run.requested:
         lines.append(_sanitized(own("checks")))
     return {"faulty": len(faults), "lines": lines + fault_lines(faults)}
@@ -98,6 +102,16 @@ def _without_gpu(compiles: list[Row]) -> str:
         "No GPU ran: all times are the CPU's. "
         f"CUDA implementations compiled, but not run: {len(compiled)}."
     )
+
+
+def _chooser_lines(shapes: list[Row], choosers: list[Row]) -> list[str]:
+    def at(rows: list[Row], place: Place) -> list[Row]:
+        return [row for row in rows if Place.of(row) == place]
+
+    return [
+        f"{place.operation}: {Regret.of(at(shapes, place), at(choosers, place)).sentence}"
+        for place in dict.fromkeys(map(Place.of, shapes))
+    ] or ["No chooser was learnt: no selected operation that ran has `ranges` or a `workload`."]
 
 
 def _sanitized(checks: list[Row]) -> str:

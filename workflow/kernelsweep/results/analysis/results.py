@@ -140,6 +140,8 @@ class Results:
     environment: list[Row]
     catalogue: list[Row]
     profiles: list[Row]
+    choosers: list[Row]
+    shapes: list[Row]
     history: list[Row]
 
     @classmethod

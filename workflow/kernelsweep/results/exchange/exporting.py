@@ -292,7 +292,7 @@ def winners_text(file: str, winners: list[Winner]) -> str:
         content = {"format_version": FORMAT_VERSION, "winners": list(map(asdict, winners))}
         return json.dumps(content, indent=2) + "\n"
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
-    environment.filters.update(literal=_literal, value=_value)
+    environment.filters.update(literal=c_literal, value=_value)
     return environment.from_string(TEMPLATE.read_text()).render(winners=winners)
 
 
@@ -318,7 +318,7 @@ def _text(literal: str) -> str:
     return ast.literal_eval(f"b{literal}").decode()
 
 
-def _literal(text: str) -> str:
+def c_literal(text: str) -> str:
     """Octal escapes end after three digits, and a question mark could start a trigraph."""
     plain = set(range(32, 127)) - set(b'"\\?')
     return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text.encode()) + '"'
@@ -328,4 +328,4 @@ def _value(value: Any) -> str:
     """The number and the text of a `kernelsweep_value`."""
     if isinstance(value, int | float) and abs(value) < 1e300:
         return f"{float(value)!r}, NULL"
-    return f"0, {_literal(value if isinstance(value, str) else json.dumps(value))}"
+    return f"0, {c_literal(value if isinstance(value, str) else json.dumps(value))}"
