@@ -172,15 +172,20 @@ def losses() -> Iterator[str]:
             yield f"{name:20}{count} grad    {graphs:20}{threaded:20}{direct}"
 
 
-if __name__ == "__main__":
-    parts = {each.__name__: each for each in (accuracy, training, overhead, losses)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_parts(description: str | None, *functions: Callable[[], Iterator[str]]) -> None:
+    """Those that the command line names, or else all."""
+    parts = {each.__name__: each for each in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts))
     chosen = parser.parse_args().parts or parts
     if unknown := set(chosen) - set(parts):
         parser.error(f"unknown part {min(unknown)}")
-    torch.backends.cudnn.allow_tf32 = False
     print(torch.cuda.get_device_name())
     for part in chosen:
         for line in itertools.chain(["", parts[part].__doc__], parts[part]()):
             print(line, flush=True)
+
+
+if __name__ == "__main__":
+    torch.backends.cudnn.allow_tf32 = False
+    run_parts(__doc__, accuracy, training, overhead, losses)

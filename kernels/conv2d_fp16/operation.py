@@ -1,7 +1,8 @@
 """Half-precision convolution with stride u and zero padding d, as an implicit matrix product.
 
-y[n, p, q, k] = act(s Σ x[n, pu - d + r, qu - d + t, c] w[k, r, t, c]) over r, t and c. All three
-are float16 and the accumulators float32. The kernels are timed with ReLU and cuDNN without it.
+y[n, p, q, k] = act(s Σ x[n, pu - d + r, qu - d + t, c] w[k, r, t, c] + bias[k]) over r, t and c.
+The bias is optional. The arrays are all float16 or all bfloat16, and the accumulators float32. The
+kernels are timed with ReLU and cuDNN without it.
 """
 
 from types import ModuleType
@@ -9,58 +10,88 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
 
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import packed
 from ..gemm.problem import Operand, Product
 from ..gemm.tensor import one_plane, round_up, struct
 
-op = convolution.operation("relu")
+op = convolution.operation("relu", takes_bias=True)
 
 
 @op.inputs
-def inputs(rng: Generator, xp: ModuleType, factor: float, **dimensions: Any) -> Arrays:
+def inputs(
+    rng: Generator,
+    xp: ModuleType,
+    factor: float,
+    dtype: str = "float16",
+    biased: bool = False,
+    **dimensions: Any,
+) -> Arrays:
     shape = convolution.shape_of(dimensions)
-    x, w = numerics.uniform_halves(rng, xp, *shape.x), numerics.uniform_halves(rng, xp, *shape.w)
-    return dict(x=x, w=w, **numerics.scale_input(factor))
+    x, w = (numerics.uniform_halves(rng, xp, *each, dtype=dtype) for each in (shape.x, shape.w))
+    bias = dict(bias=numerics.uniform_halves(rng, xp, shape.filters, dtype=dtype)) if biased else {}
+    return dict(x=x, w=w, **numerics.scale_input(factor), **bias)
 
 
-@op.reference(y=np.float16)
+@op.reference(y=convolution.element_type)
 def reference(
-    xp: ModuleType, x: Array, w: Array, scale: Array, activation: str, **dimensions: Any
+    xp: ModuleType,
+    x: Array,
+    w: Array,
+    scale: Array,
+    activation: str,
+    bias: Array = 0,
+    **dimensions: Any,
 ) -> Arrays:
     shape = convolution.shape_of(dimensions)
     y = xp.zeros((shape.windows, shape.filters))
     for row, column, pixels in convolution.tap_views(convolution.pad(xp, x, shape), shape):
         y += convolution.rows_of(pixels) @ w[:, row, column].T
-    return dict(y=numerics.activate(xp, scale * y, activation).reshape(shape.y))
+    return dict(y=numerics.activate(xp, scale * y + bias, activation).reshape(shape.y))
 
 
 def describe(
-    plan: Plan, x: Buffer, w: Buffer, y: Buffer, scale: Buffer, load_width: int, **values: Any
+    plan: Plan,
+    x: Buffer,
+    w: Buffer,
+    y: Buffer,
+    scale: Buffer,
+    load_bytes: int,
+    device: Device,
+    **values: Any,
 ) -> Product:
     shape = convolution.shape_of(values)
-    span = round_up(shape.channels, load_width)
-    x = packed(plan, x)
+    span = round_up(shape.channels, load_bytes // x.dtype.itemsize)
+    x = packed(plan, x, device)
     windows, fields = convolution.windows_over_x(x, shape, span, True)
     pointwise = (shape.taps, shape.stride, shape.padding) == (1, 1, 0)
     return Product(
         problem="Pointwise" if pointwise else "Forward",
         fields=np.void(1) if pointwise else struct(*fields),
         a=Operand(one_plane(x), along_k=True) if pointwise else windows,
-        b=Operand(convolution.by_tap(packed(plan, w)), along_k=True),
+        b=Operand(convolution.by_tap(packed(plan, w, device)), along_k=True),
         out=one_plane(y),
         m=shape.windows,
         n=shape.filters,
         k=shape.taps * span,
         scale=scale,
-        relu=values["activation"] == "relu",
+        bias=values.get("bias"),
+        activation=values["activation"],
     )
 
 
+def features(**values: Any) -> dict[str, float]:
+    shape = convolution.shape_of(values)
+    depth = shape.taps * round_up(shape.channels, 64)
+    return wgmma.waves_of(shape.windows, shape.filters, depth, **values)
+
+
 mma.declare(op, "../gemm/convolution_mma.cu", describe)
-wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
+wgmma.declare(
+    op, "../gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE, features=features
+)
 
 
 def apply_activation(xp: ModuleType, y: Array, activation: str) -> None:
@@ -68,8 +99,16 @@ def apply_activation(xp: ModuleType, y: Array, activation: str) -> None:
 
 
 @op.baseline(on="gpu", finish=apply_activation)
-def cudnn(torch: ModuleType, x: Array, w: Array, stride: int, padding: int, factor: float) -> Array:
+def cudnn(
+    torch: ModuleType,
+    x: Array,
+    w: Array,
+    stride: int,
+    padding: int,
+    factor: float,
+    bias: Array = None,
+) -> Array:
     """cuDNN through PyTorch, channels last, in benchmark mode, without the activation."""
     x, w = convolution.channels_last(x), convolution.channels_last(w)
     conv2d = torch.nn.functional.conv2d
-    return convolution.cudnn(torch, factor, lambda: conv2d(x, w, None, stride, padding))
+    return convolution.cudnn(torch, factor, lambda: conv2d(x, w, bias, stride, padding))

@@ -2,15 +2,13 @@
 
 dx[n, pu - d + r, qu - d + t, c] = s Σ g'[n, p, q, k] w[k, r, t, c] over all p, q, r, t and k that
 name that pixel. g is the gradient of y. Behind ReLU, g' is g where y > 0 and zero elsewhere;
-otherwise it is g, as in the timed sizes. All are float16 and the accumulators float32.
+otherwise it is g, as in the timed sizes. All are float16 or all bfloat16, summed in float32.
 """
 
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
 
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import packed
@@ -22,16 +20,23 @@ op = convolution.operation("identity")
 
 @op.inputs
 def inputs(
-    rng: Generator, xp: ModuleType, activation: str, factor: float, **dimensions: Any
+    rng: Generator,
+    xp: ModuleType,
+    activation: str,
+    factor: float,
+    dtype: str = "float16",
+    **dimensions: Any,
 ) -> Arrays:
     shape = convolution.shape_of(dimensions)
-    gradient = numerics.gradient_inputs(rng, xp, shape.y, np.float16, activation)
+    gradient = numerics.gradient_inputs(rng, xp, shape.y, dtype, activation, dtype)
     return dict(
-        w=numerics.uniform_halves(rng, xp, *shape.w), **gradient, **numerics.scale_input(factor)
+        w=numerics.uniform_halves(rng, xp, *shape.w, dtype=dtype),
+        **gradient,
+        **numerics.scale_input(factor),
     )
 
 
-@op.reference(dx=np.float16)
+@op.reference(dx=convolution.element_type)
 def reference(
     xp: ModuleType, g: Array, w: Array, scale: Array, result: Array = None, **dimensions: Any
 ) -> Arrays:
@@ -49,7 +54,8 @@ def describe(
     w: Buffer,
     dx: Buffer,
     scale: Buffer,
-    load_width: int,
+    load_bytes: int,
+    device: Device,
     tile_n: int,
     result: Buffer | None = None,
     **values: Any,
@@ -60,7 +66,7 @@ def describe(
     down, across = (ceil_div(side, stride) for side in shape.image)
     first_y, first_x = (ceil_div(shape.padding - taps + 1, stride) for taps in shape.window)
     last = first_y + down - shape.y[1], first_x + across - shape.y[2]
-    tap_span = round_up(shape.filters, load_width)
+    tap_span = round_up(shape.filters, load_bytes // g.dtype.itemsize)
     phase_span = round_up(shape.channels, tile_n)
     fields = struct(
         *convolution.window_fields(shape, (down, across), tap_span, 1, (first_y, first_x)),
@@ -71,8 +77,8 @@ def describe(
     return Product(
         problem="InputGradient",
         fields=fields,
-        a=Operand(packed(plan, g, result), True, ((first_y, first_x), last)),
-        b=Operand(convolution.by_tap(packed(plan, w)), along_k=False),
+        a=Operand(packed(plan, g, device, result), True, ((first_y, first_x), last)),
+        b=Operand(convolution.by_tap(packed(plan, w, device)), along_k=False),
         out=one_plane(dx),
         m=shape.batch * down * across,
         n=stride**2 * phase_span,

@@ -2,7 +2,7 @@
 
 dw[k, r, t, c] += s Σ g'[n, p, q, k] x[n, pu - d + r, qu - d + t, c] over n, p and q. g is the
 gradient of y. Behind ReLU, g' is g where y > 0 and zero elsewhere; otherwise it is g, as in the
-timed sizes. dw is float32 and the others are float16.
+timed sizes. dw is float32 and the others are float16 or bfloat16.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
 
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import packed
@@ -37,15 +37,20 @@ WGMMA_SPACE: dict[str, list[Any]] = dict(
 
 @op.inputs
 def inputs(
-    rng: Generator, xp: ModuleType, activation: str, factor: float, **dimensions: Any
+    rng: Generator,
+    xp: ModuleType,
+    activation: str,
+    factor: float,
+    dtype: str = "float16",
+    **dimensions: Any,
 ) -> Arrays:
     shape = convolution.shape_of(dimensions)
     # As large as a new gradient, so that a kernel which overwrites it cannot pass.
     earlier = rng.standard_normal(shape.w, np.float32) * np.float32(shape.windows**0.5 / 3)
     return dict(
-        x=numerics.uniform_halves(rng, xp, *shape.x),
+        x=numerics.uniform_halves(rng, xp, *shape.x, dtype=dtype),
         dw=earlier,
-        **numerics.gradient_inputs(rng, xp, shape.y, np.float16, activation),
+        **numerics.gradient_inputs(rng, xp, shape.y, dtype, activation, dtype),
         **numerics.scale_input(factor),
     )
 
@@ -73,17 +78,18 @@ def describe(
     x: Buffer,
     dw: Buffer,
     scale: Buffer,
-    load_width: int,
+    load_bytes: int,
+    device: Device,
     result: Buffer | None = None,
     **values: Any,
 ) -> Product:
     shape = convolution.shape_of(values)
-    span = round_up(shape.channels, load_width)
-    windows, fields = convolution.windows_over_x(packed(plan, x), shape, span, False)
+    span = round_up(shape.channels, load_bytes // g.dtype.itemsize)
+    windows, fields = convolution.windows_over_x(packed(plan, x, device), shape, span, False)
     return Product(
         problem="WeightGradient",
         fields=struct(*fields),
-        a=Operand(one_plane(packed(plan, g, result)), along_k=False),
+        a=Operand(one_plane(packed(plan, g, device, result)), along_k=False),
         b=windows,
         out=convolution.by_tap(dw),
         m=shape.filters,
@@ -101,9 +107,10 @@ wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, WGMMA_SPACE)
 # PyTorch rounds the gradient, and cuDNN perhaps its partial sums, to float16.
 @op.baseline(on="gpu", limit=5e-3)
 def cudnn(torch: ModuleType, g: Array, x: Array, dw: Array, **values: Any) -> Callable[[], None]:
-    """cuDNN through PyTorch, channels last, in benchmark mode; then the addition."""
+    """cuDNN through PyTorch, channels last, in benchmark mode. Its time includes adding its
+    result to dw, which PyTorch cannot ask of cuDNN: one more launch over the weights."""
     numerics.require_bare(values["activation"])
-    weights = torch.empty_like(dw, dtype=torch.float16)
+    weights = torch.empty_like(dw, dtype=g.dtype)
 
     def accumulate() -> None:
         dw.add_(convolution.cudnn_gradient(torch, g, x, weights, 1, values))

@@ -9,7 +9,7 @@ from kernelsweep import Array
 from . import nvidia
 
 WORKSPACE_BYTES = 32 * 2**20  # what the cuBLAS manual recommends for Hopper
-DATA_TYPES = {"float32": 0, "float16": 2}
+DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}
 COMPUTE_FP32, COMPUTE_TF32 = 68, 77
 DEFAULT_ALGORITHM = -1
 

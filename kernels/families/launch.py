@@ -2,10 +2,11 @@
 
 import math
 import struct
+from typing import Any
 
 import numpy as np
 
-from kernelsweep import Buffer, Device, ceil_div
+from kernelsweep import Buffer, Device, Plan, ceil_div
 
 CPU_THREADS = [1, 2, 3, 4, 8, 12, 16, 24, 32]
 
@@ -18,6 +19,11 @@ def threads_fit(THREADS: int, device: Device) -> bool:
 def vector_width(widest: int, *buffers: Buffer) -> int:
     """The most elements, up to `widest`, that one access can move in all of these buffers."""
     return min(widest, *(buffer.alignment // buffer.dtype.itemsize for buffer in buffers))
+
+
+def define_element(plan: Plan, dtype: np.dtype[Any]) -> None:
+    """Chooses the type `Element` of element.cuh."""
+    plan.define(ELEMENT=dtype.name.upper())
 
 
 def read_ahead(source: Buffer, grid: tuple[int, ...], kib: int) -> np.void:

@@ -35,7 +35,7 @@ struct Windows {
 
 // y[window, filter] = the sum over entries of x[window, entry] w[filter, entry].
 struct Forward {
-    using Output = half;
+    using Output = Half;
     static constexpr bool A_ALONG_K = true, B_ALONG_K = true, ACCUMULATES = false;
     Windows windows;
 
@@ -46,7 +46,7 @@ struct Forward {
 };
 
 // The same where each pixel is a window. The TMA fetches plain rows sooner than windows.
-using Pointwise = Matrix<true, true, half>;
+using Pointwise = Matrix<true, true, Half>;
 
 // dw[filter, entry] += the sum over windows of g[window, filter] x[window, entry].
 struct WeightGradient {
@@ -64,7 +64,7 @@ struct WeightGradient {
 // Each phase is thus a convolution of g, with stride one and no multiplication by zero.
 // Rows are the pixels of one phase; columns run over phases, then channels.
 struct InputGradient {
-    using Output = half;
+    using Output = Half;
     static constexpr bool A_ALONG_K = true, B_ALONG_K = false, ACCUMULATES = false;
     Windows windows;     // over g; a tap spans the filters
     Divisor phase_span;  // the channels, rounded up to whole tiles
@@ -121,7 +121,7 @@ struct InputGradient {
     }
 };
 
-__global__ void pack(half* packed, const half* source, const half* mask, long long rows,
+__global__ void pack(Half* packed, const Half* source, const Half* mask, long long rows,
                      int columns) {
     pack_rows(packed, source, mask, rows, columns);
 }

@@ -14,8 +14,8 @@ Pair = tuple[int, int]
 
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 256, 192],
-    BN=[128, 256],
-    STAGES=[4, 5, 6],
+    BN=[128, 256, 64],
+    STAGES=[4, 5, 6, 8],
     CLUSTER_M=[1, 2],
     CLUSTER_N=[1],
     HELD=[4, 0],
@@ -109,13 +109,20 @@ def flops(**dimensions: Any) -> int:
 def shapes(**dimensions: Any) -> dict[str, tuple[int, ...]]:
     shape = shape_of(dimensions)
     x, w, y = shape.x, shape.w, shape.y
-    return dict(x=x, dx=x, w=w, dw=w, y=y, g=y, result=y, scale=(1,))
+    return dict(x=x, dx=x, w=w, dw=w, y=y, g=y, result=y, scale=(1,), bias=(shape.filters,))
 
 
-def operation(activation: str, tolerance: Callable[..., float] | None = None) -> Operation:
-    """`activation` is that of the timed sizes; the edge sizes have both."""
+def element_type(dtype: str = "float16") -> str:
+    return dtype
+
+
+def operation(
+    activation: str, tolerance: Callable[..., float] | None = None, takes_bias: bool = False
+) -> Operation:
+    """`activation` is that of the timed sizes; the edge sizes have both, and both types."""
     relu: dict[str, Any] = dict(activation="relu", factor=0.75)
     identity: dict[str, Any] = dict(activation="identity", factor=-1.5)
+    with_bias, without = (dict(biased=each) if takes_bias else {} for each in (True, False))
     return Operation(
         sizes={
             "3x3": size(64, 56, 128, 128, 3, 1, 1),
@@ -124,10 +131,10 @@ def operation(activation: str, tolerance: Callable[..., float] | None = None) ->
         },
         smoke_sizes={"small": size(8, 28, 64, 64, 3, 1, 1)},
         edge_sizes=[
-            size(1, 1, 1, 1, 1, 1, 0, **identity),
-            size(3, (7, 11), 137, 72, 1, 1, 0, **relu),
+            size(1, 1, 1, 1, 1, 1, 0, **identity, **without, dtype="float16"),
+            size(3, (7, 11), 137, 72, 1, 1, 0, **relu, **with_bias),
             size(2, 31, 3, 10, 7, 2, 3, **relu),
-            size(3, (13, 20), 72, 136, (3, 2), 1, 1, **identity),
+            size(3, (13, 20), 72, 136, (3, 2), 1, 1, **identity, **with_bias, dtype="bfloat16"),
             size(2, (17, 9), 136, 40, (2, 5), 3, 2, **relu),  # no tap reaches some rows
         ],
         ranges=drawn_shape,
@@ -192,10 +199,10 @@ def channels_last(tensor: Array) -> Array:
 
 
 def cudnn(torch: ModuleType, factor: float, function: Callable[[], Array]) -> Array:
-    """With the fastest algorithm that cuDNN finds."""
+    """With the fastest of all of cuDNN's engines."""
     if factor != 1:
         raise Unavailable("PyTorch's convolution has no scale")
-    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True, benchmark_limit=0):
         return function().permute(0, 2, 3, 1)
 
 

@@ -2,6 +2,7 @@
 // CHUNK_BUFFERS in shared memory, so that warps never wait for each other.
 #pragma once
 
+#include "finish.cuh"
 #include "hopper.cuh"
 #include "schedule.cuh"
 #include "reduce.cuh"
@@ -11,16 +12,66 @@ constexpr int CHUNK_ROWS = 16;
 constexpr int CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES;
 static_assert(CHUNK_BUFFERS == 1 || CHUNK_BUFFERS == 2);
 
-// A lane's share of a chunk, finished and in the output's type.
+// Finishes a warp's accumulators: 16 rows of each of its slabs, and all BN columns. The
+// numbers of the rows and columns are fetched before the main loop, and spread over the lanes.
+template <int SLABS>
+struct WarpFinish {
+    static constexpr int PAIRS = (BN + 63) / 64;
+    float of_row[SLABS][2];
+    unsigned of_column[PAIRS][2];
+
+    __device__ WarpFinish(const Finish& finish, int m, int n, unsigned lane) {
+#pragma unroll
+        for (int i = 0; i < 2 * SLABS; ++i)
+            of_row[i / 2][i % 2] = finish.of_row(m + i / 2 * 64 + i % 2 * 8 + lane / 4);
+#pragma unroll
+        for (int i = 0; i < 2 * PAIRS; ++i) {
+            // As raw bits, since converting them here would wait for the load.
+            const int column = min(n + int(i / 2 * 64 + 2 * lane + i % 2), finish.last_column);
+            [[maybe_unused]] unsigned& bits = of_column[i / 2][i % 2];
+            if constexpr (SCALES_COLUMNS)
+                asm volatile("ld.global.nc.b32 %0, [%1];"
+                             : "=r"(bits) : "l"(finish.column_scales + column));
+            if constexpr (BIASED)
+                asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(bits) : "l"(finish.bias + column));
+        }
+    }
+
+    // Of this lane's two columns in the group-th eight.
+    __device__ float2 of_columns(int group, unsigned lane) const {
+        const auto fetch = [&](unsigned bits) {
+            return __shfl_sync(ALL_LANES, bits, group % 8 * 4 + lane % 4);
+        };
+        const unsigned* pair = of_column[group / 8];
+        if constexpr (BIASED) return widened_pair(fetch(pair[0] | pair[1] << 16));
+        if constexpr (SCALES_COLUMNS)
+            return {__uint_as_float(fetch(pair[0])), __uint_as_float(fetch(pair[1]))};
+        return {};
+    }
+
+    __device__ void apply(float* acc, unsigned lane) const {
+#pragma unroll
+        for (int group = BN / 8 - 1; group >= 0; --group) {
+            const float2 columns = of_columns(group, lane);
+#pragma unroll
+            for (int i = 0; i < 4 * SLABS; ++i) {
+                float& sum = acc[i / 4 * BN / 2 + 4 * group + i % 4];
+                sum = Finish::apply(sum, of_row[i / 4][i % 4 / 2], i % 2 ? columns.y : columns.x);
+            }
+        }
+    }
+};
+
+// A lane's share of a chunk, in the output's type.
 template <typename T> struct Chunk;
 
 template <> struct Chunk<float> {
     static constexpr int COLUMNS = 32;
     float values[16];
 
-    __device__ void fill(const float* acc, Finish finish) {
+    __device__ void fill(const float* acc) {
 #pragma unroll
-        for (int i = 0; i < 16; ++i) values[i] = finish(acc[i]);
+        for (int i = 0; i < 16; ++i) values[i] = acc[i];
     }
     __device__ void write(unsigned buffer, unsigned lane) const {
         // Odd rows start half a row further on, or they would share banks with the even ones.
@@ -36,16 +87,13 @@ template <> struct Chunk<float> {
     }
 };
 
-template <> struct Chunk<half> {
+template <> struct Chunk<Half> {
     static constexpr int COLUMNS = 64;
     unsigned pairs[16];
 
-    __device__ void fill(const float* acc, Finish finish) {
+    __device__ void fill(const float* acc) {
 #pragma unroll
-        for (int i = 0; i < 16; ++i) {
-            const half2 pair = __floats2half2_rn(finish(acc[2 * i]), finish(acc[2 * i + 1]));
-            memcpy(pairs + i, &pair, sizeof(pair));
-        }
+        for (int i = 0; i < 16; ++i) pairs[i] = rounded_pair(acc[2 * i], acc[2 * i + 1]);
     }
     __device__ void write(unsigned buffer, unsigned lane) const {
 #pragma unroll
@@ -124,11 +172,11 @@ __device__ __forceinline__ bool gather_splits(float (&acc)[COUNT], float4* parti
 
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) acc[i] = 0;
-#pragma unroll 1
-    for (const float4* share = partials; share < partials + splits * SHARE; share += SHARE) {
+#pragma unroll(COUNT <= 64 ? 128 / COUNT : 1)
+    for (int share = 0; share < splits; ++share) {
 #pragma unroll
         for (int i = 0; i < COUNT; i += 4) {
-            const float4 part = __ldcg(share + i / 4 * WARP + lane);
+            const float4 part = __ldcg(partials + share * SHARE + i / 4 * WARP + lane);
             acc[i] += part.x, acc[i + 1] += part.y, acc[i + 2] += part.z, acc[i + 3] += part.w;
         }
     }

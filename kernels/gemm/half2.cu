@@ -1,5 +1,6 @@
 // The product on CUDA cores. A thread owns TM x 8 results, and one instruction multiplies and adds
 // two halves. Half precision cannot hold a long sum, so it is moved into float32 after each tile.
+#include "finish.cuh"
 #include "matrix.cuh"
 
 constexpr int TN = 8;
@@ -28,7 +29,8 @@ __device__ __forceinline__ void load_tile(half (&tile)[DEPTH][WIDTH], const half
 template <typename Problem>
 __global__ void __launch_bounds__(THREADS)
 product(const half* a, Extents a_extents, const half* b, Extents b_extents, float* out,
-        Extents out_extents, Problem problem, Schedule schedule, const float* scale, int relu) {
+        Extents out_extents, Problem problem, Schedule schedule, const float* scales,
+        const float* column_scales, const Half* bias) {
     __shared__ __align__(16) half a_tile[DEPTH][BM], b_tile[DEPTH][BN];
     const Work work = schedule.work<BM, BN>(blockIdx.x);
     const int row = threadIdx.x / (BN / TN) * TM, column = threadIdx.x % (BN / TN) * TN;
@@ -66,13 +68,14 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents, floa
         __syncthreads();
     }
 
-    const Finish finish(scale, relu);
+    const Finish finish(scales, column_scales, bias, out_extents);
 #pragma unroll
     for (int i = 0; i < TM; ++i) {
 #pragma unroll
         for (int j = 0; j < TN; ++j) {
-            const Place at = problem.out(work.m + row + i, work.n + column + j);
-            if (out_extents.contains(at)) *out_extents.address(out, at) = finish(acc[i][j]);
+            const int m = work.m + row + i, n = work.n + column + j;
+            const Place at = problem.out(m, n);
+            if (out_extents.contains(at)) *out_extents.address(out, at) = finish(acc[i][j], m, n);
         }
     }
 }

@@ -22,6 +22,6 @@ def declare(op: Operation, describe: Describe) -> None:
     def packed_half2(plan: Plan, device: Device, **values: Any) -> None:
         """Tiles in shared memory and `half2` arithmetic on the CUDA cores."""
         bm, bn = values["BM"], values["BN"]
-        product = describe(plan, **values)
+        product = describe(plan, device=device, **values)
         order = schedule(product, (bm, bn), band=8, at_once=device.multiprocessors)
         launch_tiles(plan, product, order, threads=bm // values["TM"] * bn // 8)

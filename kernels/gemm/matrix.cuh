@@ -6,7 +6,7 @@
 #include "problem.cuh"
 
 // The mask is the forward product's result.
-__global__ void pack(half* packed, const half* source, const float* mask, long long rows,
+__global__ void pack(Element* packed, const Element* source, const float* mask, long long rows,
                      int columns) {
     pack_rows(packed, source, mask, rows, columns);
 }

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Buffer, Device, Generator, Operation, Shapes, ceil_div
+from kernelsweep import Array, Buffer, Generator, Operation, Shapes
 
 from . import half2, mma, numerics, wgmma
 from .problem import Describe, Operand, Product
-from .tensor import BK, one_plane
+from .tensor import one_plane
 
 SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096, 8192)}
 SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
@@ -18,42 +18,38 @@ HIDDEN_SIZES = (768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 6144, 7168,
 VOCABULARIES, MOST_LOGIT_ROWS = (32_000, 50_257, 50_304, 128_256), 4096
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 64],
-    BN=[256, 128, 64],
+    BN=[256, 128, 64, 192, 96, 160, 224],
     STAGES=[4, 5, 6, 8],
     CLUSTER_M=[2, 1],
     CLUSTER_N=[1],
     HELD=[4, 0],
     STREAMED=["none", "out", "b"],
     BAND=[8, 1],
-    SPLIT_K=[1, 4],
+    SPLIT_K=[1, 4, 16],
 )
 
 
-def worthwhile(
-    BM: int, BN: int, HELD: int, STREAMED: str, BAND: int, SPLIT_K: int, m: int, **_: Any
-) -> bool:
+def worthwhile(BM: int, BN: int, m: int, **others: Any) -> bool:
     """B is read once only if a single cluster covers all rows. A block with one tile has no later
-    one to hold results for, and none to share L2 with; small tiles are there to fill the GPU so."""
-    area = BM * BN
-    streams_well = STREAMED != "b" or m <= 2 * BM
-    for_one_tile = HELD == 0 and BAND == 1 and SPLIT_K == 1 and STREAMED != "out"
-    for_many = HELD > 0 and BAND > 1 and area > 64 * 128
-    return streams_well and area >= 64 * 128 and (for_one_tile or for_many)
-
-
-def features(
-    m: int, n: int, k: int, BM: int, BN: int, CLUSTER_M: int, SPLIT_K: int, device: Device
-) -> dict[str, float]:
-    """What the time of `wgmma` follows: its waves of tiles, and their steps along k."""
-    tiles, at_once = (
-        ceil_div(m, BM * CLUSTER_M) * ceil_div(n, BN),
-        device.multiprocessors // CLUSTER_M,
+    one to hold results for, and none to share L2 with. Low tiles are there to fill the GPU with few
+    rows, and widths between the powers of two to fill its last wave."""
+    cluster, held, streamed, band, splits = (
+        others[name] for name in ("CLUSTER_M", "HELD", "STREAMED", "BAND", "SPLIT_K")
     )
-    whole, left_over = divmod(tiles, at_once)
-    last = bool(left_over) / min(SPLIT_K, at_once // max(left_over, 1))
-    waves, steps = ceil_div(tiles, at_once), ceil_div(k, BK)
+    if streamed == "b" and m > BM * cluster:
+        return False
+    for_one_tile, for_many = held == 0 and band == 1 and streamed != "out", held > 0 and band > 1
+    if BM == 64:
+        alone = cluster == 1 and splits != 4 and BN in (64, 96, 128, 256)
+        return for_one_tile and (alone or (BN, splits) == (128, 1))
+    if BN not in (128, 256):
+        return for_many and streamed != "out" and (splits == 1 or (BN, splits) == (64, 16))
+    return (for_one_tile and splits == 1) or (for_many and splits < 16)
+
+
+def features(m: int, n: int, k: int, **config: Any) -> dict[str, float]:
     packed = m * k * bool(k % 8) + k * n * bool(n % 8)
-    return dict(waves=waves, steps=(whole + last) * steps, work=tiles * steps, packed=packed)
+    return dict(wgmma.waves_of(m, n, k, **config), packed=packed)
 
 
 def flops(m: int, n: int, k: int) -> int:
@@ -114,30 +110,33 @@ def product(
     out: Buffer,
     left: Buffer,
     right: Buffer,
-    scale: Buffer,
     *,
-    transpose_left: bool = False,
-    transpose_right: bool = False,
-    relu: bool = False,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    **finish: Any,
 ) -> Product:
-    """out = act(scale op(left) op(right)), for operands that are packed."""
-    a = Operand(one_plane(left), along_k=not transpose_left)
-    b = Operand(one_plane(right), along_k=transpose_right)
+    """Of op(left) and op(right), which are packed. `finish` holds fields of `Product`."""
+    a = Operand(one_plane(left), along_k=not transpose_a)
+    b = Operand(one_plane(right), along_k=transpose_b)
+    output = "float" if out.dtype == np.float32 else "Half"
     return Product(
-        problem=f"Matrix<{a.along_k:d}, {b.along_k:d}>",
+        problem=f"Matrix<{a.along_k:d}, {b.along_k:d}, {output}>",
         fields=np.void(1),
         a=a,
         b=b,
         out=one_plane(out),
         m=out.shape[0],
         n=out.shape[1],
-        k=left.shape[0 if transpose_left else 1],
-        scale=scale,
-        relu=relu,
+        k=left.shape[0 if transpose_a else 1],
+        **finish,
     )
+
+
+def declare_wgmma(op: Operation, source: str, describe: Describe) -> None:
+    wgmma.declare(op, source, describe, WGMMA_SPACE, worthwhile, features)
 
 
 def declare_implementations(op: Operation, describe: Describe) -> None:
     half2.declare(op, describe)
     mma.declare(op, "../gemm/matrix_mma.cu", describe)
-    wgmma.declare(op, "../gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile, features)
+    declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe)

@@ -6,30 +6,31 @@
 #pragma once
 
 #include "async_copy.cuh"
+#include "finish.cuh"
 #include "schedule.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 
 constexpr int WARP_M = 64;
 constexpr int THREADS = BM / WARP_M * BN / WARP_N * WARP;
-constexpr int SLICES = BK / 16;
 constexpr int A_BYTES = BM * ROW_BYTES;
 constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
 
 // Starts the copy of one in SLICES of a tile's rows. What lies outside the tensor becomes zero.
 // `locate` takes offsets along m or n, and along k.
 template <int ROWS, bool ALONG_K, typename Locate>
-__device__ __forceinline__ void copy_rows(unsigned tile, const half* tensor, const Extents& extents,
-                                          int part, Locate locate) {
+__device__ __forceinline__ void copy_rows(unsigned tile, const Element* tensor,
+                                          const Extents& extents, int part, Locate locate) {
     constexpr int AT_ONCE = THREADS / 8, PASSES = ROWS / AT_ONCE;
     const int own_row = threadIdx.x / 8, unit = threadIdx.x % 8;
 #pragma unroll
     for (int pass = part * PASSES / SLICES; pass < (part + 1) * PASSES / SLICES; ++pass) {
         const int row = pass * AT_ONCE;
-        const auto at = ALONG_K ? locate(row + own_row, unit * 8)
+        const auto at = ALONG_K ? locate(row + own_row, unit * PACK)
                                 : locate(row / 64 * 64 + unit * 8, row % 64 + own_row);
         void* target = __cvta_shared_to_generic(tile + row * ROW_BYTES + swizzled(own_row, unit));
-        copy_async<8>(static_cast<half*>(target), extents.address(tensor, at), extents.contains(at));
+        copy_async<PACK>(static_cast<Element*>(target), extents.address(tensor, at),
+                         extents.contains(at));
     }
 }
 
@@ -59,7 +60,7 @@ __device__ __forceinline__ void load_squares(unsigned (&squares)[COUNT][4], unsi
     }
 }
 
-// A warp's operands for one slice, 16 deep.
+// A warp's operands for one slice. To ldmatrix, a pair of float8 is one element.
 template <typename Problem>
 struct Fragments {
     unsigned a[WARP_M / 16][4], b[WARP_N / 16][4];
@@ -77,12 +78,15 @@ struct Fragments {
         for (int i = 0; i < WARP_M / 16; ++i) {
 #pragma unroll
             for (int j = 0; j < WARP_N / 8; ++j) {
-                float* sum = acc[i][j];
-                asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+                float own[4] = {};
+                float* sum = PROMOTES ? own : acc[i][j];
+                asm("mma.sync.aligned.m16n8" PTX_DEPTH ".row.col.f32" PTX_TYPES ".f32"
                     " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                     : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
                     : "r"(a[i][0]), "r"(a[i][1]), "r"(a[i][2]), "r"(a[i][3]),
                       "r"(b[j / 2][j % 2 * 2]), "r"(b[j / 2][j % 2 * 2 + 1]));
+#pragma unroll
+                for (int each = 0; each < 4 * PROMOTES; ++each) acc[i][j][each] += own[each];
             }
         }
     }
@@ -108,9 +112,9 @@ __device__ __forceinline__ void store_pair(T* out, const Extents& extents, Place
 
 template <typename Problem>
 __global__ void __launch_bounds__(THREADS)
-product(const half* a, Extents a_extents, const half* b, Extents b_extents,
+product(const Element* a, Extents a_extents, const Element* b, Extents b_extents,
         typename Problem::Output* out, Extents out_extents, Problem problem, Schedule schedule,
-        const float* scale, int relu) {
+        const float* scales, const float* column_scales, const Half* bias) {
     extern __shared__ __align__(128) unsigned char shared[];
     const unsigned ring = __cvta_generic_to_shared(shared);
     const Work work = schedule.work<BM, BN>(blockIdx.x);
@@ -161,15 +165,16 @@ product(const half* a, Extents a_extents, const half* b, Extents b_extents,
     }
     wait_for_copies<0>();
 
-    const Finish finish(scale, relu);
+    const Finish finish(scales, column_scales, bias, out_extents);
 #pragma unroll
     for (int i = 0; i < WARP_M / 8; ++i) {
 #pragma unroll
         for (int j = 0; j < WARP_N / 8; ++j) {
             const float* pair = acc[i / 2][j] + i % 2 * 2;
-            const Place at = problem.out(work.m + warp_m + i * 8 + lane / 4,
-                                         work.n + warp_n + j * 8 + lane % 4 * 2);
-            store_pair<Problem::ACCUMULATES>(out, out_extents, at, finish(pair[0]), finish(pair[1]));
+            const int m = work.m + warp_m + i * 8 + lane / 4;
+            const int n = work.n + warp_n + j * 8 + lane % 4 * 2;
+            store_pair<Problem::ACCUMULATES>(out, out_extents, problem.out(m, n),
+                                             finish(pair[0], m, n), finish(pair[1], m, n + 1));
         }
     }
 }

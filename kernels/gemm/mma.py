@@ -4,25 +4,32 @@ from typing import Any
 
 from kernelsweep import Device, Operation, Plan
 
-from .pack import PACK
 from .problem import Describe, Product
 from .schedule import launch_tiles, schedule
-from .tensor import stage_bytes
+from .tensor import UNIT_BYTES, stage_bytes
 
 SPACE = dict(BM=[128, 256], BN=[128, 256], WARP_N=[64, 32], STAGES=[3, 4], BAND=[8])
 
 
-def declare(op: Operation, source: str, describe: Describe) -> None:
+def declare(
+    op: Operation,
+    source: str,
+    describe: Describe,
+    arch: str = "sm_80",
+    space: dict[str, list[int]] = SPACE,
+) -> None:
     """`source` includes mma.cuh and the `Problem` that `describe` names."""
 
     def fits(BM: int, BN: int, WARP_N: int, STAGES: int, device: Device) -> bool:
         warps = BM // 64 * BN // WARP_N
         return warps <= 8 and STAGES * stage_bytes(BM, BN) <= device.shared_bytes
 
-    @op.cuda(source, tune=SPACE, where=fits, arch="sm_80")
+    @op.cuda(source, tune=space, where=fits, arch=arch)
     def mma_sync(plan: Plan, device: Device, **values: Any) -> None:
         """Tensor cores through `mma.sync`, fed by a multistage `cp.async` pipeline."""
-        product = describe(plan, device=device, tile_n=values["BN"], load_width=PACK, **values)
+        product = describe(
+            plan, device=device, tile_n=values["BN"], load_bytes=UNIT_BYTES, **values
+        )
         launch(plan, product, device, values)
 
 

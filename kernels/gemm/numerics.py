@@ -7,8 +7,8 @@ import numpy as np
 from kernelsweep import Array, Arrays, Generator, Unavailable
 
 
-def uniform_halves(rng: Generator, xp: ModuleType, *shape: int) -> Array:
-    return (xp.asarray(rng.random(shape, np.float32)) * 2 - 1).astype(np.float16)
+def uniform_halves(rng: Generator, xp: ModuleType, *shape: int, dtype: str = "float16") -> Array:
+    return (xp.asarray(rng.random(shape, np.float32)) * 2 - 1).astype(dtype)
 
 
 def scale_input(factor: float) -> Arrays:
@@ -16,16 +16,23 @@ def scale_input(factor: float) -> Arrays:
 
 
 def gradient_inputs(
-    rng: Generator, xp: ModuleType, shape: tuple[int, ...], output: type, activation: str
+    rng: Generator,
+    xp: ModuleType,
+    shape: tuple[int, ...],
+    output: str,
+    activation: str,
+    dtype: str = "float16",
 ) -> Arrays:
     """The gradient `g` of the forward result and, behind ReLU, that `result`: half of it zeros."""
-    arrays = dict(g=uniform_halves(rng, xp, *shape))
+    arrays = dict(g=uniform_halves(rng, xp, *shape, dtype=dtype))
     if activation == "relu":
         arrays["result"] = xp.maximum(uniform_halves(rng, xp, *shape), 0).astype(output)
     return arrays
 
 
 def activate(xp: ModuleType, values: Array, activation: str) -> Array:
+    if activation == "gelu":
+        return values / 2 * (1 + xp.tanh((2 / np.pi) ** 0.5 * (values + 0.044715 * values**3)))
     return xp.maximum(values, 0) if activation == "relu" else values
 
 

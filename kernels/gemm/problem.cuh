@@ -12,9 +12,9 @@
 #include "schedule.cuh"
 
 // The simplest Problem. convolution.cuh has the others.
-template <bool A_CONTIGUOUS_IN_K, bool B_CONTIGUOUS_IN_K, typename Element = float>
+template <bool A_CONTIGUOUS_IN_K, bool B_CONTIGUOUS_IN_K, typename Result = float>
 struct Matrix {
-    using Output = Element;
+    using Output = Result;
     static constexpr bool A_ALONG_K = A_CONTIGUOUS_IN_K, B_ALONG_K = B_CONTIGUOUS_IN_K;
     static constexpr bool ACCUMULATES = false;
 

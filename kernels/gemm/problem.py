@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelsweep import Buffer, Unavailable
+from kernelsweep import Buffer, Plan, Unavailable, ceil_div
+
+from ..families import launch
+from .tensor import ROW_BYTES
 
 LONGEST_AXIS = 2**31 - 2**16  # positions have 32 bits, also those of a last, partial tile
 
@@ -25,7 +28,7 @@ class Operand:
 
 @dataclass(frozen=True, kw_only=True)
 class Product:
-    """out[m, n] = act(scale * the sum over k of a[m, k] b[n, k]), as problem.cuh explains."""
+    """out[m, n] = act(scale * the sum over k of a[m, k] b[n, k] + bias): see problem.cuh."""
 
     problem: str  # the C++ type
     fields: np.generic  # its value
@@ -35,8 +38,10 @@ class Product:
     m: int
     n: int
     k: int
-    scale: Buffer
-    relu: bool = False
+    scale: Buffer | None = None  # one number; beside `column_scales`, one for each row
+    column_scales: Buffer | None = None
+    bias: Buffer | None = None
+    activation: str = "identity"
     accumulates: bool = False
     scatters: bool = False  # neighbouring rows of a tile lie apart in `out`
 
@@ -46,8 +51,24 @@ class Product:
                 f"the product has a side of {longest:,}; the limit is {LONGEST_AXIS:,}"
             )
 
+    @property
+    def steps(self) -> int:
+        return ceil_div(self.k * self.a.tensor.dtype.itemsize, ROW_BYTES)
+
+    @property
+    def finish(self) -> tuple[Buffer | None, ...]:
+        """The arguments of `Finish`."""
+        return self.scale, self.column_scales, self.bias
+
+    def define(self, plan: Plan) -> None:
+        """The macros of element.cuh and finish.cuh."""
+        launch.define_element(plan, self.a.tensor.dtype)
+        scaling = "ROW_AND_COLUMN_SCALES" if self.column_scales else "ONE_SCALE"
+        plan.define(SCALING=scaling if self.scale else "UNSCALED", BIASED=int(bool(self.bias)))
+        plan.define(ACTIVATION=self.activation.upper())
+
 
 # Records the launches that prepare the operands, and returns the product that is left to do.
-# Beside the plan, it receives the operation's arrays and dimensions, `tile_n`, and `load_width`:
-# the most neighbouring elements that one load takes.
+# Beside the plan, it receives the operation's arrays and dimensions, `tile_n`, and `load_bytes`:
+# the most neighbouring bytes that one load takes.
 Describe = Callable[..., Product]

@@ -7,7 +7,7 @@ import numpy as np
 from kernelsweep import Plan, ceil_div
 
 from .problem import Product
-from .tensor import BK, divisor, extents, struct
+from .tensor import divisor, extents, struct
 
 STEPS_LOST_TO_A_SPLIT = 4  # roughly the cost of starting a piece of work and storing its results
 
@@ -20,19 +20,25 @@ class Schedule:
     splits: int
 
 
+def best_splits(tiles: int, at_once: int, steps: int, most: int, accumulates: bool = False) -> int:
+    """Into how many shares along k, up to `most`, these tiles end soonest."""
+
+    def duration(splits: int) -> int:
+        waves = ceil_div(tiles * splits, at_once)
+        gathering = 0 if accumulates else splits  # one warp adds them all
+        return waves * (ceil_div(steps, splits) + STEPS_LOST_TO_A_SPLIT) + gathering
+
+    return min(range(1, most + 1), key=duration)
+
+
 def schedule(
     product: Product, tile: tuple[int, int], band: int, at_once: int, most_splits: int = 1
 ) -> Schedule:
-    """`at_once` tiles run together. Those of an incomplete last wave are split along k into
-    however many shares, up to `most_splits`, end soonest."""
+    """`at_once` tiles run together. Those of an incomplete last wave are split along k."""
     rows, columns = ceil_div(product.m, tile[0]), ceil_div(product.n, tile[1])
-    steps, left_over = ceil_div(product.k, BK), rows * columns % at_once
-
-    def duration(splits: int) -> int:
-        waves = ceil_div(left_over * splits, at_once)
-        return waves * (ceil_div(steps, splits) + STEPS_LOST_TO_A_SPLIT)
-
-    split_steps = ceil_div(steps, min(range(1, most_splits + 1), key=duration))
+    steps, left_over = product.steps, rows * columns % at_once
+    best = best_splits(left_over, at_once, steps, most_splits, product.accumulates)
+    split_steps = ceil_div(steps, best)
     splits = ceil_div(steps, split_steps)
     split_tiles = left_over if splits > 1 else 0
     whole = rows * columns - split_tiles
@@ -52,12 +58,13 @@ def launch_tiles(
     plan: Plan, product: Product, order: Schedule, threads: int, shared: int = 0
 ) -> None:
     """A block for each piece of work, which loads its operands itself."""
+    product.define(plan)
     plan.launch(
         f"product<{product.problem}>",
         *(product.a.tensor, extents(product.a.tensor)),
         *(product.b.tensor, extents(product.b.tensor)),
         *(product.out, extents(product.out)),
-        *(product.fields, order.fields, product.scale, int(product.relu)),
+        *(product.fields, order.fields, *product.finish),
         grid=order.pieces,
         block=threads,
         shared=shared,

@@ -1,12 +1,28 @@
 // Tensors as the main loops address them: in global memory, and as swizzled tiles in shared memory.
 #pragma once
 
-#include <cuda_fp16.h>
+#include "element.cuh"
 
-constexpr int BK = 64;          // the depth of one step
-constexpr int ROW_BYTES = 128;  // in shared memory a tile is a stack of rows of BK halves
+constexpr int ROW_BYTES = 128;  // in shared memory a tile is a stack of rows of BK elements
 constexpr int UNIT_BYTES = 16;  // what the swizzle moves as one
 constexpr int SLAB_BYTES = 64 * ROW_BYTES;
+constexpr int BK = ROW_BYTES / sizeof(Element);     // the depth of one step
+constexpr int PACK = UNIT_BYTES / sizeof(Element);  // elements in a unit
+constexpr int SLICES = 4;                           // tensor instructions along k in one step
+
+// Sums of float8 products keep too few bits, so each step's is added to a float32 total.
+constexpr bool PROMOTES = sizeof(Element) == 1;
+
+#if ELEMENT == FLOAT8_E4M3FN
+#define PTX_DEPTH "k32"
+#define PTX_TYPES ".e4m3.e4m3"
+#elif ELEMENT == BFLOAT16
+#define PTX_DEPTH "k16"
+#define PTX_TYPES ".bf16.bf16"
+#else
+#define PTX_DEPTH "k16"
+#define PTX_TYPES ".f16.f16"
+#endif
 
 // Division by a number that is known at launch, as a multiplication. For dividends below 2^31.
 struct Divisor {
@@ -54,21 +70,3 @@ struct Extents {
 __device__ __forceinline__ unsigned swizzled(unsigned row, unsigned unit) {
     return row * ROW_BYTES + (unit ^ row % 8) * UNIT_BYTES;
 }
-
-// act(scale * sum). Unlike fmaxf, this keeps a NaN.
-struct Finish {
-    float scale, floor;
-
-    __device__ Finish(const float* scale, bool relu)
-        : scale(*scale), floor(relu ? 0.0f : __int_as_float(0xff800000)) {}
-    __device__ float operator()(float sum) const {
-        const float value = sum * scale;
-#if __CUDA_ARCH__ >= 800
-        float result;
-        asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(value), "f"(floor));
-        return result;
-#else
-        return value < floor ? floor : value;
-#endif
-    }
-};

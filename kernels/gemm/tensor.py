@@ -6,8 +6,8 @@ import numpy as np
 
 from kernelsweep import Buffer, ceil_div
 
-BK = 64  # the depth of a step
-ROW_BYTES = 128
+ROW_BYTES = 128  # the depth of a step
+UNIT_BYTES = 16
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -16,7 +16,7 @@ def round_up(value: int, multiple: int) -> int:
 
 def stage_bytes(BM: int, BN: int) -> int:
     """The shared memory that holds one step of both operands."""
-    return (BM + BN) * ROW_BYTES
+    return (BM + round_up(BN, 64)) * ROW_BYTES
 
 
 def struct(*fields: int) -> np.generic:

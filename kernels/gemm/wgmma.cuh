@@ -21,7 +21,8 @@ constexpr int CONSUMER_WARPS = 4 * CONSUMERS;
 constexpr int SLABS = BM / 64 / CONSUMERS;  // of 64 rows, for each consumer
 constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
 constexpr int A_BYTES = BM * ROW_BYTES;
-constexpr int STAGE_BYTES = (BM + BN) * ROW_BYTES;
+constexpr int B_ROWS = (BN + 63) / 64 * 64;  // a tile that lies along n is whole slabs
+constexpr int STAGE_BYTES = (BM + B_ROWS) * ROW_BYTES;
 
 static_assert(BM == 64 || BM == 128 || BM == 192 || BM == 256);
 static_assert(STAGES <= CONSUMER_WARPS + 4, "a warp makes the barriers of each stage");
@@ -84,6 +85,8 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
     constexpr int FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
     const unsigned short same_a = FIRST_ROW << row, same_b = FIRST_COLUMN << column * CLUSTER_M;
 
+    constexpr int LOADED_N = Problem::B_ALONG_K ? BN : B_ROWS;
+
     // Every other tile runs backwards along k, and so starts on what L2 still holds.
     int stride = BK;
     for (int piece = first_piece(); piece < schedule.pieces; piece += clusters(), stride = -stride) {
@@ -94,11 +97,11 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
 #pragma unroll 1
         for (int step = 0; step < steps; ++step, k += stride) {
             ring.empty().wait(ring.parity ^ 1);  // passes at once on the first lap
-            ring.full().arrive_expecting(STAGE_BYTES);
+            ring.full().arrive_expecting((BM + LOADED_N) * ROW_BYTES);
             load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
                 ring.a(), a, ring.full(), column, same_a, streamed.a,
                 [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
-            load_share<BN, CLUSTER_M, Problem::B_ALONG_K>(
+            load_share<LOADED_N, CLUSTER_M, Problem::B_ALONG_K>(
                 ring.b(), b, ring.full(), row, same_b, streamed.b,
                 [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
             ring.advance();
@@ -109,15 +112,16 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
         for (int i = 0; i < STAGES; ++i, ring.advance()) ring.empty().wait(ring.parity ^ 1);
 }
 
-template <typename Problem>
-__device__ __forceinline__ void multiply_stage(float* acc, const Ring& ring, int consumer,
+// Starts the products of COUNT of a consumer's slabs with one stage.
+template <typename Problem, int COUNT>
+__device__ __forceinline__ void multiply_stage(float* acc, const Ring& ring, int first_slab,
                                                bool keep) {
     wgmma_begin();
 #pragma unroll
-    for (int slice = 0; slice < BK / 16; ++slice) {
+    for (int slice = 0; slice < SLICES; ++slice) {
 #pragma unroll
-        for (int slab = 0; slab < SLABS; ++slab) {
-            const unsigned a = ring.a() + consumer * SLABS * SLAB_BYTES;
+        for (int slab = 0; slab < COUNT; ++slab) {
+            const unsigned a = ring.a() + first_slab * SLAB_BYTES;
             wgmma<BN, Problem::A_ALONG_K, Problem::B_ALONG_K>(
                 acc + slab * BN / 2,
                 descriptor<Problem::A_ALONG_K>(a, slice) + slab * SLAB_BYTES / 16,
@@ -134,6 +138,21 @@ __device__ __forceinline__ void release(Barrier empty, unsigned lane) {
     else empty.arrive();
 }
 
+// While one consumer adds a step's sums to its totals, another has the tensor cores.
+template <typename Problem>
+__device__ __forceinline__ void promote_stage(float* totals, float (&sums)[BN / 2], const Ring& ring,
+                                              int first_slab, unsigned lane) {
+#pragma unroll
+    for (int slab = 0; slab < SLABS; ++slab) {
+        multiply_stage<Problem, 1>(sums, ring, first_slab + slab, false);
+        wgmma_wait<0>();
+        pin(sums);
+        if (slab == SLABS - 1) release(ring.empty(), lane);
+#pragma unroll
+        for (int i = 0; i < BN / 2; ++i) totals[slab * BN / 2 + i] += sums[i];
+    }
+}
+
 __device__ __forceinline__ void await_leader() {
     asm volatile("bar.sync 1, %0;" ::"n"(CONSUMER_WARPS * WARP) : "memory");
 }
@@ -142,11 +161,12 @@ __device__ __forceinline__ void let_followers_go() {
     asm volatile("bar.arrive 1, %0;" ::"n"(CONSUMER_WARPS * WARP) : "memory");
 }
 
-// The chunks of a warp's part of a tile. The first few are held back.
+// The chunks of a warp's part of a tile. The first few are held back. If they do not divide BN,
+// the last one overlaps its neighbour.
 template <typename Problem>
 struct Results {
     using Piece = Chunk<typename Problem::Output>;
-    static constexpr int ACROSS = BN / Piece::COLUMNS, CHUNKS = SLABS * ACROSS;
+    static constexpr int ACROSS = (BN - 1) / Piece::COLUMNS + 1, CHUNKS = SLABS * ACROSS;
     static constexpr int KEPT = HELD < CHUNKS ? HELD : CHUNKS;
 
     ChunkWriter<Problem> writer;
@@ -154,21 +174,24 @@ struct Results {
     int waiting = 0;
     int m, n;
 
-    __device__ void send(unsigned chunk) {
-        writer.send(m + chunk / ACROSS * 64, n + chunk % ACROSS * Piece::COLUMNS);
+    static __device__ int column(unsigned chunk) {
+        const int regular = chunk % ACROSS * Piece::COLUMNS;
+        return BN % Piece::COLUMNS ? min(regular, BN - Piece::COLUMNS) : regular;
     }
 
-    __device__ void take(const float* acc, Finish finish, bool complete) {
+    __device__ void send(unsigned chunk) { writer.send(m + chunk / ACROSS * 64, n + column(chunk)); }
+
+    __device__ void take(const float* acc, bool complete) {
+        const auto source = [&](int chunk) { return acc + (chunk / ACROSS * BN + column(chunk)) / 2; };
 #pragma unroll
         for (int chunk = CHUNKS - 1; chunk >= KEPT && complete; --chunk) {
             Piece piece;
-            piece.fill(acc + chunk * Piece::COLUMNS / 2, finish);
+            piece.fill(source(chunk));
             piece.write(writer.free_buffer(), writer.lane);
             send(chunk);
         }
 #pragma unroll
-        for (int chunk = 0; chunk < KEPT; ++chunk)
-            held[chunk].fill(acc + chunk * Piece::COLUMNS / 2, finish);
+        for (int chunk = 0; chunk < KEPT; ++chunk) held[chunk].fill(source(chunk));
         waiting = complete ? KEPT : 0;
     }
 
@@ -192,15 +215,20 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
                                         Finish finish, const Schedule& schedule, float4* partials,
                                         unsigned* arrivals) {
     constexpr int ACC_PER_LANE = SLABS * BN / 2;
-    constexpr int STEPS_TO_LEAVE = sizeof(typename Problem::Output) == sizeof(half) ? 1 : 3;
+    constexpr int STEPS_TO_LEAVE = sizeof(typename Problem::Output) == sizeof(Half) ? 1 : 3;
     constexpr int LEAD = CONSUMERS == 1 ? 0 : STEPS_TO_LEAVE < STAGES ? STEPS_TO_LEAVE : STAGES - 1;
     const unsigned lane = writer.lane;
     Results<Problem> results{writer};
     float acc[ACC_PER_LANE] = {};
+    [[maybe_unused]] float step_sums[BN / 2] = {};
 
     for (int piece = first_piece(); piece < schedule.pieces; piece += clusters()) {
         const Work work = work_of_block(schedule, piece);
         const int steps = writer.problem.steps(work);
+        const int top = work.m + warp / 4 * SLABS * 64 + warp % 4 * CHUNK_ROWS;
+        const WarpFinish<SLABS> own_finish(finish, top, work.n, lane);
+#pragma unroll
+        for (int i = 0; i < ACC_PER_LANE * PROMOTES; ++i) acc[i] = 0;
         const int spacing = max(1, steps / (results.KEPT + 1));
         int next_send = spacing;
         // No later tile hides the last one's results. So the first consumer has the tensor cores
@@ -208,16 +236,19 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         const bool staggered = LEAD && steps > STAGES && piece + clusters() >= schedule.pieces;
         const int yielding_step = staggered && warp >= 4 ? steps - LEAD : -1;
 
-        // One step's products are always queued behind those of the step before.
-        Barrier in_use;
+        [[maybe_unused]] Barrier in_use;
 #pragma unroll 1
         for (int step = 0; step < steps; ++step) {
             if (LEAD && step == yielding_step) await_leader();
             ring.full().wait(ring.parity);
-            multiply_stage<Problem>(acc, ring, warp / 4, step > 0);
-            wgmma_wait<1>();
-            if (step > 0) release(in_use, lane);
-            in_use = ring.empty();
+            if constexpr (PROMOTES) {
+                promote_stage<Problem>(acc, step_sums, ring, warp / 4 * SLABS, lane);
+            } else {  // one step's products are always queued behind those of the step before
+                multiply_stage<Problem, SLABS>(acc, ring, warp / 4 * SLABS, step > 0);
+                wgmma_wait<1>();
+                if (step > 0) release(in_use, lane);
+                in_use = ring.empty();
+            }
             ring.advance();
             if (results.KEPT && results.waiting && step + 1 == next_send) {
                 results.send_one_held();
@@ -225,20 +256,23 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
             }
         }
         if (staggered && warp < 4) let_followers_go();
-        wgmma_wait<0>();
-        pin(acc);
-        release(in_use, lane);
+        if constexpr (!PROMOTES) {
+            wgmma_wait<0>();
+            pin(acc);
+            release(in_use, lane);
+        }
         results.send_all_held();
 
         bool complete = true;
         if (SPLITS && !Problem::ACCUMULATES && work.split_tile >= 0) {
             const size_t slot = (work.split_tile * CLUSTER + block_rank()) * CONSUMER_WARPS + warp;
-            complete = gather_splits(acc, partials + slot * schedule.splits * ACC_PER_LANE / 4 * WARP,
+            complete = top <= finish.last_row &&
+                       gather_splits(acc, partials + slot * schedule.splits * ACC_PER_LANE / 4 * WARP,
                                      arrivals + slot, work.split, schedule.splits, lane);
         }
-        results.m = work.m + warp / 4 * SLABS * 64 + warp % 4 * CHUNK_ROWS;
-        results.n = work.n;
-        results.take(acc, finish, complete);
+        own_finish.apply(acc, lane);
+        results.m = top, results.n = work.n;
+        results.take(acc, complete);
     }
     results.send_all_held();
     if (lane == 0) wait_for_tma_stores<0>();
@@ -249,8 +283,8 @@ __global__ void __launch_bounds__((CONSUMERS + 1) * WARPGROUP, 1)
 product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
         const __grid_constant__ TensorMap out, typename Problem::Output* scattered,
         const __grid_constant__ Extents out_extents, const __grid_constant__ Problem problem,
-        const __grid_constant__ Schedule schedule, const float* scale, int relu, Streamed streamed,
-        float4* partials, unsigned* arrivals) {
+        const __grid_constant__ Schedule schedule, const float* scales, const float* column_scales,
+        const Half* bias, Streamed streamed, float4* partials, unsigned* arrivals) {
     extern __shared__ __align__(1024) unsigned char shared[];
     // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
     const Ring ring{__shfl_sync(ALL_LANES, shared_address(shared), 0)};
@@ -277,6 +311,7 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
         const ChunkWriter<Problem> writer{problem, out, scattered, out_extents, streamed.out != 0,
                                           lane, ring.chunk_buffers(warp)};
         wait_for_previous_launch();
-        consume(ring, warp, writer, Finish(scale, relu), schedule, partials, arrivals);
+        const Finish finish(scales, column_scales, bias, out_extents);
+        consume(ring, warp, writer, finish, schedule, partials, arrivals);
     }
 }

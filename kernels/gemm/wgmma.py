@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Buffer, Device, Operation, Plan, TensorMap
+from kernelsweep import Buffer, Device, Operation, Plan, TensorMap, ceil_div
 
 from .problem import Describe, Operand, Product
-from .schedule import schedule
-from .tensor import BK, ROW_BYTES, extents, stage_bytes, struct
+from .schedule import best_splits, schedule
+from .tensor import ROW_BYTES, extents, round_up, stage_bytes, struct
 
 CHUNK_ROWS = 16  # the results leave in chunks: see epilogue.cuh
 CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES
@@ -44,8 +44,20 @@ def declare(
         """Hopper's `wgmma` in a persistent, warp-specialised kernel: a producer loads tiles
         through the TMA, and one tile's epilogue overlaps the next one's main loop."""
         tile_n = values["BN"] * values["CLUSTER_N"]
-        product = describe(plan, device=device, tile_n=tile_n, load_width=BK, **values)
+        product = describe(plan, device=device, tile_n=tile_n, load_bytes=ROW_BYTES, **values)
         launch(plan, product, device, values)
+
+
+def waves_of(m: int, n: int, k: int, device: Device, **config: Any) -> dict[str, float]:
+    """Features for the chooser: the time follows the waves of tiles, and their steps along k."""
+    cluster = config["CLUSTER_M"]
+    tiles = ceil_div(m, config["BM"] * cluster) * ceil_div(n, config["BN"])
+    at_once, steps = device.multiprocessors // cluster, ceil_div(k, 64)
+    whole, left_over = divmod(tiles, at_once)
+    splits = best_splits(left_over, at_once, steps, config["SPLIT_K"])
+    last = ceil_div(left_over * splits, at_once)
+    longest = whole * steps + last * ceil_div(steps, splits)
+    return dict(waves=whole + last, steps=longest, work=tiles * steps, splits=splits * (splits > 1))
 
 
 def consumer_warps(BM: int) -> int:
@@ -69,6 +81,7 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
     clusters = device.multiprocessors // cluster
     order = schedule(product, (bm * down, bn * across), config["BAND"], clusters, config["SPLIT_K"])
     buffers = chunk_buffers(bm, bn, config["STAGES"], device)
+    product.define(plan)
     plan.define(SPLITS=config["SPLIT_K"] > 1, CHUNK_BUFFERS=buffers)
     partials = arrivals = None
     if order.split_tiles and not product.accumulates:
@@ -77,15 +90,16 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
 
     out = product.out
     a_map = _load_map(plan, product.a, bm // across)
+    b_map = _load_map(plan, product.b, (bn if product.b.along_k else round_up(bn, 64)) // down)
     aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
     scatters = product.scatters or not aligned
     # A kernel that scatters ignores the map, but a parameter cannot be left out.
     out_map = a_map if scatters else _tiled_map(plan, out, CHUNK_ROWS)
     plan.launch(
         f"product<{product.problem}>",
-        *(a_map, _load_map(plan, product.b, bn // down), out_map),
+        *(a_map, b_map, out_map),
         *(out if scatters else None, extents(out)),
-        *(product.fields, order.fields, product.scale, int(product.relu)),
+        *(product.fields, order.fields, *product.finish),
         struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out"))),
         *(partials, arrivals),
         grid=min(order.pieces, clusters) * cluster,
@@ -107,9 +121,8 @@ def _load_map(plan: Plan, operand: Operand, share: int) -> TensorMap:
         "the TMA takes strides up to 8, and filters and padding up to 127",
     )
     steps = 1, operand.stride, operand.stride, 1
-    return plan.tensor_map(
-        operand.tensor, (rows, BK), swizzle=128, steps=steps, corners=operand.corners
-    )
+    box = rows, ROW_BYTES // operand.tensor.dtype.itemsize
+    return plan.tensor_map(operand.tensor, box, swizzle=128, steps=steps, corners=operand.corners)
 
 
 def _tiled_map(plan: Plan, tensor: Buffer, box_rows: int) -> TensorMap:

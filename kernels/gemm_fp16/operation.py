@@ -1,17 +1,18 @@
 """The half-precision matrix product with float32 accumulation: C = act(s A B).
 
 A is m by k and B is k by n, both float16. C is float32, s is a number in device memory, and act is
-ReLU or the identity. The kernels are timed with ReLU and cuBLAS without it.
+ReLU or the identity. The kernels and cuBLASLt are timed with ReLU, and cuBLAS without it.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
 
-from ..families import cublas
+from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
 from ..gemm.pack import packed
 from ..gemm.problem import Product
@@ -31,10 +32,17 @@ def reference(xp: ModuleType, a: Array, b: Array, scale: Array, activation: str)
 
 
 def describe(
-    plan: Plan, a: Buffer, b: Buffer, c: Buffer, scale: Buffer, activation: str, **_: Any
+    plan: Plan,
+    a: Buffer,
+    b: Buffer,
+    c: Buffer,
+    scale: Buffer,
+    activation: str,
+    device: Device,
+    **_: Any,
 ) -> Product:
-    a, b = packed(plan, a), packed(plan, b)
-    return matrix.product(c, a, b, scale, relu=activation == "relu")
+    a, b = packed(plan, a, device), packed(plan, b, device)
+    return matrix.product(c, a, b, scale=scale, activation=activation)
 
 
 matrix.declare_implementations(op, describe)  # ../gemm/README.md is the map of the kernels
@@ -65,3 +73,11 @@ def triton(
 def cublas_gemm(a: Array, b: Array, c: Array, factor: float) -> None:
     """`cublasGemmEx` with the same types and layout, without the activation."""
     cublas.gemm(c, a, b, alpha=factor)
+
+
+@op.baseline(on="gpu", tune=cublaslt.ALGORITHMS)
+def cublaslt_matmul(
+    a: Array, b: Array, c: Array, activation: str, factor: float, ALGORITHM: int
+) -> Callable[[], None]:
+    """The best of cuBLASLt's first eight algorithms, with the activation in its epilogue."""
+    return cublaslt.matmul(c, a, b, ALGORITHM, alpha=factor, activation=activation)

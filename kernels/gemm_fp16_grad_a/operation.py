@@ -4,14 +4,15 @@ G is the float16 gradient of C. Behind ReLU, G' is G where C > 0 and zero elsewh
 G, as in the timed sizes. No operand is transposed in memory, and the result is float32.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
 
-from ..families import cublas
+from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
 from ..gemm.pack import packed
 from ..gemm.problem import Product
@@ -23,7 +24,7 @@ op = matrix.operation("identity", tolerance=lambda n: numerics.tolerance(n))
 def inputs(
     rng: Generator, xp: ModuleType, m: int, n: int, k: int, activation: str, factor: float
 ) -> Arrays:
-    gradient = numerics.gradient_inputs(rng, xp, (m, n), np.float32, activation)
+    gradient = numerics.gradient_inputs(rng, xp, (m, n), "float32", activation)
     b = numerics.uniform_halves(rng, xp, k, n)
     return dict(b=b, **gradient, **numerics.scale_input(factor))
 
@@ -40,11 +41,12 @@ def describe(
     b: Buffer,
     da: Buffer,
     scale: Buffer,
+    device: Device,
     result: Buffer | None = None,
     **_: Any,
 ) -> Product:
-    g, b = packed(plan, g, mask=result), packed(plan, b)
-    return matrix.product(da, g, b, scale, transpose_right=True)
+    g, b = packed(plan, g, device, mask=result), packed(plan, b, device)
+    return matrix.product(da, g, b, transpose_b=True, scale=scale)
 
 
 matrix.declare_implementations(op, describe)
@@ -55,3 +57,12 @@ def cublas_gemm(g: Array, b: Array, da: Array, activation: str, factor: float) -
     """`cublasGemmEx` with the same types and layout."""
     numerics.require_bare(activation)
     cublas.gemm(da, g, b, transpose_b=True, alpha=factor)
+
+
+@op.baseline(on="gpu", tune=cublaslt.ALGORITHMS)
+def cublaslt_matmul(
+    g: Array, b: Array, da: Array, activation: str, factor: float, ALGORITHM: int
+) -> Callable[[], None]:
+    """The best of cuBLASLt's first eight algorithms."""
+    numerics.require_bare(activation)
+    return cublaslt.matmul(da, g, b, ALGORITHM, transpose_b=True, alpha=factor)

@@ -30,6 +30,14 @@ struct Barrier {
                      "mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
                      ::"r"(address), "r"(rank) : "memory");
     }
+    // Writes to `target` in a block of the cluster, whose own copy of this barrier counts the bytes.
+    __device__ void send_to_block(int rank, unsigned target, float value) const {
+        asm volatile("{ .reg .b32 target, remote; mapa.shared::cluster.u32 target, %1, %3;"
+                     "mapa.shared::cluster.u32 remote, %2, %3;"
+                     "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32"
+                     " [target], %0, [remote]; }"
+                     ::"f"(value), "r"(target), "r"(address), "r"(rank) : "memory");
+    }
     __device__ bool has_passed(unsigned parity) const {
         unsigned passed;
         asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"

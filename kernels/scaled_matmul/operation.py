@@ -13,13 +13,13 @@ import numpy as np
 from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
 
 from ..families import cublas
-from ..gemm import matrix, mma, numerics, wgmma
-from ..gemm.pack import PACK
+from ..gemm import matrix, mma, numerics
 from ..gemm.problem import Product
 from ..gemm.tensor import divisor, struct
 
 LARGEST_HALF = 65504
 SCALING_THREADS = 512
+PACK = 8  # halves in 16 bytes
 
 op = Operation(
     sizes={label: matrix.SQUARES[label] for label in ("1024", "2048", "4096")},
@@ -82,7 +82,7 @@ def describe(
     operands = a_half, a, a_rows, b_half, b, b_rows
     overlap = device.capability >= 90
     plan.launch("scale_and_cast", *operands, scale, largest, headroom, **grid, overlap=overlap)
-    return matrix.product(c, a_half, b_half, scale, relu=activation == "relu")
+    return matrix.product(c, a_half, b_half, scale=scale, activation=activation)
 
 
 def half_copy(plan: Plan, operand: Buffer) -> tuple[Buffer, np.generic]:
@@ -94,7 +94,7 @@ def half_copy(plan: Plan, operand: Buffer) -> tuple[Buffer, np.generic]:
 
 
 mma.declare(op, "mma.cu", describe)
-wgmma.declare(op, "wgmma.cu", describe, matrix.WGMMA_SPACE, matrix.worthwhile)
+matrix.declare_wgmma(op, "wgmma.cu", describe)
 
 
 @op.baseline(on="gpu", finish=matrix.apply_activation, unit="fp32")

@@ -7,9 +7,9 @@
 #define __global__ static
 #define __forceinline__ inline
 using std::max, std::min;
-using half = short;
+using Half = short;
+using Element = Half;
 unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
-float __int_as_float(int) { return 0; }
 void pack_rows(...) {}
 
 #include "convolution.cuh"
@@ -50,9 +50,9 @@ void run(const double* a, const Extents& a_extents, const double* b, const Exten
 }
 
 extern "C" auto* runner(const char* problem) {
-    if (!strcmp(problem, "Matrix<1, 0>")) return run<Matrix<1, 0>>;
-    if (!strcmp(problem, "Matrix<1, 1>")) return run<Matrix<1, 1>>;
-    if (!strcmp(problem, "Matrix<0, 0>")) return run<Matrix<0, 0>>;
+    if (strstr(problem, "Matrix<1, 0,")) return run<Matrix<1, 0>>;
+    if (strstr(problem, "Matrix<1, 1,")) return run<Matrix<1, 1>>;
+    if (strstr(problem, "Matrix<0, 0,")) return run<Matrix<0, 0>>;
     if (!strcmp(problem, "Forward")) return run<Forward>;
     if (!strcmp(problem, "Pointwise")) return run<Pointwise>;
     if (!strcmp(problem, "InputGradient")) return run<InputGradient>;

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernels.declared import KERNELS, answers, load
-from scipy import signal
+from scipy import signal, special
 
 from kernelsweep import TensorMap
 from kernelsweep.backends.build import build_for
@@ -20,9 +20,14 @@ from kernelsweep.declaration import problem, space
 from kernelsweep.declaration.sources import source_of
 
 HOPPER = COMPILE_TARGETS[1]
-MATRICES = ["gemm_fp16", "gemm_fp16_grad_a", "gemm_fp16_grad_b"]
+MATRICES = ["gemm_fp16", "gemm_fp16_grad_a", "gemm_fp16_grad_b", "matmul"]
 CONVOLUTIONS = ["conv2d_fp16", "conv2d_fp16_grad_input", "conv2d_fp16_grad_weight"]
 A, B = [[1.0, 2, 3], [4, 5, -6]], [[1.0, 0], [2, 1], [0, -1]]
+ACTIVATIONS = dict(
+    IDENTITY=np.asarray,
+    RELU=lambda x: np.maximum(x, 0),
+    GELU=lambda x: x * special.expit(1.5957691216057308 * (x + 0.044715 * x**3)),
+)
 LAYER = dict(
     batch=2, height=9, width=6, channels=3, filters=4, window_height=4, window_width=3, stride=2,
     padding=2,
@@ -44,6 +49,19 @@ def test_gradients_are_masked_but_not_activated():
     db = answers("gemm_fp16_grad_b", dict(a=A, **behind_relu))["db"]
     assert da.tolist() == [[-2, -4, 0], [0, 4, -4]]
     assert db.tolist() == [[-2, 16], [-4, 20], [-6, -24]]
+
+
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn"])
+def test_a_layer_adds_its_bias_before_the_activation(layout):
+    a = np.transpose(A).tolist() if layout == "tn" else A
+    b = np.transpose(B).tolist() if layout == "nt" else B
+    c = answers("matmul", dict(a=a, b=b, bias=[-6.0, 2]), layout=layout, activation="gelu")["c"]
+    np.testing.assert_allclose(c, [[-0.158808, 0.841192], [8, 13]], atol=1e-6)
+
+
+def test_float8_product_scales_rows_and_columns():
+    arrays = dict(a=A, b=np.transpose(B).tolist(), sa=[2.0, 1], sb=[1.0, 0.5])
+    assert answers("matmul_fp8", arrays)["c"].tolist() == [[10, -1], [14, 5.5]]
 
 
 def test_scaled_product_spoils_only_what_depends_on_a_nan():
@@ -86,7 +104,7 @@ def host(tmp_path_factory):
         pytest.skip("needs g++")
     folder = tmp_path_factory.mktemp("host")
     shutil.copytree(KERNELS / "gemm", folder, dirs_exist_ok=True)
-    for only_for_the_device in ("cuda_fp16.h", "pack.cuh"):
+    for only_for_the_device in ("element.cuh", "pack.cuh"):
         (folder / only_for_the_device).write_text("")
     source, library = Path(__file__).with_name("gemm_on_host.cpp"), folder / "host.so"
     command = ["g++", "-std=c++17", "-O2", "-shared", "-fPIC", f"-I{folder}", source, "-o", library]
@@ -98,7 +116,8 @@ def host(tmp_path_factory):
 
 def pack(arrays, copy, source, mask, rows, columns):
     kept = arrays[source.name] * (1 if mask is None else arrays[mask.name] > 0)
-    arrays[copy.name] = np.pad(kept.reshape(rows, columns), [(0, 0), (0, -columns % 8)])
+    padding = copy.shape[-1] - columns
+    arrays[copy.name] = np.pad(kept.reshape(rows, columns), [(0, 0), (0, padding)])
 
 
 def extents(buffer):
@@ -113,18 +132,19 @@ def run_on_host(host, plan, config, inputs, out):
     for launch in packs:
         pack(arrays, *launch.arguments)
     if isinstance(product.arguments[0], TensorMap):
-        a_map, b_map, _, _, out_extents, fields, schedule, _, relu, *_ = product.arguments
+        a_map, b_map, _, _, out_extents, fields, schedule, *finish = product.arguments
         a, b = a_map.buffer, b_map.buffer
     else:
-        a, _, b, _, _, out_extents, fields, schedule, _, relu = product.arguments
+        a, _, b, _, _, out_extents, fields, schedule, *finish = product.arguments
     sums, visits = np.zeros(out.shape), np.zeros(out.shape, np.int32)
     structs = [np.frombuffer(each.tobytes(), np.uint8) for each in (out_extents, fields, schedule)]
     passed = [arrays[a.name], extents(a), arrays[b.name], extents(b), sums, visits, *structs]
     tile = (config[f"B{axis}"] * config.get(f"CLUSTER_{axis}", 1) for axis in "MN")
     run = host.runner(product.kernel.removeprefix("product<")[:-1].encode())
     run(*(ctypes.c_void_p(array.ctypes.data) for array in passed), *tile)
-    scaled = sums * arrays["scale"]
-    return arrays.get(out.name, 0) + (np.maximum(scaled, 0) if relu else scaled), visits
+    scale, _, bias = (arrays[each.name] if each else None for each in finish[:3])
+    finished = sums * (1 if scale is None else scale) + (0 if bias is None else bias)
+    return arrays.get(out.name, 0) + ACTIVATIONS[plan.defines["ACTIVATION"]](finished), visits
 
 
 def recorded(operation, implementation, case, config):
@@ -157,7 +177,7 @@ def test_plans_cover_each_result_once_and_agree_with_the_reference(host, name, m
         np.testing.assert_allclose(got, expected, atol=1e-9, err_msg=f"{case.label} {config}")
 
 
-@pytest.mark.parametrize("name", [*MATRICES, *CONVOLUTIONS])
+@pytest.mark.parametrize("name", [*MATRICES, *CONVOLUTIONS, "matmul_fp8"])
 def test_wgmma_is_neither_serialised_nor_spilt(name):
     operation = load(name)
     implementation, case = operation.implementations["wgmma"], operation.edge_cases()[0]

@@ -68,7 +68,7 @@ def test_a_nan_in_either_gradient_fails_the_check(position, monkeypatch):
         check_loss("L1Loss", {}, torch.randn(2, 9))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if name[0].isupper()])
 def test_signatures_are_pytorchs(name):
     def positional(function):
         found = inspect.signature(function).parameters.values()
@@ -275,7 +275,13 @@ ONES = torch.ones(2, 2, requires_grad=True)
         (lambda: ours.Conv2d(4, 4, 3, groups=2), "groups"),
         (lambda: ours.Conv2d(4, 4, 3, stride=(1, 2)), "stride"),
         (lambda: ours.Conv2d(1, 1, 3)(ONES[None]), "larger than the padded input"),
-        (lambda: ours.Linear(2, 2, dtype=torch.bfloat16), "bfloat16"),
+        (lambda: ours.Linear(2, 2, dtype=torch.float64), "float64"),
+        (lambda: ours.CrossEntropyLoss(label_smoothing=0.1), "label_smoothing"),
+        (lambda: ours.CrossEntropyLoss(ONES[0].detach()), "weight"),
+        (lambda: ours.CrossEntropyLoss()(ONES, ONES), "targets of torch.float32"),
+        (lambda: ours.CrossEntropyLoss()(ONES, torch.tensor([0])), "do not fit"),
+        (lambda: ours.RMSNorm(3)(ONES), r"ending in \(3,\)"),
+        (lambda: ours.Softmax()(ONES), "dim=None"),
         (lambda: ours.Linear(3, 2)(ONES), r"shape \(2, 2\)"),
         (lambda: ours.Linear(2, 2)(ONES), "on the CPU"),
         (lambda: ours.L1Loss()(ONES.double(), ONES.double()), "float64"),

@@ -134,6 +134,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "fp64": Column("real", "The same for float64."),
         "fp16": Column("real", "The same for packed float16 on CUDA cores."),
         "tensor_fp16": Column("real", "The same for float16 on tensor cores."),
+        "tensor_fp8": Column("real", "The same for float8, on Hopper."),
         "details": Column("text", "Versions, clocks and each probe's rate, as a JSON object."),
         "suite": Column("text", "The suite that ran."),
         "seed": Column("integer", "Seed of the inputs and the search."),

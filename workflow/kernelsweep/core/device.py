@@ -7,7 +7,7 @@ from typing import Literal
 Kind = Literal["gpu", "cpu"]
 
 # The arithmetic units whose rates the `environment` stage measures.
-UNITS = ("fp32", "fp64", "fp16", "tensor_fp16")
+UNITS = ("fp32", "fp64", "fp16", "tensor_fp16", "tensor_fp8")
 
 
 @dataclass(frozen=True)

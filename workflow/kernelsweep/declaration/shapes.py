@@ -105,7 +105,7 @@ class ShapeInference:
         self.shaping = [
             name
             for name, found in effects.items()
-            if not found or any(each != layout for each in found)
+            if not found or any(each != layout for each in found) or self._reorders(name)
         ]
         self.options = [name for name in self.shaping if name not in self.counts]
 
@@ -167,12 +167,21 @@ class ShapeInference:
         """Each count varied alone, then all together, then the edge sizes."""
         cases = [self.base]
         cases += [self.base | {name: each} for name in self.counts for each in self._steps(name)]
-        for step in (1, 5):
-            steps = enumerate(self.counts, start=1)
-            cases.append(self.base | {name: self.base[name] + step * at for at, name in steps})
+        cases += [self._uneven(1), self._uneven(5)]
         cases = [{**case, **options} for case in cases + self._edges]
         structure = self.layout(cases[0]).structure
         return [c for c in cases if (found := self._attempt(c)) and found.structure == structure]
+
+    def _uneven(self, step: int) -> dict[str, Any]:
+        steps = enumerate(self.counts, start=1)
+        return self.base | {name: self.base[name] + step * at for at, name in steps}
+
+    def _reorders(self, name: str) -> bool:
+        """An option that transposes an operand has no effect while its sides are equal."""
+        if name in self.counts or not (usual := self._attempt(uneven := self._uneven(1))):
+            return False
+        found = (self._attempt(uneven | {name: value}) for value in self.declared[name])
+        return any(each and each != usual for each in found)
 
     def _depends_on_data(self, name: str, axis: int, samples: Iterable[Dimensions]) -> bool:
         for sample in samples:

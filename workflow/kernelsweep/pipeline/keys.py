@@ -30,7 +30,7 @@ from kernelsweep.search.strategies import search_identity
 # Raise a stage's version when its method changes, and say so in the changelog: all that it has
 # measured is then measured again. Nothing else of this package is part of any key.
 VERSIONS = {
-    "environment": 2,
+    "environment": 3,
     "inputs": 1,
     "check": 2,
     "tune": 2,

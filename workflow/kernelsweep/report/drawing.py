@@ -61,7 +61,7 @@ _MARKS: dict[str, Look] = {
     "default": dict(marker="D", markersize=6, color=INK, markerfacecolor="none"),
     "baseline": dict(marker="|", markersize=17, color=MUTED, mew=2),
 }
-_UNIT_MARKERS = {"fp32": "o", "fp64": "s", "fp16": "D", "tensor_fp16": "^"}
+_UNIT_MARKERS = {"fp32": "o", "fp64": "s", "fp16": "D", "tensor_fp16": "^", "tensor_fp8": "v"}
 
 
 def sheet_of(figure: Figure, inches: tuple[float, float] | None = None) -> Sheet:

@@ -10,8 +10,22 @@ if find_spec("torch") is None:
         "kernelsweep.torch needs PyTorch; install kernelsweep with the extra torch", name="torch"
     )
 
-from kernelsweep.torch.layers import Conv2d, Linear
+from kernelsweep.torch.convolution import Conv2d
+from kernelsweep.torch.linear import Linear
 from kernelsweep.torch.losses import CosineEmbeddingLoss, KLDivLoss, L1Loss
 from kernelsweep.torch.operators import operator
+from kernelsweep.torch.rowwise import CrossEntropyLoss, RMSNorm, Softmax
+from kernelsweep.torch.swapping import swap
 
-__all__ = ["Conv2d", "CosineEmbeddingLoss", "KLDivLoss", "L1Loss", "Linear", "operator"]
+__all__ = [
+    "Conv2d",
+    "CosineEmbeddingLoss",
+    "CrossEntropyLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "Linear",
+    "RMSNorm",
+    "Softmax",
+    "operator",
+    "swap",
+]

@@ -8,38 +8,63 @@ from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.kernel import load
+from kernelsweep.torch.operators import operator
+
+HALVES = torch.float16, torch.bfloat16
+FLOATS = torch.float32, *HALVES
 
 kernel = cache(load)
 
 
-class Function(torch.autograd.Function):
-    @classmethod
-    def run(cls, *arguments: Any) -> Tensor:
-        if torch.compiler.is_compiling():  # it cannot trace a launch, so its graph breaks here
-            return torch.compiler.disable(cls.apply)(*arguments)
-        try:
-            return cls.apply(*arguments)
-        except RuntimeError as error:
-            if "functorch transforms" not in str(error):
-                raise
-        # PyTorch's own refusal asks for a change to this class, which is no help to a user.
-        raise ArgumentError("kernelsweep.torch does not support the transforms of torch.func")
+def run(name: str, *tensors: Tensor, **arguments: Any) -> Any:
+    """An operation on contiguous tensors. Only its operator can be traced, but that is slower."""
+    if torch.compiler.is_compiling():
+        return getattr(torch.ops.kernelsweep, _operator_name(name))(*tensors, **arguments)
+    return kernel(name)(*tensors, **arguments)
+
+
+@torch.compiler.assume_constant_result
+def _operator_name(name: str) -> str:
+    return str(operator(name).name().partition("::")[2])
+
+
+def apply(function: Any, *arguments: Any) -> Tensor:
+    """Of a `torch.autograd.Function`."""
+    if torch.compiler.is_compiling():
+        return function.apply(*arguments)
+    try:
+        return function.apply(*arguments)
+    except RuntimeError as error:
+        if "functorch transforms" not in str(error):
+            raise
+    # PyTorch's own refusal asks for a change to the function, which is no help to a user.
+    raise ArgumentError("kernelsweep.torch does not support the transforms of torch.func")
+
+
+def autocast_type(tensor: Tensor) -> torch.dtype | None:
+    device = "cuda" if tensor.is_cuda else "cpu"
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
 
 class KernelModule(nn.Module):
-    dtypes: tuple[torch.dtype, ...]  # that the kernels take
+    is_swapped = False  # then PyTorch's own module does what the kernels cannot
 
-    def _unsupported(self, what: str) -> ArgumentError:
-        return ArgumentError(f"kernelsweep.torch.{type(self).__name__} does not support {what}")
+    def lack(self) -> str | None:
+        """An option that the kernels do not support, if the module has one."""
+        return None
 
-    def _require_dtypes(self, *tensors: Tensor) -> None:
+    def _defers(self, lack: str | None) -> bool:
+        """Whether to leave a call to PyTorch. A module that the user made refuses it instead."""
+        if lack and not self.is_swapped:
+            raise ArgumentError(f"kernelsweep.torch.{type(self).__name__} does not support {lack}")
+        return bool(lack)
+
+    def _lack_in(self, *tensors: Tensor) -> str | None:
         for tensor in tensors:
-            if tensor.dtype not in self.dtypes:
-                takes = " or ".join(map(str, self.dtypes))
-                raise self._unsupported(f"{tensor.dtype}; it takes {takes}")
-
-
-def require_first_order() -> None:
-    """For a backward pass, in which autograd records only with `create_graph=True`."""
-    if torch.is_grad_enabled():
-        raise ArgumentError("kernelsweep.torch does not support create_graph=True")
+            if tensor.dtype not in FLOATS:
+                return f"{tensor.dtype}; it takes float32, float16 or bfloat16"
+            if tensor.is_nested or tensor.is_sparse or not (tensor.is_cuda or tensor.is_cpu):
+                return "tensors that are nested, sparse, or on another device than a GPU or the CPU"
+            if not tensor.numel():
+                return "empty tensors"
+        return self.lack()

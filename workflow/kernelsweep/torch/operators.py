@@ -18,7 +18,6 @@ from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.call import WIDEST_ACCESS
 from kernelsweep.runtime.kernel import LoadedOperation, load
 from kernelsweep.runtime.tracing import traced_outputs
-from kernelsweep.torch.functions import require_first_order
 
 NAMESPACE = "kernelsweep"
 AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
@@ -43,6 +42,12 @@ def operator(
     names = [gradient] if isinstance(gradient, str) else gradient
     root = Path(project).expanduser().absolute()
     return _defined(name, names if callable(names) else tuple(names), root, tune).overload
+
+
+def require_first_order() -> None:
+    """For a backward pass, in which autograd records only with `create_graph=True`."""
+    if torch.is_grad_enabled():
+        raise ArgumentError("kernelsweep.torch does not support create_graph=True")
 
 
 @cache

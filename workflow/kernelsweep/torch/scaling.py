@@ -42,3 +42,16 @@ def _units(tensor: Tensor, axis: int) -> Tensor:
     others = [each for each in range(tensor.dim()) if each != axis % tensor.dim()]
     largest = tensor.abs().nan_to_num_(nan=0, posinf=0).amax(others, keepdim=True).float()
     return (largest.view(torch.int32) & EXPONENT_BITS).view(torch.float32).clamp_(min=TINY)
+
+
+def product_scale(scaling: bool, like: Scaled) -> Tensor:
+    """For a float32 result, which `in_units` completes."""
+    return like.halves.new_full((1,), STEPS**-2 if scaling else 1, dtype=torch.float32)
+
+
+def in_units(scaling: bool, product: Tensor, first: Scaled, last: Scaled) -> Tensor:
+    """In place, with the units of its first axis and of its last."""
+    if scaling:
+        along_first = first.units.view(-1, *[1] * (product.dim() - 1))
+        product.mul_(along_first).mul_(last.units)
+    return product

@@ -84,6 +84,7 @@ def _gpu_probes(device: Device, free_bytes: int) -> list[Probe]:
         work = 2 * 64 * 256 * 16 * 2 * device.multiprocessors * steps
         shape = dict(grid=device.multiprocessors, block=256)
         probes.append(_probe("wgmma", "tensor_fp16", work, [1], steps, **shape))
+        probes.append(_probe("wgmma_fp8", "tensor_fp8", 2 * work, [1], steps, **shape))
     return probes
 
 

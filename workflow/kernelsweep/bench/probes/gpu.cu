@@ -75,7 +75,8 @@ extern "C" __global__ void mma(float* sink, int steps) {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 // The host spells out the lists of the 128 accumulators.
-extern "C" __global__ void __launch_bounds__(BLOCK, 1) wgmma(float* sink, int steps) {
+template <bool FLOAT8>
+__device__ __forceinline__ void multiply_tiles(float* sink, int steps) {
     constexpr int WORDS = 256 * 64 / 2;  // 256 rows of 64 halves; A is the first 64 of them
     __shared__ alignas(1024) unsigned tile[WORDS];
     for (int i = threadIdx.x; i < WORDS; i += BLOCK) tile[i] = __float_as_uint(*sink);
@@ -89,15 +90,26 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) wgmma(float* sink, int st
     for (int step = 0; step < steps; step += 8) {
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-        for (int part = 0; part < 8; ++part)
-            asm volatile("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" ACCUMULATOR_REGISTERS
-                         "}, %128, %128, 1, 1, 1, 0, 0;"
-                         : ACCUMULATOR_OPERANDS
-                         : "l"(descriptor + part % 4 * 2));
+        for (int part = 0; part < 8; ++part) {
+#define WGMMA(types, transposes)                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n256" types " {" ACCUMULATOR_REGISTERS \
+                 "}, %128, %128, 1, 1, 1" transposes ";"                             \
+                 : ACCUMULATOR_OPERANDS : "l"(descriptor + part % 4 * 2))
+            if constexpr (FLOAT8) WGMMA("k32.f32.e4m3.e4m3", "");
+            else WGMMA("k16.f32.f16.f16", ", 0, 0");
+        }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
         asm volatile("wgmma.wait_group.sync.aligned 0;" : ACCUMULATOR_OPERANDS::"memory");
     }
     for (float value : accumulators) sum += value;
     if (sum == NEVER) *sink = 1;
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK, 1) wgmma(float* sink, int steps) {
+    multiply_tiles<false>(sink, steps);
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK, 1) wgmma_fp8(float* sink, int steps) {
+    multiply_tiles<true>(sink, steps);
 }
 #endif
