@@ -72,17 +72,13 @@ def triton(
     torch.div(row_losses.sum(), count, out=loss)
 
 
-@op.cuda(
-    "online.cu",
-    tune=dict(geometry.SPACE, CLUSTER=[1, 8]),
-    where=lambda CLUSTER, device: geometry.largest_cluster(device) >= CLUSTER,
-)
-def online(plan: Plan, x: Buffer, lse: Buffer, CLUSTER: int, **values: Any) -> None:
+@op.cuda("online.cu", tune=dict(geometry.SPACE, LOADS=[8, 4], EVICT_FIRST=[1, 0]))
+def online(plan: Plan, x: Buffer, lse: Buffer, **values: Any) -> None:
     """From part of a warp to a cluster reads a row once, and rescales its sum as the maximum grows.
     The launch that adds the rows' losses starts early, and counts the labels meanwhile."""
     (R, D), row_losses = x.shape, plan.scratch(lse.shape, np.float32)
     are_few = 2 * values["device"].multiprocessors > R
-    most_blocks = geometry.largest_cluster(values["device"]) if are_few else CLUSTER
+    most_blocks = geometry.largest_cluster(values["device"]) if are_few else 1
     shared = geometry.streamed(plan, [x], values, most_blocks)
     arguments = row_losses, lse, x, values["t"], values["ignore_index"], R, D
     shared.launch(plan, "row_losses", *arguments, groups=ceil_div(R, shared.teams))

@@ -83,7 +83,7 @@ def triton(
     cross_entropy_grad[(len(x),)](dx, x, t, lse, scale, ignored, x.shape[1], **options)
 
 
-@op.cuda("wide.cu", tune=dict(geometry.SPACE, LOADS=[2, 4, 1]))
+@op.cuda("wide.cu", tune=dict(geometry.SPACE, LOADS=[2, 4], EVICT_FIRST=[1, 0]))
 def wide(plan: Plan, x: Buffer, lse: Buffer, dx: Buffer, **values: Any) -> None:
     """Wide accesses, of which the first overlap the count. Ignored rows are not read."""
     shared = geometry.streamed(plan, [dx, x], values, most_blocks=geometry.LONGEST_ROW)

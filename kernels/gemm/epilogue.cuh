@@ -42,7 +42,7 @@ struct WarpFinish {
         const auto fetch = [&](unsigned bits) {
             return __shfl_sync(ALL_LANES, bits, group % 8 * 4 + lane % 4);
         };
-        const unsigned* pair = of_column[group / 8];
+        [[maybe_unused]] const unsigned* pair = of_column[group / 8];
         if constexpr (BIASED) return widened_pair(fetch(pair[0] | pair[1] << 16));
         if constexpr (SCALES_COLUMNS)
             return {__uint_as_float(fetch(pair[0])), __uint_as_float(fetch(pair[1]))};
@@ -164,11 +164,13 @@ __device__ __forceinline__ bool gather_splits(float (&acc)[COUNT], float4* parti
     for (int i = 0; i < COUNT; i += 4)
         __stcg(partials + split * SHARE + i / 4 * WARP + lane,
                make_float4(acc[i], acc[i + 1], acc[i + 2], acc[i + 3]));
-    __threadfence();
+    unsigned earlier = 0;
     __syncwarp();
-    const bool last = lane == 0 && atomicInc(arrivals, splits - 1) == splits - 1;
-    if (!__any_sync(ALL_LANES, last)) return false;
-    __threadfence();
+    if (lane == 0)
+        asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                     : "=r"(earlier) : "l"(arrivals), "r"(splits - 1) : "memory");
+    __syncwarp();
+    if (__shfl_sync(ALL_LANES, earlier, 0) != splits - 1) return false;
 
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) acc[i] = 0;

@@ -17,7 +17,7 @@ SMOKE_SIZES = {"768": dict(m=768, n=768, k=768)}
 HIDDEN_SIZES = (768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 6144, 7168, 8192)
 VOCABULARIES, MOST_LOGIT_ROWS = (32_000, 50_257, 50_304, 128_256), 4096
 WGMMA_SPACE: dict[str, list[Any]] = dict(
-    BM=[128, 64],
+    BM=[128, 64, 192],
     BN=[256, 128, 64, 192, 96, 160, 224],
     STAGES=[4, 5, 6, 8],
     CLUSTER_M=[2, 1],
@@ -42,6 +42,8 @@ def worthwhile(BM: int, BN: int, m: int, **others: Any) -> bool:
     if BM == 64:
         alone = cluster == 1 and splits != 4 and BN in (64, 96, 128, 256)
         return for_one_tile and (alone or (BN, splits) == (128, 1))
+    if BM == 192:  # three consumers have no registers to hold results in
+        return BN > 64 and (held, streamed, band, splits) == (0, "none", 8, 1)
     if BN not in (128, 256):
         return for_many and streamed != "out" and (splits == 1 or (BN, splits) == (64, 16))
     return (for_one_tile and splits == 1) or (for_many and splits < 16)

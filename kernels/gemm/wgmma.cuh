@@ -28,8 +28,9 @@ static_assert(BM == 64 || BM == 128 || BM == 192 || BM == 256);
 static_assert(STAGES <= CONSUMER_WARPS + 4, "a warp makes the barriers of each stage");
 static_assert(SLABS * BN <= 256, "the accumulators must fit in registers");
 
-// The tensors that L2 need not keep.
-struct Streamed { int a, b, out; };
+// The tensors that L2 need not keep, and how many rows of A a tile loads. Where A has fewer than
+// BM, the others hold whatever was there, which reaches only results that are not stored.
+struct Transfers { int streams_a, streams_b, streams_out, a_rows; };
 
 // Shared memory holds the stages, the chunk buffers, and two barriers for each stage.
 struct Ring {
@@ -79,7 +80,7 @@ __device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, 
 template <typename Problem>
 __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const TensorMap& b,
                                         const Problem& problem, const Schedule& schedule,
-                                        Streamed streamed) {
+                                        Transfers transfers) {
     const int row = block_rank() % CLUSTER_M, column = block_rank() / CLUSTER_M;
     constexpr int FIRST_COLUMN = (1 << CLUSTER_M) - 1;
     constexpr int FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
@@ -97,12 +98,12 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
 #pragma unroll 1
         for (int step = 0; step < steps; ++step, k += stride) {
             ring.empty().wait(ring.parity ^ 1);  // passes at once on the first lap
-            ring.full().arrive_expecting((BM + LOADED_N) * ROW_BYTES);
+            ring.full().arrive_expecting((transfers.a_rows + LOADED_N) * ROW_BYTES);
             load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
-                ring.a(), a, ring.full(), column, same_a, streamed.a,
+                ring.a(), a, ring.full(), column, same_a, transfers.streams_a,
                 [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
             load_share<LOADED_N, CLUSTER_M, Problem::B_ALONG_K>(
-                ring.b(), b, ring.full(), row, same_b, streamed.b,
+                ring.b(), b, ring.full(), row, same_b, transfers.streams_b,
                 [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
             ring.advance();
         }
@@ -284,7 +285,7 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
         const __grid_constant__ TensorMap out, typename Problem::Output* scattered,
         const __grid_constant__ Extents out_extents, const __grid_constant__ Problem problem,
         const __grid_constant__ Schedule schedule, const float* scales, const float* column_scales,
-        const Half* bias, Streamed streamed, float4* partials, unsigned* arrivals) {
+        const Half* bias, Transfers transfers, float4* partials, unsigned* arrivals) {
     extern __shared__ __align__(1024) unsigned char shared[];
     // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
     const Ring ring{__shfl_sync(ALL_LANES, shared_address(shared), 0)};
@@ -303,13 +304,13 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
     if (warp >= CONSUMER_WARPS) {
         if constexpr (CONSUMERS > 1)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));
-        if (warp == CONSUMER_WARPS && elect_one()) produce(ring, a, b, problem, schedule, streamed);
+        if (warp == CONSUMER_WARPS && elect_one()) produce(ring, a, b, problem, schedule, transfers);
     } else {
         if constexpr (CONSUMERS > 1)
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));
         if (threadIdx.x == 0) prefetch(out);
-        const ChunkWriter<Problem> writer{problem, out, scattered, out_extents, streamed.out != 0,
-                                          lane, ring.chunk_buffers(warp)};
+        const ChunkWriter<Problem> writer{problem, out, scattered, out_extents,
+                                          transfers.streams_out != 0, lane, ring.chunk_buffers(warp)};
         wait_for_previous_launch();
         const Finish finish(scales, column_scales, bias, out_extents);
         consume(ring, warp, writer, finish, schedule, partials, arrivals);

@@ -37,7 +37,7 @@ def declare(
         buffers = partial(chunk_buffers, bm, bn, device=device)
         with_deeper = max((buffers(each) for each in space["STAGES"] if each > stages), default=0)
         deepest_ring = buffers(stages) > with_deeper
-        return bm * bn <= 128 * 256 and deepest_ring and worthwhile(device=device, **values)
+        return bm * bn <= 192 * 192 and deepest_ring and worthwhile(device=device, **values)
 
     @op.cuda(source, tune=space, where=fits, arch="sm_90a", features=features)
     def wgmma(plan: Plan, device: Device, **values: Any) -> None:
@@ -89,7 +89,9 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
         arrivals = plan.state((order.split_tiles * cluster, warps), np.uint32)
 
     out = product.out
-    a_map = _load_map(plan, product.a, bm // across)
+    is_short = product.a.along_k and not product.a.corners and across == 1
+    a_rows = min(bm, round_up(product.m, 8)) if is_short else bm
+    a_map = _load_map(plan, product.a, a_rows // across)
     b_map = _load_map(plan, product.b, (bn if product.b.along_k else round_up(bn, 64)) // down)
     aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
     scatters = product.scatters or not aligned
@@ -100,7 +102,7 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
         *(a_map, b_map, out_map),
         *(out if scatters else None, extents(out)),
         *(product.fields, order.fields, *product.finish),
-        struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out"))),
+        struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out")), a_rows),
         *(partials, arrivals),
         grid=min(order.pieces, clusters) * cluster,
         block=(warps + 4) * 32,

@@ -19,8 +19,9 @@ from ..gemm.problem import Product
 LARGEST = 448
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     matrix.WGMMA_SPACE,
-    BM=[256, 128, 64],
-    BN=[128, 192, 160, 64],
+    BM=[128, 256, 64],
+    BN=[192, 128, 160, 64],
+    STAGES=[5, 4, 6, 8],
     HELD=[0, 4],
     STREAMED=["none", "b"],
     BAND=[8],

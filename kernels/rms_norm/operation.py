@@ -48,7 +48,7 @@ def triton(
     rms_norm[(R,)](y, x, w, epsilon, D, **family.triton_options(BLOCK))
 
 
-@op.cuda("resident.cu", tune=geometry.SPACE, where=lambda LOADS: LOADS <= 4)
+@op.cuda("resident.cu", tune=geometry.SPACE)
 def resident(plan: Plan, x: Buffer, w: Buffer, y: Buffer, epsilon: float, **tuning: Any) -> None:
     """From part of a warp to a cluster of blocks holds a row in registers, and reads it once."""
     geometry.map_rows(plan, "rms_norm", [y, x], tuning, columns=[w], numbers=[epsilon])

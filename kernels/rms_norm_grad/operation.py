@@ -82,7 +82,7 @@ def triton(
 
 
 @op.cuda(
-    "resident.cu", tune=dict(BLOCK=[512, 256], LOADS=[4, 2, 1], EVICT_FIRST=[0, 1], FILL=[91, 100])
+    "resident.cu", tune=dict(BLOCK=[512, 256], LOADS=[2, 4], EVICT_FIRST=[0, 1], FILL=[91, 100])
 )
 def resident(
     plan: Plan, x: Buffer, w: Buffer, g: Buffer, dx: Buffer, dw: Buffer, **tuning: Any

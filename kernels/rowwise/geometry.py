@@ -15,7 +15,7 @@ LARGEST_CLUSTER = 8  # that every GPU with clusters can launch
 LONGEST_ROW = 2**30  # columns are counted in 32 bits
 
 # A block has BLOCK threads and a thread holds LOADS vectors, unless a row needs fewer or more.
-SPACE = dict(BLOCK=[256, 128, 512], LOADS=[4, 8, 2], EVICT_FIRST=[0, 1])
+SPACE = dict(BLOCK=[256, 128], LOADS=[4, 8, 2], EVICT_FIRST=[0, 1])
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ def map_rows(
     """The first of the matrices is the output. The others are held while their row is reduced."""
     rows, length = matrices[0].shape
     start = streamed(plan, matrices, tuning, largest_cluster(tuning["device"]), columns)
-    shared = resident(start, MOST_VECTORS // (len(matrices) - 1 + len(columns)))
+    holds_columns = bool(columns) and tuning["LOADS"] < MOST_VECTORS
+    shared = resident(start, MOST_VECTORS // (len(matrices) - 1 + holds_columns))
     arguments = *matrices, *columns, *numbers, rows, length
     shared.launch(plan, kernel, *arguments, groups=ceil_div(rows, shared.teams))

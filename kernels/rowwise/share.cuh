@@ -136,16 +136,18 @@ __device__ __forceinline__ Floats of_columns(const Element* array, Piece piece) 
     }
 }
 
-// The same, fetched together with the rows: later it would queue behind other blocks' loads.
+// The same, fetched with the rows if there is room: later it queues behind other blocks' loads.
 struct HeldColumns : Held {
+    static constexpr bool EARLY = !RAGGED && KEPT <= 4;
+
     __device__ __forceinline__ void load(const Share& share, int start, bool) {
-        if constexpr (!RAGGED)
+        if constexpr (EARLY)
             share.each(start, [&](Piece piece) {
                 load_words<VectorBits>(words[piece.slot], matrix + piece.column, false);
             });
     }
     __device__ __forceinline__ Floats operator[](Piece piece) const {
-        return RAGGED ? of_columns(matrix, piece) : widened(words[piece.slot]);
+        return EARLY ? widened(words[piece.slot]) : of_columns(matrix, piece);
     }
     __device__ __forceinline__ void disguise(unsigned) {}
 };

@@ -1,6 +1,7 @@
 import numpy as np
 
 from kernelsweep.core import error_measure
+from kernelsweep.core.dtypes import copied
 from kernelsweep.declaration import problem
 
 
@@ -40,7 +41,7 @@ def uploaded(example):
 
     def upload(key, array):
         if key not in example.operation.on_host:
-            return cupy.asarray(array)
+            return copied(cupy, array)
         pinned = cupyx.empty_like_pinned(array)
         pinned[...] = array
         return pinned

@@ -50,7 +50,8 @@ class GpuRuntime(Runtime):
         self.xp = cupy
         # It blocks the default stream, so a launch there keeps its order and fails a capture.
         self.cupy_stream = cupy.cuda.Stream()
-        self.cupy_stream.use()
+        # After `use()`, the end of anyone's `with stream:` would go back to the default stream.
+        self.cupy_stream.__enter__()
         self.stream = Stream(self.cupy_stream.ptr)
         self.device = describe_device(self.stream)
         source = Source("inspect.cu", Path(__file__).with_name("inspect.cu").read_text())

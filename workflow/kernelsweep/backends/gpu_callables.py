@@ -28,6 +28,7 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
 
     def _on_our_stream(self, work: Callable[..., Any], *arguments: Any) -> Any:
         with (
+            self.runtime.cupy_stream,  # which undoes a `use()` of another
             self.runtime.xp.cuda.using_allocator(self._pool.malloc),
             self.torch.cuda.stream(self._torch_stream) if self.torch else nullcontext(),
         ):

@@ -68,6 +68,16 @@ def labels_of(device: Device, summary: Path, labels: set[str]) -> set[str]:
     return {label for label in labels if hardware.answers_to(model_and_tag(label)[0])}
 
 
+def labels_related_to(device: Device, summary: Path) -> set[str]:
+    """Of the other models of GPU that have this architecture."""
+    from kernelsweep.results.tables import read_arrow
+
+    environment = summary.with_name("environment.parquet")
+    known = read_arrow(environment).to_pylist() if environment.exists() else []
+    others = (each for each in known if each["kind"] == "gpu" and each["name"] != device.name)
+    return {each["device"] for each in others if each["capability"] == device.capability}
+
+
 def size_distance(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
     """Each dimension counts with the logarithm of its ratio, or with 1 if that has none."""
     return sum(_apart(first.get(name), second.get(name)) for name in sorted({*first, *second}))

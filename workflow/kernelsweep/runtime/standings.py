@@ -23,6 +23,7 @@ from kernelsweep.results.winners import (
     CALLABLE_HANDICAP,
     Winner,
     labels_of,
+    labels_related_to,
     size_distance,
     summary_rows,
     winners_in,
@@ -31,7 +32,7 @@ from kernelsweep.results.winners import (
 
 LAST_RESORTS = 256  # configurations to try, where `plan.require` rules out every default
 
-Origin = Literal["measured", "published", "tuned", "default"]
+Origin = Literal["measured", "published", "related", "tuned", "default"]
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ class Standings:
         self._doubts.add_stored(project / RESULTS, operation.name, flag_edits)
         folders = dict.fromkeys(root / PUBLISHED for root in (project, SHIPPED))
         published = [path for folder in folders for path in sorted(folder.rglob(SUMMARY))]
-        self._winners: dict[Origin, list[Winner]] = {"measured": [], "published": []}
+        self._winners: dict[Origin, list[Winner]] = {"measured": [], "published": [], "related": []}
         self._of_workloads: list[tuple[Origin, Winner]] = []
         self._choosers: list[tuple[Origin, LearntChooser]] = []
         self._read(project / RESULTS / SUMMARY, "measured")
         for path in published:
             self._read(path, "published")
+        self._choosers.sort(key=lambda pair: pair[0] == "related")
 
     @property
     def winners(self) -> list[Winner]:
@@ -71,7 +73,7 @@ class Standings:
 
     def verified_winners(self, languages: Container[str]) -> Iterator[Winner]:
         """Size by size, the fastest first; the project's own before the published ones."""
-        for winners in self._winners.values():
+        for winners in (self._winners["measured"], self._winners["published"]):
             sizes = list(dict.fromkeys(each.size for each in winners))
             for each in sorted(winners, key=lambda each: (sizes.index(each.size), each.time_us)):
                 choice = Choice(each.implementation, each.config, "measured")
@@ -104,6 +106,8 @@ class Standings:
         ranked += [pair for pair in self._of_workloads if _is_at(pair[1], shape)]
         if self._winners["measured"] and all(own == "measured" for own, _ in self._choosers):
             ranked = [pair for pair in ranked if pair[0] == "measured"]
+        if any(own != "related" for own, _ in self._choosers):
+            ranked = [pair for pair in ranked if pair[0] != "related"]
         ranked.sort(key=lambda pair: pair[0] != "measured")
         offered = (Choice(w.implementation, dict(w.config), origin, w.size) for origin, w in ranked)
         return self._allowed(offered, implementations, dimensions, pins)
@@ -167,9 +171,10 @@ class Standings:
         flag_outdated(rows, beside("catalogue"), kernels)
         self._doubts.add(rows, beside("trials"))
         self._labels |= (labels := labels_of(self._device, summary, {r["device"] for r in rows}))
+        choosers = beside("choosers")
         here, members, shapes = (
             [row for row in table if row["device"] in labels]
-            for table in (rows, beside("choosers"), beside("shapes"))
+            for table in (rows, choosers, beside("shapes"))
         )
         flag_outdated(members, [], kernels)
         passed = filter(_has_passed, here + [row | {"status": "ok"} for row in members])
@@ -177,9 +182,12 @@ class Standings:
         own = [row for row in here if origin == "published" or row["origin"] == "measured"]
         self._winners[origin] += winners_in(own)
         self._of_workloads += [(origin, each) for each in workload_winners(shapes)]
-        for label in sorted(labels):
-            if chooser := LearntChooser.from_rows(r for r in members if r["device"] == label):
-                self._choosers.append((origin, chooser))
+        # What won on a related model is a good guess, but vouches for nothing.
+        related = labels_related_to(self._device, summary)
+        self._winners["related"] += winners_in(row for row in rows if row["device"] in related)
+        for label in sorted(labels | related):
+            if chooser := LearntChooser.from_rows(r for r in choosers if r["device"] == label):
+                self._choosers.append(("related" if label in related else origin, chooser))
 
 
 def agrees(pins: Config, config: Config) -> bool:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.torch.functions import apply, run
-from kernelsweep.torch.layers import Layer, activation_of, are_halves, before_relu
+from kernelsweep.torch.layers import Layer, activation_of, are_halves, before_relu, unaliased
 from kernelsweep.torch.operators import require_first_order
 from kernelsweep.torch.scaling import (
     STEPS,
@@ -114,7 +114,7 @@ class _Scaled(torch.autograd.Function):
             output.relu_()
         ctx.save_for_backward(input, weight, output if relu else None)
         ctx.geometry, ctx.scaling = geometry, scaling
-        return output
+        return unaliased(output)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

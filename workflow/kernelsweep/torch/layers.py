@@ -50,3 +50,8 @@ def activation_of(relu: bool) -> str:
 def before_relu(gradient: Tensor, output: Tensor | None) -> Tensor:
     """Here and not in the kernels: what is masked must not set a unit, nor reach the bias."""
     return gradient if output is None else torch.ops.aten.threshold_backward(gradient, output, 0)
+
+
+def unaliased(output: Tensor) -> Tensor:
+    """PyTorch 2.11 traces a zero gradient for an output that its function has changed in place."""
+    return output.clone() if torch.compiler.is_compiling() else output

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.torch.functions import apply, run
-from kernelsweep.torch.layers import Layer, activation_of, are_halves, before_relu
+from kernelsweep.torch.layers import Layer, activation_of, are_halves, before_relu, unaliased
 from kernelsweep.torch.operators import require_first_order
 from kernelsweep.torch.scaling import in_units, product_scale, scaled, scaled_over_samples
 
@@ -49,7 +49,7 @@ class _Scaled(torch.autograd.Function):
             y = y.add_(bias).relu_() if relu else y.add_(bias)
         ctx.save_for_backward(x, weight, y if relu else None)
         ctx.scaling = scaling
-        return y
+        return unaliased(y)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
