@@ -79,7 +79,8 @@ def compare(name: str, seed: int) -> None:
     if name == "conv2d_fp16":
         shapes = list(resnet_layers())
     else:
-        drawn = (call(operation.ranges, dict(rng=rng)) for _ in range(SHAPES))
+        assert callable(operation.ranges)
+        drawn = (operation.ranges(rng) for _ in range(SHAPES))
         shapes = [{key: np.asarray(value).item() for key, value in each.items()} for each in drawn]
     ratios = [ratio_at(operation, shape) for shape in shapes]
     mean = statistics.geometric_mean(ratios)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
 from ..gemm import convolution, mma, numerics, wgmma
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Operand, Product
 from ..gemm.tensor import one_plane, round_up, struct
 
@@ -59,19 +59,19 @@ def describe(
     y: Buffer,
     scale: Buffer,
     load_bytes: int,
-    device: Device,
+    pack: Packer,
     **values: Any,
 ) -> Product:
     shape = convolution.shape_of(values)
     span = round_up(shape.channels, load_bytes // x.dtype.itemsize)
-    x = packed(plan, x, device)
+    x = pack(x)
     windows, fields = convolution.windows_over_x(x, shape, span, True)
     pointwise = (shape.taps, shape.stride, shape.padding) == (1, 1, 0)
     return Product(
         problem="Pointwise" if pointwise else "Forward",
         fields=np.void(1) if pointwise else struct(*fields),
         a=Operand(one_plane(x), along_k=True) if pointwise else windows,
-        b=Operand(convolution.by_tap(packed(plan, w, device)), along_k=True),
+        b=Operand(convolution.by_tap(pack(w)), along_k=True),
         out=one_plane(y),
         m=shape.windows,
         n=shape.filters,

@@ -8,10 +8,10 @@ otherwise it is g, as in the timed sizes. All are float16 or all bfloat16, summe
 from types import ModuleType
 from typing import Any
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
 from ..gemm import convolution, mma, numerics, wgmma
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Operand, Product
 from ..gemm.tensor import divisor, one_plane, round_up, struct
 
@@ -55,7 +55,7 @@ def describe(
     dx: Buffer,
     scale: Buffer,
     load_bytes: int,
-    device: Device,
+    pack: Packer,
     tile_n: int,
     result: Buffer | None = None,
     **values: Any,
@@ -77,8 +77,8 @@ def describe(
     return Product(
         problem="InputGradient",
         fields=fields,
-        a=Operand(packed(plan, g, device, result), True, ((first_y, first_x), last)),
-        b=Operand(convolution.by_tap(packed(plan, w, device)), along_k=False),
+        a=Operand(pack(g, result), True, ((first_y, first_x), last)),
+        b=Operand(convolution.by_tap(pack(w)), along_k=False),
         out=one_plane(dx),
         m=shape.batch * down * across,
         n=stride**2 * phase_span,

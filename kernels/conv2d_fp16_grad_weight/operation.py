@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
 from ..gemm import convolution, mma, numerics, wgmma
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Operand, Product
 from ..gemm.tensor import one_plane, round_up, struct
 
@@ -79,17 +79,17 @@ def describe(
     dw: Buffer,
     scale: Buffer,
     load_bytes: int,
-    device: Device,
+    pack: Packer,
     result: Buffer | None = None,
     **values: Any,
 ) -> Product:
     shape = convolution.shape_of(values)
     span = round_up(shape.channels, load_bytes // g.dtype.itemsize)
-    windows, fields = convolution.windows_over_x(packed(plan, x, device), shape, span, False)
+    windows, fields = convolution.windows_over_x(pack(x), shape, span, False)
     return Product(
         problem="WeightGradient",
         fields=struct(*fields),
-        a=Operand(one_plane(packed(plan, g, device, result)), along_k=False),
+        a=Operand(one_plane(pack(g, result)), along_k=False),
         b=windows,
         out=convolution.by_tap(dw),
         m=shape.filters,

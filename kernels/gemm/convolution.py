@@ -46,7 +46,7 @@ class Shape:
     @property
     def y(self) -> tuple[int, int, int, int]:
         down, across = (
-            (side + 2 * self.padding - taps) // self.stride + 1
+            max((side + 2 * self.padding - taps) // self.stride + 1, 0)
             for side, taps in zip(self.image, self.window, strict=True)
         )
         return self.batch, down, across, self.filters
@@ -179,6 +179,8 @@ def by_tap(weights: Buffer) -> Buffer:
 
 def window_fields(shape: Shape, count: Pair, tap_span: int, stride: int, first: Pair) -> list[int]:
     """The fields of `Windows`."""
+    if not shape.windows:
+        raise Unavailable("the window must be at most as large as the padded image")
     divided = (*count, tap_span, shape.window[1])
     divisors = [field for value in divided for field in divisor(value)]
     return [*divisors, shape.window[0], shape.batch, stride, *first]

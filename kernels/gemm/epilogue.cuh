@@ -12,6 +12,9 @@ constexpr int CHUNK_ROWS = 16;
 constexpr int CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES;
 static_assert(CHUNK_BUFFERS == 1 || CHUNK_BUFFERS == 2);
 
+// How chunks reach the output. The TMA needs its rows aligned and evenly spaced.
+enum Stores { BY_TMA, BY_UNITS, BY_ELEMENTS };
+
 // Finishes a warp's accumulators: 16 rows of each of its slabs, and all BN columns. The
 // numbers of the rows and columns are fetched before the main loop, and spread over the lanes.
 template <int SLABS>
@@ -109,7 +112,7 @@ struct ChunkWriter {
     using T = typename Problem::Output;
     const Problem& problem;
     const TensorMap& map;
-    T* scattered;  // the output, if its rows are unaligned or unevenly spaced; else the map serves
+    T* scattered;  // the output, where the map does not serve
     const Extents& extents;
     bool streamed;
     unsigned lane;
@@ -125,30 +128,30 @@ struct ChunkWriter {
     __device__ void send(int m, int n) {
         fence_for_tma();
         __syncwarp();
-        if (scattered) scatter(m, n);
+        if constexpr (STORES == BY_UNITS) scatter<uint4>(m, n);
+        else if constexpr (STORES == BY_ELEMENTS) scatter<T>(m, n);
         else if (lane == 0) tma_store<Problem::ACCUMULATES>(map, problem.out(m, n), buffer, streamed);
         if (CHUNK_BUFFERS == 2) buffer ^= both_buffers;
     }
 
+    // Neighbouring lanes store neighbouring Words of a row.
+    template <typename Word>
     __device__ void scatter(int m, int n) const {
-        constexpr int WIDTH = UNIT_BYTES / sizeof(T);
-        // Finding a place is dear. So each lane finds its own column, and one row for the warp.
-        const Place found = problem.out(m + int(lane % CHUNK_ROWS), n + int(lane % 8) * WIDTH);
+        constexpr int WORDS = ROW_BYTES / sizeof(Word), ACROSS = WORDS < WARP ? WORDS : WARP;
 #pragma unroll 1
-        for (int row = lane / 8; row < CHUNK_ROWS; row += WARP / 8) {
-            const Place at{__shfl_sync(ALL_LANES, found.row, row), found.plane, found.column};
-            if (!extents.contains(at)) continue;
-            T* target = extents.address(scattered, at);
-            const T* unit = static_cast<T*>(__cvta_shared_to_generic(buffer + swizzled(row, lane % 8)));
-            const int count = min(WIDTH, extents.columns - at.column);
-            if (!Problem::ACCUMULATES && count == WIDTH && reinterpret_cast<size_t>(target) % 16 == 0) {
-                *reinterpret_cast<uint4*>(target) = *reinterpret_cast<const uint4*>(unit);
-                continue;
-            }
-#pragma unroll 1
-            for (int i = 0; i < count; ++i) {
-                if constexpr (Problem::ACCUMULATES) atomicAdd(target + i, unit[i]);
-                else target[i] = unit[i];
+        for (unsigned word = lane % ACROSS; word < WORDS; word += ACROSS) {
+            // Finding a place is dear. So each lane finds its own column, and one row for the warp.
+            const unsigned byte = word * sizeof(Word);
+            const Place found = problem.out(m + int(lane % CHUNK_ROWS), n + int(byte / sizeof(T)));
+#pragma unroll 4
+            for (int row = lane / ACROSS; row < CHUNK_ROWS; row += WARP / ACROSS) {
+                const Place at{__shfl_sync(ALL_LANES, found.row, row), found.plane, found.column};
+                const unsigned source = buffer + swizzled(row, byte / UNIT_BYTES) + byte % UNIT_BYTES;
+                const Word value = *static_cast<Word*>(__cvta_shared_to_generic(source));
+                Word* const target = reinterpret_cast<Word*>(extents.address(scattered, at));
+                if (!extents.contains(at)) continue;
+                if constexpr (Problem::ACCUMULATES) atomicAdd(target, value);
+                else *target = value;
             }
         }
     }

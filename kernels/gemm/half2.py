@@ -4,6 +4,7 @@ from typing import Any
 
 from kernelsweep import Device, Operation, Plan
 
+from .pack import Packer
 from .problem import Describe
 from .schedule import launch_tiles, schedule
 
@@ -22,6 +23,6 @@ def declare(op: Operation, describe: Describe) -> None:
     def packed_half2(plan: Plan, device: Device, **values: Any) -> None:
         """Tiles in shared memory and `half2` arithmetic on the CUDA cores."""
         bm, bn = values["BM"], values["BN"]
-        product = describe(plan, device=device, **values)
+        product = describe(plan, pack=Packer(plan, device), **values)
         order = schedule(product, (bm, bn), band=8, at_once=device.multiprocessors)
         launch_tiles(plan, product, order, threads=bm // values["TM"] * bn // 8)

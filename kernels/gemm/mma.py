@@ -4,6 +4,7 @@ from typing import Any
 
 from kernelsweep import Device, Operation, Plan
 
+from .pack import Packer
 from .problem import Describe, Product
 from .schedule import launch_tiles, schedule
 from .tensor import UNIT_BYTES, stage_bytes
@@ -27,9 +28,8 @@ def declare(
     @op.cuda(source, tune=space, where=fits, arch=arch)
     def mma_sync(plan: Plan, device: Device, **values: Any) -> None:
         """Tensor cores through `mma.sync`, fed by a multistage `cp.async` pipeline."""
-        product = describe(
-            plan, device=device, tile_n=values["BN"], load_bytes=UNIT_BYTES, **values
-        )
+        own = dict(pack=Packer(plan, device), tile_n=values["BN"], load_bytes=UNIT_BYTES)
+        product = describe(plan, device=device, **own, **values)
         launch(plan, product, device, values)
 
 

@@ -69,6 +69,6 @@ class Product:
 
 
 # Records the launches that prepare the operands, and returns the product that is left to do.
-# Beside the plan, it receives the operation's arrays and dimensions, `tile_n`, and `load_bytes`:
-# the most neighbouring bytes that one load takes.
+# Beside the plan, it receives the operation's arrays and dimensions, a `Packer` as `pack`,
+# `tile_n`, and `load_bytes`: the most neighbouring bytes that one load takes.
 Describe = Callable[..., Product]

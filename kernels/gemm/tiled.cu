@@ -3,19 +3,32 @@
 #include "finish.cuh"
 #include "matrix.cuh"
 
-constexpr int SIDE = 8, DEPTH = 16, THREADS = TILE / SIDE * TILE / SIDE;
+constexpr int ACROSS = 16, THREADS = ACROSS * ACROSS, SIDE = TILE / ACROSS;
+constexpr int LOADS = 8, DEPTH = LOADS * THREADS / TILE;  // for each thread and operand
 
-// Kept as [k][m or n], whichever way the operand lies in memory.
-template <bool ALONG_K, typename Locate>
-__device__ __forceinline__ void load_tile(float (&tile)[DEPTH][TILE + 4], const Element* matrix,
-                                          const Extents& extents, Locate locate) {
-#pragma unroll 8
-    for (int i = threadIdx.x; i < DEPTH * TILE; i += THREADS) {
-        const int outer = ALONG_K ? i / DEPTH : i % TILE, k = ALONG_K ? i % DEPTH : i / TILE;
-        const Place at = locate(outer, k);
-        tile[k][outer] = extents.contains(at) ? float(*extents.address(matrix, at)) : 0;
+// A thread's elements of a tile, fetched while the one before is multiplied.
+template <bool ALONG_K>
+struct Fetched {
+    Element values[LOADS];
+
+    static __device__ int2 position(int load) {  // along m or n, and along k
+        const int i = load * THREADS + threadIdx.x;
+        return ALONG_K ? int2{i / DEPTH, i % DEPTH} : int2{i % TILE, i / TILE};
     }
-}
+    template <typename Locate>
+    __device__ void load(const Element* matrix, const Extents& extents, Locate locate) {
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) {
+            const Place at = locate(position(i).x, position(i).y);
+            values[i] = extents.contains(at) ? *extents.address(matrix, at) : Element{};
+        }
+    }
+    // As [k][m or n], whichever way the operand lies in memory.
+    __device__ void store(float (&tile)[DEPTH][TILE + 4]) const {
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) tile[position(i).y][position(i).x] = float(values[i]);
+    }
+};
 
 template <typename Problem>
 __global__ void __launch_bounds__(THREADS)
@@ -24,19 +37,28 @@ product(const Element* a, Extents a_extents, const Element* b, Extents b_extents
         const float* scales, const float* column_scales, const Half* bias) {
     __shared__ __align__(16) float a_tile[DEPTH][TILE + 4], b_tile[DEPTH][TILE + 4];
     const Work work = schedule.work<TILE, TILE>(blockIdx.x);
-    const int row = threadIdx.x / (TILE / SIDE) * SIDE, column = threadIdx.x % (TILE / SIDE) * SIDE;
+    const int row = threadIdx.x / ACROSS * SIDE, column = threadIdx.x % ACROSS * SIDE;
+    const int depth = Problem::A_ALONG_K ? a_extents.columns : a_extents.rows;
+    const Finish finish(scales, column_scales, bias, out_extents);
 
-    float acc[SIDE][SIDE] = {};
-    for (int first = 0; first < work.steps * BK; first += DEPTH) {
-        load_tile<Problem::A_ALONG_K>(a_tile, a, a_extents, [&](int m, int k) {
-            return problem.a(work, work.m + m, first + k);
-        });
-        load_tile<Problem::B_ALONG_K>(b_tile, b, b_extents, [&](int n, int k) {
-            return problem.b(work, work.n + n, first + k);
-        });
+    Fetched<Problem::A_ALONG_K> of_a;
+    Fetched<Problem::B_ALONG_K> of_b;
+    const auto fetch = [&](int first) {
+        of_a.load(a, a_extents, [&](int m, int k) { return problem.a(work, work.m + m, first + k); });
+        of_b.load(b, b_extents, [&](int n, int k) { return problem.b(work, work.n + n, first + k); });
+    };
+    fetch(0);
+    float of_row[SIDE], of_column[SIDE], acc[SIDE][SIDE] = {};
+#pragma unroll
+    for (int i = 0; i < SIDE; ++i)
+        of_row[i] = finish.of_row(work.m + row + i), of_column[i] = finish.of_column(work.n + column + i);
+
+    for (int first = 0; first < depth; first += DEPTH) {
+        of_a.store(a_tile), of_b.store(b_tile);
         __syncthreads();
+        if (first + DEPTH < depth) fetch(first + DEPTH);
 #pragma unroll 4
-        for (int k = 0; k < DEPTH; ++k) {
+        for (int k = 0; k < min(DEPTH, depth - first); ++k) {
 #pragma unroll
             for (int i = 0; i < SIDE * SIDE; ++i)
                 acc[i / SIDE][i % SIDE] += a_tile[k][row + i / SIDE] * b_tile[k][column + i % SIDE];
@@ -44,12 +66,10 @@ product(const Element* a, Extents a_extents, const Element* b, Extents b_extents
         __syncthreads();
     }
 
-    const Finish finish(scales, column_scales, bias, out_extents);
 #pragma unroll
     for (int i = 0; i < SIDE * SIDE; ++i) {
-        const int m = work.m + row + i / SIDE, n = work.n + column + i % SIDE;
-        const typename Problem::Output value(finish(acc[i / SIDE][i % SIDE], m, n));
-        const Place at = problem.out(m, n);
-        if (out_extents.contains(at)) *out_extents.address(out, at) = value;
+        const float value = Finish::apply(acc[i / SIDE][i % SIDE], of_row[i / SIDE], of_column[i % SIDE]);
+        const Place at = problem.out(work.m + row + i / SIDE, work.n + column + i % SIDE);
+        if (out_extents.contains(at)) *out_extents.address(out, at) = typename Problem::Output(value);
     }
 }

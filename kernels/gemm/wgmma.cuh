@@ -9,6 +9,7 @@
 //                       tile, because L2 cannot take the results of all blocks at once
 // CHUNK_BUFFERS         for each consumer warp: two, or one where that makes room for a stage
 // SPLITS                whether some tiles are split along k
+// STORES                see epilogue.cuh
 #pragma once
 
 #include "epilogue.cuh"

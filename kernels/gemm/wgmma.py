@@ -9,6 +9,7 @@ import numpy as np
 
 from kernelsweep import Buffer, Device, Operation, Plan, TensorMap, ceil_div
 
+from .pack import Packer
 from .problem import Describe, Operand, Product
 from .schedule import best_splits, schedule
 from .tensor import ROW_BYTES, extents, round_up, stage_bytes, struct
@@ -44,7 +45,8 @@ def declare(
         """Hopper's `wgmma` in a persistent, warp-specialised kernel: a producer loads tiles
         through the TMA, and one tile's epilogue overlaps the next one's main loop."""
         tile_n = values["BN"] * values["CLUSTER_N"]
-        product = describe(plan, device=device, tile_n=tile_n, load_bytes=ROW_BYTES, **values)
+        own = dict(pack=Packer(plan, device), tile_n=tile_n, load_bytes=ROW_BYTES)
+        product = describe(plan, device=device, **own, **values)
         launch(plan, product, device, values)
 
 
@@ -95,6 +97,7 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
     b_map = _load_map(plan, product.b, (bn if product.b.along_k else round_up(bn, 64)) // down)
     aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
     scatters = product.scatters or not aligned
+    plan.define(STORES="BY_ELEMENTS" if not aligned else "BY_UNITS" if scatters else "BY_TMA")
     # A kernel that scatters ignores the map, but a parameter cannot be left out.
     out_map = a_map if scatters else _tiled_map(plan, out, CHUNK_ROWS)
     plan.launch(

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
 from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
 op = matrix.operation("relu", tolerance=lambda k: numerics.tolerance(k))
@@ -38,10 +38,10 @@ def describe(
     c: Buffer,
     scale: Buffer,
     activation: str,
-    device: Device,
+    pack: Packer,
     **_: Any,
 ) -> Product:
-    a, b = packed(plan, a, device), packed(plan, b, device)
+    a, b = pack(a), pack(b)
     return matrix.product(c, a, b, scale=scale, activation=activation)
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
 from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
 op = matrix.operation("identity", tolerance=lambda n: numerics.tolerance(n))
@@ -41,11 +41,11 @@ def describe(
     b: Buffer,
     da: Buffer,
     scale: Buffer,
-    device: Device,
+    pack: Packer,
     result: Buffer | None = None,
     **_: Any,
 ) -> Product:
-    g, b = packed(plan, g, device, mask=result), packed(plan, b, device)
+    g, b = pack(g, mask=result), pack(b)
     return matrix.product(da, g, b, transpose_b=True, scale=scale)
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
 from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
 op = matrix.operation("identity", tolerance=lambda m: numerics.tolerance(m))
@@ -41,11 +41,11 @@ def describe(
     a: Buffer,
     db: Buffer,
     scale: Buffer,
-    device: Device,
+    pack: Packer,
     result: Buffer | None = None,
     **_: Any,
 ) -> Product:
-    g, a = packed(plan, g, device, mask=result), packed(plan, a, device)
+    g, a = pack(g, mask=result), pack(a)
     return matrix.product(db, a, g, transpose_a=True, scale=scale)
 
 

@@ -9,17 +9,17 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, Shapes
+from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
 
 from ..families import cublaslt, sampling
 from ..gemm import matrix, mma, numerics, tiled
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
 LINEAR: dict[str, Any] = dict(layout="nt", biased=True)
 
 
-def shapes(m: int, n: int, k: int, layout: str) -> Shapes:
+def shapes(m: int, n: int, k: int, layout: str) -> dict[str, tuple[int, ...]]:
     a, b = (k, m) if layout == "tn" else (m, k), (n, k) if layout == "nt" else (k, n)
     return dict(a=a, b=b, bias=(n,), c=(m, n))
 
@@ -77,8 +77,8 @@ def transposes(layout: str) -> dict[str, Any]:
     return dict(transpose_a=layout == "tn", transpose_b=layout == "nt")
 
 
-def describe(plan: Plan, a: Buffer, b: Buffer, c: Buffer, device: Device, **values: Any) -> Product:
-    a, b = packed(plan, a, device), packed(plan, b, device)
+def describe(plan: Plan, a: Buffer, b: Buffer, c: Buffer, pack: Packer, **values: Any) -> Product:
+    a, b = pack(a), pack(b)
     finish = dict(bias=values.get("bias"), activation=values["activation"])
     return matrix.product(c, a, b, **transposes(values["layout"]), **finish)
 

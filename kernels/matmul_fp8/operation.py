@@ -13,7 +13,7 @@ import numpy as np
 from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, Unavailable
 
 from ..gemm import matrix, mma, tiled, wgmma
-from ..gemm.pack import packed
+from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
 LARGEST = 448
@@ -70,9 +70,9 @@ def reference(a: Array, b: Array, sa: Array, sb: Array) -> Arrays:
 
 
 def describe(
-    plan: Plan, a: Buffer, b: Buffer, sa: Buffer, sb: Buffer, c: Buffer, device: Device, **_: Any
+    plan: Plan, a: Buffer, b: Buffer, sa: Buffer, sb: Buffer, c: Buffer, pack: Packer, **_: Any
 ) -> Product:
-    a, b = packed(plan, a, device), packed(plan, b, device)
+    a, b = pack(a), pack(b)
     return matrix.product(c, a, b, transpose_b=True, scale=sa, column_scales=sb)
 
 

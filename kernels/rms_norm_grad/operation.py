@@ -51,8 +51,8 @@ def reference(xp: ModuleType, x: Array, w: Array, g: Array, epsilon: float) -> A
 
 
 def sum_partials(plan: Plan, dw: Buffer, partials: Buffer, overlap: bool = False) -> None:
-    arguments, blocks = (dw, partials, *partials.shape), ceil_div(dw.size, SUM_BLOCK[0])
-    plan.launch("sum_partials", *arguments, grid=blocks, block=SUM_BLOCK, overlap=overlap)
+    shape: dict[str, Any] = dict(grid=ceil_div(dw.size, SUM_BLOCK[0]), block=SUM_BLOCK)
+    plan.launch("sum_partials", dw, partials, *partials.shape, **shape, overlap=overlap)
 
 
 @op.cuda("plain.cu", tune=family.PLAIN_SPACE)
@@ -136,7 +136,7 @@ def openmp(
 @op.baseline(on="cpu")
 def numpy(x: Array, w: Array, g: Array, epsilon: float) -> Arrays:
     """The formulas in NumPy."""
-    found = reference(np, *(each.astype(np.float32) for each in (x, w, g)), epsilon)
+    found = reference(np, x.astype(np.float32), w.astype(np.float32), g.astype(np.float32), epsilon)
     return dict(found, dx=found["dx"].astype(x.dtype, copy=False))
 
 

@@ -156,7 +156,7 @@ def test_a_killed_script_resumes(project):
 @pytest.mark.gpu
 def test_a_run_on_a_gpu_takes_host_functions_too(project):
     lay_out(project)
-    output = project.run("tables", scripts=SCRIPTS, operations="[]", devices="gpu")
+    output = project.run("tables", scripts=SCRIPTS, operations="[]", devices="gpu", status=1)
     summary = project.table("summary").set_index("implementation")
     assert summary.status["cuda"] == summary.status["tune"] == "ok", output
     assert summary.device["tune"].startswith("cpu") and not summary.device["cuda"].startswith("cpu")

@@ -12,6 +12,7 @@ import pytest
 from projects import ROOT, Project
 from stored import DECLARATION, OPERATION
 
+from kernelsweep.pipeline.stages.inputs import discard_large_arrays
 from kernelsweep.results.winners import summary_rows, winners_in
 
 RELEASE = ROOT / "tests/release"
@@ -234,3 +235,17 @@ def test_two_projects_share_one_results_folder(measured_copy, tmp_path):
     ours.run("tables")
     assert ours.table("summary").equals(summary) and ours.calls() == calls
     assert theirs.planned() == {"tables"}
+
+
+def test_only_the_smallest_arrays_stay_and_the_others_are_made_again(measured_copy):
+    def stored():
+        return sorted(path.stat().st_size for path in results.glob("*/*/inputs-*/**/*.npy"))
+
+    results = measured_copy.folder / "results"
+    before, winners = stored(), len(measured_copy.table("summary"))
+    own = next(results.glob("*/*/inputs-*/")) / "mine.npy"
+    own.write_bytes(bytes(10**6))
+    discard_large_arrays(results, kept_bytes=before[0])
+    assert len(before) > 1 and stored() == [before[0], 10**6]
+    measured_copy.run("tables", "--forcerun", "measure")
+    assert list(measured_copy.table("summary").status) == ["ok"] * winners

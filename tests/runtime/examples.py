@@ -32,7 +32,17 @@ class Example:
             got, wanted = to_host(outputs[name]), expected[name]
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), name
             scale = error_measure.rms(wanted.answers[0], wanted.dtype)
-            assert error_measure.worst_error(got, wanted.answers, scale)[0] <= tolerance, name
+            error = error_measure.worst_error(got, wanted.answers, scale)[0]
+            is_right = error <= tolerance or error <= 10 * self.rounding(
+                values, name, wanted, scale
+            )
+            assert is_right, (name, error, self.case.dimensions, choice)
+
+    def rounding(self, values, name, wanted, scale):
+        """The error of the reference itself in float32, which is large where its terms cancel."""
+        own = {key: each for key, each in self.inputs.items() if each.dtype == np.float32}
+        narrow = problem.make_reference(self.operation, values, self.inputs, np, own)[name]
+        return error_measure.worst_error(narrow.answers[0], wanted.answers, scale)[0]
 
 
 def uploaded(example):

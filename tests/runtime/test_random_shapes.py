@@ -68,7 +68,8 @@ def test_any_shape_is_right_or_refused_with_a_limit(name, kind):
         arrays = {key: each.copy() for key, each in example.inputs.items()}
         arguments = uploaded(example) if kind == "gpu" else arrays
         dimensions = example.case.dimensions
-        arguments |= {key: dimensions[key] for key in kernel.matcher.accepted & dimensions.keys()}
+        keywords = (kernel.matcher.accepted & dimensions.keys()) - set(kernel._tuned)
+        arguments |= {key: dimensions[key] for key in keywords}
         try:
             returned = kernel(**arguments)
         except ValueError as refusal:

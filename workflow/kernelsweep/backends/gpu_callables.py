@@ -23,12 +23,13 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
         super().__init__(runtime, *arguments)
         # A graph goes on using its temporaries, so nothing else may be given their memory.
         self._pool = runtime.xp.cuda.MemoryPool()
+        self._cupy_stream = runtime.cupy_stream
         self._torch_stream = self.torch and self.torch.cuda.ExternalStream(runtime.cupy_stream.ptr)
         self.captures, self._is_surveyed = self._contender.capture, False
 
     def _on_our_stream(self, work: Callable[..., Any], *arguments: Any) -> Any:
         with (
-            self.runtime.cupy_stream,  # which undoes a `use()` of another
+            self._cupy_stream,  # which undoes a `use()` of another
             self.runtime.xp.cuda.using_allocator(self._pool.malloc),
             self.torch.cuda.stream(self._torch_stream) if self.torch else nullcontext(),
         ):

@@ -8,6 +8,7 @@ from types import ModuleType
 
 import numpy as np
 
+from kernelsweep.core.dtypes import copied
 from kernelsweep.core.errors import describe
 from kernelsweep.declaration import problem
 from kernelsweep.declaration.catalogue import where_raised
@@ -15,7 +16,7 @@ from kernelsweep.declaration.operation import Array, Arrays, Case, Dimensions
 from kernelsweep.declaration.shapes import output_buffers
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.call import CallSite
-from kernelsweep.runtime.libraries import array_module, library_of
+from kernelsweep.runtime.libraries import HOST, array_module, library_of
 from kernelsweep.runtime.matching import Shapes
 
 
@@ -45,11 +46,16 @@ class CallReference:
         with self._refusing(), np.errstate(all="ignore"):
             expected = problem.make_reference(operation, dimensions, *self._own())
             for name, each in expected.items():
-                library_of(outputs[name]).assign(outputs[name], each.answers[0].astype(each.dtype))
+                answer = each.answers[0].astype(each.dtype)
+                is_fetched = name in operation.on_host and self.site.place != HOST
+                library_of(outputs[name]).assign(
+                    outputs[name], answer.get() if is_fetched else answer
+                )
 
     def _own(self) -> tuple[Arrays, ModuleType]:
         inputs = {name: library_of(each).for_reference(each) for name, each in self.inputs.items()}
-        return inputs, array_module(self.site.place)
+        xp = array_module(self.site.place)  # also for operands that stay on the host
+        return {name: copied(xp, each, always=False) for name, each in inputs.items()}, xp
 
     def _seeded(self, dimensions: Dimensions) -> Arrays:
         with problem.global_generators_kept():

@@ -1,5 +1,7 @@
 """What the linear and the convolution layer share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -11,7 +13,7 @@ Operands = tuple[Tensor, Tensor, Tensor | None]  # the input, the weight and the
 
 class Layer(KernelModule):
     weight: Tensor
-    bias: Tensor | None
+    bias: Any
     relu, dynamic_scaling = False, True
 
     def _configure(self, relu: bool, dynamic_scaling: bool) -> None:

@@ -15,6 +15,8 @@ from kernelsweep.pipeline.keys import KEY_LENGTH
 from kernelsweep.pipeline.stages.job import OperationWork, executor_for, timed_problems
 from kernelsweep.results.measurements import INPUTS
 
+KEPT_BYTES = 9 * 10**8  # of all stored arrays, once the tables are built
+INPUT_FOLDERS = INPUTS + "[0-9a-f]" * KEY_LENGTH
 OUR_FILES = re.compile(r"(\.partial-\w+-)?((input|answer)-\d+\.npy|(index|\d{6}-\w{8})\.json)")
 
 
@@ -24,7 +26,7 @@ def inputs(jobs: OperationJobs) -> None:
         executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor,
     ):
         in_use = {each.path.parent for each in work.done if each}
-        for folder in set(jobs.folder.glob(INPUTS + "[0-9a-f]" * KEY_LENGTH + "/")) - in_use:
+        for folder in set(jobs.folder.glob(INPUT_FOLDERS + "/")) - in_use:
             _remove(folder)
         problems, folders = timed_problems(jobs), jobs.inputs().folders()
         for number in work.pending:
@@ -37,6 +39,15 @@ def inputs(jobs: OperationJobs) -> None:
                 buffers = executor.worker.call(Session.store, problem)
                 layouts = [{"operands": [(b.name, b.shape, dtype_text(b.dtype)) for b in buffers]}]
             work.store(number, {"device": [asdict(executor.device)], "layouts": layouts})
+
+
+def discard_large_arrays(results: Path, kept_bytes: int = KEPT_BYTES) -> None:
+    """The smallest stay. A job that misses one makes it again from its seed."""
+    found = results.glob(f"*/*/{INPUT_FOLDERS}/**/*.npy")
+    sizes = {path: path.stat().st_size for path in found if OUR_FILES.fullmatch(path.name)}
+    for path in sorted(sizes, key=sizes.__getitem__):
+        if (kept_bytes := kept_bytes - sizes[path]) < 0:
+            path.unlink()
 
 
 def _remove(folder: Path) -> None:

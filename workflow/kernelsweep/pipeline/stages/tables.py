@@ -15,6 +15,7 @@ from kernelsweep.pipeline.run import BASELINE_LIBRARIES, LIBRARIES, OPENMP, Run
 from kernelsweep.pipeline.stages.carrying import carry_over, carry_unselected
 from kernelsweep.pipeline.stages.catalogue_rows import catalogue_rows, settings_text
 from kernelsweep.pipeline.stages.derived_columns import IDENTITY, add_findings, rank
+from kernelsweep.pipeline.stages.inputs import discard_large_arrays
 from kernelsweep.pipeline.stages.job import rows_of
 from kernelsweep.pipeline.stages.script import CALLS, add_calls
 from kernelsweep.pipeline.stages.strategies import discard_stale_replays
@@ -56,6 +57,7 @@ def tables(jobs: Jobs) -> None:
         with own.writing(f"{name}.parquet") as unfinished:
             write_table(unfinished, name, rows[name])
     discard_stale_replays(jobs)
+    discard_large_arrays(RESULTS)
     Derived(jobs, "tables").finish(verdict)
 
 
