@@ -5,6 +5,7 @@ import pytest
 from projects import Project
 from stored import Scaling
 
+from kernelsweep.bench.worker import Worker
 from kernelsweep.core import machine
 
 HAS_GPU = bool(machine.visible_gpus())
@@ -33,6 +34,11 @@ def private_locks(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def shared_ceilings(tmp_path_factory):
     Project.ceilings = tmp_path_factory.mktemp("ceilings") / "results"
+
+
+@pytest.fixture(autouse=True)
+def fresh_workers(monkeypatch):
+    monkeypatch.setattr(Worker, "is_kept", False)  # `tune_kernel` sets it
 
 
 @pytest.fixture

@@ -42,6 +42,9 @@ DECLARATION = '''
 '''
 SHARED = """
     from pathlib import Path
+    from kernelsweep.bench import timing
+
+    timing.FINAL["cpu"] = timing.SWEEP["cpu"]  # these tests count measurements, and read no time
 
     def factor():
         from .late import ONE

@@ -4,6 +4,7 @@ import itertools
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ def bench(monkeypatch):
     )
     runtime.xp = SimpleNamespace(cuda=cuda, asarray=np.asarray, ndarray=np.ndarray)
     runtime.device, runtime.stream = COMPILE_TARGETS[1], Stream(1)
-    runtime.cupy_stream = SimpleNamespace(ptr=1)
+    runtime.cupy_stream = MagicMock(ptr=1)
     graph = SimpleNamespace(
         capture_begin=lambda capture_error_mode: log.append("torch-begin"),
         capture_end=lambda: log.append("torch-end"),

@@ -51,6 +51,8 @@ THREAD_VARIABLES = (
 class Worker:
     """Hold the device's lock while this is open. A `name` gives a worker of this job alone."""
 
+    is_kept = False  # for this process's next call; unlike OWNER_VARIABLE, no child inherits it
+
     def __init__(self, hardware: Hardware, cores: int, name: str = "", **variables: str) -> None:
         self._variables = variables
         self._hardware, self._cores, self._name = hardware, cores, name
@@ -92,7 +94,7 @@ class Worker:
 
     def close(self) -> None:
         """Leave the worker to the run's next job, if there can be one."""
-        if self._connection and OWNER_VARIABLE in os.environ and not self._name:
+        if self._connection and (self.is_kept or OWNER_VARIABLE in os.environ) and not self._name:
             self.leave()
         else:
             self.stop()

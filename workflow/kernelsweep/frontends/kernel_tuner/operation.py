@@ -1,7 +1,6 @@
 """A call as an operation on the device that it needs. Its kernel is the one implementation."""
 
 import math
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.native import HostCall
 from kernelsweep.bench.executor import Executor, open_executor
 from kernelsweep.bench.task import GivenArrays, Problem, Rules
-from kernelsweep.bench.worker import OWNER_VARIABLE
+from kernelsweep.bench.worker import Worker
 from kernelsweep.core.device import COMPILE_TARGETS, Device
 from kernelsweep.core.errors import (
     CompileError,
@@ -243,7 +242,7 @@ def open_call(kernel: ScriptKernel, iterations: int | None) -> Iterator[tuple[Ex
     """Without `iterations`, nothing is to be timed. Raises `Unavailable` where the kernel needs a
     GPU or a compiler, and there is none."""
     job, hardware, arguments = ScriptJob.current(), _choose_hardware(kernel), kernel.arguments
-    os.environ.setdefault(OWNER_VARIABLE, str(os.getpid()))  # the next call finds the worker
+    Worker.is_kept = True
     with arguments.files:
         operation = ScriptOperation(kernel)  # mistakes show before the device is waited for
         verify = arguments.verify if kernel.call.verify else None
