@@ -78,7 +78,9 @@ class Executor:
         """One that runs Triton kernels on the CPU. Triton decides that when it is imported."""
         if not self._interpreter:
             name = f"interpreter {os.getpid()}"
-            worker = Worker(self.hardware, self.pool.cores, name, TRITON_INTERPRET="1")
+            quiet = "ignore::RuntimeWarning"  # NumPy's, of overflows in lanes that are masked
+            variables = dict(TRITON_INTERPRET="1", PYTHONWARNINGS=quiet)
+            worker = Worker(self.hardware, self.pool.cores, name, **variables)
             self._interpreter = Executor(self.hardware, worker, self.pool, self.timeout)
         return self._interpreter
 

@@ -1,5 +1,6 @@
 """Checks without timing: on the edge sizes and hard values, and compiling for absent devices."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,7 +14,7 @@ from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import NOT_VERIFIED, LaunchError, TimedOut, TrialError
+from kernelsweep.core.errors import NOT_VERIFIED, LaunchError, TimedOut, TrialError, Unavailable
 from kernelsweep.core.records import FAULTY, Status, Trial, config_text
 from kernelsweep.declaration.contenders import Baseline, Implementation
 from kernelsweep.declaration.operation import Operation
@@ -22,6 +23,8 @@ from kernelsweep.declaration.space import default_config
 from kernelsweep.tuning.hard_values import bases, blindness, check_hard_values
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.outcomes import CheckOutcome
+
+MOST_INTERPRETED_ROWS = 10_000  # a program for each takes milliseconds
 
 
 class Checks:
@@ -166,6 +169,9 @@ def compile_only(executor: Executor, problem: Problem, entry: Entry, device: Dev
 def interpret(executor: Executor, problem: Problem, entry: Entry) -> Trial:
     """Check a callable whose Triton kernels compile, with Triton's interpreter for a GPU."""
     try:
+        rows = max(math.prod(each.shape[:-1]) for each in executor.layout(problem, {}).buffers)
+        if rows > MOST_INTERPRETED_ROWS:
+            raise Unavailable(f"Triton's interpreter would take too long over {rows:,} rows")
         checked = executor.interpreter.call(Session.check_once, problem, entry)
     except (TimedOut, LaunchError) as lack:  # it has compiled, so these are the interpreter's
         return Trial(entry.config, Status.SKIPPED, f"Triton's interpreter cannot run it: {lack}")
