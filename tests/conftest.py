@@ -36,9 +36,13 @@ def shared_ceilings(tmp_path_factory):
     Project.ceilings = tmp_path_factory.mktemp("ceilings") / "results"
 
 
-@pytest.fixture(autouse=True)
-def fresh_workers(monkeypatch):
-    monkeypatch.setattr(Worker, "is_kept", False)  # `tune_kernel` sets it
+@pytest.fixture(scope="module", autouse=True)
+def no_worker_is_left(private_locks):
+    """`tune_kernel` keeps its worker for the next call."""
+    yield
+    if Worker.is_kept:
+        Worker.is_kept = False
+        Worker(machine.this_cpu(), cores=1).dismiss()
 
 
 @pytest.fixture

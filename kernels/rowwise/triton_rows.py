@@ -4,7 +4,6 @@ import triton
 import triton.language as tl
 
 LOWEST = tl.constexpr(-3.4028234e38)  # as in summaries.cuh
-NAN = tl.constexpr(float("nan"))
 
 
 @triton.jit
@@ -120,7 +119,8 @@ def cross_entropy(
     row = tl.program_id(0).to(tl.int64)
     label = tl.load(t + row)
     is_column = (label >= 0) & (label < length)
-    target = tl.where(is_column, tl.load(x + row * length + label, is_column).to(tl.float32), NAN)
+    logit = tl.load(x + row * length + label, is_column).to(tl.float32)
+    target = tl.where(is_column, logit, float("nan"))
     largest, total = _exponentials(x + row * length, length, BLOCK)
     tl.store(lse + row, largest + tl.log(total))
     tl.store(losses + row, tl.where(label == ignore_index, 0.0, largest - target + tl.log(total)))
@@ -139,7 +139,7 @@ def cross_entropy_grad(
 ) -> None:
     row = tl.program_id(0).to(tl.int64)
     label, shift = tl.load(t + row), tl.load(lse + row)
-    factor = tl.where((label >= 0) & (label < length), tl.load(scale), NAN)
+    factor = tl.where((label >= 0) & (label < length), tl.load(scale), float("nan"))
     for start in range(0, length, BLOCK):
         columns = start + tl.arange(0, BLOCK)
         roots = tl.exp((_load(x + row * length, columns, length, 0.0) - shift) / 2)

@@ -130,7 +130,7 @@ def test_each_call_passes_its_own_addresses(kernel, driver, n, bias):
 
 def test_the_driver_moves_a_tensor_map_when_its_array_is_another(kernel, driver):
     first, second = Array((100, 8)), Array((100, 8))
-    for x in (first, first, second, second, first):
+    for x in (first, first, second, second, first, second, first):
         kernel(x)
         assert driver.launches[-1].map == x.data.ptr
     assert driver.moved == [second.data.ptr, first.data.ptr]

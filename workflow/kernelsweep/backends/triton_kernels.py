@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import gc
 import json
 import multiprocessing
 import os
@@ -185,6 +186,7 @@ def compile_in_forks(work: Sequence[Deferred], cores: int) -> list[Future[Listin
 def _begin_fork() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     os.nice(NICENESS)
+    gc.freeze()  # what is collected here would try to free memory of the parent's GPU
 
 
 def _compile(number: int) -> Listing:

@@ -10,7 +10,7 @@ import numpy as np
 from kernelsweep.backends.runtime import Deviation, Region, Runtime
 from kernelsweep.bench import findings
 from kernelsweep.core import error_measure
-from kernelsweep.core.dtypes import finfo, traits
+from kernelsweep.core.dtypes import copied, finfo, traits
 from kernelsweep.core.errors import WrongResult
 from kernelsweep.core.poison import Poison
 from kernelsweep.declaration.operation import Array
@@ -70,7 +70,8 @@ class Comparison:
         shown: int | None = None,
     ) -> None:
         self._runtime, self._shown = runtime, shown
-        self.expected = Expected(given.dtype, [runtime.xp.asarray(each) for each in given.answers])
+        answers = [copied(runtime.xp, each, always=False) for each in given.answers]
+        self.expected = Expected(given.dtype, answers)
         self.scale = runtime.scale(self.expected) if scale is None else scale
 
     def worst(self, written: Written, tolerance: float, scale: float | None = None) -> Deviation:

@@ -72,9 +72,9 @@ class Server:
         job.send(self._process_ids)
         # What an earlier job loaded would spare this one from reading it, and so from noting it.
         RECORDER.forget_modules()
-        if self._session:
-            self._session.forget()
         RECORDER.start(*job.recv())
+        if self._session:
+            self._session.forget(but_timed=bool(RECORDER.log))  # the log will show an edit since
         leaving = threading.Event()
         threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
         while (request := job.recv()) is not GOODBYE:

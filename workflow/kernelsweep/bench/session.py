@@ -1,9 +1,11 @@
 """What a worker does. A job calls these methods, or any function of a session, by name."""
 
 import math
+from collections.abc import Collection
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelsweep.backends.crash import trace_crashes
 from kernelsweep.backends.runtime import Runtime
@@ -13,11 +15,12 @@ from kernelsweep.bench.attempt import REPEATED, Attempt
 from kernelsweep.bench.compiling import Compiling
 from kernelsweep.bench.hard_sets import Evidence, HardSets
 from kernelsweep.bench.reference import Reference
-from kernelsweep.bench.task import Candidate, Checked, Layout, Problem
+from kernelsweep.bench.task import Candidate, Checked, Declared, Layout, Problem
 from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.poison import Poison
+from kernelsweep.core.reads import RECORDER, Lines
 from kernelsweep.core.records import Config, config_text
 from kernelsweep.declaration.operation import Arrays
 from kernelsweep.declaration.plan import Buffer
@@ -25,13 +28,23 @@ from kernelsweep.declaration.problem import operand_buffers
 
 LONGEST_CPU_PASS_SECONDS = 0.03  # where the caller may ask for any number of samples
 VARIED_BYTES = 2**26  # a second set of larger operands is made only for the final
+KEPT_SHARE = {"gpu": 0.1, "cpu": 0.0}  # of the free memory, for an operation's other sizes
+
+
+class Kept(NamedTuple):
+    workspace: Workspace
+    reads: Lines  # on which it rests, and so does every job that uses it
+
+
+def _same_source(first: Problem, second: Problem) -> bool:
+    return repr(first.source) == repr(second.source)
 
 
 class Session:
     def __init__(self, runtime: Runtime, crash_file: Path) -> None:
         self.runtime, self._crash_file = runtime, crash_file
         self.finalists: dict[int, Attempt] = {}
-        self._workspaces: dict[tuple[str, str], Workspace] = {}
+        self._workspaces: dict[tuple[str, str], Kept] = {}
         self.compiling = Compiling()
         self._hard: dict[Workspace, HardSets] = {}
 
@@ -39,31 +52,39 @@ class Session:
         return self.runtime.device
 
     def workspace(self, problem: Problem, reference_config: Config) -> Workspace:
-        """Edge cases are small and stay for as long as their operation; one timed case stays."""
         key = problem.key, config_text(reference_config)
         if key not in self._workspaces:
-            self._workspaces = {
-                other_key: other
-                for other_key, other in self._workspaces.items()
-                if repr(other.problem.source) == repr(problem.source)
-                and not (problem.timed and other.problem.timed)
-            }
-            self._hard = {
-                w: sets for w, sets in self._hard.items() if w in self._workspaces.values()
-            }
-            self._workspaces[key] = made = Workspace(self.runtime, problem, reference_config)
+            self._keep(self._staying_beside(problem))
+            made = Workspace(self.runtime, problem, reference_config)
             if problem.timed and made.operand_bytes <= VARIED_BYTES:
                 made.vary()
-        return self._workspaces[key]
+            self._workspaces[key] = Kept(made, RECORDER.noted())
+        workspace, reads = self._workspaces[key]
+        RECORDER.note_again(reads)
+        return workspace
+
+    def _staying_beside(self, problem: Problem) -> list[Workspace]:
+        """Edge cases are small and stay for as long as their operation. Timed ones stay for the
+        next implementation's sweep, while they take little of the memory."""
+        same = [w for w, _ in self._workspaces.values() if _same_source(w.problem, problem)]
+        held = sum(each.held_bytes for each in same if each.problem.timed)
+        room = KEPT_SHARE[self.runtime.device.kind] * self.runtime.free_bytes()
+        fit = not problem.timed or (isinstance(problem.source, Declared) and held <= room)
+        return [each for each in same if fit or not each.problem.timed]
+
+    def _keep(self, staying: Collection[Workspace]) -> None:
+        self._workspaces = {k: own for k, own in self._workspaces.items() if own[0] in staying}
+        self._hard = {each: sets for each, sets in self._hard.items() if each in staying}
 
     def hard_sets(self, workspace: Workspace) -> HardSets:
         if workspace not in self._hard:
             self._hard[workspace] = HardSets(workspace)
         return self._hard[workspace]
 
-    def forget(self) -> None:
+    def forget(self, but_timed: bool = False) -> None:
         self.compiling = Compiling()
-        self._workspaces.clear()
+        timed = [w for w, _ in self._workspaces.values() if w.problem.timed and but_timed]
+        self._keep([each for each in timed if isinstance(each.problem.source, Declared)])
         self._hard.clear()
 
     def layout(self, problem: Problem, reference_config: Config) -> Layout:

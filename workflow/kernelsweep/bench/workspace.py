@@ -76,6 +76,11 @@ class Workspace:
         return [name for name in self.operands if name not in self._read_only]
 
     @property
+    def held_bytes(self) -> int:
+        """Roughly, with the inputs and float64 answers of other seeds."""
+        return (self.copies + 8) * self.operand_bytes
+
+    @property
     def usual(self) -> Arrangement:
         return self.first, self.second, self.first
 

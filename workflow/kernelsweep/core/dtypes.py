@@ -13,6 +13,8 @@ from kernelsweep.core.errors import unknown_name
 # `Type` in inspect.cu; the low bits are the bytes.
 UNSIGNED, SIGNED, REAL, BFLOAT, E4M3, E5M2 = 0x00, 0x10, 0x20, 0x60, 0xA0, 0xE0
 
+LARGEST_PINNED = 2**20  # CuPy pins a copy of what it uploads, which takes longer than the upload
+
 finfo = ml_dtypes.finfo  # NumPy's knows only its own types
 
 
@@ -94,7 +96,11 @@ def as_bits(array: Any) -> Any:
 
 def copied(xp: ModuleType, array: Any, always: bool = True) -> Any:
     """As an array of that library. CuPy can hold float8, but has no kernels for it."""
-    moved = (xp.array if always else xp.asarray)(as_bits(array))
+    bits = as_bits(array)
+    if xp is not np and isinstance(array, np.ndarray) and array.nbytes > LARGEST_PINNED:
+        (moved := xp.empty(bits.shape, bits.dtype)).set(np.ascontiguousarray(bits))
+    else:
+        moved = (xp.array if always else xp.asarray)(bits)
     return moved.view(array.dtype) if traits(array.dtype).bits else moved
 
 

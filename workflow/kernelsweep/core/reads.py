@@ -33,6 +33,8 @@ INDUCTOR_CACHE = "/torchinductor_"
 # In place of a stamp. A temporary folder holds nothing that the job did not put there.
 WRITTEN, TEMPORARY, EDITED = "written", "temporary", "edited during the job"
 
+Lines = dict[tuple[str, str | None], bytes]  # of a log, by the file and its use
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -69,7 +71,7 @@ class Recorder:
     def __init__(self) -> None:
         self.scope: Scope | None = None
         self.log: Path | None = None
-        self._lines: dict[tuple[str, str | None], bytes] = {}
+        self._lines: Lines = {}
         self._hooked, self._thread = False, threading.local()
 
     def start(self, scope: Scope | None, log: Path | None = None) -> None:
@@ -82,6 +84,15 @@ class Recorder:
     def write_to(self, log: Path) -> None:
         self.log = log
         self._append(b"".join(self._lines.values()))
+
+    def noted(self) -> Lines:
+        return dict(self._lines)
+
+    def note_again(self, lines: Lines) -> None:
+        """What an earlier job read, with the stamps of that time."""
+        if new := {key: line for key, line in lines.items() if self._lines.get(key) != line}:
+            self._lines |= new
+            self._append(b"".join(new.values()))
 
     @contextmanager
     def paused(self) -> Iterator[None]:

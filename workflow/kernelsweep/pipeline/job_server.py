@@ -13,6 +13,7 @@ import select
 import signal
 import socket
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -81,6 +82,8 @@ def serve(descriptor: int, owner: int, gpus: list[tuple[str, ...]], first_job: l
     with suppress(Unavailable, MachineError):  # a job meets it again
         nvrtc.preload()
         machine.require_one_cupy()
+    # The only threads are the idle pools of OpenBLAS and Arrow, which provide for a fork.
+    warnings.filterwarnings("ignore", ".* use of fork", DeprecationWarning)
     listener = socket.socket(fileno=descriptor)
     if first_job and not os.fork():
         listener.close()

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from kernelsweep.core.dtypes import TRAITS
 from kernelsweep.core.libraries import as_array, as_tensor
 from kernelsweep.declaration.operation import Array
 from kernelsweep.declaration.plan import ALIGNMENT, Buffer
-from kernelsweep.runtime import ArgumentError
+from kernelsweep.runtime import ArgumentError, torch_internals
 
 HOST = -1  # in place of the number of a GPU
 HOST_ALIGNMENT = 64
@@ -111,26 +111,26 @@ class CuPy(_Adapter):
 
 class PyTorch(_Adapter):
     keeps_graph_memory = True
-    _traits = attrgetter("__class__", "shape", "dtype", "device", "requires_grad")
 
     def __init__(self, module: ModuleType) -> None:
         super().__init__(module)
-        tensor = module.Tensor
-        self.address, self._is_conjugated = tensor.data_ptr, tensor.is_conj
-        self._is_contiguous, self._is_negated = tensor.is_contiguous, tensor.is_neg
+        self.address, self._has_gradients = module.Tensor.data_ptr, module.is_grad_enabled
         self._has_mode, self._is_jit = module.overrides.has_torch_function, module.jit.is_tracing
-        self._has_gradients = module.is_grad_enabled
 
     def identify(self, arrays: Sequence[Array]) -> Identity:
-        if self._is_traced(arrays):
+        """Tensors that `facts` would refuse are never familiar."""
+        if (self._has_mode(arrays) or self._is_jit()) and self._is_traced(arrays):
             raise LookupError
-        return [*map(self.address, arrays)], (
-            self._has_gradients(),
-            *map(self._traits, arrays),
-            *map(self._is_contiguous, arrays),
-            *map(self._is_conjugated, arrays),
-            *map(self._is_negated, arrays),
-        )
+        addresses = []
+        key: tuple[Any, ...] = ()
+        for each in arrays:
+            is_lazy = each.is_neg() or each.is_conj()
+            loses_gradient = each.requires_grad and self._has_gradients()
+            if is_lazy or loses_gradient or not each.is_contiguous():
+                raise LookupError
+            addresses.append(each.data_ptr())
+            key += type(each), each.shape, each.dtype, each.device
+        return addresses, key
 
     def _is_traced(self, arrays: Sequence[Array]) -> bool:
         """A tracer would record that an output is allocated, and not the launch that fills it."""
@@ -166,8 +166,9 @@ class PyTorch(_Adapter):
 
     def allocator(self, buffer: Buffer, place: int, pinned: bool = False) -> Callable[[], Array]:
         torch, dtype = self.module, getattr(self.module, buffer.dtype.name)
-        device = torch.device("cpu") if pinned or place == HOST else torch.device("cuda", place)
-        return partial(torch.empty, buffer.shape, dtype=dtype, device=device, pin_memory=pinned)
+        if pinned or place == HOST:
+            return partial(torch.empty, buffer.shape, dtype=dtype, device="cpu", pin_memory=pinned)
+        return torch_internals.allocator(torch, buffer.shape, dtype, place)
 
     def for_reference(self, array: Array) -> Array:
         return as_array(array_module(self.facts(array).place), array)
@@ -188,10 +189,7 @@ class PyTorch(_Adapter):
         return self.module.cuda.current_device()
 
     def stream_finder(self, place: int) -> Callable[[], int]:
-        # `torch.cuda.current_stream` takes longer than a launch, so it is asked once a stream.
-        torch, current_stream = self.module, self.module.accelerator.current_stream
-        handle = cache(lambda stream_id: torch.cuda.current_stream(place).cuda_stream)
-        return lambda: handle(current_stream(place).stream_id)
+        return torch_internals.stream_finder(self.module, place)
 
 
 GpuLibrary = CuPy | PyTorch

@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -50,6 +50,7 @@ from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.libraries import GpuLibrary
 
 MAP_BYTES, MAP_ALIGNMENT = 128, 64
+MOST_KNOWN_MAPS = 256
 SUCCESS = cu.CUresult.CUDA_SUCCESS
 
 # Where an argument is kept, which of a call's addresses it follows, and at what offset.
@@ -73,6 +74,8 @@ class StreamModule(Module):
 class Descriptor:
     argument: TensorMap | Texture
     slot: Slot
+    room: memoryview  # the slot's bytes
+    known: dict[int, bytes] = field(default_factory=dict)  # maps, since addresses come again
     target: int | None = None  # the address that the slot describes now
     tensor_map: Any = None  # the driver's view of the slot, once that holds a map
 
@@ -117,7 +120,9 @@ class MovablePlan(LoadedPlan):
             word.value = addresses[index] + offset
         for descriptor in self._descriptors:
             _, index, offset = descriptor.slot
-            if descriptor.target != (target := addresses[index] + offset):
+            if known := descriptor.known.get(target := addresses[index] + offset):
+                descriptor.room[:], descriptor.target = known, target
+            elif descriptor.target != target:
                 self._move(descriptor, target)
         for step in self._steps:
             if (returned := step()) and returned[0] != SUCCESS:
@@ -129,6 +134,8 @@ class MovablePlan(LoadedPlan):
             returned = cu.cuTensorMapReplaceAddress(descriptor.tensor_map, target)
             if returned[0] != SUCCESS:
                 check(returned, f"moving a tensor map of {argument.buffer.name}")
+            if len(descriptor.known) < MOST_KNOWN_MAPS:
+                descriptor.known[target] = descriptor.room.tobytes()
         elif isinstance(argument, Texture):
             # A texture object cannot be moved, and earlier launches may still need theirs.
             if (argument, target) not in self._textures:
@@ -152,12 +159,14 @@ class MovablePlan(LoadedPlan):
         assert isinstance(argument, Buffer | TensorMap | Texture)
         buffer = argument if isinstance(argument, Buffer) else argument.buffer
         room = ctypes.create_string_buffer(MAP_BYTES + MAP_ALIGNMENT)
-        word = ctypes.c_uint64.from_buffer(room, -ctypes.addressof(room) % MAP_ALIGNMENT)
+        start = -ctypes.addressof(room) % MAP_ALIGNMENT
+        word = ctypes.c_uint64.from_buffer(room, start)
         slot = word, self._names.index(buffer.name), buffer.offset
         if isinstance(argument, Buffer):
             self._pointers.append(slot)
         else:
-            self._descriptors.append(Descriptor(argument, slot))
+            own = memoryview(room).cast("B")[start : start + MAP_BYTES]
+            self._descriptors.append(Descriptor(argument, slot, own))
         return ctypes.addressof(word)
 
 

@@ -57,7 +57,9 @@ def _launched(session: Session, problem: Problem, candidate: Candidate) -> list[
 
     with closing(session.attempt(problem, candidate)) as attempt:
         attempt.check_call()
-        with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
+        with profiler.profile(
+            activities=[profiler.ProfilerActivity.CUDA], acc_events=True
+        ) as profile:
             attempt.bare_call()
     return [each.name for each in profile.events() if each.device_type.name == "CUDA"]
 

@@ -1,0 +1,44 @@
+"""What the worker keeps from one job of a run for the next."""
+
+import pytest
+from stored import Scaling
+
+from kernelsweep.backends.runtime import Runtime
+from kernelsweep.bench import session as session_module
+from kernelsweep.bench.session import Session
+from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.core.reads import RECORDER, Scope, logged
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.operation import Case
+
+
+@pytest.fixture
+def kernels(tmp_path):
+    yield Scaling(tmp_path).lay_out().folder / "kernels"
+    RECORDER.start(None)
+
+
+def problems_of(kernels):
+    source = Declared(catalogue.load(kernels / "scale"))
+    return [Problem(source, Case(str(n), dict(n=n)), 0) for n in (2**16, 2**17)]
+
+
+def test_a_job_that_inherits_operands_inherits_what_they_were_made_from(kernels, tmp_path):
+    session, (problem, _), found = Session(Runtime(1), tmp_path / "crash"), problems_of(kernels), []
+    for log in (tmp_path / "first.log", tmp_path / "second.log"):
+        RECORDER.start(Scope(kernels), log)
+        session.forget(but_timed=True)
+        found.append((session.workspace(problem, {}), logged(log)[0][kernels / "factor.dat"]))
+        with RECORDER.paused():
+            (kernels / "factor.dat").write_text("3")
+    assert found[0] == found[1]
+    session.forget()
+    assert session.workspace(problem, {}) is not found[0][0]
+
+
+@pytest.mark.parametrize(("share", "stays"), [(0.9, True), (1e-6, False)])
+def test_another_size_stays_only_if_there_is_room(kernels, tmp_path, monkeypatch, share, stays):
+    monkeypatch.setitem(session_module.KEPT_SHARE, "cpu", share)
+    session, (one, other) = Session(Runtime(1), tmp_path / "crash"), problems_of(kernels)
+    first, _, again = (session.workspace(each, {}) for each in (one, other, one))
+    assert (first is again) == stays
