@@ -5,17 +5,20 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import kernelsweep
+from kernelsweep.core.device import COMPILE_TARGETS
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.machine import cpu_name, this_cpu
 from kernelsweep.core.paths import SHIPPED
 from kernelsweep.declaration import catalogue
 from kernelsweep.results.tables import write_table
 from kernelsweep.runtime.libraries import describe_array
+from kernelsweep.runtime.standings import Standings
 from kernelsweep.search.auto import published_winners
 
 NAMES = catalogue.operation_names(SHIPPED / "kernels")
@@ -172,6 +175,19 @@ def test_a_published_summary_alone_is_matched_by_its_label(marked, monkeypatch):
     monkeypatch.chdir(marked.folder)
     opening = published_winners("mark", "fast", "cpu-another-model", dict(n=100))
     assert opening == [dict(MARK=4), dict(MARK=5)]
+
+
+@pytest.mark.parametrize(("capability", "origin"), [(90, "related"), (80, "default")])
+def test_a_winner_of_the_same_architecture_is_a_guess_that_vouches_for_nothing(
+    marked, capability, origin
+):
+    record(folder := marked.folder / "results/published/other", (100, "fast", 5, 1.0))
+    other = dict(device="box", name="Another GPU", kind="gpu", capability=capability)
+    write_table(folder / "environment.parquet", "environment", [other])
+    operation = catalogue.load(marked.folder / "kernels/mark")
+    standings = Standings(operation, replace(COMPILE_TARGETS[1], capability=90), marked.folder)
+    first = next(standings.choices([operation.implementations["fast"]], dict(n=100), {}))
+    assert (first.origin, standings.vouch_for(first)) == (origin, False)
 
 
 def test_winners_are_read_without_pandas():

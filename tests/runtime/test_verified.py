@@ -90,6 +90,16 @@ def test_results_vouch_for_a_winner_until_its_source_changes(doubling, examined)
     assert "plain: wrong: at small" in said and "fast: wrong at large" in said
 
 
+def test_a_published_winner_runs_without_a_check(doubling, examined):
+    doubling.write("kernels/o/fast.c", SOURCE % RIGHT)
+    doubling.run("tables", sizes="small")
+    results = (doubling.folder / "results").rename(doubling.folder / "run")
+    (published := doubling.folder / "results/published/box").mkdir(parents=True)
+    for table in results.glob("*.parquet"):
+        table.rename(published / table.name)
+    assert (anew(doubling).choice(SHORT).origin, examined) == ("published", [])
+
+
 def test_a_kernel_that_crashes_does_not_take_the_caller_with_it(doubling):
     doubling.write("kernels/o/fast.c", SOURCE % "*(volatile float*)16 = 0")
     assert anew(doubling)(SHORT).tolist() == [2] * 8
