@@ -1,6 +1,6 @@
 """Count how often `compare --against` raises a false alarm, and how often it catches a slowdown.
 
-    python benchmarks/gate_reliability.py FOLDER [cpu|cuda] [COMPARISONS] [dead|slower]
+    python benchmarks/gate_reliability.py FOLDER [cpu|gpu] [COMPARISONS] [dead|slower]
 
 One edit adds a statement that never runs, and the other makes the kernel's loop longer. On the
 CPU, as many processes as there are cores work and pause at random meanwhile.
@@ -19,8 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-SLOWDOWN = {"cpu": 0.15, "cuda": 0.05}
-ELEMENTS = {"cpu": 1 << 10, "cuda": 1 << 22}
+SLOWDOWN = {"cpu": 0.15, "gpu": 0.05}
+ELEMENTS = {"cpu": 1 << 10, "gpu": 1 << 22}
 STEPS = 1000
 
 DECLARATION = """
