@@ -226,24 +226,17 @@ def test_a_loss_keeps_a_narrow_type_outside_autocast():
 
 
 def test_a_tensor_on_a_gpu_runs_on_pytorchs_current_stream():
-    def current_stream(place):
-        asked.append(place)
-        return SimpleNamespace(cuda_stream=1000 + stream.stream_id)
-
-    asked, stream = [], torch.Stream(device="cpu")
-    assert callable(torch.accelerator.current_stream)
+    current = {0: 7}
     fake = SimpleNamespace(
         **{
             name: getattr(torch, name) for name in ("Tensor", "overrides", "jit", "is_grad_enabled")
         },
-        accelerator=SimpleNamespace(current_stream=lambda place: stream),
-        cuda=SimpleNamespace(current_stream=current_stream),
+        _C=SimpleNamespace(_cuda_getCurrentRawStream=current.get),
     )
     find = libraries.PyTorch(fake).stream_finder(1)
-    for number in (0, 3, 0, 3):
-        stream = torch.Stream(stream_id=number, device_index=1, device_type=1)
-        assert find() == 1000 + number
-    assert asked == [1, 1]
+    for handle in (1000, 1003, 1000):
+        current[1] = handle
+        assert find() == handle
 
 
 def test_load_takes_tensors_on_the_cpu():
