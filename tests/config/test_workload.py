@@ -14,7 +14,7 @@ BOTH = [dict(mode="sum", m=1000, n=2), dict(mode="max", m=3, n=4)]
 
 
 def read(workload):
-    operation = Operation(sizes=SIZES, defaults=dict(mode="sum"))
+    operation = Operation(sizes=SIZES, edge_sizes=BOTH, defaults=dict(mode="sum"))
     operation.name = "o"
     return workload_of(read_settings({"overrides": {"o": {"workload": workload}}}), operation)
 
@@ -24,7 +24,7 @@ def read(workload):
     [
         b"m,n,mode\n1000,2,\n3,4,max\n1000,2,sum\nm,n,mode\n",
         b'\xef\xbb\xbf\r\nMode; N ;M;\r\n;2;1e3;\r\n;;;\r\n"max"; 4; 3',
-        "m\tn\tmode\r1000\t2\r3\t2**2\tmax\r".encode("utf-16"),
+        "m\tn\tmode\r1000\t2\r3\t2**2\tMax\r".encode("utf-16"),
     ],
 )
 def test_a_file_reads_like_a_list_in_the_config(tmp_path, content):
@@ -40,6 +40,8 @@ def test_a_file_reads_like_a_list_in_the_config(tmp_path, content):
         ("m,n,m\n1,2,3", "twice"),
         ("m,n\n1,2\n1,000,2", "line 3 has more cells"),
         ("m,n\n1,2\n\n1,many", "line 4: n"),
+        ("m,n,mode\n1,2,maxi", "line 2: unknown mode 'maxi'"),
+        ("m;n\n1;32.000", "may be 32 or 32000"),
         ("m\n1", "it also needs n"),
     ],
 )

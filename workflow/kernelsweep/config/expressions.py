@@ -15,6 +15,7 @@ from kernelsweep.core.errors import InputError, about
 LONGEST_TEXT = 20_000
 MOST_VALUES = 10_000
 MOST_BITS = 1024
+THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 simpleeval.MAX_COMPREHENSION_LENGTH = 10 * MOST_VALUES  # it counts all loops of a text together
 
 ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
@@ -66,6 +67,10 @@ def values_like(typed: Any, examples: Sequence[Any]) -> list[Any]:
 
 def dimension_like(typed: Any, examples: Sequence[Any]) -> Any:
     value = value_like(typed, examples)
+    if isinstance(value, str) and value not in examples:
+        return next((each for each in examples if str(each).casefold() == value.casefold()), value)
+    if isinstance(value, int) and THOUSANDS.fullmatch(str(typed).strip()):
+        raise InputError(f"{typed!r} may be {value} or {value}000; write it without the point")
     if isinstance(value, int) and value < 0 and all(each >= 0 for each in examples):
         raise InputError(f"{value} is negative")
     return value

@@ -24,6 +24,9 @@ def workload_of(settings: Settings, operation: Operation) -> list[Dimensions]:
         for place, size in _entries(typed if isinstance(typed, list) else [typed], known):
             with about(place):
                 shape = {**operation.defaults, **typed_dimensions(operation, size, known)}
+                for name, value in shape.items():
+                    if isinstance(value, str):  # as in `load`: no size would check another text
+                        choose(name, value, map(str, known[name]))
             shape = {name: shape[name] for name in known if name in shape}
             shapes[assignments(shape)] = shape
             if len(shapes) > MOST_SHAPES:
