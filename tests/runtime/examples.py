@@ -21,7 +21,7 @@ class Example:
         values = {**self.case.dimensions, **config}
         return problem.make_reference(self.operation, values, self.inputs, np)
 
-    def check(self, choice, returned, to_host=np.asarray):
+    def check(self, choice, returned, to_host=np.asarray, may_cancel=False):
         operation, values = self.operation, {**self.case.dimensions, **choice.config}
         expected = self.expected(choice.config)
         outputs = returned._asdict() if len(expected) > 1 else dict.fromkeys(expected, returned)
@@ -33,10 +33,9 @@ class Example:
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), name
             scale = error_measure.rms(wanted.answers[0], wanted.dtype)
             error = error_measure.worst_error(got, wanted.answers, scale)[0]
-            is_right = error <= tolerance or error <= 10 * self.rounding(
-                values, name, wanted, scale
-            )
-            assert is_right, (name, error, self.case.dimensions, choice)
+            if may_cancel and error > tolerance:
+                tolerance = 10 * self.rounding(values, name, wanted, scale)
+            assert error <= tolerance, (name, error, self.case.dimensions, choice)
 
     def rounding(self, values, name, wanted, scale):
         """The error of the reference itself in float32, which is large where its terms cancel."""

@@ -75,7 +75,7 @@ def test_any_shape_is_right_or_refused_with_a_limit(name, kind):
         except ValueError as refusal:
             refusals.append(f"{dimensions}: {refusal}")
         else:
-            example.check(kernel.choice(**arguments), returned, to_host)
+            example.check(kernel.choice(**arguments), returned, to_host, may_cancel=True)
     assert [each for each in refusals if not re.search("the limit is|at most", each)] == []
     assert len(refusals) < CALLS / 2
 
