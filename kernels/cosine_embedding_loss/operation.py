@@ -106,7 +106,7 @@ def single_launch(
         boxes = plan.state((R * shares, 3), np.uint64)
         plan.launch(f"few_rows<{width}>", *common, shares, boxes, grid=R * shares + 1, block=block)
     else:
-        team = min(1 << (wanted - 1).bit_length(), block)
+        team = min(launch.power_of_two_from(wanted), block)
         blocks = min(ceil_div(R, block // team), tuning["BLOCKS_PER_SM"] * device.multiprocessors)
         boxes = plan.state(blocks, np.uint64)
         plan.launch(f"many_rows<{width}, {team}>", *common, boxes, grid=blocks + 1, block=block)

@@ -109,7 +109,7 @@ def teams(plan: Plan, device: Device, both: bool, BLOCK: int, **values: Any) -> 
     if wanted > 2 * WARP:
         team, grid = 0, dict(grid=R, block=min(BLOCK, ceil_div(wanted, WARP) * WARP))
     else:
-        team = min(1 << (wanted - 1).bit_length(), WARP)
+        team = min(launch.power_of_two_from(wanted), WARP)
         grid = dict(grid=ceil_div(R * team, BLOCK), block=BLOCK)
     plan.launch(f"many_rows<{width}, {both:d}, {team}>", *arrays, R, *numbers(values), **grid)
 

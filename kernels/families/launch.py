@@ -21,6 +21,10 @@ def vector_width(widest: int, *buffers: Buffer) -> int:
     return min(widest, *(buffer.alignment // buffer.dtype.itemsize for buffer in buffers))
 
 
+def power_of_two_from(count: int) -> int:
+    return 1 << (max(count, 1) - 1).bit_length()
+
+
 def define_element(plan: Plan, dtype: np.dtype[Any]) -> None:
     """Chooses the type `Element` of element.cuh."""
     plan.define(ELEMENT=dtype.name.upper())

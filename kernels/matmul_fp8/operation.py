@@ -15,6 +15,7 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Pla
 from ..gemm import matrix, mma, tiled, wgmma
 from ..gemm.pack import Packer
 from ..gemm.problem import Product
+from ..gemm.tensor import round_up
 
 LARGEST = 448
 WGMMA_SPACE: dict[str, list[Any]] = dict(
@@ -31,7 +32,7 @@ WGMMA_SPACE: dict[str, list[Any]] = dict(
 
 def drawn_shape(rng: Generator) -> dict[str, int]:
     shape = matrix.drawn_shape(rng)
-    return dict(shape, k=-(-shape["k"] // 16) * 16)
+    return dict(shape, k=round_up(shape["k"], 16))
 
 
 op = Operation(

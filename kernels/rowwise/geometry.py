@@ -50,10 +50,6 @@ def largest_cluster(device: Device) -> int:
     return LARGEST_CLUSTER if device.capability >= 90 else 1
 
 
-def power_of_two_from(count: int) -> int:
-    return 1 << (max(count, 1) - 1).bit_length()
-
-
 def streamed(
     plan: Plan,
     matrices: Sequence[Buffer],
@@ -72,7 +68,7 @@ def streamed(
 
     vectors = length // access
     fewest = 16 if ragged else min(vectors, 8)  # which together read a whole line of the cache
-    wanted = power_of_two_from(max(ceil_div(vectors, tuning["LOADS"]), fewest))
+    wanted = launch.power_of_two_from(max(ceil_div(vectors, tuning["LOADS"]), fewest))
     team = min(wanted, tuning["BLOCK"])
     blocks = min(wanted // team, most_blocks)
     kept = min(ceil_div(vectors, team * blocks), tuning["LOADS"])
@@ -81,7 +77,9 @@ def streamed(
 
 def resident(start: Geometry, most_kept: int, most_threads: int = MOST_THREADS) -> Geometry:
     """With more vectors a thread, and then more threads, if that holds the whole row."""
-    team = max(start.team, power_of_two_from(ceil_div(start.vectors, most_kept * start.blocks)))
+    team = max(
+        start.team, launch.power_of_two_from(ceil_div(start.vectors, most_kept * start.blocks))
+    )
     if team > most_threads:
         team, most_kept = most_threads, most_kept // 2  # the loop needs registers too
     kept = min(ceil_div(start.vectors, team * start.blocks), most_kept)

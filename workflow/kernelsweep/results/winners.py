@@ -57,25 +57,18 @@ def summary_rows(summary: Path, operation: str) -> list[Row]:
     return [row for row in table.select(wanted).to_pylist() if row["operation"] == operation]
 
 
-def labels_of(device: Device, summary: Path, labels: set[str]) -> set[str]:
-    """Those of a summary's labels that stand for this model."""
+def labels_of(device: Device, summary: Path, labels: set[str]) -> tuple[set[str], set[str]]:
+    """Those of a summary's labels that stand for this model, and those for other models of GPU
+    that have its architecture."""
     from kernelsweep.results.tables import read_arrow
 
-    if (environment := summary.with_name("environment.parquet")).exists():
-        known = read_arrow(environment).to_pylist()
-        return {each["device"] for each in known if each["name"] == device.name}
-    hardware = Hardware(device.kind, device.name, uuid="")
-    return {label for label in labels if hardware.answers_to(model_and_tag(label)[0])}
-
-
-def labels_related_to(device: Device, summary: Path) -> set[str]:
-    """Of the other models of GPU that have this architecture."""
-    from kernelsweep.results.tables import read_arrow
-
-    environment = summary.with_name("environment.parquet")
-    known = read_arrow(environment).to_pylist() if environment.exists() else []
+    if not (environment := summary.with_name("environment.parquet")).exists():
+        hardware = Hardware(device.kind, device.name, uuid="")
+        return {each for each in labels if hardware.answers_to(model_and_tag(each)[0])}, set()
+    known = read_arrow(environment).to_pylist()
     others = (each for each in known if each["kind"] == "gpu" and each["name"] != device.name)
-    return {each["device"] for each in others if each["capability"] == device.capability}
+    related = {each["device"] for each in others if each["capability"] == device.capability}
+    return {each["device"] for each in known if each["name"] == device.name}, related
 
 
 def size_distance(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:

@@ -23,7 +23,6 @@ from kernelsweep.results.winners import (
     CALLABLE_HANDICAP,
     Winner,
     labels_of,
-    labels_related_to,
     size_distance,
     summary_rows,
     winners_in,
@@ -170,7 +169,8 @@ class Standings:
             return
         flag_outdated(rows, beside("catalogue"), kernels)
         self._doubts.add(rows, beside("trials"))
-        self._labels |= (labels := labels_of(self._device, summary, {r["device"] for r in rows}))
+        labels, related = labels_of(self._device, summary, {row["device"] for row in rows})
+        self._labels |= labels
         choosers = beside("choosers")
         here, members, shapes = (
             [row for row in table if row["device"] in labels]
@@ -183,7 +183,6 @@ class Standings:
         self._winners[origin] += winners_in(own)
         self._of_workloads += [(origin, each) for each in workload_winners(shapes)]
         # What won on a related model is a good guess, but vouches for nothing.
-        related = labels_related_to(self._device, summary)
         self._winners["related"] += winners_in(row for row in rows if row["device"] in related)
         for label in sorted(labels | related):
             if chooser := LearntChooser.from_rows(r for r in choosers if r["device"] == label):

@@ -190,9 +190,8 @@ class Conv2d(Layer, nn.Conv2d):
         images = input if input.dim() == 4 else input.unsqueeze(0)
         sides = self._sides()
         padding = sides[0]
-        if self.padding_mode != "zeros" or any(
-            side != padding for side in sides
-        ):  # the kernels pad evenly, with 0
+        # The kernels pad evenly, with 0.
+        if self.padding_mode != "zeros" or any(side != padding for side in sides):
             mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
             images, padding = nn.functional.pad(images, sides, mode), 0
         pairs = zip(images.shape[2:], self.kernel_size, strict=True)

@@ -169,7 +169,8 @@ def compile_only(executor: Executor, problem: Problem, entry: Entry, device: Dev
 def interpret(executor: Executor, problem: Problem, entry: Entry) -> Trial:
     """Check a callable whose Triton kernels compile, with Triton's interpreter for a GPU."""
     try:
-        rows = max(math.prod(each.shape[:-1]) for each in executor.layout(problem, {}).buffers)
+        layout = executor.layout(problem, problem.operation.reference_config(entry.config))
+        rows = max(math.prod(each.shape[:-1]) for each in layout.buffers)
         if rows > MOST_INTERPRETED_ROWS:
             raise Unavailable(f"Triton's interpreter would take too long over {rows:,} rows")
         checked = executor.interpreter.call(Session.check_once, problem, entry)
