@@ -6,9 +6,11 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Generator, Unavailable
 
+from ..families import sampling
+
 
 def uniform_halves(rng: Generator, xp: ModuleType, *shape: int, dtype: str = "float16") -> Array:
-    return (xp.asarray(rng.random(shape, np.float32)) * 2 - 1).astype(dtype)
+    return (sampling.uniform(rng, xp, *shape) * 2 - 1).astype(dtype)
 
 
 def scale_input(factor: float) -> Arrays:

@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_div
 
-from ..families import launch, losses
+from ..families import launch, losses, sampling
 
 op = Operation(
     sizes={"2^20": dict(n=2**20), "2^24": dict(n=2**24), "2^27": dict(n=2**27)},
@@ -37,9 +37,9 @@ def scale_of(n: int, reduction: str) -> float:
 
 
 @op.inputs
-def inputs(rng: Generator, n: int, values: str = "normal") -> Arrays:
-    a = rng.standard_normal(n, np.float32)
-    b = a.copy() if values == "equal" else rng.standard_normal(n, np.float32)
+def inputs(rng: Generator, xp: ModuleType, n: int, values: str = "normal") -> Arrays:
+    a = sampling.normal(rng, xp, n)
+    b = a.copy() if values == "equal" else sampling.normal(rng, xp, n)
     if values == "nan":
         b[-1] = np.nan
     return dict(a=a, b=b)

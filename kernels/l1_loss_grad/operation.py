@@ -34,8 +34,8 @@ op = Operation(
 
 
 @op.inputs
-def inputs(rng: Generator, n: int, values: str = "normal") -> Arrays:
-    return forward.inputs(rng, n, values) | loss_gradients.upstream()
+def inputs(rng: Generator, xp: ModuleType, n: int, values: str = "normal") -> Arrays:
+    return forward.inputs(rng, xp, n, values) | loss_gradients.upstream()
 
 
 @op.reference(da=np.float32, db=np.float32)

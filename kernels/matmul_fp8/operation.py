@@ -12,6 +12,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, Unavailable
 
+from ..families import sampling
 from ..gemm import matrix, mma, tiled, wgmma
 from ..gemm.pack import Packer
 from ..gemm.problem import Product
@@ -52,16 +53,21 @@ op = Operation(
 )
 
 
-def quantized(rng: Generator, rows: int, k: int) -> tuple[Array, Array]:
-    values = rng.standard_normal((rows, k), np.float32)
-    scales = np.abs(values).max(axis=1, initial=2.0**-20) / LARGEST
-    values /= scales[:, None]
-    return values.astype("float8_e4m3fn"), scales
+def quantized(rng: Generator, xp: ModuleType, rows: int, k: int) -> tuple[Array, Array]:
+    """CuPy cannot round to float8, so each value's bits are looked up among the midpoints."""
+    values = sampling.normal(rng, xp, rows, k)
+    sizes = xp.abs(values)
+    scales = sizes.max(axis=1) / LARGEST if k else xp.ones(rows, np.float32)
+    sizes /= scales[:, None]
+    finite = np.arange(0x7F, dtype=np.uint8).view("float8_e4m3fn").astype(np.float32)
+    bits = xp.searchsorted(xp.asarray(finite[:-1] + finite[1:]) / 2, sizes).astype(np.uint8)
+    bits |= (values < 0).view(np.uint8) << 7
+    return bits.view("float8_e4m3fn"), scales
 
 
 @op.inputs
-def inputs(rng: Generator, m: int, n: int, k: int) -> Arrays:
-    (a, sa), (b, sb) = quantized(rng, m, k), quantized(rng, n, k)
+def inputs(rng: Generator, xp: ModuleType, m: int, n: int, k: int) -> Arrays:
+    (a, sa), (b, sb) = quantized(rng, xp, m, k), quantized(rng, xp, n, k)
     return dict(a=a, b=b, sa=sa, sb=sb)
 
 

@@ -3,8 +3,8 @@ timed by replaying a graph that rotates through the copies of its operands."""
 
 import math
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 
 from kernelsweep.backends.build import Build, Program
 from kernelsweep.backends.compiler import compile_cached
-from kernelsweep.backends.cuda_plan import LoadedPlan, Module, allow_shared, launcher
+from kernelsweep.backends.cuda_plan import Enqueue, LoadedPlan, Module, allow_shared, launcher
 from kernelsweep.backends.driver import Stream, check
 from kernelsweep.backends.nvrtc import encode_numbers
 from kernelsweep.backends.runtime import Deviation, Operands, Region, Runnable, Runtime
@@ -28,6 +28,9 @@ from kernelsweep.declaration.sources import Source
 
 BLOCK = 256
 MOST_ANSWERS = 64
+LAUNCHES_KEPT = 4096
+MOST_FINDINGS, FINDING_BYTES = 64, 16
+FOUND_BYTES = MOST_FINDINGS * FINDING_BYTES
 
 
 def describe_device(stream: Stream) -> Device:
@@ -56,7 +59,9 @@ class GpuRuntime(Runtime):
         self.device = describe_device(self.stream)
         source = Source("inspect.cu", Path(__file__).with_name("inspect.cu").read_text())
         self._inspectors = Module(compile_cached(Build("cuda", source, arch=self.device.arch)))
-        self._found = self._bytes(cupy.cuda.Memory(16), 16)
+        # The same few launches prepare and check every call, and encoding one takes far longer.
+        self._launcher = lru_cache(LAUNCHES_KEPT)(self._encoded)
+        self._found = self._bytes(cupy.cuda.Memory(FOUND_BYTES), FOUND_BYTES)
         self._answers = self._bytes(cupy.cuda.Memory(8 * MOST_ANSWERS), 8 * MOST_ANSWERS)
 
     def free_bytes(self) -> int:
@@ -88,20 +93,26 @@ class GpuRuntime(Runtime):
 
     def soil(self, poison: Poison) -> None:
         nbytes, word = self.device.shared_bytes, _word(poison.pattern(np.dtype(np.float32)))
-        arguments = self._found.data.ptr, nbytes // 8, word
         grid = 2 * self.device.multiprocessors, 1, 1
-        self._enqueue(Launch("soil_shared", arguments, grid, (BLOCK, 1, 1), shared=nbytes))
+        arguments = self._found.data.ptr, nbytes // 8, word
+        self._launcher("soil_shared", arguments, grid, nbytes)(self.stream.handle)
 
-    def seal(self, region: Region) -> object:
-        words = region.raw.size // 16
-        return self._find("checksum", words, 1, region.base, words).tobytes()
+    def seals(self, regions: Sequence[Region]) -> Sequence[object]:
+        spans = [(region.base, region.raw.size // 16) for region in regions]
+        sums = self._find_each([("checksum", words, 1, base, words) for base, words in spans])
+        return sums[:, 0].tolist()
 
-    def guard_damage(self, region: Region) -> int | None:
-        for offset in (region.buffer.nbytes, -region.guard):
-            zone = region.address(0) + offset, region.stride, region.guard, region.guard_byte
-            if from_end := int(self._find("damage", region.guard, region.copies, *zone)[0]):
-                return offset + region.guard - from_end
-        return None
+    def guard_damage(self, regions: Sequence[Region]) -> list[int | None]:
+        zones = [(r, offset) for r in regions for offset in (r.buffer.nbytes, -r.guard)]
+        searches = [
+            ("damage", r.guard, r.copies, r.address(0) + offset, r.stride, r.guard, r.guard_byte)
+            for r, offset in zones
+        ]
+        from_end = self._find_each(searches)[:, 0].tolist()
+        return [
+            r.buffer.nbytes + r.guard - behind if behind else -ahead or None
+            for r, behind, ahead in zip(regions, from_end[::2], from_end[1::2], strict=True)
+        ]
 
     def scale(self, expected: Expected) -> float:
         flat = components(expected.answers[0])
@@ -118,7 +129,8 @@ class GpuRuntime(Runtime):
     ) -> Deviation:
         got = components(region.array(0))
         addresses = np.array([answer.data.ptr for answer in expected.answers], np.uint64)
-        self._answers[: addresses.nbytes].set(addresses.view(np.uint8))
+        table = self._answers.data.ptr, addresses.ctypes.data, addresses.nbytes
+        check(cu.cuMemcpyHtoDAsync(*table, self.stream.handle))
         arguments = (
             *(region.address(copies.start), copies.step * region.stride),
             *(traits(got.dtype).inspected_as, got.size),
@@ -161,24 +173,33 @@ class GpuRuntime(Runtime):
             content = part.nbytes, source, _word(pattern)
             self._launch("spread", part.nbytes // 16, len(copies), *target, *content)
 
-    def _launch(self, kernel: str, items: int, copies: int, *arguments: Any) -> None:
+    def _launch(self, kernel: str, items: int, copies: int, *arguments: Any, slot: int = 0) -> None:
         blocks = min(ceil_div(items, BLOCK), ceil_div(16 * self.device.multiprocessors, copies))
-        grid = max(blocks, 1), copies, 1
-        self._enqueue(Launch(kernel, (self._found.data.ptr, *arguments), grid, (BLOCK, 1, 1)))
+        arguments = self._found.data.ptr + slot * FINDING_BYTES, *arguments
+        self._launcher(kernel, arguments, (max(blocks, 1), copies, 1))(self.stream.handle)
 
-    def _enqueue(self, launch: Launch) -> None:
+    def _encoded(
+        self, kernel: str, arguments: tuple[Any, ...], grid: tuple[int, int, int], shared: int = 0
+    ) -> Enqueue:
+        launch = Launch(kernel, arguments, grid, (BLOCK, 1, 1), shared=shared)
         function = self._inspectors.function(launch)
-        if launch.shared:
-            allow_shared(function, launch.shared)
+        allow_shared(function, shared)
         encoded: Any = encode_numbers(self._inspectors.program, launch)
-        launcher(function, launch, encoded)(self.stream.handle)
+        return launcher(function, launch, encoded)
 
-    def _find(self, kernel: str, items: int, copies: int, *arguments: Any) -> Array:
-        found, on_device = np.empty(2, np.uint64), self._found.data.ptr
-        check(cu.cuMemsetD8Async(on_device, 0, found.nbytes, self.stream.handle))
-        self._launch(kernel, items, copies, *arguments)
-        check(cu.cuMemcpyDtoHAsync(found.ctypes.data, on_device, found.nbytes, self.stream.handle))
-        check(cu.cuStreamSynchronize(self.stream.handle))
+    def _find(self, *search: Any) -> Array:
+        return self._find_each([search])[0]
+
+    def _find_each(self, searches: Sequence[tuple[Any, ...]]) -> Array:
+        """Each holds the arguments of `_launch`. One wait serves many."""
+        found, on_device = np.empty((len(searches), 2), np.uint64), self._found.data.ptr
+        for start in range(0, len(searches), MOST_FINDINGS):
+            own, stream = found[start : start + MOST_FINDINGS], self.stream.handle
+            check(cu.cuMemsetD8Async(on_device, 0, own.nbytes, stream))
+            for slot in range(len(own)):
+                self._launch(*searches[start + slot], slot=slot)
+            check(cu.cuMemcpyDtoHAsync(own.ctypes.data, on_device, own.nbytes, stream))
+            check(cu.cuStreamSynchronize(stream))
         return found
 
 

@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from kernelsweep.backends.build import Program
 from kernelsweep.backends.opencl import build_program, open_queue
-from kernelsweep.backends.runtime import Operands, Region, Runnable, Runtime
+from kernelsweep.backends.runtime import Operands, Region, Runnable, Runtime, bytes_for
 from kernelsweep.core.dtypes import TRAITS
 from kernelsweep.core.errors import Crashed, LaunchError, Unavailable, unknown_name
 from kernelsweep.declaration.operation import Array
@@ -53,9 +53,9 @@ class Mirror:
         memory, start = self.place(buffer, copy)
         return memory.get_sub_region(start, max(buffer.nbytes, 1))
 
-    def push(self) -> None:
+    def push(self, first_only: bool = False) -> None:
         self._pristine = None
-        for start, original, on_host in self._pieces():
+        for start, original, on_host in self._pieces(first_only):
             if on_host is not original:
                 original.get(out=on_host)
             cl.enqueue_copy(self._queue, self._memory, on_host, dst_offset=start)
@@ -69,17 +69,18 @@ class Mirror:
         self._pristine = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, self._memory.size)
         cl.enqueue_copy(self._queue, self._pristine, self._memory)
 
-    def collect(self) -> None:
-        for start, original, on_host in self._pieces():
+    def collect(self, first_only: bool) -> None:
+        for start, original, on_host in self._pieces(first_only):
             cl.enqueue_copy(self._queue, on_host, self._memory, src_offset=start)
             if on_host is not original:
                 original.set(on_host)
                 original.device.synchronize()  # before the staging memory is used again
 
-    def _pieces(self) -> Iterator[tuple[int, Array, Array]]:
+    def _pieces(self, first_only: bool) -> Iterator[tuple[int, Array, Array]]:
         """Between CUDA and OpenCL, the only way leads through the host."""
-        for start in range(0, self._original.size, STAGING_BYTES):
-            piece = self._original[start : start + STAGING_BYTES]
+        moved = self._original[: bytes_for(self._region.buffer, 1) if first_only else None]
+        for start in range(0, moved.size, STAGING_BYTES):
+            piece = moved[start : start + STAGING_BYTES]
             is_on_host = isinstance(piece, np.ndarray)
             yield start, piece, piece if is_on_host else _staging(self._queue)[: piece.size]
 
@@ -115,10 +116,10 @@ class OpenClPlan(Runnable):
             [self._prepare(step, copy) for step in plan.steps] for copy in range(self.copies)
         ]
 
-    def push(self) -> None:
+    def push(self, first_only: bool = False) -> None:
         with _allocating():
             for mirror in self._mirrors.values():
-                mirror.push()
+                mirror.push(first_only)
 
     def restore(self, names: Sequence[str]) -> None:
         self.runtime.synchronize()  # or CUDA's work would share the GPU with the next sample
@@ -130,9 +131,9 @@ class OpenClPlan(Runnable):
     def collect(self) -> None:
         self.collect_only(list(self._mirrors))
 
-    def collect_only(self, names: Sequence[str]) -> None:
+    def collect_only(self, names: Sequence[str], first_only: bool = False) -> None:
         for name in names:
-            self._mirrors[name].collect()
+            self._mirrors[name].collect(first_only)
 
     def lead_in(self, rounds: int) -> range:
         self._enqueue(list(range(self.copies)))  # the timed calls are submitted while these run

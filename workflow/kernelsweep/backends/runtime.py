@@ -162,8 +162,9 @@ class Runnable:
         self.runtime.fill(self.regions[part.name], pattern, copies, part)
 
     def check_guards(self, but: Container[str] = ()) -> None:
-        for name, region in self.regions.items():
-            if name not in but and (offset := self.runtime.guard_damage(region)) is not None:
+        regions = [region for name, region in self.regions.items() if name not in but]
+        for region, offset in zip(regions, self.runtime.guard_damage(regions), strict=True):
+            if offset is not None:
                 buffer = region.buffer
                 raise Trespass(
                     f"writes {'before the start' if offset < 0 else 'past the end'} of "
@@ -173,8 +174,9 @@ class Runnable:
     def prepare(self, rounds: int) -> None:
         """Get ready for `replay`. This may call, and so change the outputs."""
 
-    def push(self) -> None:
-        """The regions have been rewritten. For a runnable that works on a mirror of them."""
+    def push(self, first_only: bool = False) -> None:
+        """The regions have been rewritten. For a runnable that works on a mirror of them, of which
+        a single call needs only the first copy with its guards."""
 
     def restore(self, names: Sequence[str]) -> None:
         """These regions hold their first contents again, as on each call of this."""
@@ -182,8 +184,8 @@ class Runnable:
     def collect(self) -> None:
         """The regions are about to be checked: results that lie elsewhere go there now."""
 
-    def collect_only(self, names: Sequence[str]) -> None:
-        """As `collect`, where no other regions will be checked."""
+    def collect_only(self, names: Sequence[str], first_only: bool = False) -> None:
+        """As `collect`, where no other regions or copies will be checked."""
         self.collect()
 
     def settle(self) -> None:
@@ -236,12 +238,15 @@ class Runtime:
     def soil(self, poison: Poison) -> None:
         """Leave poison in the memory that a kernel has to itself, where the device has any."""
 
-    def seal(self, region: Region) -> object:
-        """A checksum of every copy and guard."""
-        return checksum(region.raw)
+    def seals(self, regions: Sequence[Region]) -> Sequence[object]:
+        """For each, a checksum of every copy and guard."""
+        return [checksum(region.raw) for region in regions]
 
-    def guard_damage(self, region: Region) -> int | None:
-        """The offset, from the start of its copy, of a guard byte that was overwritten."""
+    def guard_damage(self, regions: Sequence[Region]) -> list[int | None]:
+        """For each, the offset from the start of its copy of a guard byte that was overwritten."""
+        return list(map(self._damage_in, regions))
+
+    def _damage_in(self, region: Region) -> int | None:
         nbytes, last = region.buffer.nbytes, region.copies - 1
         # A gap between two copies is the guard of both, and is read once.
         zones = (

@@ -39,14 +39,17 @@ class Attempt:
         self.checks = 0  # each with another poison
         self._errors, self._outputs = Errors(), list[tuple[str, Arrays]]()
         self._rounds, self._lead_in = 1, False
-        self._pushed = workspace.held
+        self._pushed: Arrangement | None = None  # what a mirror of the operands holds
         self._poisons, self._isolation = itertools.cycle(Poison), Isolation()
+        # Only our own code runs on the host for a CUDA plan.
+        is_cuda = candidate.program and candidate.program.language == "cuda"
+        self._isolated = nullcontext if is_cuda else self._isolation.entered
         self._places = random.Random(workspace.problem.seed)
         runtime, problem = workspace.runtime, workspace.problem
         for name, tolerance in candidate.tolerances.items():
             if tolerance >= 1 and not problem.operation.own_comparison:
                 raise NotVerified(f"zeros would pass as {name}, whose tolerance is {tolerance:g}")
-        with self._faults(), self._isolation.entered():
+        with self._faults(), self._isolated():
             if candidate.plan and candidate.program:
                 self.runnable = runtime.bind(candidate.program, candidate.plan, workspace.operands)
             else:
@@ -72,14 +75,14 @@ class Attempt:
         arrangement = (inputs, *workspace.held[1:]) if inputs else self._arrangement()
         unset = [self._element_of(each) if partly else each for each in workspace.unset]
         with self._faults(when):
-            self._stage(arrangement, anew=inputs is not None)
+            self._stage(arrangement, anew=inputs is not None, first_only=True)
             runnable.poison(unset, poison, range(1))
             workspace.runtime.soil(poison)
             watched = self._watched()
             with self._calling():
                 seconds = runnable.run()
                 glimpse = {name: each.tobytes() for name, each in watched.items()}
-            self._collect()
+            self._collect(first_only=True)
             self._check(when, 1, poison, thorough=True)
             if any(watched[n].tobytes() != glimpse[n] for n in watched.keys() - runnable.returned):
                 raise Trespass("goes on writing its outputs after it has returned")
@@ -120,6 +123,7 @@ class Attempt:
         """Moving the inputs would take far longer than the sample, so they stay as they were last
         pushed. What is done to them stays in the mirror too, until `check_bounds`."""
         workspace, runnable, poison = self.workspace, self.runnable, next(self._poisons)
+        assert self._pushed
         with self._faults(REPEATED):
             workspace.arrange(self._pushed)
             runnable.restore(workspace.in_place)
@@ -166,7 +170,7 @@ class Attempt:
 
     def check_bounds(self) -> None:
         with self._faults():
-            if self.runnable.is_mirrored:
+            if self.runnable.is_mirrored and self._pushed:
                 self.workspace.arrange(self._pushed)
             self._collect()
             self.workspace.check_bounds(self.runnable)
@@ -200,9 +204,12 @@ class Attempt:
             (second, second, first) if self.checks % 2 and not self.candidate.is_baseline else usual
         )
 
-    def _stage(self, arrangement: Arrangement, anew: bool = False) -> None:
+    def _stage(
+        self, arrangement: Arrangement, anew: bool = False, first_only: bool = False
+    ) -> None:
         self.workspace.arrange(arrangement, anew)
-        self.runnable.push()
+        others_are_there = self._pushed is not None and self._pushed[1:] == arrangement[1:]
+        self.runnable.push(first_only and others_are_there)
         self._pushed = arrangement
 
     def _replay(
@@ -243,9 +250,9 @@ class Attempt:
             if not any(same_bytes(written, each) for _, each in self._outputs):
                 self._outputs.append((when, written))
 
-    def _collect(self) -> None:
+    def _collect(self, first_only: bool = False) -> None:
         with self._calling() if self.candidate.callee else nullcontext():  # it may have a `finish`
-            self.runnable.collect()
+            self.runnable.collect_only(list(self.runnable.regions), first_only)
 
     def _element_of(self, output: Buffer) -> Buffer:
         at = self._places.randrange(max(output.size, 1))
@@ -262,7 +269,7 @@ class Attempt:
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        with self._isolation.entered():
+        with self._isolated():
             yield
         self.runnable.settle()
 

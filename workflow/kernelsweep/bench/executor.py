@@ -152,6 +152,7 @@ class Executor:
         *arguments: Any,
         timeout: float = 0,
         fresh_seed: int | None = None,
+        **options: Any,
     ) -> Result:
         """`function(session, problem, candidate, *arguments)` in the worker. With a `fresh_seed`,
         the inputs of a final are there for it."""
@@ -163,10 +164,10 @@ class Executor:
         if fresh_seed is not None:
             worker.call(Session.ready_for_final, problem, candidate.reference_config, fresh_seed)
         timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.is_baseline else 0)
-        if not candidate.callee or candidate.is_baseline:
-            return worker.call(function, problem, candidate, *arguments, timeout=timeout)
-        worker.call(Session.ready_for_callable, problem, candidate)
-        return worker.call(function, problem, candidate, *arguments, timeout=timeout, compiles=True)
+        if candidate.callee and not candidate.is_baseline:
+            worker.call(Session.ready_for_callable, problem, candidate)
+            options["compiles"] = True
+        return worker.call(function, problem, candidate, *arguments, timeout=timeout, **options)
 
     def outputs(self, problem: Problem, entry: Entry) -> Arrays:
         """The bytes that one call writes, by buffer. Raises a `TrialError` for a fault."""

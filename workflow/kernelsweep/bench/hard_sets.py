@@ -52,6 +52,14 @@ class HardSets:
         most = FEWEST_CASES if workspace.operand_bytes > LARGE_BYTES else None
         self.names = [USUAL, NEXT_SEED, *self.cases][:most]
         self._seconds: dict[str, float] = {}
+        self._counts: dict[tuple[str, str], bool] = {}
+
+    def worth_trying(self, tolerances: Tolerances, after: str | None) -> list[str]:
+        """Not those that another kernel's failure has shown not to count."""
+        every = [USUAL, NEXT_SEED, *self.cases]
+        later = every[every.index(after) + 1 :] if after else every
+        wanted = [name for name in later if name in self.names]
+        return [name for name in wanted if self._counts.get((name, repr(tolerances)), True)]
 
     def get(self, name: str) -> InputSet | None:
         """None for a case that the domains rule out, or that the reference does not answer."""
@@ -67,6 +75,11 @@ class HardSets:
 
     def counts(self, name: str, tolerances: Tolerances) -> bool:
         """Whether a right kernel has to pass this case."""
+        if (key := (name, repr(tolerances))) not in self._counts:
+            self._counts[key] = self._is_fair(name, tolerances)
+        return self._counts[key]
+
+    def _is_fair(self, name: str, tolerances: Tolerances) -> bool:
         found, workspace = self.get(name), self._workspace
         try:
             if not (found and workspace.problem.operation.own_comparison):

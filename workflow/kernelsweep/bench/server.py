@@ -13,9 +13,10 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import psutil
 
@@ -27,6 +28,14 @@ WATCH_SECONDS = 0.02
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
 CRASH_SUFFIX = ".crash"  # of the file for the frames, beside that for the exit status
+
+
+class Step(NamedTuple):
+    """What a generator yields in the worker. The job learns of it at once and is not waited for, so
+    it knows how far the work got even if the worker dies."""
+
+    state: Any
+    is_patient: bool = False  # what follows is no trial, and does not count against the timeout
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -78,14 +87,21 @@ class Server:
         leaving = threading.Event()
         threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
         while (request := job.recv()) is not GOODBYE:
-            job.send(self._answer(*request))
+            job.send(self._answer(job, *request))
         leaving.set()
         job.send(GOODBYE)
 
-    def _answer(self, function: Any, arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+    def _answer(
+        self, job: Connection, function: Any, arguments: tuple[Any, ...]
+    ) -> tuple[Any, Exception | None]:
         try:
             self._session = self._session or self._start()
-            return function(self._session, *arguments), None
+            result = function(self._session, *arguments)
+            if not isinstance(result, Generator):
+                return result, None
+            for step in result:
+                job.send(step)
+            return None, None
         except (TrialError, InputError, MachineError, OSError) as error:
             return None, error.with_traceback(None)
         except Exception:

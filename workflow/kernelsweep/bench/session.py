@@ -1,9 +1,10 @@
 """What a worker does. A job calls these methods, or any function of a session, by name."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from kernelsweep.bench.attempt import REPEATED, Attempt
 from kernelsweep.bench.compiling import Compiling
 from kernelsweep.bench.hard_sets import Evidence, HardSets
 from kernelsweep.bench.reference import Reference
+from kernelsweep.bench.server import Step
 from kernelsweep.bench.task import Candidate, Checked, Declared, Layout, Problem
 from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
@@ -34,6 +36,11 @@ KEPT_SHARE = {"gpu": 0.1, "cpu": 0.0}  # of the free memory, for an operation's 
 class Kept(NamedTuple):
     workspace: Workspace
     reads: Lines  # on which it rests, and so does every job that uses it
+
+
+class HardProgress(NamedTuple):
+    case: str | None  # which is next
+    passed: Checked | None  # so far; None while the inputs of the case are being made
 
 
 def _same_source(first: Problem, second: Problem) -> bool:
@@ -117,6 +124,24 @@ class Session:
                 self.compiling.rehearse(attempt, device)
         self.compiling.start(cores)
 
+    def compile_baseline(self, problem: Problem, name: str) -> None:
+        """Call one that uses `torch.compile`, so that its code is on disk for another worker."""
+        self.forget()
+        runtime, operands = self.runtime, {}
+        for operand, array in Reference(runtime, problem, {}).inputs().items():
+            operands[operand] = runtime.region(Buffer(operand, array.shape, array.dtype))
+            runtime.load(operands[operand], array, range(1))
+        runtime.release()
+        baseline = problem.operation.baselines[name]
+        bound = runtime.bind_callable(baseline, problem.case.dimensions, operands, [])
+        # It times its own variants too. The device is busy now, so that choice must not be kept.
+        with (
+            closing(bound),
+            import_module("torch._inductor.config").patch(autotune_local_cache=False),
+        ):
+            bound.run()
+        runtime.release()
+
     def ready_for_callable(self, problem: Problem, candidate: Candidate) -> None:
         """Do what takes long but is not the callable's doing."""
         self.attempt(problem, candidate).close()
@@ -189,20 +214,19 @@ class Session:
             workspace, lambda: self.attempt(problem, candidate)
         )
 
-    def begin_hard_values(self, problem: Problem, candidate: Candidate, number: int) -> list[str]:
-        """The names of the cases, for `make_hard` and then `check_hard`."""
-        self.dismiss(release=False)
-        attempt = self.finalists[number] = self.attempt(problem, candidate)
-        attempt.check_call()
-        return self.hard_sets(attempt.workspace).names
-
-    def make_hard(self, number: int, name: str) -> bool:
-        return self.hard_sets(self.finalists[number].workspace).get(name) is not None
-
-    def check_hard(self, number: int, name: str) -> Checked:
-        attempt = self.finalists[number]
-        attempt.check_call("", self.hard_sets(attempt.workspace).get(name))
-        return attempt.outcome()
+    def hard_values(
+        self, problem: Problem, candidate: Candidate, after: str | None
+    ) -> Iterator[Step]:
+        """The cases that follow this one. A step's state is a `HardProgress`."""
+        with closing(self.attempt(problem, candidate)) as attempt:
+            attempt.check_call()
+            sets = self.hard_sets(attempt.workspace)
+            for name in sets.worth_trying(candidate.tolerances, after):
+                yield Step(HardProgress(name, None), is_patient=True)
+                if inputs := sets.get(name):
+                    yield Step(HardProgress(name, attempt.outcome()))
+                    attempt.check_call("", inputs)
+            yield Step(HardProgress(None, attempt.outcome()))
 
     def remedy(self, problem: Problem, candidate: Candidate, name: str) -> str | None:
         """The domains that would rule a hard case out; None if the case does not count."""
@@ -249,8 +273,9 @@ class Session:
         rotated = attempt.runnable.copies * workspace.operand_bytes
         return checked, rotated >= 2 * self.runtime.device.cache_bytes
 
-    def dismiss(self, release: bool = True) -> None:
+    def dismiss(
+        self,
+    ) -> None:
         while self.finalists:
             self.finalists.popitem()[1].close()
-        if release:
-            self.runtime.release()
+        self.runtime.release()

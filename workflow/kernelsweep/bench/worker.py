@@ -18,7 +18,7 @@ from filelock import FileLock
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.backends.crash import crash_place
 from kernelsweep.bench.locks import private_folder
-from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, is_alive
+from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, Step, is_alive
 from kernelsweep.core.errors import (
     NO_REFERENCE,
     BrokenReference,
@@ -69,15 +69,19 @@ class Worker:
         *arguments: Any,
         timeout: float = PATIENCE_SECONDS,
         compiles: bool = False,
+        on_step: Callable[[Any], object] = id,
     ) -> Result:
         """Run `function(session, *arguments)` in the worker. If it `compiles`, its time does not
-        run out while programs that it has started are at work."""
+        run out while programs that it has started are at work. Each step of a generator has
+        the time anew, and its state goes to `on_step`."""
         connection = self._connection or self._connect()
         try:
             connection.send((function, arguments))
-            if not (self._outlasts_compilers(timeout) if compiles else connection.poll(timeout)):
-                raise TimedOut(f"no result after {timeout:g} s")
-            result, error = connection.recv()
+            answer = self._receive(timeout, compiles)
+            while isinstance(answer, Step):
+                on_step(answer.state)
+                answer = self._receive(PATIENCE_SECONDS if answer.is_patient else timeout, compiles)
+            result, error = answer
             if error:
                 raise error
         except (EOFError, ConnectionError):
@@ -119,6 +123,12 @@ class Worker:
             with suppress(ProcessLookupError):
                 os.kill(self._pid, signal.SIGKILL)
             self._await_exit()
+
+    def _receive(self, timeout: float, compiles: bool) -> Any:
+        assert self._connection
+        if not (self._outlasts_compilers(timeout) if compiles else self._connection.poll(timeout)):
+            raise TimedOut(f"no result after {timeout:g} s")
+        return self._connection.recv()
 
     def _outlasts_compilers(self, timeout: float) -> bool:
         """Whether an answer has come."""

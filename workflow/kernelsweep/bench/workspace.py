@@ -247,7 +247,8 @@ class Workspace:
         return copied(self.runtime.xp, array, always=False)
 
     def _seal(self) -> Seals:
-        return {name: self.runtime.seal(self.operands[name]) for name in self._read_only}
+        seals = self.runtime.seals([self.operands[name] for name in self._read_only])
+        return dict(zip(self._read_only, seals, strict=True))
 
     def _changed_inputs(self) -> list[str]:
         return [name for name, now in self._seal().items() if now != self._sealed[name]]

@@ -1,6 +1,7 @@
 """What the package knows about each type of element."""
 
 from contextlib import suppress
+from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -72,7 +73,12 @@ TRAITS = {
 
 def traits(dtype: DTypeLike) -> Traits:
     """A type that is not listed, such as a struct, is only bytes."""
-    return TRAITS.get(np.dtype(dtype).name, Traits())
+    return _traits(np.dtype(dtype))
+
+
+@cache
+def _traits(dtype: np.dtype[Any]) -> Traits:
+    return TRAITS.get(dtype.name, Traits())  # NumPy takes microseconds to spell a name
 
 
 def supported(declared: Any) -> np.dtype[Any]:

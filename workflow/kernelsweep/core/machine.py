@@ -162,9 +162,13 @@ def is_exclusive(hardware: Hardware) -> bool:
     return mode not in (None, 0)
 
 
+def free_memory(hardware: Hardware) -> int | None:
+    return ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetMemoryInfo(gpu).free)
+
+
 def further_contexts(hardware: Hardware, wanted: int) -> int:
     """How many processes fit beside one that measures, which keeps half of the free memory."""
-    free = ask_gpu(hardware, lambda n, gpu: n.nvmlDeviceGetMemoryInfo(gpu).free)
+    free = free_memory(hardware)
     fitting = wanted if free is None else free // (2 * CONTEXT_BYTES)
     return 0 if is_exclusive(hardware) else min(wanted, fitting)
 

@@ -50,6 +50,9 @@ class Duel(Turns):
         self._look_at = math.ceil(GROWTH * rounds)
         return ratio_of_best(old, new).verdict(self._threshold) != "undecided"
 
+    def due(self) -> list[int]:
+        return [number for number, samples in self.samples.items() if not samples.exhausted]
+
     def ratio(self) -> Ratio:
         """Once it has run, with an entry left on each side."""
         return ratio_of_best(*self._sides())

@@ -6,14 +6,13 @@ from contextlib import suppress
 
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.hard_sets import KEPT_BYTES, Evidence
-from kernelsweep.bench.session import Session
+from kernelsweep.bench.session import HardProgress, Session
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.worker import PATIENCE_SECONDS
 from kernelsweep.core.errors import NotVerified, TrialError
 from kernelsweep.core.records import Trial
 
 HANDY_BYTES = 2**18  # of all operands: enough for several tiles, and quick for the reference
-NUMBER = 0  # among the session's finalists
 ADVICE = "\nIf the kernel is not meant for such values, declare Operation(domains=dict({}))."
 
 
@@ -30,35 +29,36 @@ def bases(executor: Executor, problems: Sequence[Problem], entry: Entry) -> list
 
 
 def check_hard_values(executor: Executor, problem: Problem, entry: Entry) -> Trial:
-    worker, timeout = executor.worker_for(problem, entry), executor.timeout
+    steps: list[HardProgress] = []
     try:
-        names = executor.call(Session.begin_hard_values, problem, entry, NUMBER)
-        passed = []
-        for name in names:
-            is_made = False
-            try:
-                if is_made := worker.call(Session.make_hard, NUMBER, name):
-                    passed.append(worker.call(Session.check_hard, NUMBER, name, timeout=timeout))
-            except TrialError as fault:
-                if is_made and (remedy := remedy_for(executor, problem, entry, name)) is not None:
-                    can_declare = remedy and not problem.operation.source
-                    fault.amend(f"with {name}: ", ADVICE.format(remedy) if can_declare else "")
-                    raise
-                executor.call(Session.begin_hard_values, problem, entry, NUMBER)
-        trial = (
-            executor.accept(problem, entry, passed[-1])
-            if passed
-            else executor.verify(problem, entry)
-        )
-        # A case that does not count starts the attempt, and its errors, anew.
-        if small := [
-            c.trial.extra["small_error"] for c in passed if "small_error" in c.trial.extra
-        ]:
-            trial.extra["small_error"] = max(small)
+        while not _passes_the_rest(executor, problem, entry, steps):
+            pass
+        passed = [step.passed for step in steps if step.passed]
+        trial = executor.accept(problem, entry, passed[-1])
     except TrialError as fault:
-        trial = executor.failed(problem, entry, fault)
-    worker.call(Session.dismiss)
+        return executor.failed(problem, entry, fault)
+    # A case that does not count starts the attempt, and its errors, anew.
+    if small := [c.trial.extra["small_error"] for c in passed if "small_error" in c.trial.extra]:
+        trial.extra["small_error"] = max(small)
     return trial
+
+
+def _passes_the_rest(
+    executor: Executor, problem: Problem, entry: Entry, steps: list[HardProgress]
+) -> bool:
+    """False if it stops at a case that does not count. Raises the fault in one that does."""
+    begun, after = len(steps), steps[-1].case if steps else None
+    try:
+        executor.call(Session.hard_values, problem, entry, after, on_step=steps.append)
+    except TrialError as fault:
+        if len(steps) == begun or not (name := steps[-1].case):
+            raise
+        if not steps[-1].passed or (remedy := remedy_for(executor, problem, entry, name)) is None:
+            return False
+        can_declare = remedy and not problem.operation.source
+        fault.amend(f"with {name}: ", ADVICE.format(remedy) if can_declare else "")
+        raise
+    return True
 
 
 def remedy_for(executor: Executor, problem: Problem, entry: Entry, name: str) -> str | None:

@@ -1,5 +1,6 @@
 """Time several entries in turns, so that drift and heat touch all alike."""
 
+import math
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from kernelsweep.declaration.contenders import Baseline
 WARM_UP_ROUNDS = 2
 CALLS_TO_FINISH = 4  # timeouts, for the checks after the last sample
 LONGEST_REST_SECONDS = 0.005
+CLOSE = 0.02  # times that differ by less might change places
 
 
 class _WorkerLost(Exception):
@@ -65,6 +67,28 @@ class Turns:
 
     def has_enough(self) -> bool:
         return all(samples.enough for samples in self.samples.values())
+
+    def due(self) -> list[int]:
+        """An entry whose time is settled goes on beside any that it will be held against, so that
+        both see the same conditions: one that is close, or the fastest of the other kind."""
+        unsettled = [number for number, samples in self.samples.items() if not samples.enough]
+        times = {number: each.median for number, each in self.samples.items() if each.seconds}
+        fastest = {
+            isinstance(self._entries[number].contender, Baseline): number
+            for number in sorted(times, key=times.__getitem__, reverse=True)
+            if getattr(self._entries[number].contender, "rival", True)
+        }.values()
+
+        def are_compared(one: int, other: int) -> bool:
+            is_close = other in times and math.isclose(times[one], times[other], rel_tol=CLOSE)
+            return is_close or (one in fastest and other in fastest)
+
+        return [
+            number
+            for number, samples in self.samples.items()
+            if number in unsettled
+            or (not samples.exhausted and any(are_compared(number, each) for each in unsettled))
+        ]
 
     def _groups(self) -> list[list[int]]:
         """As many workers as fit into memory at once. Entries of the usual worker are in each."""
@@ -116,8 +140,7 @@ class Turns:
             self.samples[number] = timing.Samples(self.effort, calls)
 
     def _round(self) -> None:
-        """Those that are already stable go on with the rest, to see the same conditions."""
-        turns = [number for number, samples in self.samples.items() if not samples.exhausted]
+        turns = self.due()
         self._order.shuffle(turns)
         for number in turns:
             samples = self.samples[number]
@@ -125,10 +148,13 @@ class Turns:
                 timeout, begun = self._executor.timeout, time.monotonic()
                 seconds = self._workers[number].call(Session.sample, number, timeout=timeout)
                 samples.seconds.append(seconds)
-                samples.elapsed += time.monotonic() - begun
+                samples.elapsed += (elapsed := time.monotonic() - begun)
                 if self._executor.hardware.kind == "gpu":
                     # Without rests, the power limit slows whichever follows the hottest kernel.
-                    time.sleep(min(2 * seconds * samples.calls, LONGEST_REST_SECONDS))
+                    busy = (
+                        2 * seconds * samples.calls
+                    )  # with the lead-in; the checks are a rest too
+                    time.sleep(max(min(busy, LONGEST_REST_SECONDS) - max(elapsed - busy, 0), 0))
         self._conditions.read_clocks()
 
     def _finish(self, number: int) -> Trial:

@@ -4,6 +4,7 @@ Jobs take turns on the device, and each would wait for its compiler while most c
 Nothing depends on this: what fails here is met again, and reported, by the job itself.
 """
 
+import math
 import os
 import threading
 import time
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -21,11 +23,14 @@ from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.bench import locks
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.server import end_with
+from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.worker import OWNER_VARIABLE, Worker
 from kernelsweep.core.device import Device
 from kernelsweep.core.files import digest, make_file
-from kernelsweep.core.machine import further_contexts
+from kernelsweep.core.machine import free_memory, further_contexts
+from kernelsweep.core.named_arguments import call
+from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.declaration.plan import Buffer
 from kernelsweep.declaration.problem import operand_buffers
 from kernelsweep.declaration.space import configurations, default_config
@@ -38,6 +43,7 @@ from kernelsweep.tuning.final import Field
 SPARE_CORES = 2  # for the job that is timing, and its worker
 BEHIND_THE_JOBS = 19  # niceness
 POLL_SECONDS = 0.2
+ELEMENT_BYTES = 16  # for each of the largest operand's: all operands, and what they are made from
 FEWEST_TO_WARM = 8  # operations; fewer do not repay starting more workers
 
 
@@ -119,7 +125,7 @@ def _buffers(problem: Problem) -> list[Buffer]:
 
 def _call_libraries(pending: list[OperationJobs]) -> None:
     """CuPy and PyTorch compile a kernel when it is first called, and keep it on disk. So call the
-    references and baselines at the smoke size in several workers, while nothing is timed."""
+    references and baselines in several workers, while nothing is timed."""
 
     def marker(jobs: OperationJobs) -> Path:
         return cache_folder() / "warm" / digest(jobs.operation.digest, jobs.target, run.versions)
@@ -129,9 +135,7 @@ def _call_libraries(pending: list[OperationJobs]) -> None:
         executor = Executor(hardware, worker, CompilePool(1), run.settings.timeout)
         for jobs in queue:
             with suppress(Exception):
-                case = replace(jobs.operation.cases("smoke", "gpu")[0], small=False)
-                for baseline in jobs.operation.baselines_on("gpu"):
-                    executor.verify(untimed_problems(jobs, [case])[0], Entry(baseline, {}))
+                _call_baselines(executor, jobs, room // workers)
                 make_file(marker(jobs))
         worker.close()
 
@@ -139,9 +143,34 @@ def _call_libraries(pending: list[OperationJobs]) -> None:
         return
     run, hardware = pending[0].run, pending[0].target.hardware()
     cold = [jobs for jobs in pending if not marker(jobs).exists()]
-    # Those with torch.compile take longest, and go first.
-    queue = iter(sorted(cold, key=lambda jobs: "compile" not in " ".join(jobs.operation.baselines)))
+    # Those that compile for each shape take longest, and go first.
+    queue = iter(sorted(cold, key=lambda jobs: not any(map(_compiles, jobs.operation.baselines))))
     workers = further_contexts(hardware, min(run.cores // 2, len(cold) // 2))
+    room = (free_memory(hardware) or 0) // 2
     if len(cold) >= FEWEST_TO_WARM and workers:
         with locks.hold(hardware, use=locks.Use.ASIDE), ThreadPoolExecutor(workers) as threads:
             list(threads.map(work, range(workers)))
+
+
+def _call_baselines(executor: Executor, jobs: OperationJobs, room: int) -> None:
+    operation = jobs.operation
+    smoke = replace(operation.cases("smoke", "gpu")[0], small=False)
+    fitting = [case for case in jobs.cases if ELEMENT_BYTES * _elements(operation, case) <= room]
+    for baseline in operation.baselines_on("gpu"):
+        if _compiles(baseline.name):
+            for problem in untimed_problems(jobs, fitting):
+                executor.worker.call(Session.compile_baseline, problem, baseline.name)
+        else:
+            executor.verify(untimed_problems(jobs, [smoke])[0], Entry(baseline, {}))
+
+
+def _compiles(baseline: str) -> bool:
+    """For each shape anew, as `torch.compile` does."""
+    return "compile" in baseline
+
+
+def _elements(operation: Operation, case: Case) -> float:
+    """Of the largest operand, if the declaration says."""
+    shapes = call(operation.shapes, case.dimensions).values() if operation.shapes else ()
+    stated: list[Any] = [shape for shape in shapes if all(isinstance(side, int) for side in shape)]
+    return max(map(math.prod, stated), default=math.inf)
