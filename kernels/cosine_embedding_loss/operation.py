@@ -15,7 +15,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
 
-from ..families import launch, losses
+from ..families import launch, losses, sampling
 
 EPSILON = 1e-12
 LABELS = {"dissimilar": [-1], "other labels": [-1, 1, 0, 2]}
@@ -46,7 +46,7 @@ def scale_of(R: int, reduction: str) -> float:
 
 @op.inputs
 def inputs(rng: Generator, xp: ModuleType, R: int, D: int, values: str = "normal") -> Arrays:
-    a, noise = (xp.asarray(rng.standard_normal((R, D), np.float32)) for _ in range(2))
+    a, noise = (sampling.normal(rng, xp, R, D) for _ in range(2))
     # Independent rows would all have a cosine near 0, and never reach the hinge.
     correlation = xp.asarray(rng.uniform(-1, 1, (R, 1)).astype(np.float32))
     b = correlation * a + xp.sqrt(1 - correlation * correlation) * noise

@@ -145,3 +145,13 @@ def torch_eager(
     function = torch.nn.functional.cosine_embedding_loss
     loss = partial(function, target=y, margin=margin, reduction=reduction)
     return loss_gradients.torch_backward(torch, loss, dict(da=a, db=b), g, both)
+
+
+@op.baseline(on="gpu")
+def torch_compile(
+    torch: ModuleType, a: Array, b: Array, y: Array, g: Array, both: bool, **values: Any
+) -> Callable[[], Arrays]:
+    """The same under `torch.compile`."""
+    arguments = torch.nn.functional.cosine_embedding_loss, dict(da=a, db=b), g, both, y
+    options = dict(margin=values["margin"], reduction=values["reduction"])
+    return loss_gradients.torch_compiled_backward(torch, *arguments, **options)

@@ -43,7 +43,9 @@ def plain(
 ) -> None:
     """A thread walks up its hit's diagonal and then down its column."""
     blocks = ceil_div(n, BLOCK)
-    plan.launch("compress", rows, columns, table, ends, n, window, grid=blocks, block=BLOCK)
+    plan.launch(
+        "compress", rows, columns, table, ends, n, window, rows.size, grid=blocks, block=BLOCK
+    )
 
 
 @op.cuda("scatter.cu", tune=dict(BLOCK=[256, 512], LOADS=[1, 2], STRIPES=[128, 8], TOGETHER=[4, 2]))
@@ -62,11 +64,21 @@ def scatter(
     partners, taken = plan.scratch(columns.size, np.int32), plan.state(n, np.int32)
     blocks = STRIPES * ceil_div(table.size, 16 * LOADS * BLOCK * STRIPES)
     plan.launch(
-        "scatter", rows, partners, taken, table, ends, n, table.size, grid=blocks, block=BLOCK
+        "scatter",
+        rows,
+        partners,
+        taken,
+        table,
+        ends,
+        n,
+        table.size,
+        rows.size,
+        grid=blocks,
+        block=BLOCK,
     )
-    blocks = max(ceil_div(columns.size, BLOCK), 1)
+    blocks = ceil_div(max(columns.size, n), BLOCK)
     plan.launch(
-        "order", columns, taken, rows, partners, ends, columns.size, grid=blocks, block=BLOCK
+        "order", columns, taken, rows, partners, ends, n, columns.size, grid=blocks, block=BLOCK
     )
 
 

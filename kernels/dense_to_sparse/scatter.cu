@@ -5,7 +5,7 @@
 __global__ void __launch_bounds__(BLOCK)
 scatter(int* __restrict__ rows, int* __restrict__ partners, int* __restrict__ taken,
         const unsigned char* __restrict__ table, const int* __restrict__ ends, unsigned n,
-        long long size) {
+        long long size, unsigned room) {
     // Links crowd into the first rows. Consecutive blocks take distant stripes of the table, so
     // that the few that wait for atomics run beside many that only read.
     const long long tile = blockIdx.x % STRIPES * (gridDim.x / STRIPES) + blockIdx.x / STRIPES;
@@ -33,6 +33,7 @@ scatter(int* __restrict__ rows, int* __restrict__ partners, int* __restrict__ ta
             links &= links - 1;
             const unsigned at = first_column + bit / PACKED * STRIDE + bit % PACKED;
             hits[k] = make_int2(at % n, at % n + first_row + at / n + 1);
+            hits[k].y = min(hits[k].y, n - 1);  // a faulty table links a hit beyond the last
             places[k] = make_int2(atomicAdd(taken + hits[k].x, 1), atomicAdd(taken + hits[k].y, 1));
         }
 #pragma unroll
@@ -43,6 +44,7 @@ scatter(int* __restrict__ rows, int* __restrict__ partners, int* __restrict__ ta
 #pragma unroll
         for (int k = 0; k < TOGETHER; ++k) {
             if (k >= count) break;
+            if (places[k].x >= room || places[k].y >= room) continue;  // `ends` does not fit the table
             rows[places[k].x] = partners[places[k].y] = hits[k].x;
             rows[places[k].y] = partners[places[k].x] = hits[k].y;
         }
@@ -51,13 +53,15 @@ scatter(int* __restrict__ rows, int* __restrict__ partners, int* __restrict__ ta
 
 // A partner's place is the number of smaller ones in its segment. Leaves `taken` at zero.
 __global__ void order(int* __restrict__ columns, int* __restrict__ taken, const int* __restrict__ rows,
-                      const int* __restrict__ partners, const int* __restrict__ ends, int count) {
+                      const int* __restrict__ partners, const int* __restrict__ ends, int n,
+                      int count) {
     const long long entry = global_thread();
-    if (entry >= count) return;
+    if (entry < n) taken[entry] = 0;
+    if (entry >= segment_end(ends, n - 1, count)) return;
     const int hit = rows[entry], partner = partners[entry];
-    const int start = segment_start(ends, hit), end = ends[hit];
-    if (entry == start) taken[hit] = 0;
+    if (hit < 0 || hit >= n) return;  // no link came here
+    const int start = segment_start(ends, hit, count), end = segment_end(ends, hit, count);
     int place = start;
     for (int k = start; k < end; ++k) place += partners[k] < partner;
-    columns[place] = partner;
+    if (place < end) columns[place] = partner;
 }

@@ -2,6 +2,7 @@
 // float64 instructions that keep 14 digits. Every pair is evaluated, however small its term.
 //
 // operation.py generates DEGREE, POWERS and POLYNOMIAL ahead of this text.
+#include "points.cuh"
 #include "reduce.cuh"
 
 constexpr int ENTRIES = 1 << TABLE_BITS;
@@ -14,7 +15,8 @@ struct Point {
 };
 
 __device__ __forceinline__ Point load_point(const double* xy, const double* scales, int count, int i) {
-    return {xy[i], xy[count + i], scales[i] * STEP};
+    const double x = xy[i], y = xy[count + i];
+    return {x, y, checked_scale(x, y, scales[i]) * STEP};
 }
 
 // A 20-bit reciprocal and one correction of third order.

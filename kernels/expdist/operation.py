@@ -1,7 +1,7 @@
 """The overlap of two point clouds in float64: Σᵢ Σⱼ exp(−‖Aᵢ − Bⱼ‖² / (aᵢ + bⱼ)).
 
-The scales a and b are positive. It registers particles in localisation microscopy. From the
-examples of Kernel Tuner.
+It is NaN unless all values are finite and the scales a and b positive. It registers particles in
+localisation microscopy. From the examples of Kernel Tuner.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,6 @@ op = Operation(
     # An exponential and a division count as one each, though they take some 25 instructions.
     flops=lambda m, n: 9 * m * n,
     unit="fp64",
-    domains=dict(A="finite", B="finite", a="positive", b="positive"),
     shapes=lambda m, n: dict(A=(2, m), B=(2, n), a=(m,), b=(n,), overlap=()),
 )
 
@@ -49,6 +48,12 @@ def inputs(rng: Generator, m: int, n: int, spread: float = 1.0) -> Arrays:
 
 @op.reference(overlap=np.float64)
 def reference(xp: ModuleType, A: Array, B: Array, a: Array, b: Array) -> Arrays:
+    if (
+        not all(xp.isfinite(each).all() for each in (A, B, a, b))
+        or (a <= 0).any()
+        or (b <= 0).any()
+    ):
+        return dict(overlap=np.nan)
     rows = ceil_div(REFERENCE_PAIRS, b.size)
     parts = (np.s_[start : start + rows, None] for start in range(0, a.size, rows))
     terms = (term(xp, A[0][i], A[1][i], a[i], B[0], B[1], b) for i in parts)

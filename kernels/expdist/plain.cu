@@ -1,3 +1,4 @@
+#include "points.cuh"
 #include "reduce.cuh"
 
 constexpr int SPAN_I = BLOCK_X * TILE_X, SPAN_J = BLOCK_Y * TILE_Y;
@@ -5,6 +6,8 @@ constexpr int SPAN_I = BLOCK_X * TILE_X, SPAN_J = BLOCK_Y * TILE_Y;
 // A cloud of points: all x, then all y, and a scale for each.
 struct Cloud {
     const double *x, *y, *scale;
+
+    __device__ double scale_of(int i) const { return checked_scale(x[i], y[i], scale[i]); }
 };
 
 template <int SPAN>
@@ -40,7 +43,7 @@ partial_sums(double* partials, const double* A, const double* B, const double* a
             const int i = tile_x * BLOCK_X + threadIdx.x, j = tile_y * BLOCK_Y + threadIdx.y;
             if (i >= count_i || j >= count_j) continue;
             const double dx = left.x[i] - right.x[j], dy = left.y[i] - right.y[j];
-            sum += exp(-(dx * dx + dy * dy) / (left.scale[i] + right.scale[j]));
+            sum += exp(-(dx * dx + dy * dy) / (left.scale_of(i) + right.scale_of(j)));
         }
     sum = block_sum(sum);
     if (threadIdx.x == 0 && threadIdx.y == 0) partials[blockIdx.x] = sum;

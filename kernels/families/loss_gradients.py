@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Operation, Plan, ceil_div
 
-from . import launch
+from . import launch, losses
 
 # From the arrays and dimensions: both outputs, both inputs, and the factor of the reduction.
 Describe = Callable[..., tuple[Buffer, Buffer, Buffer, Buffer, float]]
@@ -74,6 +74,30 @@ def torch_backward(
         return dict(zip(inputs, found, strict=False))
 
     return backward
+
+
+def torch_compiled_backward(
+    torch: ModuleType,
+    loss: Callable[..., Array],
+    inputs: Arrays,
+    g: Array,
+    both: bool,
+    *labels: Array,
+    **options: Any,
+) -> Callable[[], Arrays]:
+    """The compiler keeps of the forward pass only what the gradients need."""
+    names = tuple(inputs)[: 1 + both]
+    tensors = *inputs.values(), g, *labels
+    return losses.torch_compiled(torch, _gradients, *tensors, loss=loss, names=names, **options)
+
+
+def _gradients(
+    a: Array, b: Array, g: Array, *labels: Array, loss: Any, names: tuple[str, ...], **options: Any
+) -> Arrays:
+    import torch
+
+    pull_back = torch.func.vjp(lambda x, y: loss(x, y, *labels, **options), a, b)[1]
+    return dict(zip(names, pull_back(g)[: len(names)], strict=True))
 
 
 def cupy_slopes(

@@ -1,6 +1,7 @@
 """A triangle mesh with a column of levels under each node, element and edge.
 
 Connectivity is 1-based, as in the Fortran model. A column with a level count of n has n - 1 layers.
+A column becomes NaN throughout if its count does not fit the levels, or a number the mesh.
 """
 
 import math
@@ -28,6 +29,7 @@ SIZES: dict[str, Any] = dict(
         dict(nodes=53, elements=101, edges=157, levels=47, real="float32"),
         dict(nodes=53, elements=101, edges=157, levels=48, real="float32"),
         dict(nodes=53, elements=101, edges=157, levels=108, real="float64"),
+        dict(nodes=23, elements=61, edges=97, levels=12, real="float32", faulty=True),
         dict(nodes=19, elements=31, edges=43, levels=301, real="float64"),
     ],
 )
@@ -47,12 +49,22 @@ def field(rng: Generator, shape: tuple[int, ...], real: str) -> Array:
     return rng.standard_normal(shape, np.dtype(real))
 
 
-def level_counts(rng: Generator, columns: int, levels: int) -> Array:
-    return rng.integers(3, levels, columns, np.int32)
+def level_counts(rng: Generator, columns: int, levels: int, faulty: bool) -> Array:
+    return rng.integers(*(-1, levels + 3) if faulty else (3, levels), columns, np.int32)
 
 
-def connectivity(rng: Generator, rows: int, shape: tuple[int, ...]) -> Array:
-    return rng.integers(1, rows + 1, shape, np.int32)
+def connectivity(rng: Generator, rows: int, shape: tuple[int, ...], faulty: bool) -> Array:
+    return rng.integers(1 - 2 * faulty, rows + 1 + 2 * faulty, shape, np.int32)
+
+
+def are_within(numbers: Array, lowest: int, highest: int) -> Array:
+    """For each row."""
+    return ((numbers >= lowest) & (numbers <= highest)).all(axis=1)
+
+
+def or_nan(xp: ModuleType, columns: Array, counts: Array, in_mesh: Array = True) -> Array:
+    is_valid = in_mesh & are_within(counts[:, None], 0, columns.shape[1] + 1)
+    return xp.where(is_valid.reshape(-1, *[1] * (columns.ndim - 1)), columns, np.nan)
 
 
 def layers(xp: ModuleType, counts: Array, levels: int) -> Array:
@@ -71,7 +83,7 @@ def gathered_layers(counts: Array, nodes: Array) -> int:
 
 
 def launch_by_column(
-    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int
+    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer | int, block: int
 ) -> None:
     """A block for each row of `columns`, which is the kernel's first argument."""
     count, levels = columns.shape[:2]
@@ -81,7 +93,7 @@ def launch_by_column(
 
 
 def launch_by_run(
-    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer, block: int, slice_bytes: int
+    plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer | int, block: int, slice_bytes: int
 ) -> None:
     """A thread for each 16 bytes of `columns`, or for fewer if their length demands it.
 

@@ -17,7 +17,7 @@ EDGE_SIZES: list[dict[str, object]] = [
     dict(n=5003, sides=23, outline="lattice"),
     dict(n=1000, sides=5, outline="flat"),
 ]
-DOMAINS = dict(points="finite", vertices="finite")
+NO_POLYGON = -1
 EDGE_TOLERANCE = 1e-6
 EDGES_A_PASS = 20  # of the CuPy baseline
 
@@ -39,6 +39,8 @@ def inputs(rng: Generator, n: int, sides: int, outline: str = "circle") -> Array
 
 
 def reference(xp: ModuleType, points: Array, vertices: Array) -> Arrays:
+    if not xp.isfinite(vertices).all():
+        return dict(inside=xp.full(len(points), NO_POLYGON, np.int32))
     # Sorted by y, the points that an edge straddles are a slice.
     order = xp.argsort(points[:, 1])
     x, y = points[order, 0], points[order, 1]

@@ -1,10 +1,10 @@
-#include "largest.cuh"
+#include "triangle.cuh"
 #include "ocean_slices.cuh"
 
 using Pairs = Vector<REAL, 2 * RUN>;
 
 __device__ __forceinline__ bool is_kept(int level, int layers) {
-    return level == layers || level == LEVELS - 1;
+    return level == layers || (level == LEVELS - 1 && level > layers);
 }
 
 // `pairs` is what the output holds; it matters only at the kept levels.
@@ -23,12 +23,14 @@ __device__ __forceinline__ void store_extremes(REAL* bounds, Place place, int la
 
 __global__ void extremes(REAL* __restrict__ bounds, const REAL* __restrict__ upper,
                          const REAL* __restrict__ lower, const int* __restrict__ corners,
-                         const int* __restrict__ counts, int elements) {
+                         const int* __restrict__ counts, int mesh_nodes, int elements) {
     const Place place = Place::of_thread();
     if (!place.exists(elements)) return;
     const int* const own = corners + 3ll * place.column;
     const int nodes[] = {own[0], own[1], own[2]};
-    const int layers = loaded_with(counts[place.column] - 1, nodes[0], nodes[1], nodes[2]);
+    const int count = counts[place.column];
+    if (!is_triangle(nodes, mesh_nodes, count, LEVELS)) return place.fill_with_nan<2>(bounds);
+    const int layers = count - 1;
 
     Pairs pairs = {};
     if (is_kept(place.level, layers) || is_kept(place.level + RUN - 1, layers))

@@ -9,10 +9,11 @@ Step a2 of the flux-corrected transport in FESOM2, as ported by ESiWACE (fesom2-
 from collections.abc import Callable
 from operator import itemgetter
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes
+from kernelsweep import Array, Arrays, Generator, Operation, Plan, Shapes
 
 from ..families import ocean
 from ..families.fusion import fused
@@ -37,12 +38,14 @@ op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0, shapes=shapes)
 
 
 @op.inputs
-def inputs(rng: Generator, nodes: int, elements: int, levels: int, real: str) -> Arrays:
+def inputs(
+    rng: Generator, nodes: int, elements: int, levels: int, real: str, faulty: bool = False
+) -> Arrays:
     return dict(
         upper=ocean.field(rng, (nodes, levels), real),
         lower=ocean.field(rng, (nodes, levels), real),
-        corners=ocean.connectivity(rng, nodes, (elements, 3)),
-        counts=ocean.level_counts(rng, elements, levels),
+        corners=ocean.connectivity(rng, nodes, (elements, 3), faulty),
+        counts=ocean.level_counts(rng, elements, levels, faulty),
         # Noise shows any write to an entry that must be kept.
         bounds=ocean.field(rng, (elements, levels, 2), real),
     )
@@ -61,26 +64,28 @@ def reference(
     levels, largest = upper.shape[1], float(np.finfo(real).max)
     filled = ~ocean.layers(xp, counts + 1, levels)
     filled[:, -1] = False
-    extremes = xp.stack([upper[corners - 1].max(axis=1), lower[corners - 1].min(axis=1)], axis=-1)
+    rows = xp.clip(corners, 1, len(upper)) - 1
+    extremes = xp.stack([upper[rows].max(axis=1), lower[rows].min(axis=1)], axis=-1)
     bounds = xp.where(filled[..., None], xp.asarray([-largest, largest]), bounds)
-    return dict(bounds=xp.where(ocean.layers(xp, counts, levels)[..., None], extremes, bounds))
+    bounds = xp.where(ocean.layers(xp, counts, levels)[..., None], extremes, bounds)
+    return dict(bounds=ocean.or_nan(xp, bounds, counts, ocean.are_within(corners, 1, len(upper))))
 
 
-OPERANDS = itemgetter("bounds", "upper", "lower", "corners", "counts")
+OPERANDS = itemgetter("bounds", "upper", "lower", "corners", "counts", "nodes")
 
 
 @op.cuda(
     "plain.cu", tune=dict(ocean.PLAIN_SPACE, STORE_WIDTH=[1, 2]), where=ocean.block_fits_column
 )
-def plain(plan: Plan, BLOCK: int, **arrays: Buffer) -> None:
+def plain(plan: Plan, BLOCK: int, **values: Any) -> None:
     """A block for each triangle."""
-    ocean.launch_by_column(plan, "extremes", *OPERANDS(arrays), block=BLOCK)
+    ocean.launch_by_column(plan, "extremes", *OPERANDS(values), block=BLOCK)
 
 
 @op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
-def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **values: Any) -> None:
     """Each thread writes 16 bytes. Levels are taken in slices whose node values fit in L2."""
-    ocean.launch_by_run(plan, "extremes", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
+    ocean.launch_by_run(plan, "extremes", *OPERANDS(values), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
 def update_bounds(

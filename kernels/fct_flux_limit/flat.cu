@@ -12,11 +12,13 @@ __device__ __forceinline__ void store_limited(REAL* flux, Place place, int layer
 
 __global__ void limit(REAL* __restrict__ flux, const REAL* __restrict__ plus,
                       const REAL* __restrict__ minus, const int2* __restrict__ ends,
-                      const int2* __restrict__ sides, const int* __restrict__ counts, int edges) {
+                      const int2* __restrict__ sides, const int* __restrict__ counts,
+                      int mesh_nodes, int elements, int edges) {
     const Place place = Place::of_thread();
     if (!place.exists(edges)) return;
     const int2 nodes = ends[place.column];
-    const int layers = loaded_with(layers_beside(sides[place.column], counts), nodes.x, nodes.y);
+    const int layers = layers_beside(nodes, sides[place.column], counts, mesh_nodes, elements, LEVELS);
+    if (layers == NO_EDGE) return place.fill_with_nan(flux);
     if (!place.sector_holds_any_of(layers)) return;
 
     store_limited(flux, place, layers, load_streaming<RUN>(flux + place.index()),

@@ -1,8 +1,18 @@
 #pragma once
 #include "extremes.cuh"
+#include "ocean_mesh.cuh"
 
-__device__ __forceinline__ int layers_beside(int2 sides, const int* counts) {
-    return max(counts[sides.x - 1], sides.y > 0 ? counts[sides.y - 1] : 0) - 1;
+constexpr int NO_EDGE = -1;
+
+// The layers of an edge, if the mesh can hold it. Its numbers are tested without short cuts, so
+// that they are loaded at once.
+__device__ __forceinline__ int layers_beside(int2 ends, int2 sides, const int* counts, int nodes,
+                                             int elements, int levels) {
+    const auto is_side = [&](int side) { return (side == 0) | is_one_of(elements, side); };
+    if (!(is_one_of(nodes, ends.x) & is_one_of(nodes, ends.y) & is_side(sides.x) & is_side(sides.y)))
+        return NO_EDGE;
+    const int count = max(sides.x ? counts[sides.x - 1] : 0, sides.y ? counts[sides.y - 1] : 0);
+    return is_level_count(count, levels) ? layers_of(count) : NO_EDGE;
 }
 
 template <typename Real>

@@ -11,17 +11,18 @@ Step b3 (horizontal) of the flux-corrected transport in FESOM2, as ported by ESi
 from collections.abc import Callable
 from operator import itemgetter
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, Shapes
+from kernelsweep import Array, Arrays, Generator, Operation, Plan, Shapes
 
 from ..families import ocean
 from ..families.fusion import fused
 
 
 def edge_counts(sides: Array, counts: Array) -> Array:
-    return (counts[sides - 1] * (sides > 0)).max(axis=1)
+    return (counts[sides.clip(1, counts.size) - 1] * (sides > 0)).max(axis=1)
 
 
 def needed_bytes(ends: Array, sides: Array, counts: Array, real: str) -> int:
@@ -45,17 +46,25 @@ op = Operation(**ocean.SIZES, bytes=needed_bytes, shapes=shapes)
 
 
 @op.inputs
-def inputs(rng: Generator, nodes: int, elements: int, edges: int, levels: int, real: str) -> Arrays:
-    sides = ocean.connectivity(rng, elements, (edges, 2))
+def inputs(
+    rng: Generator,
+    nodes: int,
+    elements: int,
+    edges: int,
+    levels: int,
+    real: str,
+    faulty: bool = False,
+) -> Arrays:
+    sides = ocean.connectivity(rng, elements, (edges, 2), faulty)
     sides[:, 1] = rng.integers(0, elements + 1, edges)
     sides[0, 1] = 0  # so that every mesh has a boundary
     return dict(
         flux=ocean.field(rng, (edges, levels), real),
         plus=ocean.field(rng, (nodes, levels), real),
         minus=ocean.field(rng, (nodes, levels), real),
-        ends=ocean.connectivity(rng, nodes, (edges, 2)),
+        ends=ocean.connectivity(rng, nodes, (edges, 2), faulty),
         sides=sides,
-        counts=ocean.level_counts(rng, elements, levels),
+        counts=ocean.level_counts(rng, elements, levels, faulty),
     )
 
 
@@ -63,25 +72,27 @@ def inputs(rng: Generator, nodes: int, elements: int, edges: int, levels: int, r
 def reference(
     xp: ModuleType, flux: Array, plus: Array, minus: Array, ends: Array, sides: Array, counts: Array
 ) -> Arrays:
-    a, b = ends.T - 1
+    a, b = xp.clip(ends.T, 1, len(plus)) - 1
     factor = xp.where(flux >= 0, xp.minimum(plus[a], minus[b]), xp.minimum(minus[a], plus[b]))
-    layers = ocean.layers(xp, edge_counts(sides, counts), flux.shape[1])
-    return dict(flux=xp.where(layers, flux * xp.minimum(factor, 1.0), flux))
+    beside = edge_counts(sides, counts)
+    flux = xp.where(ocean.layers(xp, beside, flux.shape[1]), flux * xp.minimum(factor, 1.0), flux)
+    in_mesh = ocean.are_within(ends, 1, len(plus)) & ocean.are_within(sides, 0, counts.size)
+    return dict(flux=ocean.or_nan(xp, flux, beside, in_mesh))
 
 
-OPERANDS = itemgetter("flux", "plus", "minus", "ends", "sides", "counts")
+OPERANDS = itemgetter("flux", "plus", "minus", "ends", "sides", "counts", "nodes", "elements")
 
 
 @op.cuda("plain.cu", tune=ocean.PLAIN_SPACE, where=ocean.block_fits_column)
-def plain(plan: Plan, BLOCK: int, **arrays: Buffer) -> None:
+def plain(plan: Plan, BLOCK: int, **values: Any) -> None:
     """A block for each edge."""
-    ocean.launch_by_column(plan, "limit", *OPERANDS(arrays), block=BLOCK)
+    ocean.launch_by_column(plan, "limit", *OPERANDS(values), block=BLOCK)
 
 
 @op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
-def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **arrays: Buffer) -> None:
+def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **values: Any) -> None:
     """Each thread updates 16 bytes. Levels are taken in slices whose node values fit in L2."""
-    ocean.launch_by_run(plan, "limit", *OPERANDS(arrays), block=BLOCK, slice_bytes=SLICE_BYTES)
+    ocean.launch_by_run(plan, "limit", *OPERANDS(values), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 
 def limit_flux(

@@ -18,7 +18,8 @@ __global__ void bounds(REAL* __restrict__ upper, REAL* __restrict__ lower,
                        const int* __restrict__ counts, int nodes) {
     const Place place = Place::of_thread();
     if (!place.exists(nodes)) return;
-    const int layers = counts[place.column] - 1;
+    const int count = counts[place.column], layers = layers_of(count);
+    if (!is_level_count(count, LEVELS)) return place.fill_with_nan(upper), place.fill_with_nan(lower);
     if (!place.sector_holds_any_of(layers)) return;
 
     Run a = {}, b = {}, high = {}, low = {};

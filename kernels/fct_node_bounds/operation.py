@@ -30,11 +30,11 @@ op = Operation(**ocean.SIZES, bytes=needed_bytes, limit=0, shapes=shapes)
 
 
 @op.inputs
-def inputs(rng: Generator, nodes: int, levels: int, real: str) -> Arrays:
+def inputs(rng: Generator, nodes: int, levels: int, real: str, faulty: bool = False) -> Arrays:
     # The outputs start as noise, which shows any write to an entry that must be kept.
     names = "low_order", "tracer", "upper", "lower"
     fields = {name: ocean.field(rng, (nodes, levels), real) for name in names}
-    return dict(fields, counts=ocean.level_counts(rng, nodes, levels))
+    return dict(fields, counts=ocean.level_counts(rng, nodes, levels, faulty))
 
 
 @op.reference(upper=ocean.real_type, lower=ocean.real_type)
@@ -42,10 +42,9 @@ def reference(
     xp: ModuleType, low_order: Array, tracer: Array, upper: Array, lower: Array, counts: Array
 ) -> Arrays:
     layers = ocean.layers(xp, counts, tracer.shape[1])
-    return dict(
-        upper=xp.where(layers, xp.maximum(low_order, tracer), upper),
-        lower=xp.where(layers, xp.minimum(low_order, tracer), lower),
-    )
+    upper = xp.where(layers, xp.maximum(low_order, tracer), upper)
+    lower = xp.where(layers, xp.minimum(low_order, tracer), lower)
+    return dict(upper=ocean.or_nan(xp, upper, counts), lower=ocean.or_nan(xp, lower, counts))
 
 
 OPERANDS = itemgetter("upper", "lower", "low_order", "tracer", "counts")

@@ -1,6 +1,7 @@
 // Columns of levels under an ocean mesh, with the level index fastest.
 #pragma once
 #include "extremes.cuh"
+#include "ocean_mesh.cuh"
 #include "vector.cuh"
 
 // A block visits the levels from `first` to before `end`, each thread PER_THREAD at a time.
@@ -13,4 +14,9 @@ __device__ __forceinline__ void for_each_level(Index first, Index end, Visit vis
             if (level < end) visit(level);
         }
     }
+}
+
+template <typename Real>
+__device__ __forceinline__ void fill_with_nan(Real* column, int count) {
+    for_each_level<1>(0, count, [&](int entry) { column[entry] = nanf(""); });
 }

@@ -2,6 +2,7 @@
 // blocks for each SLICE levels, so that it is done with the shallow ones before it goes deeper.
 #pragma once
 #include "extremes.cuh"
+#include "ocean_mesh.cuh"
 #include "vector.cuh"
 
 using Run = Vector<REAL, RUN>;
@@ -25,15 +26,14 @@ struct Place {
     __device__ unsigned index() const { return column * LEVELS + level; }
     __device__ bool sector_holds_any_of(int layers) const { return (level & -SECTOR) < layers; }
 
+    // For a field with this many values at each level.
+    template <int VALUES = 1>
+    __device__ void fill_with_nan(REAL* field) const {
+        for (int i = 0; i < VALUES * RUN; ++i) field[VALUES * index() + i] = nanf("");
+    }
+
     // The same levels of another column, given by its 1-based number.
     __device__ Run gather(const REAL* field, int number) const {
         return load_vector<RUN>(field + static_cast<long long>(number - 1) * LEVELS + level);
     }
 };
-
-// `layers`, made to depend on the nodes' numbers, which are positive. Otherwise the compiler loads
-// them only once it knows that a level is a layer, which adds a round trip to memory.
-template <typename... Numbers>
-__device__ __forceinline__ int loaded_with(int layers, Numbers... numbers) {
-    return layers | (numbers | ...) >> 31;
-}

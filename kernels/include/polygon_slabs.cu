@@ -1,6 +1,7 @@
 // Each block cuts the polygon into horizontal slabs and lists the edges that reach into each, in
 // shared memory. A point then meets a few edges instead of all. Any polygon is right; the more
 // edges a horizontal line crosses, the fewer slabs fit.
+#include "polygon.cuh"
 #include "scan.cuh"
 #include "vector.cuh"
 
@@ -97,6 +98,10 @@ classify(int* __restrict__ inside, const float* __restrict__ points, long long n
         for (int k = 0; k < LOADS; ++k) next[k] = load_streaming<4>(points + 2 * (from + k * STRIDE));
     };
     load_tile(first);
+    if (!are_finite(vertices, count)) {
+        for (long long i = global_thread(); i < n; i += grid_threads()) inside[i] = NO_POLYGON;
+        return;
+    }
     const Index index = build_index(edges, capacity, vertices, count);
 
     for (; first < whole; first += step) {

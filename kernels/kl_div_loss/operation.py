@@ -14,7 +14,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
 
-from ..families import launch, losses
+from ..families import launch, losses, sampling
 
 # PyTorch advises batchmean on every call with the mean.
 warnings.filterwarnings("ignore", "reduction: 'mean' divides")
@@ -50,7 +50,7 @@ def log_softmax(xp: ModuleType, logits: Array) -> Array:
 
 @op.inputs
 def inputs(rng: Generator, xp: ModuleType, R: int, D: int, values: str = "normal") -> Arrays:
-    log_q, log_p = (rng.standard_normal((R, D), np.float32) for _ in range(2))
+    log_q, log_p = (sampling.normal(rng, xp, R, D) for _ in range(2))
     if values == "peaked":
         log_p *= 30  # most probabilities underflow, and some are subnormal
     log_q, p = log_softmax(xp, log_q), xp.exp(log_softmax(xp, log_p))

@@ -93,3 +93,12 @@ def torch_eager(
     """The backward pass of `torch.nn.functional.kl_div`."""
     loss = partial(torch.nn.functional.kl_div, reduction=reduction)
     return loss_gradients.torch_backward(torch, loss, dict(dlog_q=log_q, dp=p), g, both)
+
+
+@op.baseline(on="gpu")
+def torch_compile(
+    torch: ModuleType, log_q: Array, p: Array, g: Array, reduction: str, both: bool
+) -> Callable[[], Arrays]:
+    """The same under `torch.compile`."""
+    arguments = torch.nn.functional.kl_div, dict(dlog_q=log_q, dp=p), g, both
+    return loss_gradients.torch_compiled_backward(torch, *arguments, reduction=reduction)

@@ -81,3 +81,12 @@ def torch_eager(
     """The backward pass of `torch.nn.functional.l1_loss`."""
     loss = partial(torch.nn.functional.l1_loss, reduction=reduction)
     return loss_gradients.torch_backward(torch, loss, dict(da=a, db=b), g, both)
+
+
+@op.baseline(on="gpu")
+def torch_compile(
+    torch: ModuleType, a: Array, b: Array, g: Array, reduction: str, both: bool
+) -> Callable[[], Arrays]:
+    """The same under `torch.compile`."""
+    arguments = torch.nn.functional.l1_loss, dict(da=a, db=b), g, both
+    return loss_gradients.torch_compiled_backward(torch, *arguments, reduction=reduction)

@@ -8,9 +8,9 @@ __device__ __forceinline__ unsigned bits_below(int count) {
 
 __global__ void __launch_bounds__(BLOCK)
 peel(int* __restrict__ degrees, int* __restrict__ counts, int* __restrict__ minima,
-     const int* __restrict__ columns, const int* __restrict__ ends, int n) {
+     const int* __restrict__ columns, const int* __restrict__ ends, int n, int size) {
     const int i = blockIdx.x * BLOCK + threadIdx.x, lane = threadIdx.x % WARP;
-    const int start = segment_start(ends, min(i, n)), end = ends[min(i, n - 1)];
+    const int start = segment_start(ends, min(i, n), size), end = segment_end(ends, min(i, n - 1), size);
     const int before = i < n ? degrees[i] : 0;
     const int warp_start = __shfl_sync(ALL_LANES, start, 0);
     const int warp_end = __shfl_sync(ALL_LANES, end, WARP - 1);

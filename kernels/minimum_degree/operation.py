@@ -87,7 +87,8 @@ def plain(
     BLOCK: int,
 ) -> None:
     """A thread counts its hit's segment."""
-    plan.launch("peel", degrees, counts, minima, columns, ends, n, grid=counts.size, block=BLOCK)
+    arguments = degrees, counts, minima, columns, ends, n, columns.size
+    plan.launch("peel", *arguments, grid=counts.size, block=BLOCK)
 
 
 @op.cuda("ballots.cu", tune=dict(BLOCK=BLOCKS, LOADS=[8, 4, 12]))
@@ -102,7 +103,8 @@ def ballots(
     BLOCK: int,
 ) -> None:
     """A warp reads its segments coalesced, and each thread counts its own bits of each ballot."""
-    plan.launch("peel", degrees, counts, minima, columns, ends, n, grid=counts.size, block=BLOCK)
+    arguments = degrees, counts, minima, columns, ends, n, columns.size
+    plan.launch("peel", *arguments, grid=counts.size, block=BLOCK)
 
 
 @op.baseline(on="gpu")

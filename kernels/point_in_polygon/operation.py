@@ -2,7 +2,8 @@
 
 Edge j joins vertex j to k = j − 1. It counts for (x, y) if exactly one of yⱼ and yₖ exceeds y and
 x < xⱼ + (y − yⱼ)(xₖ − xⱼ)/(yₖ − yⱼ). Within 10⁻⁶ of an edge either answer is right. Not every edge
-has to be tried, so memory bandwidth bounds it. From the examples of Kernel Tuner.
+has to be tried, so memory bandwidth bounds it. If a vertex is not finite, every point gets −1.
+From the examples of Kernel Tuner.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,6 @@ op = Operation(
     sizes=polygon.SIZES,
     smoke_sizes=polygon.SMOKE_SIZES,
     edge_sizes=polygon.EDGE_SIZES,
-    domains=polygon.DOMAINS,
     shapes=polygon.shapes,
 )
 op.inputs(polygon.inputs)

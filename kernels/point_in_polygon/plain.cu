@@ -1,3 +1,4 @@
+#include "polygon.cuh"
 #include "vector.cuh"
 
 constexpr int UNROLLED = UNROLL;  // a pragma expands no macros
@@ -32,6 +33,7 @@ classify(int* inside, const float2* points, long long n, int count) {
 #pragma unroll
     for (int t = 0; t < TILE; ++t) own[t] = points[min(first + t * BLOCK, n - 1)];
 
+    const bool is_polygon = are_finite(corners, count);
     float2 previous = corners[count - 1];
 #pragma unroll(UNROLLED)
     for (int j = 0; j < count; ++j) {
@@ -47,5 +49,5 @@ classify(int* inside, const float2* points, long long n, int count) {
     }
 #pragma unroll
     for (int t = 0; t < TILE; ++t)
-        if (first + t * BLOCK < n) inside[first + t * BLOCK] = crossings[t] & 1;
+        if (first + t * BLOCK < n) inside[first + t * BLOCK] = is_polygon ? crossings[t] & 1 : NO_POLYGON;
 }

@@ -19,7 +19,6 @@ op = Operation(
     sizes=polygon.SIZES,
     smoke_sizes=polygon.SMOKE_SIZES,
     edge_sizes=polygon.EDGE_SIZES,
-    domains=polygon.DOMAINS,
     on_host=["points", "inside"],
     shapes=polygon.shapes,
 )

@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Plan, ceil_div
 
-from ..families import cub, launch
+from ..families import cub, launch, sampling
 
 op = Operation(
     sizes={"4.5M": dict(n=4_500_000), "128Mi": dict(n=2**27)},
@@ -31,7 +31,7 @@ op = Operation(
 def inputs(rng: Generator, xp: ModuleType, n: int, fill: str = "degrees") -> Arrays:
     # Degrees average 6, so the total of 2^27 of them fits.
     low, high = {"degrees": (0, 12), "ones": (1, 1), "signed": (-(10**6), 10**6)}[fill]
-    draws = xp.asarray(rng.random(n, np.float32)) * np.float32(high - low + 1)
+    draws = sampling.uniform(rng, xp, n) * np.float32(high - low + 1)
     return dict(values=draws.astype(np.int32) + np.int32(low))
 
 

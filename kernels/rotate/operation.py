@@ -2,7 +2,8 @@
 
 With u = (x − W′/2)/s and v = (y − H′/2)/s, pixel (y, x) is the truncated source value in row
 ⌊v·cos α − u·sin α + H/2⌋ and column ⌊u·cos α + v·sin α + W/2⌋, or 0 outside the source. Within
-0.001 of a texel's edge either neighbour is right. From the examples of Kernel Tuner, after PyCUDA.
+0.001 of a texel's edge either neighbour is right. Values are clamped to 0 to 255, and NaN gives 0.
+From the examples of Kernel Tuner, after PyCUDA.
 """
 
 import cmath
@@ -43,7 +44,6 @@ op = Operation(
         dict(height=33, width=250, source_height=301, source_width=203, angle=-2.5),
     ],
     defaults=dict(angle=20.0, scale=0.5),
-    domains=dict(source=(0, 255)),
     shapes=shapes,
 )
 
@@ -71,7 +71,7 @@ def reference(
     u, v = (x - width / 2) / scale, (y - height / 2) / scale
     p = u * math.cos(angle) + v * math.sin(angle) + source_width / 2
     q = v * math.cos(angle) - u * math.sin(angle) + len(source) / 2
-    bordered = xp.pad(source, 1).astype(np.uint8)
+    bordered = xp.pad(xp.fmin(xp.fmax(source, 0), 255), 1).astype(np.uint8)
 
     def texels(coordinate: Array, side: int) -> list[Array]:
         nudged = (coordinate + nudge for nudge in (EDGE_TOLERANCE, -EDGE_TOLERANCE))

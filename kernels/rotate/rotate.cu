@@ -17,7 +17,8 @@ __global__ void resample(unsigned char* image, cudaTextureObject_t source, int h
         const float p = u * cosine + v * sine + 0.5f * source_width;
         const float q = v * cosine - u * sine + 0.5f * source_height;
         // The texture unit keeps few fractional bits, so ask it for the middle of the texel.
-        pixels[k] = tex2D<float>(source, floorf(p) + 0.5f, floorf(q) + 0.5f);
+        const float value = tex2D<float>(source, floorf(p) + 0.5f, floorf(q) + 0.5f);
+        pixels[k] = min(__float2uint_rz(value), 255u);  // NaN and what is negative become 0
     }
     store_vector(image + 1ll * y * width + x, pixels);
 }

@@ -50,7 +50,7 @@ both_passes(float* __restrict__ out, const float* __restrict__ image, const floa
     wait_for_copies<0>();
     __syncthreads();
     if (FW > 1) filter_rows(tile, across);
-    const Weights<FH> down(column);
+    const Weights<FH> down = Weights<FH>(column).after(row);
     if (FW > 1) __syncthreads();
 
     const int first = threadIdx.y * ITEMS;

@@ -1,8 +1,8 @@
 """A rank-one image filter: out[y, x] = Σ image[y + j, x + i] · column[j] · row[i].
 
 It is a pass along the rows with fw taps, then one down the columns with fh taps. A filter of one
-tap is the identity and its pass is left out, so that each pass has sizes of its own. The border is
-part of the input, as in `filter2d`. From the examples of Kernel Tuner.
+tap is only a factor, so each pass has sizes of its own. The border is part of the input, as in
+`filter2d`. From the examples of Kernel Tuner.
 """
 
 from collections.abc import Iterator
@@ -34,9 +34,6 @@ op = Operation(
         dict(h=67, w=131, fh=5, fw=1),
     ],
     flops=lambda h, w, fh, fw: 2 * w * ((h + fh - 1) * fw * (fw > 1) + h * fh * (fh > 1)),
-    domains=dict(
-        row=lambda fw: "any" if fw > 1 else (1, 1), column=lambda fh: "any" if fh > 1 else (1, 1)
-    ),
     shapes=lambda h, w, fh, fw: dict(
         image=(h + fh - 1, w + fw - 1), row=(fw,), column=(fh,), out=(h, w)
     ),
@@ -59,16 +56,21 @@ def reference(xp: ModuleType, image: Array, row: Array, column: Array) -> Arrays
 
 
 def filters(row: Array, column: Array) -> list[Array]:
-    """The two-dimensional filter of each pass that is needed."""
-    both = [row.reshape(1, *row.shape), column.reshape(*column.shape, 1)]
+    """The two-dimensional filter of each pass."""
+    return [row.reshape(1, *row.shape), column.reshape(*column.shape, 1)]
+
+
+def long_filters(row: Array, column: Array) -> list[Array]:
+    """Without one of a single tap. The timed sizes make that 1, so the baselines leave it out."""
+    both = filters(row, column)
     return [each for each in both if max(each.shape) > 1] or both[:1]
 
 
 def passes(
-    plan: Plan, out: Buffer, image: Buffer, row: Buffer, column: Buffer
+    plan: Plan, out: Buffer, image: Buffer, in_turn: list[Buffer]
 ) -> Iterator[tuple[Buffer, Buffer, Buffer]]:
     """The output, input and filter of each pass."""
-    *earlier, last = filters(row, column)
+    *earlier, last = in_turn
     for weights in earlier:
         between = plan.scratch((image.shape[0], out.shape[1]), np.float32)
         yield between, image, weights
@@ -77,8 +79,8 @@ def passes(
 
 
 def plain_fits(BX: int, BY: int, ITEMS: int, PADDING: int, fh: int, fw: int) -> bool:
-    across = fw == 1 or images.plain_tile_fits(BX, BY, PADDING, BY, BX * ITEMS + fw - 1)
-    return across and (fh == 1 or images.plain_tile_fits(BX, BY, PADDING, BY * ITEMS + fh - 1, BX))
+    across = images.plain_tile_fits(BX, BY, PADDING, BY, BX * ITEMS + fw - 1)
+    return across and images.plain_tile_fits(BX, BY, PADDING, BY * ITEMS + fh - 1, BX)
 
 
 @op.cuda(
@@ -103,7 +105,7 @@ def plain(
     ITEMS: int,
 ) -> None:
     """The plain kernel of `filter2d` for each pass, with several outputs along the filter."""
-    for target, source, weights in passes(plan, out, image, row, column):
+    for target, source, weights in passes(plan, out, image, filters(row, column)):
         items = (ITEMS, 1) if weights.shape[0] == 1 else (1, ITEMS)
         images.plain_filter(plan, target, source, weights, (BX, BY), items)
 
@@ -126,14 +128,17 @@ def wide(
 ) -> None:
     """16-byte loads straight into registers, for four columns of several rows a thread."""
     plan.define(FH=column.size, FW=row.size, COLUMN_ITEMS=COLUMN_ITEMS)
-    for target, source, weights in passes(plan, out, image, row, column):
+    factor = column if column.size == 1 else row if row.size == 1 else None
+    for target, source, weights in passes(plan, out, image, long_filters(row, column)):
         name, items = ("row", ROW_ITEMS) if weights.shape[0] == 1 else ("column", COLUMN_ITEMS)
         kernel = f"{name}_pass<{images.row_width(target, source)}>"
         for written, read in images.bands(target.shape[0], BY * items, target, source):
             h, w = written.shape
             grid = images.tiles(h, w, BY * items, BX * 4)
             ahead = launch.read_ahead(read, grid, AHEAD_KIB)
-            plan.launch(kernel, written, read, weights, h, w, ahead, grid=grid, block=(BX, BY))
+            plan.launch(
+                kernel, written, read, weights, factor, h, w, ahead, grid=grid, block=(BX, BY)
+            )
 
 
 def fused_fits(BX: int, BY: int, ITEMS: int, fh: int, fw: int) -> bool:
@@ -175,14 +180,14 @@ def openmp(
     plan: Plan, out: Buffer, image: Buffer, row: Buffer, column: Buffer, THREADS: int
 ) -> None:
     """The OpenMP function of `filter2d` for each pass."""
-    for target, source, weights in passes(plan, out, image, row, column):
+    for target, source, weights in passes(plan, out, image, filters(row, column)):
         plan.launch("filter", target, source, weights, *target.shape, *weights.shape, THREADS)
 
 
 @op.baseline(on="gpu")
 def cudnn(torch: ModuleType, image: Array, row: Array, column: Array) -> Array:
     """PyTorch's `conv2d` for each pass, with TF32 off."""
-    for weights in filters(row, column):
+    for weights in long_filters(row, column):
         image = images.cudnn_correlate(torch, image, weights)
     return image
 
@@ -191,6 +196,6 @@ def cudnn(torch: ModuleType, image: Array, row: Array, column: Array) -> Array:
 def ndimage_correlate(xp: ModuleType, image: Array, row: Array, column: Array) -> Array:
     """`ndimage.correlate` for each pass: CuPy's on a GPU, and SciPy's on a CPU."""
     ndimage = import_module("scipy.ndimage" if xp is np else "cupyx.scipy.ndimage")
-    for weights in filters(row, column):
+    for weights in long_filters(row, column):
         image = images.library_correlate(ndimage, image, weights)
     return image

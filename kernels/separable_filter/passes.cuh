@@ -14,6 +14,14 @@ struct Weights {
 #pragma unroll
         for (int i = WHOLE; i < TAPS; ++i) values[i] = __ldg(source + i);
     }
+
+    // A row filter of a single tap needs no pass of its own.
+    __device__ Weights after(const float* row) const {
+        Weights scaled = *this;
+#pragma unroll
+        for (int i = 0; i < TAPS; ++i) scaled.values[i] *= FW == 1 ? __ldg(row) : 1;
+        return scaled;
+    }
 };
 
 // `load(pixels, j)` fetches the j-th of COUNT + FH - 1 rows; each is used for all outputs it feeds.

@@ -3,6 +3,7 @@
 // memory, so as much of x as fits is kept there.
 #include "async_copy.cuh"
 #include "mailbox.cuh"
+#include "offsets.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 
@@ -25,14 +26,14 @@ __device__ __forceinline__ Vector<T, WIDTH> load_before(const T* array, int firs
     return part;
 }
 
-// The row that holds nonzero k, by a 32-way search.
+// The row that holds nonzero k, by a 32-way search. Whatever `ptr` holds, it is a row.
 __device__ __forceinline__ int row_of(int k, const int* ptr, int rows) {
     int row = 0;
     for (int candidates = rows; candidates > 1;) {
         candidates = (candidates + WARP - 1) / WARP;
         const unsigned probe = row + threadIdx.x % WARP * candidates;
         const bool started = probe < rows && __ldg(ptr + probe) <= k;
-        row += (__popc(__ballot_sync(ALL_LANES, started)) - 1) * candidates;
+        row += max(__popc(__ballot_sync(ALL_LANES, started)) - 1, 0) * candidates;
     }
     return row;
 }
@@ -130,8 +131,8 @@ __device__ __forceinline__ float collect(Message* boxes, int first, int last) {
 // `span` is a multiple of BATCH and `cached` of WIDTH.
 __global__ void __launch_bounds__(BLOCK, 1)
 multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col,
-         const float* __restrict__ val, const float* __restrict__ x, Message* boxes, int rows,
-         unsigned x_size, int nonzeros, int span, int cached) {
+         const float* __restrict__ val, const float* __restrict__ x, const unsigned char* faults,
+         Message* boxes, int rows, unsigned x_size, int nonzeros, int span, int cached) {
     extern __shared__ __align__(16) float cache[];
     const int lane = threadIdx.x % WARP, warp = global_thread() / WARP;
     const int begin = min(1ll * warp * span, 1ll * nonzeros);
@@ -163,9 +164,10 @@ multiply(float* y, const int* __restrict__ ptr, const unsigned* __restrict__ col
     const int first_row = warp == 0 ? 0 : row_of(begin, ptr, rows);
     const int first_row_begin = ptr[first_row], first_row_end = ptr[first_row + 1];
     RowWindow window(y, ptr, rows, first_row);
+    const bool is_refused = refuses_offsets(faults, y, rows);
     wait_for_copies<0>();
     __syncthreads();
-    if (idle) return;
+    if (idle || is_refused) return;
 
     int first = begin;
     do {

@@ -1,8 +1,9 @@
 """A sparse matrix in CSR form times a vector: y[r] = Σ val[k]·x[col[k]], ptr[r] ≤ k < ptr[r+1].
 
-An empty row gives 0, and a column outside x gives NaN in its row. Columns are uniformly random and
-unsorted, and duplicates add. Rows are cut at uniformly random places, or have lengths that follow a
-power law. From the examples of Kernel Tuner.
+An empty row gives 0, and a column outside x gives NaN in its row. All rows are NaN unless ptr rises
+from 0 to the number of nonzeros. Columns are uniformly random and unsorted, and duplicates add.
+Rows are cut at uniformly random places, or have lengths that follow a power law.
+From the examples of Kernel Tuner.
 """
 
 from collections.abc import Callable
@@ -32,13 +33,14 @@ op = Operation(
         dict(rows=70, columns=5, nonzeros=0),
         dict(rows=5003, columns=33, nonzeros=1501),
         dict(rows=50, columns=40, nonzeros=200, beyond=2),
+        dict(rows=300, columns=40, nonzeros=9000, offsets="from 1"),
+        dict(rows=300, columns=40, nonzeros=9000, offsets="unsorted"),
         dict(rows=3, columns=70_001, nonzeros=30_001),
         dict(rows=1000, columns=999, nonzeros=64_000, lengths="equal"),
         dict(rows=20_011, columns=65_537, nonzeros=300_007, lengths="power law"),
     ],
     flops=lambda nonzeros: 2 * nonzeros,
     shapes=shapes,
-    domains=dict(ptr=lambda nonzeros: range(nonzeros + 1)),
 )
 
 
@@ -58,6 +60,7 @@ def inputs(
     nonzeros: int,
     lengths: str = "uniform",
     beyond: int = 0,
+    offsets: str = "valid",
 ) -> Arrays:
     """Columns lie up to `beyond` places outside x."""
     if lengths == "uniform":
@@ -65,8 +68,10 @@ def inputs(
     else:
         weights = rng.pareto(PARETO_SHAPE, rows) + 1 if lengths == "power law" else np.ones(rows)
         cuts = np.cumsum(weights)[:-1] / weights.sum()
+    cuts = rng.permutation(cuts) if offsets == "unsorted" else cuts
+    ptr = np.concatenate([[0], cuts * nonzeros, [nonzeros]]).astype(np.int32)
     return dict(
-        ptr=np.concatenate([[0], cuts * nonzeros, [nonzeros]]).astype(np.int32),
+        ptr=ptr + np.int32(offsets == "from 1"),
         col=rng.integers(-beyond, columns + beyond, size=nonzeros, dtype=np.int32),
         val=rng.standard_normal(nonzeros, np.float32),
         x=rng.standard_normal(columns, np.float32),
@@ -75,9 +80,18 @@ def inputs(
 
 @op.reference(y=np.float32)
 def reference(xp: ModuleType, ptr: Array, col: Array, val: Array, x: Array) -> Arrays:
+    if ptr[0] != 0 or ptr[-1] != col.size or (ptr[:-1] > ptr[1:]).any():
+        return dict(y=xp.full(ptr.size - 1, np.nan))
     rows = xp.searchsorted(ptr, xp.arange(col.size, dtype=ptr.dtype), side="right") - 1
     factors = xp.append(x, np.nan)[xp.where((col >= 0) & (col < x.size), col, x.size)]
     return dict(y=xp.bincount(rows, val * factors, minlength=ptr.size - 1))
+
+
+def test_offsets(plan: Plan, ptr: Buffer, nonzeros: int) -> Buffer:
+    """The launch of offsets.cuh. Returns its findings."""
+    faults = plan.scratch(128, np.uint8)
+    plan.launch("test_offsets", faults, ptr, ptr.size - 1, nonzeros, grid=faults.size, block=256)
+    return faults
 
 
 @op.cuda(
@@ -97,7 +111,8 @@ def plain(
 ) -> None:
     """A warp or a thread for each row."""
     blocks = ceil_div(y.size * ROW_THREADS, BLOCK)
-    plan.launch("multiply", y, ptr, col, val, x, y.size, x.size, grid=blocks, block=BLOCK)
+    arguments = y, ptr, col, val, x, test_offsets(plan, ptr, val.size), y.size, x.size
+    plan.launch("multiply", *arguments, grid=blocks, block=BLOCK)
 
 
 @op.cuda(
@@ -125,8 +140,15 @@ def balanced(
     blocks = max(ceil_div(val.size, span * warps), 1)
     cached = min(x.size // 4 * 4, CACHE_KIB * 256)
     boxes = plan.state(blocks * warps, np.uint64)
-    arguments = (y, ptr, col, val, x, boxes, y.size, x.size, val.size, span, cached)
-    plan.launch("multiply", *arguments, grid=blocks, block=BLOCK, shared=4 * cached)
+    arrays = y, ptr, col, val, x, test_offsets(plan, ptr, val.size), boxes
+    plan.launch(
+        "multiply",
+        *(*arrays, y.size, x.size, val.size, span, cached),
+        grid=blocks,
+        block=BLOCK,
+        shared=4 * cached,
+        overlap=device.capability >= 90,
+    )
 
 
 @op.c(
@@ -139,7 +161,7 @@ def openmp(
     plan: Plan, y: Buffer, ptr: Buffer, col: Buffer, val: Buffer, x: Buffer, THREADS: int
 ) -> None:
     """Whole rows with an equal share of the nonzeros for each thread, in SIMD lanes."""
-    plan.launch("multiply", y, ptr, col, val, x, y.size, x.size, THREADS)
+    plan.launch("multiply", y, ptr, col, val, x, y.size, x.size, val.size, THREADS)
 
 
 @op.baseline(on="gpu")

@@ -1,3 +1,4 @@
+#include "offsets.cuh"
 #include "reduce.cuh"
 #include "vector.cuh"
 
@@ -7,7 +8,8 @@ __device__ __forceinline__ T read(const T* address) {
 }
 
 __global__ void multiply(float* y, const int* ptr, const unsigned* col, const float* val,
-                         const float* x, int rows, unsigned x_size) {
+                         const float* x, const unsigned char* faults, int rows, unsigned x_size) {
+    if (refuses_offsets(faults, y, rows)) return;
     const long long row = global_thread() / ROW_THREADS;
     if (row >= rows) return;
     const int lane = threadIdx.x % ROW_THREADS;

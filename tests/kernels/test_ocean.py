@@ -33,6 +33,16 @@ def test_element_bounds_fill_below_the_sea_floor_and_skip_two_levels(real, kept)
     assert out["bounds"].tolist() == [[[4, 0], [5, 1], skipped, [-largest, largest], skipped]]
 
 
+@pytest.mark.parametrize(("corners", "count"), [([0, 1, 2], 3), ([1, 2, 4], 3), ([1, 2, 3], 7)])
+def test_a_triangle_that_the_mesh_cannot_hold_becomes_nan(corners, count):
+    field = np.ones((3, 5))
+    arrays = fields("float32", upper=field, lower=field, bounds=np.ones((2, 5, 2)))
+    mesh = dict(corners=[corners, [1, 2, 3]], counts=[count, 3])
+    bounds = answers("fct_element_bounds", arrays | mesh, real="float32")["bounds"]
+    assert np.isnan(bounds[0]).all()
+    assert not np.isnan(bounds[1]).any()
+
+
 @REALS
 @pytest.mark.parametrize(
     ("sides", "flux"),

@@ -134,6 +134,17 @@ def test_a_column_outside_the_vector_gives_nan_in_its_row():
     assert np.array_equal(y, [2, np.nan, np.nan], equal_nan=True)
 
 
+@pytest.mark.parametrize("ptr", [[1, 2, 3, 4], [0, 2, 1, 3], [0, 1, 2, 2**31 - 1]])
+def test_row_offsets_that_do_not_rise_through_the_nonzeros_give_nan(ptr):
+    y = kernelsweep.load("spmv")(np.int32(ptr), np.int32([0, 1, 0]), ones(3), ones(2))
+    assert np.isnan(y).all()
+
+
+def test_a_filter_of_one_tap_is_a_factor():
+    out = kernelsweep.load("separable_filter")(ones((4, 3)), 2 * ones(1), ones(3))
+    assert out.tolist() == [[6] * 3] * 2
+
+
 def test_empty_arrays_give_the_references_answer():
     product = kernelsweep.load("sgemm")
     assert product(ones((3, 0)), ones((0, 2))).tolist() == [[0, 0]] * 3

@@ -38,6 +38,50 @@ def test_every_operation_gives_the_reference_wherever_its_arrays_lie(name, examp
             arguments[key][...] = 0
 
 
+GATHER = """
+import numpy as np
+from kernelsweep import Operation
+
+op = Operation(
+    sizes={"one": dict(n=64)},
+    shapes=lambda n: dict(x=(n,), at=(n,), y=(n,)),
+    domains=dict(at=lambda n: range(n)),
+)
+op.inputs(lambda rng, n: dict(x=rng.random(n, np.float32), at=rng.permutation(n)))
+op.reference(y=np.float32)(lambda x, at: dict(y=x[at]))
+
+@op.cuda("gather.cu")
+def plain(plan, y, x, at, n):
+    plan.launch("gather", y, x, at, grid=n, block=1)
+"""
+
+
+def test_indices_outside_their_domain_are_refused(project, cupy, torch):
+    project.write("kernels/gather/operation.py", GATHER)
+    project.write(
+        "kernels/gather/gather.cu",
+        "__global__ void gather(float* y, const float* x, const long long* at) {"
+        " y[blockIdx.x] = x[at[blockIdx.x]]; }",
+    )
+    gather = kernelsweep.load("gather", project.folder)
+    x, at = cupy.arange(3, dtype=np.float32), cupy.array([2, 0, 1])
+    assert gather(x, at).tolist() == [2, 0, 1]
+    for arrays in ((x, at + 1), map(torch.from_dlpack, (x, at + 1))):
+        with pytest.raises(ValueError, match="at holds 3, but must be a whole number from 0 to 2"):
+            gather(*arrays)
+
+
+@pytest.mark.parametrize("name", ["minimum_degree", "dense_to_sparse"])
+def test_false_segments_reach_no_other_memory_and_spoil_no_later_call(name, examples, cupy):
+    kernel, example = kernelsweep.load(name), examples(name)[2]
+    for shift in (2**30, -(2**30)):
+        false = uploaded(example) | example.keywords(kernel)
+        false["ends"] += shift
+        kernel(**false)
+    arguments = uploaded(example) | example.keywords(kernel)
+    example.check(kernel.choice(**arguments), kernel(**arguments), cupy.asnumpy)
+
+
 def test_concurrent_streams_and_threads_share_no_scratch(cupy):
     loss, streams = kernelsweep.load("l1_loss"), [cupy.cuda.Stream() for _ in range(4)]
 

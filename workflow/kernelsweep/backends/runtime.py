@@ -244,23 +244,7 @@ class Runtime:
 
     def guard_damage(self, regions: Sequence[Region]) -> list[int | None]:
         """For each, the offset from the start of its copy of a guard byte that was overwritten."""
-        return list(map(self._damage_in, regions))
-
-    def _damage_in(self, region: Region) -> int | None:
-        nbytes, last = region.buffer.nbytes, region.copies - 1
-        # A gap between two copies is the guard of both, and is read once.
-        zones = (
-            region.rows(-region.guard, region.guard, range(1)),
-            region.rows(nbytes, region.stride - nbytes, range(last)),
-            region.rows(nbytes, region.guard, range(last, last + 1)),
-        )
-        if all(z.min() == z.max() == region.guard_byte for z in zones if z.size):
-            return None
-        for offset in (nbytes, -region.guard):
-            zone = region.rows(offset, region.guard, region.every_copy)
-            if (damaged := (zone != region.guard_byte).any(axis=0)).any():
-                return offset + int(damaged.argmax())
-        return None
+        return list(map(_damage_in, regions))
 
     def scale(self, expected: Expected) -> float:
         """rms(ref), as `error_measure` defines it."""
@@ -305,3 +289,20 @@ class Runtime:
         """With the arguments of `CallableCalls`."""
         runnable = pkgutil.resolve_name(f"{__package__}.{CALLABLES[self.device.kind]}")
         return runnable(self, *arguments)
+
+
+def _damage_in(region: Region) -> int | None:
+    nbytes, last = region.buffer.nbytes, region.copies - 1
+    # A gap between two copies is the guard of both, and is read once.
+    zones = (
+        region.rows(-region.guard, region.guard, range(1)),
+        region.rows(nbytes, region.stride - nbytes, range(last)),
+        region.rows(nbytes, region.guard, range(last, last + 1)),
+    )
+    if all(z.min() == z.max() == region.guard_byte for z in zones if z.size):
+        return None
+    for offset in (nbytes, -region.guard):
+        zone = region.rows(offset, region.guard, region.every_copy)
+        if (damaged := (zone != region.guard_byte).any(axis=0)).any():
+            return offset + int(damaged.argmax())
+    return None

@@ -16,6 +16,7 @@ from kernelsweep.declaration.operation import Array, Arrays, Operation
 from kernelsweep.declaration.problem import Expected
 
 LARGEST_STORED_BYTES = 256 * 2**20  # for all inputs together, and for all answers together
+LARGEST_FROM_GPU_BYTES = 32 * 2**20  # it makes them again sooner than the host could fetch them
 TYPE_FIELD = "dtype "
 SAMPLED_RUNS, RUN_LENGTH = 8, 256
 
@@ -81,7 +82,9 @@ class Store:
     def _write(
         self, role: str, arrays: Collection[Array], to_host: Callable[[Array], Array]
     ) -> list[str]:
-        if sum(array.nbytes for array in arrays) > LARGEST_STORED_BYTES:
+        on_host = all(isinstance(array, np.ndarray) for array in arrays)
+        most = LARGEST_STORED_BYTES if on_host else LARGEST_FROM_GPU_BYTES
+        if sum(array.nbytes for array in arrays) > most:
             return []
         checksums = []
         for position, array in enumerate(map(to_host, arrays)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -21,6 +22,7 @@ class Domain:
     is_continuous: bool = True  # whether a value has neighbours that are allowed too
     is_fixed: bool = False
     has_one_scale: bool = False  # its parts cannot be scaled apart
+    is_indices: bool = False
 
     @property
     def rules_out_values(self) -> bool:
@@ -29,6 +31,10 @@ class Domain:
 
 def _anything(array: Any) -> Any:
     return np.ones(array.shape, bool)
+
+
+def _is_index(start: int, stop: int, x: Any) -> Any:
+    return (x >= start) & (x < stop) & (x == np.floor(x))
 
 
 NAMED = {
@@ -53,7 +59,8 @@ def domain_of(declared: DeclaredDomain, dimensions: Mapping[str, Any]) -> Domain
             raise ValueError(unknown_name("domain", name, NAMED))
         case range(start=start, stop=stop, step=1):
             words = f"a whole number from {start} to {stop - 1}"
-            return Domain(words, lambda x: (x >= start) & (x < stop) & (x == np.floor(x)), False)
+            holds = partial(_is_index, start, stop)
+            return Domain(words, holds, is_continuous=False, is_indices=True)
         case [low, high] if isinstance(low, Real) and isinstance(high, Real) and not high < low:
             return Domain(f"from {low} to {high}", lambda x: (x >= low) & (x <= high))
     raise ValueError(

@@ -75,14 +75,32 @@ class CallSite:
         return [direct, copying]
 
     def domains(self, match: Match) -> Domains:
-        """To test on each call. On a GPU, that would wait for the stream."""
+        """To test on each call. On a GPU that waits for the stream, so it is done only for indices,
+        which could lead a kernel outside its arrays."""
         named = [name for name in match.inputs if name in self.operation.domains]
         found = [
             (position, name, self.operation.domain(name, match.dimensions))
             for position, name in enumerate(match.given)
-            if name in named and self.place == HOST
+            if name in named
         ]
-        return [each for each in found if each[2].rules_out_values]
+        return [
+            each
+            for each in found
+            if (each[2].rules_out_values if self.place == HOST else each[2].is_indices)
+        ]
+
+    def require(self, domains: Domains, arrays: Sequence[Array]) -> None:
+        for position, name, domain in domains:
+            if self.is_capturing:
+                raise ArgumentError(
+                    f"the indices in {name} cannot be tested in a capture; test them in the "
+                    "kernel, and declare no domain for them"
+                )
+            values = library_of(arrays[position]).on_host(arrays[position])
+            if not (inside := domain.holds(values)).all():
+                raise ArgumentError(
+                    f"{name} holds {values[~inside][0]}, but must be {domain.words}"
+                )
 
     def allocator(self, output: Buffer) -> Callable[[], Array]:
         pinned = self.place != HOST and output.name in self.operation.on_host
@@ -181,7 +199,7 @@ class PreparedCall:
         ]
         self._spans = [each.nbytes for each in given]
         self._written = [at for at, each in enumerate(given) if each.name in outputs]
-        self._domains = site.domains(match)
+        self._site, self._domains = site, site.domains(match)
 
     def run(self, arrays: Sequence[Array], addresses: list[int]) -> Any:
         for written, other in self._apart:
@@ -189,7 +207,7 @@ class PreparedCall:
                 names = self._given[written].name, self._given[other].name
                 raise ArgumentError("{} is written, so it cannot overlap {}".format(*names))
         if self._domains:
-            require_domains(self._domains, arrays)
+            self._site.require(self._domains, arrays)
         for position in self._written:
             library_of(arrays[position]).note_write(arrays[position])
         arrays = [*arrays]
@@ -200,10 +218,3 @@ class PreparedCall:
         if self._outputs:
             return self._outputs._make([arrays[position] for position in self._positions])
         return arrays[self._positions[0]]
-
-
-def require_domains(domains: Domains, arrays: Sequence[Array]) -> None:
-    for position, name, domain in domains:
-        values = library_of(arrays[position]).for_reference(arrays[position])
-        if not (inside := domain.holds(values)).all():
-            raise ArgumentError(f"{name} holds {values[~inside][0]}, but must be {domain.words}")

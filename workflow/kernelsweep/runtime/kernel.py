@@ -18,7 +18,7 @@ from kernelsweep.declaration.plan import ALIGNMENT
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.by_reference import CallReference
-from kernelsweep.runtime.call import CallSite, PreparedCall, require_domains, site_of
+from kernelsweep.runtime.call import CallSite, PreparedCall, site_of
 from kernelsweep.runtime.choosing import Chooser
 from kernelsweep.runtime.libraries import (
     BY_TYPE,
@@ -172,7 +172,7 @@ class LoadedOperation:
         try:
             site, match, arrays = self._understand(positional, named)
             site.implementation_groups()  # refuses before the reference takes its time
-            require_domains(site.domains(match), list(arrays.values()))
+            site.require(site.domains(match), list(arrays.values()))
             reference = CallReference(site, {name: arrays[name] for name in match.inputs})
             if match.sized_by_data or match.is_empty:
                 return self._prepare_for_data(positional, named, match, reference)

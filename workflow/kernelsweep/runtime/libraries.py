@@ -49,6 +49,10 @@ class _Adapter:
         """The same memory as an array of NumPy or CuPy."""
         return array
 
+    def on_host(self, array: Array) -> Array:
+        """As an array of NumPy, once the current stream has written it."""
+        return array
+
     def assign(self, array: Array, values: Array) -> None:
         """`values` are of NumPy or CuPy."""
         array[...] = values
@@ -90,6 +94,9 @@ class CuPy(_Adapter):
             return np.ndarray(buffer.shape, buffer.dtype, memory)
 
         return on_host if pinned else partial(self.module.ndarray, buffer.shape, buffer.dtype)
+
+    def on_host(self, array: Array) -> Array:
+        return array.get()
 
     def current_gpu(self) -> int:
         return self.module.cuda.runtime.getDevice()
@@ -172,6 +179,9 @@ class PyTorch(_Adapter):
 
     def for_reference(self, array: Array) -> Array:
         return as_array(array_module(self.facts(array).place), array)
+
+    def on_host(self, array: Array) -> Array:
+        return as_array(np, array.detach().cpu())
 
     def assign(self, array: Array, values: Array) -> None:
         array.detach().copy_(as_tensor(values))
