@@ -11,6 +11,7 @@ rule tune:
         "{params.stage} --log={log:q} verdict --of=tune"
 
 
+# A job covers all sizes, because starting one takes longer than most sweeps.
 rule tune_job:
     input:
         PIPELINE.before_tune,

@@ -79,7 +79,7 @@ class Case:
 
 @dataclass(kw_only=True)
 class Operation:
-    """One computation. docs/adding-an-operation.md explains every argument."""
+    """One computation. docs/declarations.md explains every argument."""
 
     sizes: Mapping[str, Dimensions]
     smoke_sizes: Mapping[str, Dimensions] = field(default_factory=dict)

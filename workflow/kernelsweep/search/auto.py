@@ -40,7 +40,8 @@ class Experience:
 def published_winners(
     operation: str, implementation: str, device: str, dimensions: Mapping[str, Any]
 ) -> list[Config]:
-    """Those of this device first, and among them those of the nearest sizes."""
+    """Those of this device first, and among them those of the nearest sizes. They only give a
+    sweep its start, so they are in no key, and new ones do not make a stored sweep run again."""
 
     def remoteness(winner: Winner) -> tuple[bool, float]:
         return winner.device != device, size_distance(winner.dimensions, dimensions)
