@@ -12,6 +12,11 @@ import pandas as pd
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-Pm", "kernelsweep"]
+AUTHOR = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in dict(NAME="test", EMAIL="test@example.com").items()
+}
 
 
 @dataclass
@@ -30,6 +35,12 @@ class Project:
 
     def command(self, *arguments, status=0, env=None):
         return self._output([*COMMAND, *map(str, arguments)], status, env)
+
+    def shell(self, script, status=0, **env):
+        """As typed in this environment, on a machine without a GPU."""
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        env = AUTHOR | dict(PATH=path, CUDA_VISIBLE_DEVICES="") | env
+        return self._output(["bash", "-ec", script], status, env)
 
     def _output(self, command, status, env):
         """Both output streams as one text. `status` is the exit status to insist on, if any."""
@@ -51,8 +62,8 @@ class Project:
         """The workflow, on the CPU unless `devices` says otherwise."""
         settings = [f"{key}={value}" for key, value in ({"devices": "cpu"} | config).items()]
         results, is_whole = self.folder / "results", status == 0 and "-n" not in str(arguments)
-        if is_whole and self.ceilings and self.ceilings.exists() and not results.exists():
-            shutil.copytree(self.ceilings, results)
+        if is_whole:
+            self.borrow_ceilings()
         said = self.command("run", *arguments, "--config", *settings, status=status, env=env)
         if is_whole and self.ceilings:
             for own in results.glob("cpu-*/environment-*"):
@@ -60,6 +71,10 @@ class Project:
                 if not kept.exists() and "@" not in own.parent.name:
                     shutil.copytree(own, kept)
         return said
+
+    def borrow_ceilings(self):
+        if self.ceilings and self.ceilings.exists() and not (self.folder / "results").exists():
+            shutil.copytree(self.ceilings, self.folder / "results")
 
     def table(self, name):
         return pd.read_parquet(self.folder / "results" / f"{name}.parquet")

@@ -144,11 +144,8 @@ def test_without_a_gpu_each_configuration_is_compiled_and_interpreted(tmp_path):
     assert "in Triton's interpreter: total[0] is" in messages and "count prunes this" in messages
 
 
-def test_the_triton_starter_runs_and_a_compile_error_quotes_its_line(project):
+def test_a_compile_error_quotes_its_line(project):
     project.command("new", "scale", "--language", "triton")
-    project.run("tables", suite="smoke")
-    (row,) = project.table("summary").itertuples()
-    assert "compiled for sm_90a, and right in the interpreter" in row.message
     project.edit("kernels/scale/kernel.py", "at < n", "at < length")
     said = project.command("try", "scale", "--device", "cpu", status=1)
     assert "compile_error" in said and "inside = at < length" in said

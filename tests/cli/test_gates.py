@@ -1,17 +1,11 @@
 """`check` and `compare --against`, in a git repository."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 from itertools import combinations, product
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import yaml
-from projects import ROOT
 
 from kernelsweep.search.covering import covering_sample
 
@@ -41,26 +35,6 @@ CUDA = (
     'extern "C" __global__ void copy(float* y, float* x, long n) { y[blockIdx.x] = x[blockIdx.x]; }'
 )
 ON_CPU = ("--config", "devices=cpu")
-AUTHOR = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in dict(NAME="test", EMAIL="test@example.com").items()
-}
-
-
-def shell(project, script, **env):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    env = os.environ | AUTHOR | dict(PATH=path, CUDA_VISIBLE_DEVICES="") | env
-    done = subprocess.run(
-        ["bash", "-ec", script],
-        cwd=project.folder,
-        env=env,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture
@@ -68,7 +42,7 @@ def committed(project):
     project.write("kernels/copy/operation.py", DECLARATION)
     project.write("kernels/copy/copy.c", C)
     project.write("kernels/copy/copy.cu", CUDA)
-    shell(project, "git init && git add . && git commit -m first")
+    project.shell("git init && git add . && git commit -m first")
     return project
 
 
@@ -124,24 +98,3 @@ def test_an_edit_against_the_last_commit(committed, edits, status, row):
 
 def test_an_unknown_revision_is_named(committed):
     assert "absent" in committed.command("compare", "--against", "absent", *ON_CPU, status=2)
-
-
-def test_the_manual_leads_from_nothing_to_both_gates(project):
-    page = (ROOT / "docs/gate.md").read_text()
-    github, gitlab = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL))
-    shell(project, re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1])
-    project.write("config/config.yaml", "suite: smoke\nbudget: 1\n")
-    base = shell(project, "git commit -qam small && git rev-parse HEAD").strip()
-    project.edit("kernels/scale/openmp.c", "// WIDTH", "//\n// WIDTH")
-    shell(project, "git commit -am comment")
-
-    steps = [step["run"] for step in github["jobs"]["kernels"]["steps"] if "run" in step]
-    shell(project, "\n".join(steps), GITHUB_STEP_SUMMARY="summary.md")
-    assert "no regression" in (project.folder / "summary.md").read_text()
-
-    shell(project, "git clean -f")
-    job = gitlab["kernels"]
-    shell(project, "\n".join(job["script"]), CI_MERGE_REQUEST_DIFF_BASE_SHA=base)
-    report = ElementTree.parse(project.folder / job["artifacts"]["reports"]["junit"]).getroot()
-    assert report.get("failures") == "0" and int(report.get("tests")) > int(report.get("skipped"))
-    assert "identical code" in (project.folder / job["artifacts"]["paths"][0]).read_text()

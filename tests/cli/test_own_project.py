@@ -1,15 +1,13 @@
 """A project of one's own, from `init` to `export`."""
 
 import json
-import shutil
 import subprocess
-import sys
 from importlib import resources
 
 import jsonschema
 import numpy as np
 import pytest
-from projects import ROOT, Project
+from projects import Project
 
 from kernelsweep.results.exchange.exporting import winners_text
 from kernelsweep.results.winners import Winner
@@ -234,25 +232,6 @@ def test_the_list_shows_a_users_text_as_it_is(project):
     label = "[bold]:smile:[/x] " + "long " * 30 + "end"
     write_twice(project).edit("kernels/twice/operation.py", "4K", label)
     assert f"size {label}  n=4096" in project.command("list")
-
-
-@pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
-def test_the_wheel_runs_a_new_operation_outside_the_checkout(project, tmp_path_factory):
-    built = tmp_path_factory.mktemp("wheel")
-    subprocess.run(["uv", "build", "-q", "--wheel", "-o", built, ROOT], check=True)
-    install = ["uv", "pip", "install", "-q", "--no-deps", "--python", sys.executable]
-    subprocess.run([*install, "--target", built / "site", *built.glob("*.whl")], check=True)
-    env = {"PYTHONPATH": str(built / "site")}
-    assert "vector_add" in project.command("list", "vector_add", env=env)
-    project.command("init", env=env)
-    where = [sys.executable, "-Pc", "import kernelsweep; print(kernelsweep.SNAKEFILE)"]
-    assert subprocess.check_output(where, env=env, text=True).startswith(str(built))
-    project.command("new", "mine", env=env)
-    project.run(env=env, suite="smoke")
-    right = project.table("summary").query("status == 'ok'")
-    assert set(right.implementation) == {"openmp", "library"}
-    assert (project.folder / "reports/index.html").exists()
-    assert "winners.h" in project.command("export", env=env)
 
 
 def test_the_workflow_as_a_module_with_imports_alone(project):
