@@ -11,8 +11,6 @@ import yaml
 from projects import ROOT, Project
 
 NO_COMPILER = {"TORCHDYNAMO_DISABLE": "1"}  # torch.compile would take longer than all the rest
-# The starter's own sizes would triple the time of its run.
-SMALL = "overrides: {scale: {sizes: {1M: 2**15, 16M: 2**16}}}"
 FIGURE = re.compile(r"\d[\d.,]*(e-?\d+)?(\s[µnm]?s\b)?")
 
 
@@ -28,9 +26,9 @@ def has_lines(said, shown):
     def words(line):
         return "".join(FIGURE.sub("#", line).split())
 
-    rest = map(words, said.splitlines())
+    lines = [words(line) for line in said.splitlines()]
     patterns = [".*".join(map(re.escape, words(line).split("…"))) for line in shown.splitlines()]
-    return all(any(re.match(each, line) for line in rest) for each in patterns if each)
+    return all(any(re.match(each, line) for line in lines) for each in patterns)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +51,7 @@ def followed(wheel, tmp_path_factory):
     shutil.copytree(ROOT / "examples", project.folder / "examples")
     for command, shown in transcript("docs/tutorial.md"):
         if command == "kernelsweep run":
-            project.write("config/config.yaml", SMALL)
+            project.write("config/config.yaml", "suite: smoke")  # in half the time
             project.borrow_ceilings()
         said[command] = project.shell(command, int("wrong" in shown), **wheel, **NO_COMPILER)
         project = Project(project.folder / command.partition("&& cd ")[2])
