@@ -29,9 +29,10 @@ def narrow(values):
 
 
 def baseline_outputs(name):
-    """(got, expected) for each edge size and output, with NumPy in the place of CuPy."""
+    """(got, expected) for each edge size and output, with NumPy in the place of CuPy. Baselines
+    are only timed, so they need not refuse a faulty mesh."""
     operation = load(name)
-    for case in operation.edge_cases():
+    for case in (each for each in operation.edge_cases() if not each.dimensions.get("faulty")):
         inputs = problem.make_inputs(operation, case, 0, np)
         expected = problem.make_reference(operation, case.dimensions, inputs, np)
         for baseline in operation.baselines.values():
