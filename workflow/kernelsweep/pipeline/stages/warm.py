@@ -83,7 +83,7 @@ def _as_they_are_done(
 
 
 def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
-    """Those of the check and of each sweep's first batch; or, later, of the finalists' checks."""
+    """Those of the check and of each sweep's first batch; or, later, those of the finalists."""
     stored, operation = jobs.inputs().measurements(), jobs.operation
     device = Device(**stored[0].rows["device"][0])
     sizes = [
@@ -103,9 +103,14 @@ def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
         tune = jobs.tune(each.name)
         if are_swept:
             fields = [Field(each, sweep_in(m), objectives, most) for m in tune.measurements()]
-            leaders = [entry.config for field in fields for entry in field.leaders()]
-            leaders += [field.default for field in fields if field.default is not None]
-            work = [(c, *edge) for c in leaders for edge in edges if each.admits(edge[0] | c)]
+            finalists = [[*(entry.config for entry in f.leaders()), f.default] for f in fields]
+            work = [
+                (config, *place)
+                for own, size in zip(finalists, sizes, strict=False)
+                for config in own
+                for place in (size, *edges)
+                if config is not None and each.admits(place[0] | config)
+            ]
         else:
             work = [
                 (c, *edge) for edge in edges if (c := default_config(each, edge[0])) is not None
