@@ -44,6 +44,7 @@ op = Operation(
     edge_sizes=[
         dict(m=1, n=1, k=1),
         dict(m=67, n=5, k=131, biased=True, activation="relu", dtype="float16"),
+        dict(m=29, n=264, k=328, **LINEAR),  # for the configurations that need few rows
         dict(m=264, n=200, k=136, **LINEAR, activation="gelu"),
         dict(m=1000, n=1001, k=1003, layout="tn"),
     ],

@@ -44,7 +44,12 @@ op = Operation(
         "64x7168x16384": dict(m=64, n=7168, k=16384),
     },
     smoke_sizes=matrix.SMOKE_SIZES,
-    edge_sizes=[dict(m=1, n=1, k=16), dict(m=67, n=5, k=131), dict(m=264, n=520, k=336)],
+    edge_sizes=[
+        dict(m=1, n=1, k=16),
+        dict(m=67, n=5, k=131),
+        dict(m=29, n=264, k=336),  # for the configurations that need few rows
+        dict(m=264, n=520, k=336),
+    ],
     ranges=drawn_shape,
     any_alignment=True,
     shapes=lambda m, n, k: dict(a=(m, k), b=(n, k), sa=(m,), sb=(n,), c=(m, n)),

@@ -9,7 +9,7 @@ import pytest
 from projects import Project
 
 import kernelsweep
-from kernelsweep.core.dtypes import widened
+from kernelsweep.core.dtypes import by_value, widened
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Case, InputFile
 from kernelsweep.declaration.problem import make_inputs
@@ -85,3 +85,10 @@ def test_a_script_passes_bfloat16(convert):
     assert ["time" in each for each in results] == [False, True]
     written = kernelsweep.run_kernel(*call, env["best_config"], lang="C")[0]
     assert (written == answer[0]).all()
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float16", "bfloat16", "float32"])
+def test_a_table_of_values_gives_what_the_function_gives(name):
+    values = np.random.default_rng(0).standard_normal((300, 300)).astype(name)
+    tripled = by_value(lambda x: 3 * x.astype(np.float64), values)
+    assert np.array_equal(tripled, 3 * values.astype(np.float64))

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import socket
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -16,7 +17,7 @@ from report.synthetic import result
 from stored import OPERATION
 
 from kernelsweep.report.build import write_archive
-from kernelsweep.report.privacy import clean_file
+from kernelsweep.report.privacy import clean_file, is_in_code
 from kernelsweep.results.identity import Identity
 
 
@@ -135,3 +136,11 @@ def test_the_archive_leaks_nothing_and_repeats_the_run(measured_copy, tmp_path):
     for name, columns in alike.items():
         assert unpacked.table(name)[columns].equals(project.table(name)[columns])
     assert set(unpacked.table("trials")["size"]) >= {"mine"}
+
+
+def test_a_short_user_name_stays_only_where_the_code_has_that_word():
+    text = "// anna: max of two\nfloat f(float a) { return max(a, 0); }\n"
+    row = dict(operation="relu", implementation="plain", sources=json.dumps({"k.cu": text}))
+    in_code = partial(is_in_code, dict.fromkeys(("summary", "catalogue"), pd.DataFrame([row])))
+    identity = Identity(["anna", "max"], [], Path("/project"), in_code)
+    assert clean_file("k.cu", text, identity)[1] == text.replace("anna", "user")

@@ -211,7 +211,7 @@ class Runtime:
     @property
     def rotation_bytes(self) -> int:
         """The copies of all operands together should reach this. Caches do not evict strictly in
-        order, so twice their size would leave many hits."""
+        order: at twice their size, the hits make a kernel seem faster than the memory."""
         return 4 * self.device.cache_bytes
 
     def free_bytes(self) -> int:

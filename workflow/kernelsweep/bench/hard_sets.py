@@ -52,6 +52,7 @@ class HardSets:
         most = FEWEST_CASES if workspace.operand_bytes > LARGE_BYTES else None
         self.names = [USUAL, NEXT_SEED, *self.cases][:most]
         self._seconds: dict[str, float] = {}
+        self._floors: dict[str, dict[tuple[str, float], float]] = {}  # dearer than their sets
         self._counts: dict[tuple[str, str], bool] = {}
 
     def worth_trying(self, tolerances: Tolerances, after: str | None) -> list[str]:
@@ -67,7 +68,9 @@ class HardSets:
             if self._workspace.operand_bytes > KEPT_BYTES:
                 self._made.clear()
             began = time.monotonic()
-            self._made[name] = self._make(name)
+            if made := self._make(name):
+                made.floors = self._floors.setdefault(name, made.floors)
+            self._made[name] = made
             self._seconds.setdefault(name, time.monotonic() - began)
             if sum(self._seconds.values()) > REFERENCE_SECONDS:
                 self.names = self.names[: max(FEWEST_CASES, len(self._seconds))]

@@ -14,6 +14,7 @@ from kernelsweep.declaration.operation import Array, Arrays
 from kernelsweep.declaration.plan import Buffer
 
 Change = Callable[[Array], Array]
+GLANCE = 2**12  # elements
 ZERO_PERIOD = 1021  # a prime, so that the pattern of zeros fits no tile
 
 
@@ -45,9 +46,15 @@ class HardCase:
                 new = np.asarray(change(old), old.dtype)
                 allowed = domains[name].holds(new) & (np.isfinite(new) | (not self.is_finite))
             new = np.asarray(np.where(allowed, new, old), order="C")
-            if not np.array_equal(new, old, equal_nan=True):
+            if _differ(new, old):
                 changed[name] = new
         return inputs | changed if changed else None
+
+
+def _differ(new: Array, old: Array) -> bool:
+    """The beginning nearly always tells, and narrow types are slow to compare."""
+    pairs = (new.reshape(-1)[:GLANCE], old.reshape(-1)[:GLANCE]), (new, old)
+    return not all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 def hard_cases(inputs: list[Buffer], domains: Mapping[str, Domain]) -> dict[str, HardCase]:

@@ -64,7 +64,7 @@ class InputSet:
         for name, lent in usual.comparisons.items() if usual else ():
             self.comparisons[name].scale = self.comparisons[name].scale or lent.scale
         self._with_neighbours: dict[str, Comparison] = {}
-        self._floors: dict[tuple[str, float], float] = {}
+        self.floors: dict[tuple[str, float], float] = {}
 
     def answer(self, name: str) -> Array:
         """On the host."""
@@ -139,14 +139,14 @@ class InputSet:
 
     def _floor(self, name: str, tolerance: float, limit: float) -> float:
         """The smallest scale on which all that rounding can do to an element is within `limit`."""
-        if (name, tolerance) not in self._floors:
+        if (name, tolerance) not in self.floors:
             answer = self.answer(name)
             noise = tolerance * self._sensitivity.amplification(name, answer)
             with np.errstate(all="ignore"):
                 seen = np.abs(components(self.rounded_answers()[name] - answer))
                 needed = np.fmax(noise, 2 * seen) / limit - np.abs(components(answer))
-            self._floors[name, tolerance] = np.max(needed, where=~np.isnan(needed), initial=0)
-        return float(self._floors[name, tolerance])
+            self.floors[name, tolerance] = np.max(needed, where=~np.isnan(needed), initial=0)
+        return float(self.floors[name, tolerance])
 
     def _forgiving(self, name: str) -> Comparison:
         if name not in self._with_neighbours:

@@ -6,12 +6,12 @@ reference's own formula, whatever precision it computes in.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from kernelsweep.core.dtypes import finfo, traits
+from kernelsweep.core.dtypes import by_value, finfo, traits
 from kernelsweep.core.error_measure import components
 from kernelsweep.core.errors import TrialError
 from kernelsweep.declaration.domains import Domain
@@ -40,7 +40,7 @@ class Sensitivity:
     @cached_property
     def in_own_precision(self) -> Arrays:
         """The answers in the precision of a kernel. Raises if the reference does."""
-        return self._answer({name: a.astype(_computed_in(a)) for name, a in self._floating.items()})
+        return self._answer({name: by_value(_as_computed, a) for name, a in self._floating.items()})
 
     @cached_property
     def neighbours(self) -> list[Arrays]:
@@ -69,11 +69,11 @@ class Sensitivity:
 
     def _moved(self, step: float) -> list[Arrays]:
         """Nothing if no input can move, or if the reference does not answer."""
-        shares = {name: _share(self._floating[name]) for name in self._movable}
+        movable = {name: self._floating[name] for name in self._movable}
         try:
             return [
-                self._answer({n: self._floating[n] * (1 + by * each) for n, each in shares.items()})
-                for by in ((step, -step) if shares else ())
+                self._answer({n: by_value(partial(_nudged, by), a) for n, a in movable.items()})
+                for by in ((step, -step) if movable else ())
             ]
         except TrialError as fault:
             if fault.spoils_worker:
@@ -84,6 +84,14 @@ class Sensitivity:
 def _computed_in(array: Array) -> np.dtype[Any]:
     """Kernels and libraries add float16 up in float32."""
     return np.promote_types(array.dtype, np.float32)
+
+
+def _as_computed(array: Array) -> Array:
+    return array.astype(_computed_in(array))
+
+
+def _nudged(step: float, array: Array) -> Array:
+    return array * (1 + step * _share(array))
 
 
 def _share(array: Array) -> Array:

@@ -1,5 +1,6 @@
 """What the package knows about each type of element."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import ModuleType
@@ -108,6 +109,17 @@ def copied(xp: ModuleType, array: Any, always: bool = True) -> Any:
     else:
         moved = (xp.array if always else xp.asarray)(bits)
     return moved.view(array.dtype) if traits(array.dtype).bits else moved
+
+
+def by_value(function: Callable[[Any], Any], array: Any) -> Any:
+    """An elementwise function of a NumPy array. A narrow type is slow to compute with, but has so
+    few values that a table of them is quicker."""
+    count = 256**array.itemsize
+    if array.size <= count:
+        return function(array)
+    bits = f"u{array.itemsize}"
+    with np.errstate(all="ignore"):
+        return function(np.arange(count, dtype=bits).view(array.dtype))[array.view(bits)]
 
 
 def widened(xp: ModuleType, array: Any, wide: DTypeLike) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,7 +16,7 @@ from kernelsweep.core.records import Row
 from kernelsweep.report import figures
 from kernelsweep.report.formats import slug
 from kernelsweep.report.operation_pages import add_operation
-from kernelsweep.report.privacy import cleaned
+from kernelsweep.report.privacy import cleaned, is_in_code
 from kernelsweep.report.recipe import Recipe, project_files
 from kernelsweep.report.site import ENTRY, StaticSite
 from kernelsweep.results.analysis import correctness, judged, standings
@@ -67,10 +68,11 @@ def write_archive(
     Returns lines that say what of the project is in it."""
     own = OwnFiles(archive.parent, recognise=_is_packed_report)
     own.require_ours(archive.name)
-    identity = Identity.here()
+    measured = read_tables(results)
+    identity = Identity.here(partial(is_in_code, measured))
     clean, earlier = (
         {name: cleaned(table, identity) for name, table in tables.items()}
-        for tables in (read_tables(results), tables_at(compare_to) if compare_to else {})
+        for tables in (measured, tables_at(compare_to) if compare_to else {})
     )
     if "settings" in clean["summary"]:
         clean["summary"]["settings"] = clean["summary"]["settings"].map(_as_packed, "ignore")
@@ -82,7 +84,10 @@ def write_archive(
             if name not in site.files and not text.startswith(WITHHELD):
                 site.claim(name).write_bytes(text.encode())
         # Unlike tar, zip records no owner.
-        with own.writing(archive.name) as partial, ZipFile(partial, "w", ZIP_DEFLATED) as packed:
+        with (
+            own.writing(archive.name) as unfinished,
+            ZipFile(unfinished, "w", ZIP_DEFLATED) as packed,
+        ):
             for name in sorted(site.files):
                 packed.write(site.folder / name, name)
             packed.writestr(NO_JEKYLL, "")

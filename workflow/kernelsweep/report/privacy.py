@@ -13,6 +13,7 @@ import pandas as pd
 from pygments.token import Comment, String
 
 from kernelsweep.report.formats import lexer_for
+from kernelsweep.results.analysis.results import json_object
 from kernelsweep.results.identity import Identity, withheld
 
 IDENTIFYING_KEY = re.compile(r"(host|user|node|login)(_?name)?|(\w+_)?(uuid|serial)", re.I)
@@ -44,6 +45,18 @@ def cleaned(table: pd.DataFrame, identity: Identity) -> pd.DataFrame:
                 lambda v, name=name: cell(name, v) if isinstance(v, str) else _nested(v, identity)
             )
     return clean
+
+
+def is_in_code(tables: Mapping[str, pd.DataFrame], word: str) -> bool:
+    """In the names of the operations or in their sources, other than in comments and strings."""
+    catalogue, summary = tables.get("catalogue", pd.DataFrame()), tables["summary"]
+    code = [*summary["operation"], *summary["implementation"]]
+    listings = (each for name in FILE_COLUMNS for each in catalogue.get(name, ()))
+    files = {f for each in listings if isinstance(each, str) for f in json_object(each).items()}
+    for name, text in (file for file in files if word in file[1]):
+        tokens = lexer_for(name).get_tokens_unprocessed(text)
+        code += [token[2] for token in tokens if _kind_of(token) != "prose"]
+    return word in re.split(r"[\W_]+", " ".join(code))
 
 
 @cache

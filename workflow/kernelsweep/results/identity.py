@@ -5,7 +5,7 @@ import hashlib
 import re
 import socket
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,18 +38,29 @@ OUTSIDE_PATH = re.compile("|".join([*_PATHS, rf"{_START}\.\./+(?:{_FOLDER}/+)*{_
 
 
 class Identity:
-    def __init__(self, users: Collection[str], hosts: Iterable[str], project: Path) -> None:
+    def __init__(
+        self,
+        users: Collection[str],
+        hosts: Iterable[str],
+        project: Path,
+        is_in_code: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        """A short user name that `is_in_code` is an ordinary word of the sources."""
         hosts = {part for host in hosts for part in (host, host.partition(".")[0])}
         self._users, self._hosts = _words(users), _words(hosts)
-        self._authors = _words(user for user in users if len(user) > LONGEST_CODE_LIKE_NAME)
+        self._authors = _words(
+            user
+            for user in set(users).difference(ANONYMOUS.split())
+            if len(user) > LONGEST_CODE_LIKE_NAME or not is_in_code(user)
+        )
         self._project = re.compile(rf"{_START}{re.escape(str(project))}/(?=\w)")
 
     @classmethod
-    def here(cls) -> "Identity":
+    def here(cls, is_in_code: Callable[[str], bool] = lambda _: True) -> "Identity":
         users = {Path.home().name}
         with suppress(KeyError, OSError):  # a container's user may have no name
             users.add(getpass.getuser())
-        return cls(users, [socket.gethostname()], Path.cwd())
+        return cls(users, [socket.gethostname()], Path.cwd(), is_in_code)
 
     def without_names(self, text: str, authored: bool = False) -> str:
         """In what authors wrote, a user called `max` is more likely a word."""
