@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import psutil
 
@@ -28,14 +28,6 @@ WATCH_SECONDS = 0.02
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
 CRASH_SUFFIX = ".crash"  # of the file for the frames, beside that for the exit status
-
-
-class Step(NamedTuple):
-    """What a generator yields in the worker. The job learns of it at once and is not waited for, so
-    it knows how far the work got even if the worker dies."""
-
-    state: Any
-    is_patient: bool = False  # what follows is no trial, and does not count against the timeout
 
 
 def is_alive(process: psutil.Process) -> bool:

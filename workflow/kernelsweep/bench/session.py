@@ -16,8 +16,7 @@ from kernelsweep.bench.attempt import REPEATED, Attempt
 from kernelsweep.bench.compiling import Compiling
 from kernelsweep.bench.hard_sets import Evidence, HardSets
 from kernelsweep.bench.reference import Reference
-from kernelsweep.bench.server import Step
-from kernelsweep.bench.task import Candidate, Checked, Declared, Layout, Problem
+from kernelsweep.bench.task import Candidate, Checked, Declared, Layout, Problem, Step
 from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import Unavailable

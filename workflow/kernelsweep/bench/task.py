@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from kernelsweep.backends.build import Program
@@ -251,3 +251,11 @@ class Checked:
 
     trial: Trial
     outputs: list[tuple[str, Arrays]]
+
+
+class Step(NamedTuple):
+    """What a generator yields in the worker. The job learns of it at once and is not waited for, so
+    it knows how far the work got even if the worker dies."""
+
+    state: Any
+    is_patient: bool = False  # what follows is no trial, and does not count against the timeout

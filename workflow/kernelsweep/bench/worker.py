@@ -18,7 +18,8 @@ from filelock import FileLock
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.backends.crash import crash_place
 from kernelsweep.bench.locks import private_folder
-from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, Step, is_alive
+from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, is_alive
+from kernelsweep.bench.task import Step
 from kernelsweep.core.errors import (
     NO_REFERENCE,
     BrokenReference,
