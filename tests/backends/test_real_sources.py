@@ -50,3 +50,8 @@ def test_the_users_options_win_and_comments_do_not_change_the_code(monkeypatch):
 def test_an_architecture_that_nvrtc_lacks_is_skipped():
     with pytest.raises(Unavailable, match="does not know sm_990a"):
         cuda("__global__ void k() {}", arch="sm_990a")
+
+
+@pytest.mark.parametrize(("header", "is_for_nvcc"), [("cub/cub.cuh", True), ("cuda_fp16.h", False)])
+def test_a_library_that_includes_the_hosts_headers_may_go_to_nvcc(header, is_for_nvcc):
+    assert nvcc.has_host_code(Source("k.cu", f"#include <{header}>\n")) == is_for_nvcc

@@ -42,3 +42,12 @@ def test_another_size_stays_only_if_there_is_room(kernels, tmp_path, monkeypatch
     session, (one, other) = Session(Runtime(1), tmp_path / "crash"), problems_of(kernels)
     first, _, again = (session.workspace(each, {}) for each in (one, other, one))
     assert (first is again) == stays
+
+
+def test_a_hard_case_that_does_not_count_is_not_tried_on_the_next_kernel(kernels, tmp_path):
+    session, (problem, _) = Session(Runtime(1), tmp_path / "crash"), problems_of(kernels)
+    sets, usual, impossible = session.hard_sets(session.workspace(problem, {})), 1e-5, -1.0
+    every = sets.worth_trying({"y": usual}, after=None)
+    assert sets.counts(every[2], {"y": usual}) and not sets.counts(every[2], {"y": impossible})
+    assert sets.worth_trying({"y": usual}, after=every[0]) == every[1:]
+    assert sets.worth_trying({"y": impossible}, after=None) == every[:2] + every[3:]

@@ -13,7 +13,8 @@ from kernelsweep.declaration.sources import Source
 
 HOST_CODE = re.compile(
     r"<<<|\bint\s+main\s*\(|\bcuda(Malloc|Memcpy|DeviceSync|GetLastError)|#\s*include\s*"
-    r"<(\w+|(std\w+|assert|math|float|string|time|limits|unistd|omp|cuda|cublas\w*)\.h)>"
+    r"<(\w+|(std\w+|assert|math|float|string|time|limits|unistd|omp|cuda|cublas\w*)\.h"
+    r"|(cub|thrust|cutlass|cute)/[^>]*)>"  # these include the host's headers themselves
 )
 ABSENT = (
     "this source has host code or C and C++ headers, which need nvcc; "
