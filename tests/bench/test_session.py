@@ -51,3 +51,7 @@ def test_a_hard_case_that_does_not_count_is_not_tried_on_the_next_kernel(kernels
     assert sets.counts(every[2], {"y": usual}) and not sets.counts(every[2], {"y": impossible})
     assert sets.worth_trying({"y": usual}, after=every[0]) == every[1:]
     assert sets.worth_trying({"y": impossible}, after=None) == every[:2] + every[3:]
+
+
+def test_pytorch_still_has_the_switch_that_keeps_a_busy_devices_choices_off_the_disk():
+    assert pytest.importorskip("torch._inductor.config").autotune_local_cache is True

@@ -272,9 +272,7 @@ class Session:
         rotated = attempt.runnable.copies * workspace.operand_bytes
         return checked, rotated >= 2 * self.runtime.device.cache_bytes
 
-    def dismiss(
-        self,
-    ) -> None:
+    def dismiss(self) -> None:
         while self.finalists:
             self.finalists.popitem()[1].close()
         self.runtime.release()
