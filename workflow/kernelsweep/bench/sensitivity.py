@@ -6,7 +6,7 @@ reference's own formula, whatever precision it computes in.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,11 +69,12 @@ class Sensitivity:
 
     def _moved(self, step: float) -> list[Arrays]:
         """Nothing if no input can move, or if the reference does not answer."""
-        movable = {name: self._floating[name] for name in self._movable}
+        values = {name: by_value(_as_computed, self._floating[name]) for name in self._movable}
+        shares = {name: by_value(_share, self._floating[name]) for name in self._movable}
         try:
             return [
-                self._answer({n: by_value(partial(_nudged, by), a) for n, a in movable.items()})
-                for by in ((step, -step) if movable else ())
+                self._answer({n: values[n] * (1 + by * each) for n, each in shares.items()})
+                for by in ((step, -step) if shares else ())
             ]
         except TrialError as fault:
             if fault.spoils_worker:
@@ -88,10 +89,6 @@ def _computed_in(array: Array) -> np.dtype[Any]:
 
 def _as_computed(array: Array) -> Array:
     return array.astype(_computed_in(array))
-
-
-def _nudged(step: float, array: Array) -> Array:
-    return array * (1 + step * _share(array))
 
 
 def _share(array: Array) -> Array:

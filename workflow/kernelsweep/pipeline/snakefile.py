@@ -102,7 +102,7 @@ class Pipeline:
         progress.note_jobs(run.path, 0, len(jobs), 0)
         due = [job for job in jobs if operation_in(job.wildcards)]
         if workflow.local_exec and len(due) > 1:
-            timed = sum(self._stages[job.rule.name] in ("tune", "measure") for job in due)
+            timed = sum(self._stages.get(job.rule.name) in ("tune", "measure") for job in due)
             only_gpus = all(target.driver for target in run.targets)  # compilers would slow a CPU
             job_server.start(run.path, warm=only_gpus and run.cores > 2 and timed > 2)
 

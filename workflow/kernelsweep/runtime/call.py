@@ -96,7 +96,7 @@ class CallSite:
                     f"the indices in {name} cannot be tested in a capture; test them in the "
                     "kernel, and declare no domain for them"
                 )
-            values = library_of(arrays[position]).on_host(arrays[position])
+            values = library_of(arrays[position]).to_host(arrays[position])
             if not (inside := domain.holds(values)).all():
                 raise ArgumentError(
                     f"{name} holds {values[~inside][0]}, but must be {domain.words}"

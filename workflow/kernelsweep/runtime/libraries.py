@@ -49,7 +49,7 @@ class _Adapter:
         """The same memory as an array of NumPy or CuPy."""
         return array
 
-    def on_host(self, array: Array) -> Array:
+    def to_host(self, array: Array) -> Array:
         """As an array of NumPy, once the current stream has written it."""
         return array
 
@@ -95,7 +95,7 @@ class CuPy(_Adapter):
 
         return on_host if pinned else partial(self.module.ndarray, buffer.shape, buffer.dtype)
 
-    def on_host(self, array: Array) -> Array:
+    def to_host(self, array: Array) -> Array:
         return array.get()
 
     def current_gpu(self) -> int:
@@ -180,7 +180,7 @@ class PyTorch(_Adapter):
     def for_reference(self, array: Array) -> Array:
         return as_array(array_module(self.facts(array).place), array)
 
-    def on_host(self, array: Array) -> Array:
+    def to_host(self, array: Array) -> Array:
         return as_array(np, array.detach().cpu())
 
     def assign(self, array: Array, values: Array) -> None:

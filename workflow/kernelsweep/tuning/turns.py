@@ -151,10 +151,9 @@ class Turns:
                 samples.elapsed += (elapsed := time.monotonic() - begun)
                 if self._executor.hardware.kind == "gpu":
                     # Without rests, the power limit slows whichever follows the hottest kernel.
-                    busy = (
-                        2 * seconds * samples.calls
-                    )  # with the lead-in; the checks are a rest too
-                    time.sleep(max(min(busy, LONGEST_REST_SECONDS) - max(elapsed - busy, 0), 0))
+                    busy = 2 * seconds * samples.calls  # with the lead-in
+                    rested = max(elapsed - busy, 0)  # during the checks
+                    time.sleep(max(min(busy, LONGEST_REST_SECONDS) - rested, 0))
         self._conditions.read_clocks()
 
     def _finish(self, number: int) -> Trial:
