@@ -1,5 +1,6 @@
 import numpy as np
 
+import kernelsweep
 from kernelsweep.core import error_measure
 from kernelsweep.core.dtypes import copied
 from kernelsweep.declaration import problem
@@ -56,3 +57,33 @@ def uploaded(example):
         return pinned
 
     return {key: upload(key, array) for key, array in example.inputs.items()}
+
+
+GATHER = """
+import numpy as np
+from kernelsweep import Operation
+
+op = Operation(
+    sizes={"one": dict(n=64)},
+    shapes=lambda n: dict(x=(n,), at=(n,), y=(n,)),
+    domains=dict(x="positive", at=lambda n: range(n)),
+    any_alignment=True,
+)
+op.inputs(lambda rng, n: dict(x=rng.uniform(1, 99, n).astype(np.TYPE32), at=rng.permutation(n)))
+op.reference(y=np.TYPE32)(lambda x, at: dict(y=x[at]))
+
+@op.cuda("gather.cu")
+def plain(plan, y, x, at, n):
+    plan.launch("gather", y, x, at, grid=n, block=1)
+"""
+GATHER_SOURCE = """
+extern "C" __global__ void gather(TYPE* y, const TYPE* x, const long long* at) {
+    y[blockIdx.x] = x[at[blockIdx.x]];
+}
+"""
+
+
+def declare_gather(project, element="float"):
+    project.write("kernels/gather/operation.py", GATHER.replace("TYPE", element))
+    project.write("kernels/gather/gather.cu", GATHER_SOURCE.replace("TYPE", element))
+    return kernelsweep.load("gather", project.folder)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from runtime.examples import uploaded
+from runtime.examples import declare_gather, uploaded
 
 import kernelsweep
 from kernelsweep.core.paths import SHIPPED
@@ -38,34 +38,26 @@ def test_every_operation_gives_the_reference_wherever_its_arrays_lie(name, examp
             arguments[key][...] = 0
 
 
-GATHER = """
-import numpy as np
-from kernelsweep import Operation
-
-op = Operation(
-    sizes={"one": dict(n=64)},
-    shapes=lambda n: dict(x=(n,), at=(n,), y=(n,)),
-    domains=dict(at=lambda n: range(n)),
-)
-op.inputs(lambda rng, n: dict(x=rng.random(n, np.float32), at=rng.permutation(n)))
-op.reference(y=np.float32)(lambda x, at: dict(y=x[at]))
-
-@op.cuda("gather.cu")
-def plain(plan, y, x, at, n):
-    plan.launch("gather", y, x, at, grid=n, block=1)
-"""
+def test_values_outside_their_domain_give_nan_in_a_graph_too(project, cupy, torch):
+    gather = declare_gather(project)
+    x, at = cupy.arange(1, 4, dtype=np.float32), cupy.array([2, 0, 1])
+    for convert in (cupy.asarray, torch.from_dlpack):
+        assert gather(convert(x), convert(at)).tolist() == [3, 1, 2]
+        for arrays in ((x, at + 2**40), (x - 1, at)):
+            assert np.isnan(gather(*map(convert, arrays)).tolist()).all()
+    graph, tensors = torch.cuda.CUDAGraph(), [*map(torch.from_dlpack, (x, at))]
+    with torch.cuda.graph(graph):
+        y = gather(*tensors)
+    for first, expected in ((-1, [np.nan] * 3), (5, [3, 5, 2])):
+        tensors[0][0] = first
+        graph.replay()
+        assert np.array_equal(y.tolist(), expected, equal_nan=True)
 
 
-def test_indices_outside_their_domain_are_refused(project, cupy, torch):
-    project.write("kernels/gather/operation.py", GATHER)
-    project.write(
-        "kernels/gather/gather.cu",
-        "__global__ void gather(float* y, const float* x, const long long* at) {"
-        " y[blockIdx.x] = x[at[blockIdx.x]]; }",
-    )
-    gather = kernelsweep.load("gather", project.folder)
-    x, at = cupy.arange(3, dtype=np.float32), cupy.array([2, 0, 1])
-    assert gather(x, at).tolist() == [2, 0, 1]
+def test_values_outside_their_domain_are_refused_if_the_outputs_are_integers(project, cupy, torch):
+    gather = declare_gather(project, "int")
+    x, at = cupy.arange(1, 4, dtype=np.int32), cupy.array([2, 0, 1])
+    assert gather(x, at).tolist() == [3, 1, 2]
     for arrays in ((x, at + 1), map(torch.from_dlpack, (x, at + 1))):
         with pytest.raises(ValueError, match="at holds 3, but must be a whole number from 0 to 2"):
             gather(*arrays)

@@ -11,6 +11,7 @@ from kernelsweep.backends.addressed_calls import AddressedCall
 from kernelsweep.backends.build import Build, Program, plan_and_build
 from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.core.device import Device
+from kernelsweep.core.dtypes import traits
 from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.domains import Domain
 from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Operation
@@ -75,25 +76,38 @@ class CallSite:
         return [direct, copying]
 
     def domains(self, match: Match) -> Domains:
-        """To test on each call. On a GPU that waits for the stream, so it is done only for indices,
-        which could lead a kernel outside its arrays."""
-        named = [name for name in match.inputs if name in self.operation.domains]
         found = [
             (position, name, self.operation.domain(name, match.dimensions))
-            for position, name in enumerate(match.given)
-            if name in named
+            for position, (name, buffer) in enumerate(match.given.items())
+            if name in match.inputs and name in self.operation.domains and buffer.size
         ]
-        return [
-            each
-            for each in found
-            if (each[2].rules_out_values if self.place == HOST else each[2].is_indices)
-        ]
+        return [each for each in found if each[2].rules_out_values]
+
+    def can_guard(self, match: Match) -> bool:
+        """Whether NaN in the outputs can stand for an error, which would wait for the GPU."""
+        operation = self.operation
+        return (
+            self.place != HOST
+            and not operation.on_host
+            and all(traits(match.layout[name]).is_floating for name in operation.outputs)
+            and all(
+                own.bit_patterns(match.given[name].dtype) for _, name, own in self.domains(match)
+            )
+        )
+
+    def guarded(self, runner: Runner, buffers: list[Buffer], domains: Domains) -> Runner:
+        from kernelsweep.runtime.domain_guard import GuardedRunner
+        from kernelsweep.runtime.on_gpu import gpu
+
+        assert isinstance(self.library, GpuLibrary)
+        by_name, outputs = {name: own for _, name, own in domains}, list(self.operation.outputs)
+        return GuardedRunner(runner.run, buffers, by_name, outputs, self.library, gpu(self.place))
 
     def require(self, domains: Domains, arrays: Sequence[Array]) -> None:
         for position, name, domain in domains:
             if self.is_capturing:
                 raise ArgumentError(
-                    f"the indices in {name} cannot be tested in a capture; test them in the "
+                    f"the values in {name} cannot be tested in a capture; test them in the "
                     "kernel, and declare no domain for them"
                 )
             values = library_of(arrays[position]).to_host(arrays[position])
@@ -200,6 +214,8 @@ class PreparedCall:
         self._spans = [each.nbytes for each in given]
         self._written = [at for at, each in enumerate(given) if each.name in outputs]
         self._site, self._domains = site, site.domains(match)
+        if self._domains and choice is not NO_KERNEL and site.can_guard(match):
+            self.runner, self._domains = site.guarded(self.runner, given + fresh, self._domains), []
 
     def run(self, arrays: Sequence[Array], addresses: list[int]) -> Any:
         for written, other in self._apart:

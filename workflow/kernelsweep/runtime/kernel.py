@@ -172,7 +172,8 @@ class LoadedOperation:
         try:
             site, match, arrays = self._understand(positional, named)
             site.implementation_groups()  # refuses before the reference takes its time
-            site.require(site.domains(match), list(arrays.values()))
+            if match.sized_by_data or not site.can_guard(match):
+                site.require(site.domains(match), list(arrays.values()))
             reference = CallReference(site, {name: arrays[name] for name in match.inputs})
             if match.sized_by_data or match.is_empty:
                 return self._prepare_for_data(positional, named, match, reference)

@@ -181,7 +181,7 @@ class Gpu(Stream):
 
     def __init__(self, number: int) -> None:
         check(cu.cuInit(0))
-        self.device = check(cu.cuDeviceGet(number))
+        self.number, self.device = number, check(cu.cuDeviceGet(number))
         self.context = check(cu.cuDevicePrimaryCtxRetain(self.device))
         self.description = describe_device(self)
         self.blocking_streams: dict[Hashable, int] = {}
