@@ -77,10 +77,8 @@ class Executor:
     def interpreter(self) -> "Executor":
         """One that runs Triton kernels on the CPU. Triton decides that when it is imported."""
         if not self._interpreter:
-            name = f"interpreter {os.getpid()}"
             quiet = "ignore::RuntimeWarning"  # NumPy's, of overflows in lanes that are masked
-            variables = dict(TRITON_INTERPRET="1", PYTHONWARNINGS=quiet)
-            worker = Worker(self.hardware, self.pool.cores, name, **variables)
+            worker = self.worker.sibling(TRITON_INTERPRET="1", PYTHONWARNINGS=quiet)
             self._interpreter = Executor(self.hardware, worker, self.pool, self.timeout)
         return self._interpreter
 
@@ -133,7 +131,7 @@ class Executor:
         candidate, compiling = self._begin(problem, entry)
         builds = self.build_ahead(problem, [entry])
         # Compilers would share the cores being timed, and builders the GPU.
-        if self.hardware.kind == "cpu" or self.apart.is_used:
+        if (self.hardware.kind == "cpu" and problem.timed) or self.apart.is_used:
             wait(self.pool.unfinished())
         for each in builds:
             each.result()

@@ -59,10 +59,14 @@ class Worker:
         self._hardware, self._cores, self._name = hardware, cores, name
         self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
         name += f" {self._owner}" * (name == REFERENCE)
-        self._socket = private_folder() / f"{digest(hardware.uuid, name)[:8]}.sock"
+        self._socket = private_folder() / f"{digest(hardware.uuid, name, variables)[:8]}.sock"
         self._exit_file = self._socket.with_suffix(".exit")
         self._connection: Connection | None = None
         self._child: subprocess.Popen[bytes] | None = None
+
+    def sibling(self, **variables: str) -> "Worker":
+        """One with these environment variables, which is shared and lasts as this one does."""
+        return Worker(self._hardware, self._cores, self._name, **variables)
 
     def call(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from kernelsweep.backends.build import Build, Program, plan_and_build
 from kernelsweep.backends.nvrtc import encode_numbers
@@ -190,21 +190,35 @@ def check_compilation(
     """For each target: the first fault; else success if any case compiles; else why none did.
     Triton kernels that compile are interpreted too."""
     work = [_defaults(problems, [implementation], device) for implementation, device in targets]
-    for (_, device), runs in zip(targets, work, strict=True):
-        for problem, entry in runs:
-            compile_ahead_for(executor, problem, entry, device)
-    outcomes, interpretable = [], {}
-    nothing = Trial({}, Status.SKIPPED, "no configuration is allowed at the edge sizes")
-    for (implementation, device), runs in zip(targets, work, strict=True):
-        trials = [compile_only(executor, problem, entry, device) for problem, entry in runs]
-        telling = max(trials, key=lambda each: (each.status in FAULTY, each.ok), default=nothing)
+    callables = [n for n, (implementation, _) in enumerate(targets) if implementation.is_callable]
+
+    def begin(numbers: Iterable[int]) -> None:
+        for number in numbers:
+            for problem, entry in work[number]:
+                compile_ahead_for(executor, problem, entry, targets[number][1])
+
+    @cache
+    def trials(number: int) -> list[Trial]:
+        return [compile_only(executor, *run, targets[number][1]) for run in work[number]]
+
+    begin(callables)
+    compiled = {
+        targets[n][0].name: [run for run, trial in zip(work[n], trials(n), strict=True) if trial.ok]
+        for n in callables
+    }
+    # The interpreter takes one core, so the CUDA compiles on the others meanwhile.
+    begin(n for n in range(len(targets)) if n not in callables)
+    runs = [run for own in compiled.values() for run in own]
+    interpreted = [_outcome("interpret", *run, interpret(executor, *run)) for run in runs]
+    outcomes, nothing = (
+        [],
+        Trial({}, Status.SKIPPED, "no configuration is allowed at the edge sizes"),
+    )
+    for number, (implementation, device) in enumerate(targets):
+        telling = max(trials(number), key=lambda t: (t.status in FAULTY, t.ok), default=nothing)
         place = problems[0].operation.name, device.arch, implementation.name
         outcomes.append(CheckOutcome(*place, telling, "compile"))
-        if implementation.is_callable:
-            compiled = [run for run, trial in zip(runs, trials, strict=True) if trial.ok]
-            interpretable[implementation.name] = compiled
-    runs = [run for own in interpretable.values() for run in own]
-    return outcomes + [_outcome("interpret", *run, interpret(executor, *run)) for run in runs]
+    return outcomes + interpreted
 
 
 def _defaults(
