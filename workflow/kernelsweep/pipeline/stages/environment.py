@@ -61,9 +61,10 @@ def _rate(session: Session, program: Program, probe: Probe) -> float:
         calls = CALLS_A_SAMPLE[runtime.device.kind]
         is_host_memory = runtime.device.kind == "cpu" and probe.ceiling == "bandwidth"
         samples = range(SAMPLES_OF_HOST_MEMORY if is_host_memory else SAMPLES)
-        seconds = []
+        seconds: list[float] = []
         for _ in samples:
-            runnable.lead_in(calls)
+            if not (is_host_memory and seconds):  # there, each long sample leads into the next
+                runnable.lead_in(calls)
             seconds.append(runnable.replay(calls))
         return probe.work / min(seconds)
 
