@@ -3,7 +3,7 @@ region, guards and rotation copies included, and the usual checks see what is co
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -39,7 +39,11 @@ class Mirror:
             raise Unavailable(
                 f"{region.buffer.name} needs {nbytes:,} bytes; an OpenCL buffer can have {most:,}"
             )
-        self._memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
+        # On a CPU it can be the region's own memory, and the copies below then move nothing.
+        if queue.device.type & cl.device_type.CPU and not region.buffer.skew:
+            self._memory = cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=region.raw)
+        else:
+            self._memory = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
         self._pristine: cl.Buffer | None = None
 
     def place(self, buffer: Buffer, copy: int) -> tuple[cl.Buffer, int]:
@@ -155,6 +159,8 @@ class OpenClPlan(Runnable):
         try:
             return [step() for copy in copies for step in self._steps[copy]]
         except cl.Error as error:
+            with suppress(cl.Error):
+                self._queue.finish()  # or a fill might yet reach the next kernel's outputs
             too_large = error.code in TOO_LARGE
             raise (Unavailable if too_large else LaunchError)(str(error)) from error
 
