@@ -3,7 +3,7 @@
 import pkgutil
 import time
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 
 from kernelsweep.backends.build import Program
+from kernelsweep.backends.host_memory import assign, checksums
 from kernelsweep.core import error_measure
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import Trespass
-from kernelsweep.core.files import checksum
 from kernelsweep.core.machine import cpu_cache_bytes, cpu_name
 from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Row
@@ -92,6 +92,12 @@ class Region:
 
     def array(self, copy: int) -> Array:
         return self.data(copy).view(self.buffer.dtype).reshape(self.buffer.shape)
+
+    def part(self, copies: range) -> "Region":
+        """These neighbouring copies, with their guards."""
+        start = copies.start * self.stride
+        raw = self.raw[start : start + bytes_for(self.buffer, len(copies))]
+        return replace(self, copies=len(copies), raw=raw, base=self.base + start)
 
     def rows(self, offset: int, length: int, copies: range) -> Array:
         """The same span of these copies, as the rows of a matrix. Only in the host's memory."""
@@ -229,18 +235,19 @@ class Runtime:
     def fill(self, region: Region, pattern: bytes, copies: range, part: Buffer) -> None:
         """Repeat the pattern over that part of these copies."""
         word = np.frombuffer(pattern, f"u{len(pattern)}")
-        region.rows(part.offset, part.nbytes, copies).view(word.dtype)[:] = word[0]
+        assign(region.rows(part.offset, part.nbytes, copies).view(word.dtype), word[0], self.cores)
 
     def load(self, region: Region, array: Array, copies: range) -> None:
         """Write a contiguous array into these copies."""
-        region.rows(0, region.buffer.nbytes, copies)[:] = array.reshape(-1).view(np.uint8)
+        rows = region.rows(0, region.buffer.nbytes, copies)
+        assign(rows, array.reshape(-1).view(np.uint8), self.cores)
 
     def soil(self, poison: Poison) -> None:
         """Leave poison in the memory that a kernel has to itself, where the device has any."""
 
     def seals(self, regions: Sequence[Region]) -> Sequence[object]:
         """For each, a checksum of every copy and guard."""
-        return [checksum(region.raw) for region in regions]
+        return [checksums(region.raw[None], self.cores) for region in regions]
 
     def guard_damage(self, regions: Sequence[Region]) -> list[int | None]:
         """For each, the offset from the start of its copy of a guard byte that was overwritten."""
@@ -255,9 +262,10 @@ class Runtime:
     ) -> Deviation:
         """The largest error in these copies. Its place is needed only over `tolerance`."""
         worst = Deviation(0.0, 0, 0)
-        for copy in copies:
-            # Most calls write the same bytes, and a checksum is far quicker than the error.
-            if (key := (checksum(region.data(copy)), scale)) not in expected.errors:
+        # Most calls write the same bytes, and a checksum is far quicker than the error.
+        sums = checksums(region.rows(0, region.buffer.nbytes, copies), self.cores)
+        for copy, own in zip(copies, sums, strict=True):
+            if (key := (own, scale)) not in expected.errors:
                 got = region.array(copy)
                 expected.errors[key] = error_measure.worst_error(got, expected.answers, scale)
             error, position = expected.errors[key]

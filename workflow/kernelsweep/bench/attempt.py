@@ -38,7 +38,7 @@ class Attempt:
         self.workspace, self.candidate = workspace, candidate
         self.checks = 0  # each with another poison
         self._errors, self._outputs = Errors(), list[tuple[str, Arrays]]()
-        self._rounds, self._lead_in = 1, False
+        self._rounds, self._lead_in, self._defers = 1, False, False
         self._pushed: Arrangement | None = None  # what a mirror of the operands holds
         self._poisons, self._isolation = itertools.cycle(Poison), Isolation()
         # Only our own code runs on the host for a CUDA plan.
@@ -83,12 +83,24 @@ class Attempt:
                 seconds = runnable.run()
                 glimpse = {name: each.tobytes() for name, each in watched.items()}
             self._collect(first_only=True)
-            self._check(when, 1, poison, thorough=True)
+            self._check(when, 1, poison, thorough=True, first_only=self._defers)
             if any(watched[n].tobytes() != glimpse[n] for n in watched.keys() - runnable.returned):
                 raise Trespass("goes on writing its outputs after it has returned")
             if self.checks == 1:
                 self.require_no_busy_thread()
         return seconds
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """In here, a single call's check leaves the other copies' inputs until the end."""
+        self._defers = True
+        try:
+            yield
+        finally:
+            self._defers = False
+            if self.workspace.has_unchecked_copies:
+                with self._faults():
+                    self.workspace.check_bounds(self.runnable)
 
     def start_timing(self, effort: timing.Effort, first_seconds: float) -> None:
         """Find how many calls fill a sample. No time that this takes is a result."""
@@ -96,8 +108,9 @@ class Attempt:
         longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
         with self._faults(), self._calling():
             seconds = first_seconds
+            self.restore()
+            # The first call may have compiled or allocated something.
             if self.candidate.callee or timing.LATENCY_SECONDS < seconds < longest_pass:
-                self.restore()  # the first call may have compiled or allocated something
                 seconds = min(seconds, runnable.run())
             self.shorten_pass(longest_pass, seconds)
             runnable.prepare(1)
@@ -192,7 +205,7 @@ class Attempt:
 
     def restore(self) -> None:
         """An in-place kernel would otherwise be timed on its own results."""
-        self.workspace.restore()
+        self.workspace.restore(self.workspace.copies)
         if self.workspace.in_place:
             self.runnable.restore(self.workspace.in_place)
 
@@ -207,7 +220,7 @@ class Attempt:
     def _stage(
         self, arrangement: Arrangement, anew: bool = False, first_only: bool = False
     ) -> None:
-        self.workspace.arrange(arrangement, anew)
+        self.workspace.arrange(arrangement, anew, first_only)
         others_are_there = self._pushed is not None and self._pushed[1:] == arrangement[1:]
         self.runnable.push(first_only and others_are_there)
         self._pushed = arrangement
@@ -231,11 +244,13 @@ class Attempt:
                 runnable.poison(unset, poison, runnable.lead_in(rounds))
             return runnable.replay(rounds)
 
-    def _check(self, when: str, copies: int, poison: Poison, thorough: bool) -> None:
+    def _check(
+        self, when: str, copies: int, poison: Poison, thorough: bool, first_only: bool = False
+    ) -> None:
         workspace, candidate = self.workspace, self.candidate
         self.checks += 1
         if thorough:
-            workspace.check_bounds(self.runnable)
+            workspace.check_bounds(self.runnable, first_only)
         try:
             found = workspace.check_outputs(candidate.tolerances, copies, poison)
         except WrongResult:

@@ -176,7 +176,7 @@ class Session:
         kind, count = self.runtime.device.kind, problem.rules.samples
         effort = timing.SWEEP[kind]
         hopeless = timing.FAR_SLOWER * best_us / 1e6 if best_us and not count else math.inf
-        with closing(self.attempt(problem, candidate)) as attempt:
+        with closing(self.attempt(problem, candidate)) as attempt, attempt.deferring():
             first_seconds = attempt.check_call()
             if count:
                 effort = replace(effort, fewest=count, most=count, cap_seconds=math.inf)
@@ -198,7 +198,7 @@ class Session:
         return checked
 
     def stress(self, problem: Problem, candidate: Candidate, meets_fresh: bool) -> Checked:
-        with closing(self.attempt(problem, candidate)) as attempt:
+        with closing(self.attempt(problem, candidate)) as attempt, attempt.deferring():
             seconds = attempt.check_call()
             attempt.shorten_pass(timing.LONGEST_PASS_SECONDS[self.runtime.device.kind], seconds)
             shortcuts.check_leftovers(attempt)
@@ -248,8 +248,10 @@ class Session:
     ) -> int:
         """Check a finalist and make it ready to be sampled. Returns the calls in a sample."""
         attempt = self.finalists[number] = self.attempt(problem, candidate)
-        attempt.start_timing(effort or timing.FINAL[self.runtime.device.kind], attempt.check_call())
-        attempt.check_bounds()  # before another is called, which would be blamed
+        with attempt.deferring():
+            effort = effort or timing.FINAL[self.runtime.device.kind]
+            attempt.start_timing(effort, attempt.check_call())
+            attempt.check_bounds()  # before another is called, which would be blamed
         return attempt.calls
 
     def sample(self, number: int) -> float:
@@ -263,12 +265,13 @@ class Session:
         workspace, is_kernel = attempt.workspace, not attempt.candidate.is_baseline
         if attempt.runnable.is_mirrored:
             attempt.check_bounds()
-        if is_kernel:
-            shortcuts.check_leftovers(attempt)
-        checked = attempt.outcome()
-        if is_kernel and workspace.fresh:
-            shortcuts.meet_unseen(attempt, workspace.fresh)
-            checked.trial.extra["fresh_seed"] = workspace.fresh.reference.problem.seed
+        with attempt.deferring():
+            if is_kernel:
+                shortcuts.check_leftovers(attempt)
+            checked = attempt.outcome()
+            if is_kernel and workspace.fresh:
+                shortcuts.meet_unseen(attempt, workspace.fresh)
+                checked.trial.extra["fresh_seed"] = workspace.fresh.reference.problem.seed
         rotated = attempt.runnable.copies * workspace.operand_bytes
         return checked, rotated >= 2 * self.runtime.device.cache_bytes
 

@@ -4,7 +4,6 @@ their bounds and their outputs."""
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from kernelsweep.bench.comparison import Written
 from kernelsweep.bench.findings import element
 from kernelsweep.bench.input_set import OTHER_SEED, Errors, InputSet, Leeway, Tolerances
 from kernelsweep.bench.reference import Reference
+from kernelsweep.bench.seals import Seal, seals_over
 from kernelsweep.bench.task import Layout, Problem
 from kernelsweep.core.dtypes import copied
 from kernelsweep.core.errors import Trespass, TrialError, Unavailable, WrongResult
@@ -30,7 +30,6 @@ IN_PLACE_ROTATION = {"gpu": 4, "cpu": 1}
 
 # The inputs of the first copy, of the odd ones, and of the other even ones.
 Arrangement = tuple[InputSet, InputSet, InputSet]
-Seals = dict[str, object]
 
 
 def same_bytes(first: Arrays, second: Arrays) -> bool:
@@ -63,11 +62,9 @@ class Workspace:
         self.fresh: InputSet | None = None
         self.held: Arrangement = (self.first,) * 3
         self._read_only = [name for name in inputs if name not in expected]
-        self._unchecked = False  # whether there have been calls since the inputs were last checked
-        self._seals: WeakKeyDictionary[InputSet, dict[tuple[int, int], Seals]] = WeakKeyDictionary()
         del inputs, expected
         self.operands = {buffer.name: self._place(buffer) for buffer in self.layout.buffers}
-        self._sealed = self._seal()
+        self._seals = seals_over(runtime, {name: self.operands[name] for name in self._read_only})
         runtime.release()
 
     @property
@@ -125,62 +122,60 @@ class Workspace:
     def first_inputs(self) -> Arrays:
         """Until they are first replaced, those that are only read lie in the operands alone."""
         if missing := [name for name in self._read_only if name not in self.first.inputs]:
-            self.check_inputs()
+            self._check_seals(self._seals)
             self.first.inputs |= {
                 name: copied(self.runtime.xp, self.operands[name].array(0)) for name in missing
             }
         return self.first.inputs
 
-    def arrange(self, wanted: Arrangement, anew: bool = False) -> None:
+    @property
+    def has_unchecked_copies(self) -> bool:
+        """Whether a check of the first copy alone has left any."""
+        return any(seal.is_unchecked for seal in self._seals[1:])
+
+    def arrange(self, wanted: Arrangement, anew: bool = False, first_only: bool = False) -> None:
         """Nothing that an earlier call left behind may help the next. With `anew`, the first copy
-        is loaded even if it holds these inputs."""
-        if self._unchecked:
+        is loaded even if it holds these inputs. With `first_only`, the next call is on that."""
+        if self._seals[0].is_unchecked:
             self._notice_writes()
         if wanted != self.held or anew:
             self.first_inputs()
-            known = self._seals.setdefault(wanted[0], {})
-            if (key := (id(wanted[1]), id(wanted[2]))) not in known:
-                self.check_inputs()  # or what is damaged would be sealed as it is
+            # Or what is damaged would be overwritten, or sealed as it is.
+            loads_all = wanted[1:] != self.held[1:]
+            self._check_seals([s for s in self._seals if loads_all or not s.knows(wanted)])
             parts = zip(wanted, (None if anew else self.held[0], *self.held[1:]), strict=True)
             for copies, (new, old) in zip(groups(self.copies), parts, strict=True):
                 if new is not old:
                     self._load(self._read_only, new, copies)
             self.held = wanted
-            self._sealed = known[key] = known.get(key) or self._seal()
-        self.restore()
+            for seal in self._seals:
+                seal.renew(wanted)
+        self.restore(1 if first_only else self.copies)
 
-    def restore(self) -> None:
-        """What is updated in place, for the calls that follow."""
-        self._unchecked = True
-        is_uniform = len(set(self.held)) == 1
-        spans = [range(self.copies)] if is_uniform else groups(self.copies)
-        for copies, held in zip(spans, self.held, strict=False):
-            self._load(self.in_place, held, copies)
+    def restore(self, copies: int) -> None:
+        """What is updated in place, for the calls that follow on the first `copies`."""
+        self._expect_calls()
+        for span, held in self._spans(copies):
+            self._load(self.in_place, held, span)
 
-    def check_bounds(self, runnable: Runnable) -> None:
+    def check_bounds(self, runnable: Runnable, first_only: bool = False) -> None:
+        """With `first_only`, the inputs of the other copies may wait for a later check."""
         self._notice_writes()
         runnable.check_guards(but=self._read_only)  # their checksums cover their guards
-        self._unchecked |= self.problem.rules.outputs_declared
+        if self.problem.rules.outputs_declared:
+            self._expect_calls()
         try:
-            self.check_inputs()
+            self._check_seals(self._seals[: 1 if first_only else None])
         except Trespass:
             runnable.check_guards()
             raise
-
-    def check_inputs(self) -> None:
-        if self._unchecked and (changed := self._changed_inputs()):
-            raise Trespass(f"changes its input {changed[0]}{self._first_change(changed[0])}")
-        self._unchecked = False
 
     def check_outputs(
         self, tolerances: Tolerances, copies: int, poison: Poison | None
     ) -> dict[InputSet, Errors]:
         """In the first `copies`. Raises if any is wrong."""
         found: dict[InputSet, Errors] = {}
-        spans = [range(copies)] if len(set(self.held)) == 1 else groups(copies)
-        for span, held in zip(spans, self.held, strict=False):
-            if not span:
-                continue
+        for span, held in self._spans(copies):
             try:
                 errors = self._judge(held, span, tolerances, poison)
             except WrongResult as wrong:
@@ -246,23 +241,34 @@ class Workspace:
     def _on_device(self, array: Array) -> Array:
         return copied(self.runtime.xp, array, always=False)
 
-    def _seal(self) -> Seals:
-        seals = self.runtime.seals([self.operands[name] for name in self._read_only])
-        return dict(zip(self._read_only, seals, strict=True))
+    def _spans(self, copies: int) -> list[tuple[range, InputSet]]:
+        """The first `copies`, by the inputs that they hold."""
+        spans = [range(copies)] if len(set(self.held)) == 1 else groups(copies)
+        return [(span, held) for span, held in zip(spans, self.held, strict=False) if span]
 
-    def _changed_inputs(self) -> list[str]:
-        return [name for name, now in self._seal().items() if now != self._sealed[name]]
+    def _expect_calls(self) -> None:
+        for seal in self._seals:
+            seal.is_unchecked = True
+
+    def _check_seals(self, seals: Sequence[Seal]) -> None:
+        for seal in seals:
+            if seal.is_unchecked and (changed := seal.changed()):
+                raise Trespass(f"changes its input {changed[0]}{self._first_change(changed[0])}")
+            seal.is_unchecked = False
 
     def _notice_writes(self) -> None:
         if self.problem.rules.outputs_declared:
             return
-        for name in self._changed_inputs():
+        changed = {name for seal in self._seals for name in seal.changed()}
+        for name in [name for name in self._read_only if name in changed]:
             if name in self.problem.rules.constant:
                 raise Trespass(f"changes its input {name}{self._first_change(name)}")
             self._read_only.remove(name)
             self.first.inputs[name] = self._on_device(self._original(self.first, name))
             self.in_place.append(name)
-        self._unchecked = False
+        for seal in self._seals:
+            seal.regions = {name: seal.regions[name] for name in self._read_only}
+            seal.is_unchecked = False
 
     def _original(self, held: InputSet, name: str) -> Array:
         return (held.inputs if name in held.inputs else self.reference.inputs())[name]
