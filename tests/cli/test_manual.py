@@ -83,6 +83,11 @@ def test_the_wheel_has_the_workflow_and_the_operations(project, wheel):
     assert where.startswith(wheel["PYTHONPATH"])
 
 
+def test_the_version_is_the_changelogs_newest(project, wheel):
+    newest = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert project.command("--version", env=wheel).split() == ["kernelsweep", newest]
+
+
 def test_the_manual_leads_from_nothing_to_both_gates(project):
     page = (ROOT / "docs/gate.md").read_text()
     github, gitlab = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL))

@@ -16,6 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.callback()(commands.options)
 app.command(context_settings=commands.PASS_THROUGH)(commands.run)
 app.command()(commands.init)
 app.command()(commands.new)

@@ -31,6 +31,22 @@ _CHOICES = (
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata
+
+        print("kernelsweep", metadata.version("kernelsweep"))
+        raise typer.Exit
+
+
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Those that stand before any command."""
+
+
 def run(context: typer.Context) -> None:
     """Run the workflow here. Targets and options go to Snakemake, as in `run --config suite=smoke`.
 
