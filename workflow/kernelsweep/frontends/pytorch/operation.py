@@ -16,7 +16,7 @@ from kernelsweep.frontends.pytorch import tasks, texts
 
 EAGER, COMPILED = "torch_eager", "torch_compile"
 BASELINES = {EAGER: "The problem itself.", COMPILED: "The problem under `torch.compile`."}
-OWN_SIZE = "own"
+OWN_SIZE = "its own size"
 
 
 def outline(files: ProblemFiles) -> Operation:
