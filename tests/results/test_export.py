@@ -1,7 +1,9 @@
 """What an export writes, keeps and refuses."""
 
 import json
+import runpy
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,47 @@ DECLARATION = """
     def fast(plan, x, y):
         plan.launch("k", y, x)
 """
+CONDITIONAL = """
+    from dataclasses import dataclass
+
+    import numpy as np
+    from kernelsweep import Operation, Unavailable
+
+    op = Operation(sizes={"1M": dict(m=8, n=8)})
+    op.inputs(lambda rng, m, n: dict(x=rng.random((m, n), np.float32)))
+    op.reference(y=np.float32)(lambda x: dict(y=x))
+    SPACE = dict(BLOCK=[64])
+
+    @op.python(tune=SPACE, where=lambda BLOCK, device: BLOCK <= 1024)
+    def free(x): ...
+
+    @op.python(tune=SPACE, where=lambda BLOCK, n: n <= BLOCK)
+    def by_where(x): ...
+
+    @op.python(tune=SPACE, where=lambda **rest: rest["n"] <= rest["BLOCK"])
+    def by_rest(x): ...
+
+    @dataclass
+    class Tile:
+        room: int
+
+        def __post_init__(self):
+            if self.room < 0:
+                raise Unavailable("too large")
+
+    @op.python(tune=SPACE)
+    def by_raising(x, BLOCK):
+        Tile(BLOCK - x.size)
+
+    def launch(plan, x, BLOCK):
+        plan.require(x.size <= BLOCK, "too large")
+
+    @op.c(lambda: "", tune=SPACE)
+    def by_plan(plan, x, BLOCK):
+        launch(plan, x, BLOCK)
+"""
+# Which of (8, 8), (100, 8) and (8, 100) each may be given for, if it won at the first.
+SERVED = dict(free="111", by_where="110", by_rest="100", by_raising="100", by_plan="100")
 
 
 def row(operation, **columns):
@@ -39,7 +82,12 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def export(tmp_path, folder):
+def kernels(project):
+    return project.folder / "kernels"
+
+
+@pytest.fixture
+def export(tmp_path, folder, kernels):
     """Exports from tables of these rows. `edited` operations have changed since fingerprint one."""
 
     def run(rows, *operations, formats=FORMATS, edited=()):
@@ -50,7 +98,8 @@ def export(tmp_path, folder):
 
         trials = [each | dict(order=0) for each in rows]
         results = synthetic.write(tmp_path / "results", dict(summary=rows, trials=trials))
-        return "\n".join(export_results(results, folder, list(operations), formats, flag_edits))
+        said = export_results(results, folder, list(operations), formats, flag_edits, kernels)
+        return "\n".join(said)
 
     return run
 
@@ -100,6 +149,55 @@ def test_a_winner_says_at_which_sizes_it_was_checked(export, folder):
     export([row("a"), row("a", size='16M"\\', time_us=200.0)])
     for file in FILES:
         assert read_winners(folder / file)[0].checked_at == ["1M", '16M"\\']
+
+
+@pytest.fixture
+def conditional(project, export):
+    project.write("kernels/a/operation.py", CONDITIONAL)
+    about = dict(dimensions='{"m": 8, "n": 8}', language="python")
+    export([row("a", implementation=name, **about) for name in SERVED])
+
+
+@pytest.mark.parametrize("compiler", ["gcc -std=c99 -xc", "g++ -std=c++11 -xc++"])
+def test_the_header_keeps_a_winner_within_its_conditions(conditional, export, folder, compiler):
+    export([row("b")])  # a's winners are read back from the header
+    (folder / "main.c").write_text(r"""
+        #include <stdio.h>
+        #include "winners.h"
+        static int has(const char* name, double m, double n) {
+            const kernelsweep_value size[] = {{"m", m, NULL}, {"n", n, NULL}};
+            return kernelsweep_lookup(NULL, "a", name, size, 2) != NULL;
+        }
+        int main(int count, char** name) {
+            for (int i = 1; i < count; ++i)
+                printf("%d%d%d ", has(name[i], 8, 8), has(name[i], 100, 8), has(name[i], 8, 100));
+        }
+    """)
+    strict = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+    subprocess.run([*compiler.split(), *strict, "main.c"], cwd=folder, check=True)
+    said = subprocess.check_output([folder / "a.out", *SERVED], text=True)
+    assert said.split() == list(SERVED.values())
+
+
+def test_the_module_keeps_a_winner_within_its_conditions(conditional, folder):
+    config = runpy.run_path(folder / "a_winners.py")["config"]
+    for name, served in SERVED.items():
+        for (m, n), is_served in zip([(8, 8), (100, 8), (8, 100)], served, strict=True):
+            if is_served == "1":
+                assert config(name, m=m, n=n) == {"BLOCK": 64}
+            else:
+                with pytest.raises(ValueError, match="has conditions on"):
+                    config(name, m=m, n=n)
+    with pytest.raises(ValueError, match="no dimension is named N"):
+        config("by_where", N=100)
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_conditions_outlast_the_declaration(conditional, export, folder, kernels, file):
+    shutil.rmtree(kernels)
+    export([row("b")])
+    fixed = {each.implementation: each.fixed_dimensions for each in read_winners(folder / file)}
+    assert (fixed["free"], fixed["by_where"], fixed["by_plan"]) == (None, ["n"], ["m", "n"])
 
 
 @pytest.mark.parametrize("name", [*FILES, f"{SWEEP}.cache.json", f"{SWEEP}.t4.json"])

@@ -183,7 +183,8 @@ def export(
     typed = [name for each in formats or FORMATS for name in each.split(",")]
     chosen = {choose("format", name, [*FORMATS, "library"]) for name in typed}
     if tabled := chosen - {"library"}:
-        print(*export_results(RESULTS, to, operations or [], tabled, flag_edits), sep="\n")
+        said = export_results(RESULTS, to, operations or [], tabled, flag_edits, _kernels_folder())
+        print(*said, sep="\n")
     if "library" in chosen:
         from kernelsweep.runtime.exported.serving import export_libraries
 
@@ -193,14 +194,19 @@ def export(
 
 def flag_edits(rows: list[Row]) -> None:
     """Flag the rows of this project whose source in the working tree has changed."""
-    from kernelsweep.config.settings import read_settings
     from kernelsweep.results.outdated import flag_outdated
     from kernelsweep.results.tables import read_rows
 
+    file = RESULTS / "catalogue.parquet"
+    flag_outdated(rows, read_rows(file) if file.exists() else [], _kernels_folder())
+
+
+def _kernels_folder() -> Path:
+    from kernelsweep.config.settings import read_settings
+
     try:
-        kernels = read_settings().kernels_folder
+        return read_settings().kernels_folder
     except InputError as error:  # the config may be that of a workflow that has ours as a module
         kernels = read_settings(file=Path(os.devnull)).kernels_folder
         typer.echo(f"Looking for changed sources in {kernels}, because of {error}", err=True)
-    file = RESULTS / "catalogue.parquet"
-    flag_outdated(rows, read_rows(file) if file.exists() else [], kernels)
+        return kernels

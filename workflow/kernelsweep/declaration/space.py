@@ -7,10 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernelsweep.core.errors import InputError, describe
-from kernelsweep.core.named_arguments import arguments_for, call, location
+from kernelsweep.core.named_arguments import (
+    arguments_for,
+    call,
+    location,
+    parameters,
+    takes_everything,
+)
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.autotuners import Autotuned, autotuners_of
 from kernelsweep.declaration.contenders import MOST_COMBINATIONS, Contender, Implementation
+from kernelsweep.declaration.reachable import names_reached_by
+
+REFUSALS = {"require", "Unavailable"}  # how an implementation's function turns a size down
 
 Point = tuple[Any, ...]  # the values of the first parameters
 
@@ -25,6 +34,18 @@ class Conditions:
     def __call__(self, /, **values: Any) -> bool:
         allowed = all(part(*map(values.get, names)) for names, part in self.parts)
         return allowed and (self.rest is None or bool(call(self.rest, values)))
+
+
+def conditioned_on(implementation: Implementation, dimensions: Iterable[str]) -> list[str]:
+    """The dimensions that may decide whether one of its configurations is allowed."""
+    where = implementation.where
+    while isinstance(where, Conditions):  # whose parts name only parameters
+        where = where.rest
+    # A plan sees the buffers, so its own conditions may follow any dimension.
+    can_refuse = REFUSALS & names_reached_by(implementation.function)
+    if can_refuse or (where and takes_everything(where)):
+        return list(dimensions)
+    return [name for name in dimensions if where and name in parameters(where)]
 
 
 def adopt_autotuners(implementation: Implementation, taken: Iterable[str]) -> None:

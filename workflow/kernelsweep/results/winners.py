@@ -28,6 +28,7 @@ class Winner:
     config: Config
     fingerprint: str | None = None  # the first release's files have none
     checked_at: list[str] | None = None  # in an export: the sizes at which it has passed
+    fixed_dimensions: list[str] | None = None  # in an export: it serves no other values of these
 
 
 COLUMNS = [each.name for each in fields(Winner)]

@@ -22,6 +22,8 @@ from kernelsweep.core.columns import FORMAT_VERSION
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json
 from kernelsweep.core.records import Config, Row, Status, Trial
+from kernelsweep.declaration import catalogue
+from kernelsweep.declaration.space import conditioned_on
 from kernelsweep.results.analysis.correctness import is_unverified
 from kernelsweep.results.analysis.results import (
     Results,
@@ -48,6 +50,7 @@ MOST_FILLED = 200_000  # combinations; a larger cache holds only what was tried
 MODULE = Path(__file__).with_name("triton.py.jinja")
 TEMPLATE = Path(__file__).with_name("winners.h.jinja")
 
+_LATER_KEYS = re.compile(r',\s+"(fingerprint|checked_at|fixed_dimensions)": null')  # than 0.1.0
 _LIST = re.compile(r"kernelsweep_value (\w+)\[\] = \{\n(.*?)^    \{NULL", re.DOTALL | re.MULTILINE)
 _VALUE = re.compile(r'\{("[^"]*"), ([^,]+), (NULL|"[^"]*")\}')
 _WINNER = re.compile(
@@ -62,8 +65,10 @@ def export_results(
     typed: list[str],
     formats: Collection[str],
     flag_edits: FlagEdits,
+    kernels: Path,
 ) -> list[str]:
-    """Returns what to tell the user. `flag_edits` flags rows whose source has changed."""
+    """Returns what to tell the user. `flag_edits` flags rows whose source has changed, and
+    `kernels` is the folder of the declarations."""
     if not (results / SUMMARY).exists():
         raise InputError(
             f"there are no tables in {results}/ to export; run `kernelsweep run` first"
@@ -83,7 +88,7 @@ def export_results(
     current = [
         w for w in _verified_winners(summary, tables) if attrgetter(*SWEEP)(w) not in left_out
     ]
-    winners = _beyond(doubts, current)
+    winners = _with_conditions(_beyond(doubts, current), kernels)
     if not sweeps and not winners:
         cause = f". {measure_again(outdated)}" if outdated else ""
         raise InputError(f"the tables in {results}/ hold no sweep to export{cause}")
@@ -96,7 +101,7 @@ def export_results(
         for file in (WINNERS[name] for name in WINNERS if name in formats):
             earlier = _others(read_winners(folder / file), summary, tables)
             kept, stale = _split_outdated(_beyond(doubts, earlier), tables.summary, flag_edits)
-            outdated += stale
+            kept, outdated = _with_conditions(kept, kernels), outdated + stale
             order = attrgetter("device", "operation", "time_us")
             (scratch / file).write_text(winners_text(file, sorted(winners + kept, key=order)))
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
@@ -125,6 +130,19 @@ def _beyond(doubts: Doubts, winners: list[Winner]) -> list[Winner]:
         if each.origin != "imported"
         and not doubts.against([each.device], each.operation, each.implementation, each.config)
     ]
+
+
+def _with_conditions(winners: list[Winner], kernels: Path) -> list[Winner]:
+    """A lookup cannot run `where` or a plan, so it must not stray where those have a say."""
+
+    def fixed(winner: Winner) -> list[str] | None:
+        if (kernels / winner.operation / catalogue.DECLARATION).is_file():
+            declared = catalogue.load(kernels / winner.operation).implementations
+            if implementation := declared.get(winner.implementation):
+                return conditioned_on(implementation, winner.dimensions) or None
+        return winner.fixed_dimensions
+
+    return [replace(each, fixed_dimensions=fixed(each)) for each in winners]
 
 
 def _verified_winners(summary: Iterable[Row], tables: Results) -> list[Winner]:
@@ -176,8 +194,7 @@ def _is_export(path: Path) -> bool:
     """Whether the content shows that an export wrote all of this file."""
     if path.stem == "winners":
         text = winners_text(path.name, read_winners(path))
-        as_first_released = re.sub(r',\s+"(fingerprint|checked_at)": null', "", text)
-        return path.read_text(errors="replace") in (text, as_first_released)
+        return path.read_text(errors="replace") in (text, _LATER_KEYS.sub("", text))
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         content = read_json(path)
         entries = content["cache"].values() if "cache" in content else content["results"]
@@ -207,7 +224,15 @@ def _write_python(
 ) -> Iterator[tuple[str, str]]:
     """A module for each operation that has Python implementations."""
     chosen = {key: rows[0]["autotune"] for key, rows in group(summary, *SWEEP).items()}
-    shown = "device", "implementation", "size", "dimensions", "config", "time_us"
+    shown = (
+        "device",
+        "implementation",
+        "size",
+        "dimensions",
+        "fixed_dimensions",
+        "config",
+        "time_us",
+    )
     by_operation = defaultdict(list)
     for each in (each for each in winners if each.language == "python"):
         autotune = json.loads(chosen[attrgetter(*SWEEP)(each)] or "[]")
@@ -310,7 +335,9 @@ def _parse_header(text: str) -> list[Winner]:
         place = device, origin, operation, size, implementation
         values = lists[dimensions], lists[config]
         checked_at = list(map(_text, re.findall(r'"[^"]*"', sizes))) or None
-        winners.append(Winner(*place, None, float(time), *values, fingerprint or None, checked_at))
+        fixed = list(lists.get(dimensions.replace("dimensions", "fixed"), ())) or None
+        winner = Winner(*place, None, float(time), *values, fingerprint or None, checked_at)
+        winners.append(replace(winner, fixed_dimensions=fixed))
     return winners
 
 
