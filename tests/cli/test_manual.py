@@ -77,6 +77,16 @@ def test_both_starters_are_right_and_can_be_exported(followed, wheel):
     assert "winners.h" in project.command("export", env=wheel)
 
 
+def test_a_kernel_that_was_only_compiled_is_outdated_once_it_is_edited(followed, wheel, project):
+    shutil.copytree(followed[0].folder, project.folder, dirs_exist_ok=True)
+    assert "outdated" not in project.command("compare", "results", "results", env=wheel)
+    for file in ("scale_triton/kernel.py", "scale/plain.cu"):
+        with (project.folder / "kernels" / file).open("a") as source:
+            source.write("\nedited = 1\n")
+        said = project.command("compare", "results", "results", status=2, env=wheel)
+        assert re.search(rf"outdated +{file.partition('/')[0]} ", said)
+
+
 def test_the_wheel_has_the_workflow_and_the_operations(project, wheel):
     assert "vector_add" in project.command("list", "vector_add", env=wheel)
     where = project.shell("python -c 'import kernelsweep; print(kernelsweep.SNAKEFILE)'", **wheel)

@@ -184,7 +184,9 @@ def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
         trial = Trial({}, Status.SKIPPED, f"no GPU: {outcome}")
         if fault := next((row for row in own if row["status"] in FAULTY), None):
             trial = Trial({}, Status(fault["status"]), fault["message"])
-        kernel = {"kind": "kernel", "language": implementation.language}
+        stamps = {n: s for each in jobs.check().measurements() for n, s in each.stamps.items()}
+        source = fingerprint_of(jobs.operation, implementation.name, stamps)
+        kernel = {"kind": "kernel", "language": implementation.language, "fingerprint": source}
         rows += [
             row | kernel | {"dimensions": json.dumps(case.dimensions, default=str)}
             for case in jobs.cases
