@@ -9,7 +9,7 @@ from typing import Any
 from kernelsweep.backends import listings
 from kernelsweep.backends.nvrtc import compile_with_ptx
 from kernelsweep.bench.executor import Entry, Executor, open_executor
-from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.cli.tries import comparisons
 from kernelsweep.config.compilers import choose_compilers
 from kernelsweep.config.expressions import dimension_like, value_like
@@ -20,6 +20,7 @@ from kernelsweep.config.overrides import (
     size_of_files,
     with_true_names,
 )
+from kernelsweep.config.problems import find_problems, with_overrides
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.config.targets import Target, resolve_targets
 from kernelsweep.core.device import Device, Kind, compile_targets
@@ -32,6 +33,7 @@ from kernelsweep.declaration.contenders import Contender
 from kernelsweep.declaration.operation import Case, Operation
 from kernelsweep.declaration.space import default_config
 from kernelsweep.declaration.validation import validate, warn_of_unused
+from kernelsweep.frontends.pytorch.source import operation_of
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.winners import Winner, size_distance, summary_rows, winners_in
 from kernelsweep.search.auto import published_of
@@ -51,10 +53,7 @@ def tryout(settings: Settings, name: str, choices: list[str], wishes: Wishes) ->
     """Whether nothing was faulty. `choices` are at most one contender, and any `NAME=VALUE`."""
     settings = with_true_names(settings)
     choose_compilers(settings)
-    known = operation_names(settings.kernels_folder)
-    operation = load_overridden(settings, choose("operation", name, known))
-    validate(operation)
-    warn_of_unused(operation)
+    operation = _operation(settings, name)
     (target,) = resolve_targets(settings.devices[:1])
     typed = dict(choice.split("=", 1) for choice in choices if "=" in choice)
     names = [choice for choice in choices if "=" not in choice]
@@ -76,7 +75,7 @@ def tryout(settings: Settings, name: str, choices: list[str], wishes: Wishes) ->
 
     cores = allowed_cores(settings.cores)
     with open_executor(target.hardware(), cores, settings.timeout) as executor:
-        problem = Problem(Declared(operation), case, settings.seed, timed=runs_here)
+        problem = Problem(source_for(operation), case, settings.seed, timed=runs_here)
         device = (
             executor.device if runs_here else compile_targets(getattr(contender, "arch", None))[-1]
         )
@@ -100,6 +99,18 @@ def tryout(settings: Settings, name: str, choices: list[str], wishes: Wishes) ->
             {each.size: each.trial for each in checks.at_edges(entry)}
         )
         return trial.status not in FAULTY and right_at_edges
+
+
+def _operation(settings: Settings, typed: str) -> Operation:
+    """A declared one, or one of the config's PyTorch problems."""
+    problems = {each.name: each for each in find_problems(settings.problems)}
+    name = choose("operation", typed, [*operation_names(settings.kernels_folder), *problems])
+    if name in problems:
+        return operation_of(with_overrides(problems[name], settings.overrides))
+    operation = load_overridden(settings, name)
+    validate(operation)
+    warn_of_unused(operation)
+    return operation
 
 
 def _compile(executor: Executor, problem: Problem, entry: Entry, device: Device) -> bool:
@@ -179,6 +190,8 @@ def _winner(operation: Operation, target: Target, case: Case, name: str | None) 
 
 def _with_files(operation: Operation, case: Case, typed: dict[str, str], is_sized: bool) -> Case:
     """Unless a size was given, it follows from the files."""
+    if operation.source:
+        raise InputError(f"{operation.name} is a PyTorch problem, which makes its own inputs")
     if not is_sized:
         case = Case(*next(iter(size_of_files(operation, typed).items())))
     files = chosen_files(operation, typed, case.label)
