@@ -177,6 +177,23 @@ def test_problems_go_through_the_workflow_and_into_the_report(project):
     assert re.findall(r" tune .*--implementation=(\w+)", planned) == ["same"]
 
 
+def test_the_gate_sets_candidates_against_their_old_versions_and_try_runs_one(project):
+    project.write("set/halves.py", simple("Model", "x / 2", "N = 4096"))
+    project.write("set/helper.py", "def half(x): return x * 0.5")
+    project.write("set/slowed.py", simple("ModelNew", "half(x)", "from helper import half"))
+    project.write("set/halves/kept.py", simple("ModelNew", "x * 0.5"))
+    project.write("config/config.yaml", "problems: [set]\noperations: []\ndevices: cpu")
+    project.shell("git init && git add . && git commit -m first")
+    project.edit("set/helper.py", "x * 0.5", "[x * 0.5 for _ in range(500)][-1]")
+    project.write("set/halves/added.py", simple("ModelNew", "x * 0.6"))
+    said = project.command("compare", "--against", "HEAD", status=1)
+    verdicts = {
+        name: word for word, name in re.findall(r"^(\w+) +halves .*size +(\w+)", said, re.M)
+    }
+    assert verdicts == dict(slowed="slower", kept="same", added="broken")
+    assert "\nwrong: " in project.command("try", "halves", "added", "--size=its own size", status=1)
+
+
 def test_a_task_of_gpu_mode_has_its_cases_and_its_own_check(project):
     task = """
         files: [{name: utils.py, source: ../utils.py}]

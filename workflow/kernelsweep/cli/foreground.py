@@ -3,8 +3,10 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
@@ -13,10 +15,14 @@ from kernelsweep.bench.locks import Use
 from kernelsweep.config.selection import selected_implementations
 from kernelsweep.config.settings import read_settings
 from kernelsweep.config.targets import Target
+from kernelsweep.frontends.pytorch.source import operation_of
 from kernelsweep.pipeline.run import Run, resolve_run
 from kernelsweep.pipeline.stages.verdict import fault_lines
-from kernelsweep.results.analysis.comparison import Comparison
+from kernelsweep.results.analysis.comparison import Change, Comparison
 from kernelsweep.tuning.verification import Verification, Verified
+
+if TYPE_CHECKING:
+    from kernelsweep.tuning.against import Gate
 
 
 def verify(overrides: Mapping[str, Any]) -> list[Verified]:
@@ -45,7 +51,7 @@ def compare_against(
         run = resolve_run(read_settings(overrides))
         for target, executor in _executors(run, Use.TIMED):
             gate = Gate(executor, target.label, run.settings, earlier, threshold, seconds)
-            for change in (c for n in run.operation_names for c in gate.changes(run.operation(n))):
+            for change in (c for name in run.operation_names for c in _changes(gate, run, name)):
                 changes.append(change)
                 place = "{operation} {implementation} at {size}".format_map(change.row)
                 print(f"{place}: {change.verdict}", file=sys.stderr, flush=True)
@@ -57,6 +63,20 @@ def compare_against(
     kinds = {target.kind for target in run.targets}
     left_out = sum(kinds.isdisjoint(each.kinds) for each in declared)
     return Comparison(changes, threshold, in_turns=True, left_out=left_out)
+
+
+def _changes(gate: "Gate", run: Run, name: str) -> Iterator[Change]:
+    """A PyTorch problem gets the old version of each candidate as a further candidate."""
+    if name not in run.problems:
+        return gate.changes(run.operation(name))
+    files = run.problem_files(name)
+    candidates, partners = dict(files.candidates), dict[str, str | None]()
+    for today, file in files.candidates.items():
+        partners[today] = today if (old := gate.earlier.version_of(Path(file))) else None
+        if old and old != Path(file):
+            partners[today] = former = f"{today} as it was"
+            candidates[former] = str(old)
+    return gate.changes_within(operation_of(replace(files, candidates=candidates)), partners)
 
 
 def _executors(run: Run, use: Use) -> Iterator[tuple[Target, Executor]]:

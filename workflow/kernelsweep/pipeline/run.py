@@ -69,9 +69,11 @@ class Run:
         if name not in self.problems:
             return load_overridden(self.settings, name)
         if name not in self._outlines:
-            files = ProblemFiles(name, *self.problems[name])
-            self._outlines[name] = operation_of(with_overrides(files, self.settings.overrides))
+            self._outlines[name] = operation_of(self.problem_files(name))
         return self._outlines[name]
+
+    def problem_files(self, name: str) -> ProblemFiles:
+        return with_overrides(ProblemFiles(name, *self.problems[name]), self.settings.overrides)
 
     @cached_property
     def _outlines(self) -> dict[str, Operation]:

@@ -2,7 +2,7 @@
 checked by today's reference."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kernelsweep.bench.executor import Entry, Executor
@@ -14,6 +14,7 @@ from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import FAULTY, Config, Row, Status, Trial, config_text
 from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.operation import Operation
+from kernelsweep.declaration.space import configurations
 from kernelsweep.results.analysis.comparison import Change, untimed_change
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.winners import summary_rows, winners_in
@@ -27,6 +28,10 @@ from kernelsweep.tuning.sweep import EMPTY_SPACE
 
 LEADERS = 2  # of each side's sweep
 NOTHING = Trial({}, Status.SKIPPED, EMPTY_SPACE)
+NO_ROOM = "the two versions do not fit into memory together"
+
+# For each of today's implementations, the name of its old version: its own if they are the same.
+Partners = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,18 @@ class Gate:
             for before in sorted(gone) if not self.settings.implementations else ():
                 trial = Trial({}, Status.SKIPPED)
                 yield Change(self.row(problem, before, trial), None, "only old")
+
+    def changes_within(self, operation: Operation, partners: Partners) -> Iterator[Change]:
+        """For an operation that has the old versions among its implementations."""
+        today = Version(self.settings, self.executor.pool)
+        checks = Checks.of(self.executor, operation, self.settings.seed)
+        selected = [
+            e for e in selected_implementations(self.settings, operation) if e.name in partners
+        ]
+        for case in selected_cases(self.settings, operation, self.executor.hardware.kind):
+            problem = Problem(source_for(operation), case, self.settings.seed)
+            for each in selected:
+                yield _PairWithin(self, today, checks, problem, each, partners[each.name]).change()
 
     def row(self, problem: Problem, implementation: str, trial: Trial) -> Row:
         place = problem.operation.name, problem.case.label, implementation
@@ -164,6 +181,8 @@ class _Pair:
             return self._untimed(*outcomes)
         gate = self.gate
         duel = Duel(gate.executor, self.problem, old, new, gate.threshold, gate.most_seconds)
+        if not duel.fits_at_once():
+            return replace(self._untimed(*outcomes), verdict="undecided", remark=NO_ROOM)
         trials = duel.run()
         before, after = trials[: len(old)], trials[len(old) :]
         outcomes = (_fastest(before) or before)[0], _telling(after)
@@ -215,6 +234,25 @@ class _Pair:
         budget = self.gate.settings.for_operation(operation).sweep_budget
         chosen = set(map(config_text, [*covering_sample(space, budget), *known, *wanted]))
         return [config for config in space if config_text(config) in chosen]
+
+
+class _PairWithin(_Pair):
+    """Both versions are implementations of today's operation."""
+
+    def _compared(self) -> Change:
+        new = self._entries(self.implementation.name)
+        if not self.old_name:
+            return self._untimed(None, self._verified(new))
+        if self.old_name == self.implementation.name:
+            return self._same(new)
+        old = self._entries(self.old_name, [each.config for each in new])
+        self.gate.executor.compile_ahead(self.problem, old + new)
+        return self._timed(old, [], new)
+
+    def _entries(self, name: str, wanted: Sequence[Config] = ()) -> list[Entry]:
+        implementation = self.problem.operation.implementations[name]
+        space = configurations(implementation, self.gate.executor.values(self.problem, {}))
+        return [Entry(implementation, config) for config in self._sample(list(space), wanted)]
 
 
 def _code(built: Candidate | TrialError) -> object:

@@ -28,7 +28,7 @@ from kernelsweep.core.errors import InputError, TrialError
 from kernelsweep.core.files import digest, file_digest
 from kernelsweep.core.machine import allowed_cores
 from kernelsweep.core.records import Config, Row
-from kernelsweep.core.stamps import is_source
+from kernelsweep.core.stamps import is_source, stamp_of
 from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.plan import Buffer, Plan
@@ -142,8 +142,20 @@ class Version:
 
 
 class Earlier:
-    def __init__(self, process: ProcessPoolExecutor, tree: Path) -> None:
-        self._process, self._tree = process, tree
+    def __init__(self, process: ProcessPoolExecutor, root: Path, tree: Path) -> None:
+        self._process, self._root, self._tree = process, root, tree
+
+    def version_of(self, file: Path) -> Path | None:
+        """Of a source that may use any other in its folder or below: the file itself if none of
+        those has changed, and None if it is new."""
+        if not (today := file.parent.resolve()).is_relative_to(self._root):
+            return file
+        then = self._tree / today.relative_to(self._root)
+        if not (then / file.name).is_file():
+            return None
+        sources = (each for each in then.rglob("*") if is_source(each))
+        is_same = all(stamp_of(e) == stamp_of(today / e.relative_to(then)) for e in sources)
+        return file if is_same else then / file.name
 
     def ask(self, method: Callable[..., Result], *arguments: Any) -> Result:
         """Call a method of that revision's `Version`."""
@@ -156,9 +168,10 @@ class Earlier:
 @contextmanager
 def open_revision(revision: str, overrides: Mapping[str, Any]) -> Iterator[Earlier]:
     """Open it before today's compilers are chosen, which it would inherit."""
-    root, kernels = git.repository_root(), read_settings(overrides).kernels_folder.resolve()
+    root, settings = git.repository_root(), read_settings(overrides)
+    kernels = settings.kernels_folder.resolve()
     is_ignored = any(kernels.is_relative_to(root / each) for each in git.ignored_paths(root))
-    if is_ignored or not kernels.is_relative_to(root):
+    if settings.operations != [] and (is_ignored or not kernels.is_relative_to(root)):
         raise InputError(f"the kernels in {kernels} are no part of the repository {root}")
     os.environ["KERNELSWEEP_CACHE"] = str(cache_folder())
     with (
@@ -168,7 +181,7 @@ def open_revision(revision: str, overrides: Mapping[str, Any]) -> Iterator[Earli
         tree = Path(temporary).resolve() / root.name
         git.check_out(root, revision, tree)
         process.submit(_enter, root, tree, overrides).result()
-        yield Earlier(process, tree)
+        yield Earlier(process, root, tree)
 
 
 _version: Version | InputError  # in the process of the earlier revision

@@ -65,6 +65,9 @@ class Turns:
                 trials[number] = trials[number] if trial.ok else trial
         return trials
 
+    def fits_at_once(self) -> bool:
+        return len(self._groups()) <= 1
+
     def has_enough(self) -> bool:
         return all(samples.enough for samples in self.samples.values())
 

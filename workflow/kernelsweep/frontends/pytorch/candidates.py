@@ -68,6 +68,7 @@ class Candidates:
     """Those of one problem. A process has only one of them, in any of its configurations."""
 
     def __init__(self, files: ProblemFiles) -> None:
+        self._after_libraries = len(sys.path)
         self._files, self.form = files, Form(files)
         self._loaded: dict[str, Function] = {}
         self._unpatched = Unpatched()
@@ -76,7 +77,8 @@ class Candidates:
     def load(self, name: str, config: Config, parameters: Callable[[], Arrays] = dict) -> Function:
         path, key = Path(self._files.candidates[name]), digest(name, config)
         if key not in self._loaded:
-            sys.path.append(str(path.parent))  # last, as it may hold a `copy.py`
+            # Its own modules come before the problem's, but one of them may be a `copy.py`.
+            sys.path.insert(self._after_libraries, str(path.parent))
             with self.faults(name):
                 text = texts.tuned(read_text(path), config)
                 module = texts.run_module(path, text, self._files.constants, f"candidate_{key}")
