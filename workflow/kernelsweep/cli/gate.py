@@ -94,7 +94,7 @@ def compare(
         old, new = map(Path, names)
         here = RESULTS.resolve(), (RESULTS / SUMMARY).resolve()
         flag = flag_edits if sides.path_and_tag(new)[0].resolve() in here else None
-        result = comparison.compare(sides.read_side(old), sides.read_side(new), share, flag)
+        result = comparison.compare(*sides.read_sides(old, new), share, flag)
     _write(markdown, changes.markdown(result))
     typer.echo(changes.plain_text(result))
     raise typer.Exit(result.exit_status)

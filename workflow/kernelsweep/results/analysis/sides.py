@@ -53,7 +53,8 @@ class Side:
     def with_tag(self, tag: str) -> "Side":
         tags = {model_and_tag(row["device"])[1] for row in self.rows}
         if tag not in tags:
-            raise InputError(unknown_name("tag", tag, tags - {""}))
+            absent = "every row of these tables has a tag; name one, as in results@gcc"
+            raise InputError(unknown_name("tag", tag, tags - {""}) if tag else absent)
         rows, faults = (
             [row for row in each if model_and_tag(row["device"])[1] == tag]
             for each in (self.rows, self.faults)
@@ -67,10 +68,14 @@ def path_and_tag(typed: Path) -> tuple[Path, str | None]:
     return (typed, None) if typed.exists() or not at else (Path(name or RESULTS), tag)
 
 
-def read_side(typed: Path) -> Side:
-    path, tag = path_and_tag(typed)
-    side = Side.of(tables_at(path))
-    return side if tag is None else side.with_tag(tag)
+def read_sides(old: Path, new: Path) -> tuple[Side, Side]:
+    paths, tags = zip(path_and_tag(old), path_and_tag(new), strict=True)
+    # Against a tag of the same tables, no tag means the untagged rows, or it would meet itself.
+    if any(tags) and paths[0].resolve() == paths[1].resolve():
+        tags = tuple(tag or "" for tag in tags)
+    sides = (Side.of(tables_at(path)) for path in paths)
+    first, second = (s if t is None else s.with_tag(t) for s, t in zip(sides, tags, strict=True))
+    return first, second
 
 
 def tables_at(path: Path) -> Tables:
