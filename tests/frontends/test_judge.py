@@ -175,6 +175,7 @@ def test_problems_go_through_the_workflow_and_into_the_report(project):
     project.edit("set/noisy/same.py", "x + torch", "2 * x + torch")
     planned = project.run("-n", "-p", **config)
     assert re.findall(r" tune .*--implementation=(\w+)", planned) == ["same"]
+    assert " tune " not in project.run("-n", "-p", **config | dict(operations="constant_torch"))
 
 
 def test_the_gate_sets_candidates_against_their_old_versions_and_try_runs_one(project):

@@ -14,6 +14,7 @@ from kernelsweep.core.errors import InputError
 from kernelsweep.report.build import build_report
 from kernelsweep.results.analysis.comparison import compare
 from kernelsweep.results.analysis.intervals import ratio_of_best
+from kernelsweep.results.analysis.results import measure_again
 from kernelsweep.results.analysis.sides import Side
 
 WRONG = dict(status="wrong", time_us=None, message="y[3] is off")
@@ -136,6 +137,20 @@ def test_tags_of_one_table_can_be_compared(tmp_path):
     assert done.exit_code == 1 and "gpu-a@gcc → gpu-a@clang" in done.output
     with pytest.raises(InputError, match="did you mean 'clang'"):
         invoke(f"{folder}@gcc", f"{folder}@clnag")
+    with pytest.raises(InputError, match="every row of these tables has a tag"):
+        invoke(folder, f"{folder}@clang")
+
+
+def test_a_tag_is_set_against_the_untagged_rows_and_not_itself(tmp_path):
+    rows = [result(device="gpu-a"), result(device="gpu-a@clang", time_us=120)]
+    folder = synthetic.write(tmp_path, {"summary": rows})
+    done = invoke(folder, f"{folder}@clang")
+    assert done.exit_code == 1 and "gpu-a → gpu-a@clang" in done.output
+
+
+def test_the_command_that_measures_again_names_no_kernel_of_a_script():
+    rows = [result(operation="a"), result(operation="b", fingerprint='{"call": {}}')]
+    assert "'operations=[a]'" in measure_again(rows)
 
 
 def test_shortened_labels_keep_what_differs(gate):

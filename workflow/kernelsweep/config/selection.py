@@ -17,11 +17,12 @@ def with_selection(
     settings: Settings, targets: list[Target], problems: Sequence[Operation] = ()
 ) -> Settings:
     """With each name spelt as it is declared, and `operations` listing all that have work, with
-    the `problems`."""
-    known = operation_names(settings.kernels_folder)
-    names = (
-        known if settings.operations is None else _meant("operation", settings.operations, known)
-    )
+    the `problems` that it names, or else all of them."""
+    names = known = operation_names(settings.kernels_folder)
+    if settings.operations is not None:
+        named = _meant("operation", settings.operations, known + [each.name for each in problems])
+        names = [name for name in named if name in known]
+        problems = [each for each in problems if each.name in named] or problems
     if not (settings.sizes or settings.implementations):
         return replace(settings, operations=names + [each.name for each in problems])
     operations = [*(load_overridden(settings, name) for name in names), *problems]

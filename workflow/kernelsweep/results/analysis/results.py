@@ -99,7 +99,9 @@ def places(rows: Iterable[Row]) -> str:
 
 
 def measure_again(outdated: list[Row]) -> str:
-    chosen = shlex.quote(f"operations=[{','.join(sorted({r['operation'] for r in outdated}))}]")
+    # Scripts run whichever operations are chosen, and their kernels are not among those.
+    names = {r["operation"] for r in outdated if '"call":' not in (r.get("fingerprint") or "")}
+    chosen = shlex.quote(f"operations=[{','.join(sorted(names))}]")
     return (
         f"The source has changed since {places(outdated)} was measured; "
         f"run `kernelsweep run --config {chosen}` there."
