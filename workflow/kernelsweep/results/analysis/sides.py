@@ -69,13 +69,16 @@ def path_and_tag(typed: Path) -> tuple[Path, str | None]:
 
 
 def read_sides(old: Path, new: Path) -> tuple[Side, Side]:
-    paths, tags = zip(path_and_tag(old), path_and_tag(new), strict=True)
+    (old, old_tag), (new, new_tag) = path_and_tag(old), path_and_tag(new)
     # Against a tag of the same tables, no tag means the untagged rows, or it would meet itself.
-    if any(tags) and paths[0].resolve() == paths[1].resolve():
-        tags = tuple(tag or "" for tag in tags)
-    sides = (Side.of(tables_at(path)) for path in paths)
-    first, second = (s if t is None else s.with_tag(t) for s, t in zip(sides, tags, strict=True))
-    return first, second
+    if (old_tag or new_tag) and old.resolve() == new.resolve():
+        old_tag, new_tag = old_tag or "", new_tag or ""
+    return _read_side(old, old_tag), _read_side(new, new_tag)
+
+
+def _read_side(path: Path, tag: str | None) -> Side:
+    side = Side.of(tables_at(path))
+    return side if tag is None else side.with_tag(tag)
 
 
 def tables_at(path: Path) -> Tables:
