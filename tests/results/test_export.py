@@ -130,6 +130,15 @@ def test_a_winner_that_is_no_longer_right_goes(export, folder):
     assert [times(folder / file) for file in FILES] == [[("b", 100)]] * 2
 
 
+@pytest.mark.parametrize("now", [dict(status="wrong", time_us=None), dict(flags="outdated")])
+def test_a_module_loses_a_winner_that_is_no_longer_right(export, folder, now):
+    export([row("a", language="python")])
+    export([row("a", language="python", **now), row("b", language="python", **now), row("c")])
+    with pytest.raises(ValueError, match="no winner of fast"):
+        runpy.run_path(folder / "a_winners.py")["config"]("fast", n=8)
+    assert not (folder / "b_winners.py").exists()
+
+
 @pytest.mark.parametrize(
     "other",
     [

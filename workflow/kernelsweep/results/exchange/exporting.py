@@ -6,7 +6,6 @@ import json
 import math
 import pprint
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -107,7 +106,7 @@ def export_results(
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
             written[file] = f"{len(winners)} winners{remark}"
         if "triton" in formats:
-            written.update(_write_python(scratch, winners, summary))
+            written.update(_write_python(scratch, winners, summary, folder))
             if not written:
                 raise InputError("--format triton: no Python implementation has a verified winner")
         OwnFiles(folder, recognise=_is_export).copy_from(scratch, list(written))
@@ -220,9 +219,9 @@ def _write_sweep(
 
 
 def _write_python(
-    folder: Path, winners: list[Winner], summary: list[Row]
+    folder: Path, winners: list[Winner], summary: list[Row], destination: Path
 ) -> Iterator[tuple[str, str]]:
-    """A module for each operation that has Python implementations."""
+    """A module for each operation that has Python winners, or had some at an earlier export."""
     chosen = {key: rows[0]["autotune"] for key, rows in group(summary, *SWEEP).items()}
     shown = (
         "device",
@@ -233,13 +232,17 @@ def _write_python(
         "config",
         "time_us",
     )
-    by_operation = defaultdict(list)
+    by_operation: dict[str, list[Row]] = {
+        row["operation"]: [] for row in summary if row["language"] == "python"
+    }
     for each in (each for each in winners if each.language == "python"):
         autotune = json.loads(chosen[attrgetter(*SWEEP)(each)] or "[]")
         entry = {name: getattr(each, name) for name in shown} | {"autotune": autotune}
         by_operation[each.operation].append(entry)
     for operation, own in by_operation.items():
         name = re.sub(r"\W", "_", _file_name(operation)) + "_winners.py"
+        if not (own or (destination / name).exists()):
+            continue
         literal = pprint.pformat(own, width=100, sort_dicts=False)
         text = jinja2.Template(MODULE.read_text(), keep_trailing_newline=True).render(
             winners=literal
