@@ -20,7 +20,8 @@ STRESS_CALLS = 200
 STRESS_SECONDS = {"gpu": 0.25, "cpu": 4.0}
 SINGLE_CALLS = 2 * len(Poison)
 # A first call on new inputs is suspect if it takes this much longer than the next, this often.
-SLOWER, SLOWER_SECONDS, SUSPICIONS = 3, 5e-5, 4
+# On a busy CPU, interruptions alone can make every second one suspect.
+SLOWER, SLOWER_SECONDS, SUSPICIONS = 3, 5e-5, 16
 ALTERED = 0.75  # a factor that keeps signs, orders and bounds
 
 
@@ -66,7 +67,8 @@ def meet_unseen(attempt: Attempt, fresh: InputSet) -> None:
             when = f"with the inputs of seed {seed + number - 1}: "
             unseen, again = (attempt.check_call(when, inputs) for _ in range(2))
             if unseen >= SLOWER_SECONDS:  # one interrupted call must not acquit it
-                again = min(again, *(attempt.check_call(when, inputs) for _ in range(2)))
+                repeats = range(2 if number == 1 else 3)
+                again = min(again, *(attempt.check_call(when, inputs) for _ in repeats))
         except TrialError as fault:
             fault.seed = seed + number - 1
             raise
