@@ -4,6 +4,7 @@ import dis
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -22,6 +23,7 @@ def reachable_from(start: object, step: Callable[[object], Iterable[object]]) ->
             waiting += step(each)
 
 
+@cache
 def names_reached_by(function: Callable[..., Any]) -> set[str]:
     """The globals and attributes that its code mentions. Rather too many than too few: every
     method of a class counts."""

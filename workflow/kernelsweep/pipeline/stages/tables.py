@@ -172,6 +172,9 @@ def _without_names(facts: Row, identity: Identity) -> str:
 
 def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
     """Summary rows, without a time, for what needs a GPU in a run that has none."""
+    if not jobs.compiled_only:
+        return []
+    stamps = {n: s for each in jobs.check().measurements() for n, s in each.stamps.items()}
     rows = []
     for implementation in jobs.compiled_only:
         place = jobs.target.label, jobs.operation.name, implementation.name
@@ -184,7 +187,6 @@ def _compiled_only(jobs: OperationJobs, checks: list[Row]) -> list[Row]:
         trial = Trial({}, Status.SKIPPED, f"no GPU: {outcome}")
         if fault := next((row for row in own if row["status"] in FAULTY), None):
             trial = Trial({}, Status(fault["status"]), fault["message"])
-        stamps = {n: s for each in jobs.check().measurements() for n, s in each.stamps.items()}
         source = fingerprint_of(jobs.operation, implementation.name, stamps)
         kernel = {"kind": "kernel", "language": implementation.language, "fingerprint": source}
         rows += [

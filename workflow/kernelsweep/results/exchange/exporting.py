@@ -100,7 +100,8 @@ def export_results(
         for file in (WINNERS[name] for name in WINNERS if name in formats):
             earlier = _others(read_winners(folder / file), summary, tables)
             kept, stale = _split_outdated(_beyond(doubts, earlier), tables.summary, flag_edits)
-            kept, outdated = _with_conditions(kept, kernels), outdated + stale
+            kept = _with_conditions(kept, kernels)
+            outdated += stale
             order = attrgetter("device", "operation", "time_us")
             (scratch / file).write_text(winners_text(file, sorted(winners + kept, key=order)))
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
