@@ -31,6 +31,7 @@ class Driver:
     def __init__(self):
         self.stream, self.capture, self.launches, self.zeroed = 0, None, [], []
         self.moved, self.loaded, self.waits = [], [], []
+        self.allocated, self.destructors = set(), {}
 
     def cuLaunchKernelEx(self, config, function, arguments, extra):
         slots = (ctypes.POINTER(ctypes.c_uint64) * 6).from_address(arguments)
@@ -51,8 +52,18 @@ class Driver:
     def cuMemsetD8Async(self, address, *others):
         self.zeroed.append(address)
 
-    def cuMemAlloc(self, nbytes):
-        return next(Array.addresses)
+    def cuMemAllocAsync(self, nbytes, stream):
+        self.allocated.add(address := next(Array.addresses))
+        return address
+
+    def cuMemFreeAsync(self, address, stream):
+        self.allocated.remove(address)
+
+    def cuUserObjectCreate(self, pointer, destructor, *others):
+        return functools.partial(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(int(destructor)), pointer)
+
+    def cuGraphRetainUserObject(self, graph, destroy, *others):
+        self.destructors[graph] = destroy
 
     def cuModuleLoadData(self, binary):
         self.loaded.append(binary)
@@ -72,7 +83,7 @@ def install(monkeypatch, driver, array_type):
     for name in [name for name in vars(cu) if name.startswith("cu") and name[2].isupper()]:
         reply = getattr(driver, name, lambda *_: 1)
         monkeypatch.setattr(cu, name, lambda *given, reply=reply: (success, reply(*given)))
-    monkeypatch.setattr(cu, "cuStreamGetCaptureInfo", lambda _: (success, 1, driver.capture, None))
+    monkeypatch.setattr(cu, "cuStreamGetCaptureInfo", lambda _: (success, 1, *[driver.capture] * 2))
     monkeypatch.setattr(on_gpu, "describe_device", lambda _: COMPILE_TARGETS[1])
     monkeypatch.setattr(on_gpu, "gpu", functools.cache(on_gpu.Gpu))
     cuda = SimpleNamespace(

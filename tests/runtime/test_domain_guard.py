@@ -135,7 +135,7 @@ def test_an_operand_in_place_is_tested_before_the_kernel_changes_it(project, dri
 def test_a_graph_keeps_the_copies(project, driver):
     driver.stream, driver.capture = 7, 1
     y = declare_gather(project)(array([1, 2], np.float32), array([1, 0], np.int64))
-    (kept,) = on_gpu.gpu(0).in_graphs
+    (kept,) = on_gpu.gpu(0).capture_of(7).kept
     assert 0 < driver.launches[-2][1] - kept.data.ptr < kept.values.nbytes
     assert y.values.tolist() == [2, 1]
 

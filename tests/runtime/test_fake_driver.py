@@ -1,12 +1,14 @@
 """What reaches the CUDA driver, with the driver replaced by a recorder. Needs NVRTC alone."""
 
 import gc
+import weakref
 
 import pytest
 from runtime.fake_driver import Array, Driver, install
 
 import kernelsweep
 from kernelsweep.runtime import kernel as kernel_module
+from kernelsweep.runtime import on_gpu
 
 DECLARATION = """
     import numpy as np
@@ -73,6 +75,22 @@ def test_streams_and_graphs_share_no_scratch_or_state(kernel, driver, n):
     assert [each.state for each in first] == [each.state for each in again]
     assert [driver.zeroed.count(each.state) for each in first] == [1] * 4
     assert [each.scratch for each in first[2:]] == [each.scratch for each in again[2:]]
+
+
+@pytest.mark.parametrize("n", [100, 2**19])
+def test_a_graph_holds_memory_and_a_module_only_while_it_lives(kernel, driver, n):
+    driver.stream, lanes, loaded = 7, [], []
+    for driver.capture in range(1, 7):
+        kernel(Array((n, 8)))
+        (own,) = on_gpu.gpu(0).capture_of(7).lanes.values()
+        lanes += map(weakref.ref, own.values())
+        loaded.append(len(driver.loaded))
+        if driver.capture > 1:
+            driver.destructors[driver.capture]()
+    gc.collect()
+    assert driver.allocated == {driver.launches[0].state, driver.launches[-1].state}
+    assert [bool(lane()) for lane in lanes] == [True, False, False, False, False, True]
+    assert loaded[0] < loaded[1] == loaded[-1]
 
 
 def test_evicting_a_call_never_waits_for_the_gpu_and_its_module_serves_on(

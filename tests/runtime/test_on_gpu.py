@@ -131,6 +131,28 @@ def test_a_cupy_graph_keeps_its_scratch_and_outlives_eviction(cupy, monkeypatch)
         assert (c == 2 * 768).all() and not any(each.any() for each in bystanders)
 
 
+def test_a_graph_that_is_gone_gives_its_memory_back(cupy):
+    product, loss = map(kernelsweep.load, ["scaled_matmul", "l1_loss"])
+    graphs, in_use = [], []
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        (a, b, c), mean = cupy.ones((3, 768, 768), np.float32), cupy.ones((), np.float32)
+        pool = cupy.cuda.runtime.deviceGetMemPool(cupy.cuda.Device().id)
+        for value in range(12):
+            stream.begin_capture()
+            loss(product(a, b, c).ravel(), b.ravel(), mean)
+            graphs[1:] = [stream.end_capture()]
+            for graph in graphs:
+                a.fill(value + 1), c.fill(0), graph.launch()
+                assert mean.item() == pytest.approx(768 * (value + 1) - 1)
+            gc.collect()
+            used = cupy.cuda.runtime.cudaMemPoolAttrUsedMemCurrent
+            ours = cupy.cuda.runtime.memPoolGetAttribute(pool, used)
+            in_use.append(np.array([ours, cupy.get_default_memory_pool().used_bytes()]))
+    # CUDA may report the end of a graph a little late.
+    assert (in_use[-1] - in_use[0] <= 4 * (in_use[1] - in_use[0])).all()
+    assert (in_use[1] > in_use[0]).all()
+
+
 def test_eviction_leaves_the_capture_of_another_thread_whole(torch, monkeypatch):
     monkeypatch.setattr(kernel_module, "MOST_CALLS", 1)
     loss, x = kernelsweep.load("l1_loss"), torch.ones(4096, device="cuda")

@@ -57,7 +57,7 @@ class CallSite:
             return False
         from kernelsweep.runtime.on_gpu import gpu
 
-        return gpu(self.place).is_capturing(self.library.stream_finder(self.place)())
+        return bool(gpu(self.place).capture_of(self.library.stream_finder(self.place)()))
 
     def implementation_groups(self) -> list[list[Implementation]]:
         """OpenCL works on copies, so it comes last, and cannot reach a GPU's arrays at all."""

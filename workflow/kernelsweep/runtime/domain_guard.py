@@ -66,8 +66,9 @@ class GuardedRunner:
     def run(self, addresses: list[int]) -> None:
         # Freed on return, but the allocator hands it only to later work on this stream.
         start = self._library.address(room := self._new_room())
-        if not self._library.keeps_graph_memory and self._gpu.is_capturing(self._find_stream()):
-            self._gpu.in_graphs.append(room)
+        is_ours_to_keep = not self._library.keeps_graph_memory
+        if is_ours_to_keep and (capture := self._gpu.capture_of(self._find_stream())):
+            capture.kept.append(room)
         admitted = [*addresses]
         for position, offset in self._moved:
             admitted[position] = start + offset

@@ -47,6 +47,7 @@ from kernelsweep.declaration.plan import (
     ceil_div,
 )
 from kernelsweep.runtime import ArgumentError
+from kernelsweep.runtime.captures import Capture, Captures
 from kernelsweep.runtime.libraries import GpuLibrary
 
 MAP_BYTES, MAP_ALIGNMENT = 128, 64
@@ -90,7 +91,7 @@ class MovablePlan(LoadedPlan):
         super().__init__(module, plan, device)
         weakref.finalize(self, self._owned.close).atexit = False
         self.lock, self._textures, self.lacks_scratch = module.lock, module.textures, False
-        self.memory: object = None  # that holds `own_addresses`
+        self.memory: list[object] = []  # that holds `own_addresses`
         self.own_addresses: list[int] = []
         self._names, self._addresses = list(names), [0] * len(names)
         self._pointers: list[Slot] = []
@@ -185,10 +186,10 @@ class Gpu(Stream):
         self.context = check(cu.cuDevicePrimaryCtxRetain(self.device))
         self.description = describe_device(self)
         self.blocking_streams: dict[Hashable, int] = {}
-        self.in_graphs: list[object] = []  # whose memory a graph may need
         self.modules: dict[Hashable, StreamModule] = {}
         with self.setting_up():
             self.handle = new_stream()
+        self._captures = Captures(self.handle)
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -202,16 +203,9 @@ class Gpu(Stream):
             cu.cuThreadExchangeStreamCaptureMode(before)
             cu.cuCtxPopCurrent()
 
-    def zeros_for_ever(self, nbytes: int) -> int:
-        """For a graph: there is no telling when it is gone."""
-        address = int(check(cu.cuMemAlloc(nbytes)))
-        check(cu.cuMemsetD8Async(address, 0, nbytes, self.handle))
-        check(cu.cuStreamSynchronize(self.handle))
-        return address
-
-    def is_capturing(self, stream: int) -> bool:
+    def capture_of(self, stream: int) -> Capture | None:
         with self.setting_up():
-            return _capture_of(stream) is not None
+            return self._captures.of(stream) if _is_capturing(stream) else None
 
 
 gpu = cache(Gpu)
@@ -248,17 +242,18 @@ class GpuRunner:
         if int(cu.cuCtxGetCurrent()[1] or 0) != self._context:
             return self._call_in_context(addresses)
         stream = self._find_stream()
-        capture = _capture_of(stream) if stream else None
-        key = stream, capture, stream == PER_THREAD_STREAM and threading.get_ident()
-        lane = self._lanes.get(key) or self._new_lane(key, stream, capture is not None)
+        key = stream, stream == PER_THREAD_STREAM and threading.get_ident()
+        capture = self._gpu.capture_of(stream) if stream and _is_capturing(stream) else None
+        # A graph gets a lane of its own: it may be replayed on any stream.
+        lanes = self._lanes if capture is None else capture.lanes.setdefault(self, {})
+        lane = lanes.get(key) or lanes.setdefault(key, self._new_lane(key, stream, capture))
         for position, name in self._on_host:
             _require_pinned(name, addresses[position])
         addresses += lane.own_addresses
         if lane.lacks_scratch:
             # Freed on return, but the allocator hands it only to later work on this stream.
             scratch = self._new_scratch()
-            start = self._library.address(scratch)
-            addresses += [start + offset for offset in self._scratch_offsets]
+            addresses += self._scratch_in(scratch)
         with lane.lock:
             lane.enqueue(addresses)
         if self._on_host and capture is None:
@@ -272,22 +267,29 @@ class GpuRunner:
         finally:
             cu.cuCtxPopCurrent()
 
-    def _new_lane(self, key: Hashable, stream: int, for_graph: bool) -> MovablePlan:
-        """A graph gets a lane of its own: it may be replayed on any stream."""
-        graph_loses_it = for_graph and not self._library.keeps_graph_memory
+    def _new_lane(self, key: Hashable, stream: int, capture: Capture | None) -> MovablePlan:
         with self._gpu.setting_up():
-            lane = self._load(key)
-            lane.lacks_scratch = self._scratch_bytes > LARGEST_KEPT_SCRATCH and not graph_loses_it
-            scratch = [] if lane.lacks_scratch else self._plan.scratch_buffers
+            lane = self._load((key, capture and capture.number))
+            is_large = self._scratch_bytes > LARGEST_KEPT_SCRATCH
+            scratch = [] if is_large else self._plan.scratch_buffers
             *offsets, nbytes = offsets_of(self._plan.state_buffers + scratch)
-            start = self._gpu.zeros_for_ever(nbytes) if nbytes and for_graph else 0
-            if nbytes and not for_graph:
-                lane.memory = self._allocator(nbytes)()
-                start = self._library.address(lane.memory)
+            start = capture.zeros(nbytes) if nbytes and capture else 0
+            if nbytes and not capture:
+                lane.memory.append(self._allocator(nbytes)())
+                start = self._library.address(lane.memory[-1])
                 check(cu.cuMemsetD8Async(start, 0, nbytes, stream))
-        lane.own_addresses = [start + offset for offset in offsets]
+            lane.own_addresses = [start + offset for offset in offsets]
+            if is_large and capture and not self._library.keeps_graph_memory:
+                lane.memory.append(self._new_scratch())
+                lane.own_addresses += self._scratch_in(lane.memory[-1])
+            else:
+                lane.lacks_scratch = is_large
         lane.attach(stream)
-        return self._lanes.setdefault(key, lane)
+        return lane
+
+    def _scratch_in(self, memory: object) -> list[int]:
+        start = self._library.address(memory)
+        return [start + offset for offset in self._scratch_offsets]
 
     def _load(self, key: Hashable) -> MovablePlan:
         modules, key = self._gpu.modules, (self._identity, key)
@@ -308,26 +310,23 @@ class CallableRunner:
 
     def run(self, addresses: list[int]) -> None:
         callers, streams = self._find_stream(), self._gpu.blocking_streams
+        capture = self._gpu.capture_of(callers)
         with self._gpu.setting_up():
-            is_captured = _capture_of(callers) is not None
             key = callers, threading.get_ident()
             own = streams.get(key) or streams.setdefault(key, int(check(cu.cuStreamCreate(0))))
             wait_for(own, callers)
             try:
-                call = self._call.run(addresses, own, kept=not is_captured)
+                call = self._call.run(addresses, own, kept=capture is None)
             finally:
                 wait_for(callers, own)
-            if is_captured:
-                self._gpu.in_graphs.append(call)
+            if capture:
+                capture.kept.append(call)
             elif self._waits:
                 check(cu.cuStreamSynchronize(own))
 
 
-def _capture_of(stream: int) -> int | None:
-    """The number of the capture that the stream is in."""
-    if cu.cuStreamIsCapturing(stream)[1] == NOT_CAPTURING:
-        return None
-    return int(check(cu.cuStreamGetCaptureInfo(stream))[1])
+def _is_capturing(stream: int) -> bool:
+    return cu.cuStreamIsCapturing(stream)[1] != NOT_CAPTURING
 
 
 def _require_pinned(name: str, address: int) -> None:
