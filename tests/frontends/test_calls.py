@@ -276,6 +276,16 @@ def test_restrictions_that_kernel_tuner_cannot_parse():
     ]
 
 
+def test_blocks_that_cuda_cannot_launch_do_not_count_towards_the_limit(monkeypatch):
+    from kernelsweep.frontends.kernel_tuner import space
+
+    monkeypatch.setattr(space, "MOST_COMBINATIONS", 3)
+    parameters = dict(block_size_x=[32, 1024], block_size_y=[1, 2])
+    assert len(space.launchable(space.allowed_space(parameters, ["block_size_y > 0"]))) == 3
+    with pytest.raises(InputError, match="allow more than"):
+        space.allowed_space(parameters | dict(block_size_x=[32, 64]), ["block_size_y > 0"])
+
+
 @pytest.mark.parametrize(
     ("options", "count"),
     [

@@ -8,9 +8,8 @@ import inspect
 import math
 import random
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,6 +29,10 @@ MOST_THREADS = 1024  # in a block of CUDA; Kernel Tuner holds host code to it to
 RESERVED = ("grid_size_x", "grid_size_y", "grid_size_z", "time")
 IGNORED = ("use_noodles", "num_threads", "times")  # compiling is parallel, and times are kept
 RENAMED_OPTIONS = {"mutation_change": "mutation_chance", "sample_fraction": "fraction"}
+TOO_MANY = (
+    f"tune_params and restrictions allow more than {MOST_COMBINATIONS:,} configurations; "
+    "list fewer values, or restrict them"
+)
 
 
 class _Undecided(BaseException):
@@ -61,14 +64,15 @@ def allowed_space(tune_params: Mapping[str, Any], restrictions: Any) -> Space:
     names = list(parameters)
     listed = restrictions if isinstance(restrictions, list | tuple) else [restrictions]
     checks = [(_as_function(each, names), each) for each in listed if each is not None]
-    plainly_too_many = not checks and math.prod(map(len, parameters.values())) > MOST_COMBINATIONS
-    allowed = _extend({}, list(parameters.items()), checks)
-    configs = [] if plainly_too_many else list(islice(allowed, MOST_COMBINATIONS + 1))
-    if plainly_too_many or len(configs) > MOST_COMBINATIONS:
-        raise InputError(
-            f"tune_params and restrictions allow more than {MOST_COMBINATIONS:,} configurations; "
-            "list fewer values, or restrict them"
-        )
+    if not checks and math.prod(map(len, parameters.values())) > MOST_COMBINATIONS:
+        raise InputError(TOO_MANY)
+    # Blocks that are too large for CUDA are counted apart, since most devices leave them out.
+    threads, configs, counts = _thread_counter(parameters), [], [0, 0]
+    for config in _extend({}, list(parameters.items()), checks):
+        configs.append(config)
+        counts[threads(config) > MOST_THREADS] += 1
+        if max(counts) > MOST_COMBINATIONS:
+            raise InputError(TOO_MANY)
     return Space(parameters, configs)
 
 
@@ -76,14 +80,14 @@ def launchable(
     space: Space, max_threads: int = MOST_THREADS, known: Callable[[Config], object] | None = None
 ) -> Space:
     """Kernel Tuner leaves out blocks that are too large, if their sides have the usual names."""
-    sides = [name for name in util.default_block_size_names if name in space.parameters]
-    fitting = [
-        config
-        for config in space.configs
-        if math.prod(int(config[side]) for side in sides) <= max_threads
-        or (known and known(config))
-    ]
+    threads = _thread_counter(space.parameters)
+    fitting = [c for c in space.configs if threads(c) <= max_threads or (known and known(c))]
     return Space(space.parameters, fitting)
+
+
+def _thread_counter(names: Container[str]) -> Callable[[Config], int]:
+    sides = [name for name in util.default_block_size_names if name in names]
+    return lambda config: math.prod(int(config[side]) for side in sides)
 
 
 def _parameter_values(tune_params: Mapping[str, Any]) -> dict[str, list[Any]]:
