@@ -289,6 +289,30 @@ def test_an_extension_is_built_once_and_a_failed_build_says_why(project, tmp_pat
     assert re.findall(r"\[1, 2\].*", first) == re.findall(r"\[1, 2\].*", again)
 
 
+def test_an_extension_is_built_with_only_the_headers_that_it_needs(project, monkeypatch):
+    source = """
+        #include <torch/extension.h>
+        namespace at { int sigmoid; }  // an error if all operators are declared
+        torch::Tensor shifted(torch::Tensor x, double by, std::optional<torch::Dtype> type) {
+            TORCH_CHECK(x.dim() == 1, "not a vector");
+            return (torch::ones_like(x) * by + x).to(type.value_or(torch::kFloat64));
+        }
+    """
+    script = f"""
+        import pytest, torch
+        from kernelsweep.frontends.pytorch import extensions
+
+        extensions.take_over()
+        built = extensions.load_inline("lean", {source!r}, functions="shifted")
+        print(*(built.shifted(torch.ones(1), 2, each) for each in (None, torch.int32)))
+        with pytest.raises(RuntimeError, match="not a vector"):
+            built.shifted(torch.ones(1, 1), 2, None)
+    """
+    monkeypatch.setenv("KERNELSWEEP_CACHE", str(project.folder / "cache"))
+    said = project.python(dedent(script))
+    assert "tensor([3.], dtype=torch.float64) tensor([3], dtype=torch.int32)" in said
+
+
 def test_constants_of_every_kind_can_be_tuned():
     text = '''\
 TILE: int = 64  # rows

@@ -24,20 +24,24 @@ from kernelsweep.frontends.pytorch.forms import DEVICE
 
 WHOLE_LIBRARY = re.compile(r"#\s*include\s*<(torch/(extension|torch|types|all)|ATen/ATen)\.h>")
 FUNCTION = re.compile(r"\b(?:torch|at)::(\w+)\s*[(<]")
-# A third of the time of all headers. A source that needs more is then built as it is.
-LEAN = """
+OPERATORS = Path(torch.__file__).parent / "include/ATen/ops"
+# A quarter of the time of all headers. A source that needs more is then built as it is.
+LEAN = """\
+#define AT_PER_OPERATOR_HEADERS
 #include <ATen/Dispatch.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/core/Tensor.h>
-#include <cuda.h>
-#include <cuda_runtime.h>
-namespace torch {
+{headers}
+namespace torch {{
 using namespace at;
+using Dtype = at::ScalarType;
 constexpr auto kFloat16 = at::kHalf, kFloat32 = at::kFloat, kFloat64 = at::kDouble;
 constexpr auto kUInt8 = at::kByte, kInt8 = at::kChar, kInt16 = at::kShort;
 constexpr auto kInt32 = at::kInt, kInt64 = at::kLong;
-}
+}}
+#line 1
 """
+BINDINGS = "torch/csrc/Exceptions.h"  # pybind11, with PyTorch's casters and errors
 
 _load_inline = cpp_extension.load_inline
 _loaded: dict[Path, Any] = {}
@@ -100,16 +104,22 @@ def _built(folder: Path, given: dict[str, Any]) -> Any:
 
 def _lean(given: dict[str, Any]) -> list[dict[str, Any]]:
     cuda, cpp = (_joined(given.get(name)) for name in ("cuda_sources", "cpp_sources"))
-    if not cuda or given.get("no_implicit_headers") or re.search("PYBIND11|TORCH_LIBRARY", cuda):
+    if given.get("no_implicit_headers") or "TORCH_LIBRARY" in cuda + cpp:
         return []
-    operators = Path(torch.__file__).parent / "include/ATen/ops"
-    used = sorted(
-        name for name in set(FUNCTION.findall(cuda)) if (operators / f"{name}.h").exists()
+    for_cuda = ["cuda.h", "cuda_runtime.h", *[BINDINGS] * ("PYBIND11" in cuda)]
+    sources = dict(
+        cpp_sources=_with_own_headers(cpp, [BINDINGS]),
+        cuda_sources=_with_own_headers(cuda, for_cuda) if cuda else None,
     )
-    headers = "".join(f"#include <ATen/ops/{name}.h>\n" for name in used)
-    cuda = f"{headers}{LEAN}#line 1\n{WHOLE_LIBRARY.sub('', cuda)}"
-    cpp = f"#include <torch/extension.h>\n{cpp}"
-    return [given | dict(cuda_sources=cuda, cpp_sources=cpp, no_implicit_headers=True)]
+    return [given | sources | dict(no_implicit_headers=True)]
+
+
+def _with_own_headers(source: str, headers: list[str]) -> str:
+    """Those of the operators that it calls, in place of the whole library's."""
+    called = sorted(set(FUNCTION.findall(source)))
+    operators = [f"ATen/ops/{name}.h" for name in called if (OPERATORS / f"{name}.h").exists()]
+    includes = "\n".join(f"#include <{each}>" for each in headers + operators)
+    return LEAN.format(headers=includes) + WHOLE_LIBRARY.sub("", source)
 
 
 def _joined(sources: str | list[str] | None) -> str:
