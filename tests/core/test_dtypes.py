@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kernelsweep.core.dtypes import TRAITS, finfo, traits
+from kernelsweep.core.error_measure import worst_error
 from kernelsweep.core.paths import PACKAGE
 
 
@@ -43,3 +44,8 @@ def test_a_type_holds_numbers_of_its_own_kind_and_of_simpler_ones(name):
     held = {"c": "biufc", "f": "biuf"}.get(kind_of(np.dtype(name)), "biu")
     for other in map(np.dtype, [*TRAITS, ">f8", "U3", "M8[s]", object]):
         assert traits(name).can_hold(traits(other)) == (kind_of(other) in held)
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_errors_are_measured_without_a_warning():
+    assert worst_error(np.array([1e308, 1.5e308]), [np.zeros(2)], 1.0) == (1.5e308, 1)

@@ -313,6 +313,19 @@ def test_an_extension_is_built_with_only_the_headers_that_it_needs(project, monk
     assert "tensor([3.], dtype=torch.float64) tensor([3], dtype=torch.int32)" in said
 
 
+def test_the_times_behind_the_ratios_of_an_uncaptured_row_are_shown():
+    from kernelsweep.cli.judging import Verdict
+    from kernelsweep.results.tables import as_arrow
+
+    common = dict(status="ok", kind="baseline", size="own")
+    rows = [
+        common | dict(implementation="a", time_us=40, uncaptured_time_us=40, flags="uncaptured"),
+        common | dict(implementation="torch_eager", time_us=4, uncaptured_time_us=20),
+    ]
+    said = Verdict(None, "", as_arrow("summary", rows).to_pylist(), []).text(is_terminal=False)
+    assert re.search(r"0\.50×.*without a graph: a 40\.0.µs, torch_eager 20\.0.µs", said, re.DOTALL)
+
+
 def test_constants_of_every_kind_can_be_tuned():
     text = '''\
 TILE: int = 64  # rows

@@ -9,8 +9,10 @@ from stored import OPERATION
 
 from kernelsweep.config.settings import read_settings
 from kernelsweep.config.targets import Target
+from kernelsweep.core.errors import CROWDED
 from kernelsweep.pipeline.jobs import Jobs
 from kernelsweep.pipeline.run import resolve_run
+from kernelsweep.results.measurements import Measurement
 
 FIRST = {"check", "tune first", "measure", "tables"}
 ALL = {*FIRST, "inputs", "tune second"}
@@ -122,6 +124,18 @@ def test_forcerun_tune_measures_again_and_keeps_the_old(measured_copy):
     assert stored.items() < project.measurements().items()
     assert project.kinds_since(stored) == {"tune-first": 1, "tune-second": 1, "measure": 1}
     assert project.planned() == set()
+
+
+def test_what_another_process_crowded_out_is_tried_again(measured_copy):
+    project = measured_copy
+    (path,) = (each for each in project.measurements() if each.parent.name.startswith("measure"))
+    stored = Measurement.read(path)
+    for ending, planned in (("", set()), (CROWDED, {"measure"})):
+        stored.rows["summary"][-1].update(status="skipped", message=f"out of memory{ending}")
+        stored.write()
+        assert project.planned("measure") == planned
+    project.run("tables")
+    assert (project.table("summary").status == "ok").all()
 
 
 def test_deleted_results_are_rebuilt(measured_copy):

@@ -11,6 +11,7 @@ from kernelsweep.backends.callables import fault_of
 from kernelsweep.backends.isolation import Isolation
 from kernelsweep.bench import timing
 from kernelsweep.bench.input_set import Errors, InputSet
+from kernelsweep.bench.shortage import is_shortage, shortage
 from kernelsweep.bench.task import Candidate, Checked
 from kernelsweep.bench.workspace import Arrangement, Workspace, same_bytes
 from kernelsweep.core.errors import (
@@ -19,7 +20,6 @@ from kernelsweep.core.errors import (
     NotVerified,
     Trespass,
     TrialError,
-    Unavailable,
     WrongResult,
     is_full_disk,
 )
@@ -303,9 +303,8 @@ class Attempt:
         except Exception as error:
             runtime = self.workspace.runtime
             runtime.synchronize()  # a library reports a lost context in words of its own
-            if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
-                free = runtime.free_bytes()
-                raise Unavailable(f"out of memory: {error}; {free:,} bytes free") from error
+            if is_shortage(error):
+                raise shortage(error, runtime.free_bytes()) from error
             if not self.candidate.callee or is_full_disk(error):
                 raise
             raise fault_of(error, self.workspace.problem.operation.folder.parent) from error

@@ -1,6 +1,5 @@
 """A problem's inputs, and their answers: from the declared reference, or one of its kernels."""
 
-import re
 import resource
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ from kernelsweep.backends.build import plan_and_build
 from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.isolation import Isolation
 from kernelsweep.backends.runtime import Runtime
+from kernelsweep.bench.shortage import is_shortage, shortage
 from kernelsweep.bench.task import Problem
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import (
@@ -93,13 +93,10 @@ class Reference:
             yield
         except (InputError, TrialError):
             raise
-        except MemoryError as error:
-            on_host = not type(error).__module__.startswith("cupy")
-            raise Unavailable(
-                f"out of memory: {_bytes_asked(error)} needed for one array, "
-                f"{free if on_host else self.runtime.free_bytes():,} bytes free"
-            ) from error
         except Exception as error:
+            if is_shortage(error):
+                on_host = type(error).__module__.startswith(("builtins", "numpy"))
+                raise shortage(error, free if on_host else self.runtime.free_bytes()) from error
             if is_full_disk(error):
                 raise
             self.runtime.synchronize()
@@ -107,12 +104,6 @@ class Reference:
             raise BrokenReference(f"{NO_REFERENCE}{place}: {describe(error)}") from error
         finally:
             resource.setrlimit(resource.RLIMIT_DATA, limits)
-
-
-def _bytes_asked(error: MemoryError) -> str:
-    asked = getattr(error, "_total_size", None)  # NumPy's; CuPy says it in words
-    words = re.search(r"[\d,]+ bytes", f"{asked:,} bytes" if asked else str(error))
-    return words[0] if words else "more"
 
 
 def _from_kernels(

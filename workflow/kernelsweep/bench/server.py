@@ -96,8 +96,8 @@ class Server:
             return None, None
         except (TrialError, InputError, MachineError, OSError) as error:
             return None, error.with_traceback(None)
-        except Exception:
-            return None, MachineError(f"the worker failed:\n{traceback.format_exc()}")
+        except Exception as error:
+            return None, _unforeseen(error)
         finally:
             ctypes.CDLL(None).fflush(None)  # what a kernel has printed
 
@@ -113,6 +113,17 @@ class Server:
             return Session(GpuRuntime(), self._crash_file)
         except Exception as error:
             raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
+
+
+def _unforeseen(error: Exception) -> Exception:
+    """Another process may take the free memory between any two steps."""
+    from kernelsweep.bench.shortage import is_shortage, shortage
+
+    if not is_shortage(error):
+        return MachineError(f"the worker failed:\n{traceback.format_exc()}")
+    lack = shortage(error)
+    lack.spoils_worker = True  # its operands may be half arranged
+    return lack
 
 
 def die_with(job: int, leaving: threading.Event) -> None:

@@ -14,9 +14,10 @@ from kernelsweep.bench.findings import element
 from kernelsweep.bench.input_set import OTHER_SEED, Errors, InputSet, Leeway, Tolerances
 from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.seals import Seal, seals_over
+from kernelsweep.bench.shortage import shortage
 from kernelsweep.bench.task import Layout, Problem
 from kernelsweep.core.dtypes import copied
-from kernelsweep.core.errors import Trespass, TrialError, Unavailable, WrongResult
+from kernelsweep.core.errors import Trespass, TrialError, WrongResult
 from kernelsweep.core.named_arguments import call
 from kernelsweep.core.poison import Poison
 from kernelsweep.core.records import Config
@@ -304,7 +305,7 @@ class Workspace:
             needed := beside + sum(bytes_for(b, self.copies) for b in self.layout.buffers)
         ) > free:
             if self.copies == 1:
-                raise Unavailable(f"out of memory: {needed:,} bytes needed, {free:,} bytes free")
+                raise shortage(needed, free)
             self.copies //= 2
 
     def _place(self, buffer: Buffer) -> Region:

@@ -38,6 +38,8 @@ from kernelsweep.tuning.final import run_final
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper
 
+WITHOUT_GRAPHS = "The ratios of an uncaptured row come from these times, taken without a graph:"
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -64,7 +66,17 @@ class Verdict:
             {name: own for name, own in table.items() if any(own)}, is_terminal
         )
         remarks = dict.fromkeys(remark for row in self.rows for remark in self._remarks(row))
-        return "\n\n".join([self.heading, shown, *remarks])
+        return "\n\n".join([self.heading, shown, *self._without_graphs(), *remarks])
+
+    def _without_graphs(self) -> list[str]:
+        """Or the ratios could not be followed from the table."""
+        times = [
+            f"{row['implementation']} {formats.duration(row['uncaptured_time_us'])}"
+            + f" at {row['size']}" * (len({each["size"] for each in self.rows}) > 1)
+            for row in self.rows
+            if row["uncaptured_time_us"]
+        ]
+        return [f"{WITHOUT_GRAPHS} {', '.join(times)}."] if times else []
 
     def _remarks(self, row: Row) -> list[str]:
         name = row["implementation"]

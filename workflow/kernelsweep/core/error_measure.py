@@ -67,7 +67,7 @@ def _errors(got: NDArray[Any], reference: NDArray[Any], scale: float) -> NDArray
         errors = np.abs(got - wide) / (np.abs(wide) + scale)
     if not traits(got.dtype).is_floating:
         return np.where(got == reference, 0.0, np.fmax(errors, SMALLEST_ERROR))
-    if not np.isfinite(errors.sum()):
+    if not np.isfinite(errors.max()):
         right = (got == wide) | (np.isnan(got) & np.isnan(wide))
         errors = np.where(right, 0.0, np.where(np.isnan(errors), np.inf, errors))
     return errors

@@ -12,7 +12,7 @@ from pathlib import Path
 from kernelsweep.config.selection import selected_cases, selected_implementations
 from kernelsweep.config.targets import Target
 from kernelsweep.config.workload import workload_of
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import CROWDED, InputError
 from kernelsweep.core.files import digest, file_digest, read_json
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.records import Status
@@ -51,6 +51,11 @@ class Job:
         current = [current_in(folder, self.base) for folder in self.folders()]
         return [each if each and self.stands(each) else None for each in current]
 
+    def reusable(self, run: Run) -> list[Measurement | None]:
+        """What this run need not measure again."""
+        is_forced = self.stage in run.forced
+        return [None if is_forced or not e or _was_crowded_out(e) else e for e in self.stored()]
+
     def paths(self) -> list[Path]:
         try:
             return list(map(Path, read_json(self.receipt)))
@@ -59,6 +64,11 @@ class Job:
 
     def measurements(self) -> list[Measurement]:
         return list(map(Measurement.read, self.paths()))
+
+
+def _was_crowded_out(stored: Measurement) -> bool:
+    messages = (row.get("message") or "" for rows in stored.rows.values() for row in rows)
+    return any(each.endswith(CROWDED) for each in messages)
 
 
 def _job(run: Run, stage: str, name: str, base: Path, keys: list[str]) -> Job:

@@ -32,7 +32,7 @@ def write_receipts(jobs: Jobs) -> None:
         for job in jobs.of_stage(stage):
             job.receipt.unlink(missing_ok=True)
             with suppress(NotDone):
-                if stage not in run.forced and all(stored := job.stored()):
+                if all(stored := job.reusable(run)):
                     _write(job.receipt, [str(each.path) for each in stored if each], CURRENT_TIME)
     for derived in (Derived(jobs, stage) for stage in FILES):
         # Asked for results/summary.parquet, Snakemake would overlook a missing receipt; and it

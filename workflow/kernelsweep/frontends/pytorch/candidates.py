@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from kernelsweep.backends.callables import fault_of
+from kernelsweep.bench.shortage import is_shortage
 from kernelsweep.config.problems import ProblemFiles
 from kernelsweep.core.errors import CompileError, Trespass, Unavailable, WrongResult
 from kernelsweep.core.files import digest, read_text
@@ -121,7 +122,7 @@ class Candidates:
         except SyntaxError as error:
             raise CompileError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
         except Exception as error:
-            if isinstance(error, MemoryError | torch.OutOfMemoryError):
+            if is_shortage(error):
                 raise
             fault = fault_of(error, path.parent)
             frames = traceback.extract_tb(error.__traceback__)

@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
+from kernelsweep.bench.shortage import is_shortage, shortage
 from kernelsweep.config.problems import ProblemFiles
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.error_measure import rms, worst_error
@@ -47,10 +48,8 @@ def serve(_: object, files: ProblemFiles, case: Dimensions, method: str, *argume
     except InputError as error:
         raise BrokenReference(f"{NO_REFERENCE}{error}") from None
     except Exception as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
-            error
-        ):
-            raise Unavailable(f"out of memory in the reference: {describe(error)[:200]}") from None
+        if is_shortage(error):
+            raise shortage(error) from None
         place = where_raised(error, Path(files.problem).parent)
         raise BrokenReference(f"{NO_REFERENCE}{place}: {describe(error)}") from None
     finally:

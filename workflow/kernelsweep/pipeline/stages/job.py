@@ -77,7 +77,7 @@ class Work:
     def __init__(self, run: Run, job: Job, given: object = None) -> None:
         """`given` is whatever its trials depend on beside its keys and what it reads itself."""
         self._job, self._folders = job, job.folders()
-        self.done = [None if job.stage in run.forced else each for each in job.stored()]
+        self.done = job.reusable(run)
         self.pending = [number for number, measurement in enumerate(self.done) if not measurement]
         # Named by the keys, and kept in the results: it holds the trials of an interrupted job.
         unfinished = self._folders[0].with_name("unfinished") / digest(self._folders, given)
