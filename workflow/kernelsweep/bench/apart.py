@@ -1,15 +1,18 @@
 """Workers of their own, for contenders that may share no process with any other."""
 
 import os
-from concurrent.futures import Future
-from contextlib import closing
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import psutil
 
 from kernelsweep.backends.compiler import CompilePool
-from kernelsweep.bench.worker import REFERENCE, Worker
-from kernelsweep.core.machine import Hardware, ask_gpu
+from kernelsweep.bench.worker import REFERENCE, Worker, in_reference
+from kernelsweep.core.machine import Hardware, free_memory
 
 PROCESS_BYTES = 2**31  # with PyTorch, its context and its workspaces
 OPERAND_SETS = 10  # copies, other seeds' inputs, their answers in float64, and its own results
@@ -25,8 +28,12 @@ class Apart:
     def room_for(self, operand_bytes: int) -> int:
         """How many can be there at once, beside the baselines' and the reference's."""
         each = PROCESS_BYTES + OPERAND_SETS * operand_bytes
-        on_gpu = ask_gpu(self._hardware, lambda n, gpu: n.nvmlDeviceGetMemoryInfo(gpu).total)
-        return max(min(psutil.virtual_memory().total, on_gpu or 2**62) // each - 2, 1)
+        return max(self._memory // each - 2, 1)
+
+    @cached_property
+    def _memory(self) -> int:
+        """As it was before the first of them started."""
+        return min(psutil.virtual_memory().total, free_memory(self._hardware) or 2**62)
 
     @property
     def processes(self) -> int:
@@ -34,10 +41,20 @@ class Apart:
 
     def worker(self, name: str, operand_bytes: int) -> Worker:
         self._workers[name] = self._workers.pop(name) if name in self._workers else self._new(name)
-        if not self._workers[name].is_running:
-            for oldest in list(self._workers)[: -self.room_for(operand_bytes)]:
-                self._workers.pop(oldest).close()
+        for oldest in list(self._workers)[: -self.room_for(operand_bytes)]:
+            self._workers.pop(oldest).close()
         return self._workers[name]
+
+    def start(self, names: Sequence[str], usual: Worker, operand_bytes: int) -> None:
+        """Side by side, since importing PyTorch takes longer than judging a small problem.
+        What fails here is met again, and reported, when its turn comes."""
+        own = [self.worker(name, operand_bytes) for name in names[: self.room_for(operand_bytes)]]
+        cores = self._pool.cores
+        with ThreadPoolExecutor(cores + 1) as threads:  # the pool's would hand on their niceness
+            threads.submit(usual.call, _import_torch, "torch._inductor.compile_fx")
+            threads.submit(in_reference, self._hardware, cores, _import_torch, "torch._dynamo")
+            for worker in own:
+                threads.submit(worker.call, _import_torch)
 
     def build(self, call: tuple[Any, ...]) -> Future[Any]:
         """`call` is a function with its arguments, for a worker that ends after it."""
@@ -60,7 +77,10 @@ class Apart:
         return Worker(self._hardware, self._pool.cores, f"{name} {os.getpid()}")
 
 
-def _import_torch(_: object) -> None:
+def _import_torch(_: object, *further: str) -> None:
     from kernelsweep.core.libraries import import_torch
 
     import_torch(on_gpu=False)
+    for name in further:
+        with suppress(ImportError):  # these are not public, and only time depends on them
+            import_module(name)

@@ -1,7 +1,7 @@
 """Compile, check and time from a job: every fault of a kernel comes back as a `Trial`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -97,6 +97,16 @@ class Executor:
         """Those that build themselves, in processes of their own."""
         builders = (problem.source.builder_of(each.contender, each.config) for each in entries)
         return [self.apart.build(each) for each in builders if each]
+
+    def start_ahead(self, problem: Problem, entries: Sequence[Entry]) -> None:
+        """The builds and the workers of those that have their own."""
+        self.build_ahead(problem, entries)
+        places = (problem.source.process_of(each.contender, each.config) for each in entries)
+        if names := list(filter(None, dict.fromkeys(places))):
+            known = self._layouts.get((problem.key, config_text({})))
+            operand_bytes = known.operand_bytes if isinstance(known, Layout) else 0
+            self.apart.is_used = True
+            self.apart.start(names, self.worker, operand_bytes)
 
     def compile_ahead(
         self, problem: Problem, entries: Iterable[Entry], absent: Device | None = None

@@ -7,7 +7,7 @@ from kernelsweep.bench.timing import is_shared
 from kernelsweep.core.errors import CROWDED, Unavailable, describe
 from kernelsweep.core.machine import Hardware
 
-WORDS = re.compile(r"out.?of.?memory|MemoryAllocation|ALLOC_FAILED|allocate memory", re.IGNORECASE)
+WORDS = re.compile(r"out.?of.?memory|MemoryAllocation|ALLOC_FAILED", re.IGNORECASE)
 AMOUNT = re.compile(r"[\d,.]+ (bytes|[KMGTP]iB)")
 
 

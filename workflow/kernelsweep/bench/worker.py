@@ -237,8 +237,14 @@ def ask_reference(function: Callable[..., Result], *arguments: Any) -> Result:
     """From within a worker: run the function in the reference's process, which they all share."""
     uuid = os.environ["CUDA_VISIBLE_DEVICES"]
     hardware = Hardware("gpu", "", uuid) if uuid else this_cpu()
-    worker = Worker(hardware, int(os.environ[THREAD_VARIABLES[0]]), REFERENCE)
-    with FileLock(private_folder() / f"{digest(uuid)[:8]}.lock"):
+    return in_reference(hardware, int(os.environ[THREAD_VARIABLES[0]]), function, *arguments)
+
+
+def in_reference(
+    hardware: Hardware, cores: int, function: Callable[..., Result], *arguments: Any
+) -> Result:
+    worker = Worker(hardware, cores, REFERENCE)
+    with FileLock(private_folder() / f"{digest(hardware.uuid)[:8]}.lock"):
         try:
             return worker.call(function, *arguments)
         except (Crashed, TimedOut) as fault:

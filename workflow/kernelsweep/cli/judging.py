@@ -136,8 +136,8 @@ def judge(files: ProblemFiles, settings: Settings) -> Verdict:
 def _begin(executor: Executor, operation: Operation, problem: Problem) -> str:
     """Start the builds, and see that the problem runs. Returns what it says of its tolerance."""
     _say("the problem")
-    for each in operation.implementations.values():
-        executor.build_ahead(problem, [Entry(each, next(configurations(each, {})))])
+    candidates = operation.implementations.values()
+    executor.start_ahead(problem, [Entry(e, next(configurations(e, {}))) for e in candidates])
     try:
         return executor.layout(problem, {}).facts["words"]
     except TrialError as fault:

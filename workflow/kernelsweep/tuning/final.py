@@ -144,6 +144,7 @@ def run_final(
                 field.overturn(carried_over(fault))
         for entry in field.leaders():
             checks.compile_ahead(entry)
+    executor.start_ahead(problem, [entry for field in fields.values() for entry in field.leaders()])
     seed = fresh_seed()
     tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}
     best = {name: trials[0] for name, trials in tuned.items()}

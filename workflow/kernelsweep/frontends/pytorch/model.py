@@ -48,7 +48,7 @@ def serve(_: object, files: ProblemFiles, case: Dimensions, method: str, *argume
     except InputError as error:
         raise BrokenReference(f"{NO_REFERENCE}{error}") from None
     except Exception as error:
-        if is_shortage(error):
+        if is_shortage(error) or "allocate memory" in str(error):  # as PyTorch says on a CPU
             raise shortage(error) from None
         place = where_raised(error, Path(files.problem).parent)
         raise BrokenReference(f"{NO_REFERENCE}{place}: {describe(error)}") from None
