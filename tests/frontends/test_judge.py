@@ -184,6 +184,7 @@ def test_the_gate_sets_candidates_against_their_old_versions_and_try_runs_one(pr
     project.write("set/slowed.py", simple("ModelNew", "half(x)", "from helper import half"))
     project.write("set/halves/kept.py", simple("ModelNew", "x * 0.5"))
     project.write("config/config.yaml", "problems: [set]\noperations: []\ndevices: cpu")
+    assert re.search(r"halves: .*python kept +1 configuration", project.command("list"), re.DOTALL)
     project.shell("git init && git add . && git commit -m first")
     project.edit("set/helper.py", "x * 0.5", "[x * 0.5 for _ in range(500)][-1]")
     project.write("set/halves/added.py", simple("ModelNew", "x * 0.6"))

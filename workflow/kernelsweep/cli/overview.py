@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kernelsweep.config.overrides import load_overridden, with_true_names
+from kernelsweep.config.problems import find_problems, with_overrides
 from kernelsweep.config.settings import Settings, choose
 from kernelsweep.core.device import COMPILE_TARGETS, Device
 from kernelsweep.core.errors import InputError
@@ -16,6 +17,7 @@ from kernelsweep.declaration.catalogue import operation_names
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.space import space_sizes
 from kernelsweep.declaration.validation import warn_of_unused
+from kernelsweep.frontends.pytorch.source import operation_of
 
 UNWRAPPED = 10_000  # columns, so that a row stays one line in a pipe
 
@@ -23,6 +25,8 @@ UNWRAPPED = 10_000  # columns, so that a row stays one line in a pipe
 def show_operations(settings: Settings, typed: list[str]) -> bool:
     """Whether all could be loaded. A mistake in one does not hide the others."""
     settings, known = with_true_names(settings), operation_names(settings.kernels_folder)
+    problems = {each.name: each for each in find_problems(settings.problems)}
+    known += problems
     if not known and not typed:
         print(f"No operations in {settings.kernels_folder}. Add one with: kernelsweep new NAME")
     cpu = Device("cpu", cpu_name(), allowed_cores(settings.cores), cpu_cache_bytes())
@@ -31,14 +35,18 @@ def show_operations(settings: Settings, typed: list[str]) -> bool:
     loaded = True
     for name in [choose("operation", name, known) for name in typed] or known:
         try:
-            operation = load_overridden(settings, name)
+            if name in problems:
+                operation = operation_of(with_overrides(problems[name], settings.overrides))
+            else:
+                operation = load_overridden(settings, name)
             table = Table(*(Column(overflow="fold") for _ in range(3)), box=None, show_header=False)
             for device in (COMPILE_TARGETS[-1], cpu):
                 for position, row in enumerate(_rows(operation, settings.suite, device)):
                     table.add_row("" if position else device.kind, *row)
             summary = " ".join(operation.description.partition("\n\n")[0].split())
             console.print(f"{operation.name}: {summary}".removesuffix(": "), table, "")
-            warn_of_unused(operation)
+            if name not in problems:
+                warn_of_unused(operation)
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             loaded = False
