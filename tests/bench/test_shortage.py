@@ -1,12 +1,18 @@
-"""A lack of memory is a skip with a reason, at whichever step and in whichever words."""
+"""A lack of memory gives a reason and no traceback, in whichever words it is reported."""
+
+from contextlib import closing
 
 import numpy as np
 import pytest
+from bench.catalogue.verdict import FOLDERS
 
-from kernelsweep.bench import shortage
+from kernelsweep.backends.runtime import Runtime
+from kernelsweep.bench import session, shortage
+from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.bench.worker import Worker
 from kernelsweep.core.errors import CROWDED, MachineError, Unavailable
 from kernelsweep.core.machine import this_cpu
+from kernelsweep.declaration import catalogue
 
 OF_PYTORCH = (
     "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 139.80 GiB of "
@@ -37,11 +43,22 @@ def test_a_fault_that_only_quotes_those_words_is_no_shortage():
     assert not shortage.is_shortage(NameError("name 'out_of_memory' is not defined"))
 
 
-def test_a_shortage_between_trials_is_no_failure_of_the_worker():
-    worker = Worker(this_cpu(), cores=1, name="short")
-    with pytest.raises(MachineError, match="Traceback"):
-        worker.call(len)
-    with pytest.raises(Unavailable, match=r"out of memory: [\d,]+ bytes needed$"):
-        worker.call(np.full_like, 0, np.uint8, "C", True, 2**60)
-    assert not worker.is_running
-    worker.close()
+def test_a_size_is_skipped_if_the_free_memory_is_taken_before_its_operands_are_placed(
+    monkeypatch, tmp_path
+):
+    def refuse(*_):
+        raise RuntimeError("cudaErrorMemoryAllocation: out of memory")
+
+    operation, runtime = catalogue.load(FOLDERS[0]), Runtime(1)
+    problem = Problem(Declared(operation), operation.cases("default", "cpu")[0], 0)
+    monkeypatch.setattr(runtime, "allocate", refuse)
+    with pytest.raises(Unavailable, match=r"^out of memory: more needed, [\d,]+ bytes free$"):
+        session.Session(runtime, tmp_path / "crash").layout(problem, {})
+
+
+def test_at_any_other_step_the_job_fails_without_a_traceback():
+    with closing(Worker(this_cpu(), cores=1, name="short")) as worker:
+        with pytest.raises(MachineError, match="Traceback"):
+            worker.call(len)
+        with pytest.raises(MachineError, match=r"^out of memory: [\d,]+ bytes needed; free some"):
+            worker.call(np.full_like, 0, np.uint8, "C", True, 2**60)

@@ -115,15 +115,13 @@ class Server:
             raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
 
 
-def _unforeseen(error: Exception) -> Exception:
-    """Another process may take the free memory between any two steps."""
+def _unforeseen(error: Exception) -> MachineError:
+    """Not a skip, which would let a kernel go on without the check that was under way."""
     from kernelsweep.bench.shortage import is_shortage, shortage
 
-    if not is_shortage(error):
-        return MachineError(f"the worker failed:\n{traceback.format_exc()}")
-    lack = shortage(error)
-    lack.spoils_worker = True  # its operands may be half arranged
-    return lack
+    if is_shortage(error):
+        return MachineError(f"{shortage(error)}; free some, or choose smaller sizes, and run again")
+    return MachineError(f"the worker failed:\n{traceback.format_exc()}")
 
 
 def die_with(job: int, leaving: threading.Event) -> None:

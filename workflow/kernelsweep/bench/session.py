@@ -16,6 +16,7 @@ from kernelsweep.bench.attempt import REPEATED, Attempt
 from kernelsweep.bench.compiling import Compiling
 from kernelsweep.bench.hard_sets import Evidence, HardSets
 from kernelsweep.bench.reference import Reference
+from kernelsweep.bench.shortage import is_shortage, shortage
 from kernelsweep.bench.task import Candidate, Checked, Declared, Layout, Problem, Step
 from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
@@ -61,7 +62,12 @@ class Session:
         key = problem.key, config_text(reference_config)
         if key not in self._workspaces:
             self._keep(self._staying_beside(problem))
-            made = Workspace(self.runtime, problem, reference_config)
+            try:
+                made = Workspace(self.runtime, problem, reference_config)
+            except (MemoryError, RuntimeError) as error:  # another process may take what was free
+                if is_shortage(error):
+                    raise shortage(error, self.runtime.free_bytes()) from error
+                raise
             if problem.timed and made.operand_bytes <= VARIED_BYTES:
                 made.vary()
             self._workspaces[key] = Kept(made, RECORDER.noted())
