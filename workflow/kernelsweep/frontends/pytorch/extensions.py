@@ -25,7 +25,7 @@ from kernelsweep.frontends.pytorch.forms import DEVICE
 WHOLE_LIBRARY = re.compile(r"#\s*include\s*<(torch/(extension|torch|types|all)|ATen/ATen)\.h>")
 FUNCTION = re.compile(r"\b(?:torch|at)::(\w+)\s*[(<]")
 OPERATORS = Path(torch.__file__).parent / "include/ATen/ops"
-# A quarter of the time of all headers. A source that needs more is then built as it is.
+# Under half the time of all headers. A source that needs more is then built as it is.
 LEAN = """\
 #define AT_PER_OPERATOR_HEADERS
 #include <ATen/Dispatch.h>
