@@ -103,3 +103,35 @@ def test_a_published_winner_runs_without_a_check(doubling, examined):
 def test_a_kernel_that_crashes_does_not_take_the_caller_with_it(doubling):
     doubling.write("kernels/o/fast.c", SOURCE % "*(volatile float*)16 = 0")
     assert anew(doubling)(SHORT).tolist() == [2] * 8
+
+
+SHORT_AT_AN_EDGE = """
+    import os
+    import numpy as np
+    from kernelsweep import Operation
+
+    op = Operation(sizes=dict(one=dict(n=64)), edge_sizes=[dict(n=3)])
+    op.inputs(lambda rng, n: dict(x=rng.standard_normal(n, np.float32)))
+
+    @op.reference(y=np.float32)
+    def reference(x):
+        if x.size == 3 and "SHORT" in os.environ:
+            raise MemoryError
+        return dict(y=2 * x)
+
+    @op.c("twice.c")
+    def plain(plan, y, x, n):
+        plan.launch("twice", y, x, n)
+"""
+
+
+def test_a_check_that_lacked_memory_is_no_pass_and_is_not_remembered(project, monkeypatch):
+    project.write("kernels/short/operation.py", SHORT_AT_AN_EDGE)
+    source = "void twice(float* y, float* x, long n) { while (n--) y[n] = 2 * x[n]; }"
+    project.write("kernels/short/twice.c", source)
+    monkeypatch.setenv("KERNELSWEEP_CACHE", str(project.folder / "cache"))
+    call = "import kernelsweep, numpy; print(kernelsweep.load('short')(numpy.ones(2, 'f4')))"
+    monkeypatch.setenv("SHORT", "1")
+    assert "out of memory" in project.python(call, status=1)
+    monkeypatch.delenv("SHORT")
+    assert "[2. 2.]" in project.python(call)

@@ -4,7 +4,7 @@ import os
 import re
 
 from kernelsweep.bench.timing import is_shared
-from kernelsweep.core.errors import CROWDED, Unavailable, describe
+from kernelsweep.core.errors import CROWDED, OUT_OF_MEMORY, Unavailable, describe
 from kernelsweep.core.machine import Hardware
 
 WORDS = re.compile(r"out.?of.?memory|MemoryAllocation|ALLOC_FAILED", re.IGNORECASE)
@@ -20,7 +20,7 @@ def shortage(needed: BaseException | int, free: int | None = None) -> Unavailabl
     """Within a worker. PyTorch's own message is long, and lists other people's processes."""
     asked = getattr(needed, "_total_size", needed)  # NumPy's; the others say it in words
     amount = AMOUNT.search(f"{asked:,} bytes" if isinstance(asked, int) else str(asked))
-    message = f"out of memory: {amount[0] if amount else 'more'} needed"
+    message = f"{OUT_OF_MEMORY}{amount[0] if amount else 'more'} needed"
     message += "" if free is None else f", {free:,} bytes free"
     uuid = os.environ.get("CUDA_VISIBLE_DEVICES")
     return Unavailable(message + CROWDED * bool(uuid and is_shared(Hardware("gpu", "", uuid))))

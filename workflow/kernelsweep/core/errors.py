@@ -9,6 +9,7 @@ from kernelsweep.core.records import Config, Status, Trial
 
 NOT_VERIFIED = "not verified: "
 NO_REFERENCE = "no reference: "
+OUT_OF_MEMORY = "out of memory: "
 CROWDED = ", while another process used the GPU"  # so the next run tries again
 REPEAT = "\nTo repeat it: "
 

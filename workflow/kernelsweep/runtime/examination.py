@@ -66,7 +66,7 @@ def examine(executor: Executor, operation: Operation, request: CheckRequest) -> 
                 return replace(trial, message=f"at {problem.case.label}: {trial.message}")
         elif trial and not verdict.ok:
             verdict = trial
-    return verdict
+    return checks.lack_of_memory() or verdict
 
 
 def tune(executor: Executor, operation: Operation, request: TuneRequest) -> Rows:

@@ -14,7 +14,14 @@ from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.core.device import Device
-from kernelsweep.core.errors import NOT_VERIFIED, LaunchError, TimedOut, TrialError, Unavailable
+from kernelsweep.core.errors import (
+    NOT_VERIFIED,
+    OUT_OF_MEMORY,
+    LaunchError,
+    TimedOut,
+    TrialError,
+    Unavailable,
+)
 from kernelsweep.core.records import FAULTY, Status, Trial, config_text
 from kernelsweep.declaration.contenders import Baseline, Implementation
 from kernelsweep.declaration.operation import Operation
@@ -83,6 +90,12 @@ class Checks:
             return fault
         stressed = self._executor.stress(timed, entry, fresh_seed())
         return trial if stressed.ok else stressed
+
+    def lack_of_memory(self) -> Trial | None:
+        """A check that was skipped for it, and so has shown nothing."""
+        trials = (each.trial for each in self._known.values())
+        skipped = (trial for trial in trials if trial.status == Status.SKIPPED)
+        return next((trial for trial in skipped if OUT_OF_MEMORY in trial.message), None)
 
     def _once(
         self, check: str, problem: Problem, entry: Entry, run: Callable[[Problem, Entry], Trial]
