@@ -12,6 +12,7 @@ import pytest
 
 from kernelsweep import run_kernel, tune_kernel
 from kernelsweep.core.errors import InputError
+from kernelsweep.frontends.kernel_tuner.arguments import _comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*configurations failed")
 
@@ -73,6 +74,13 @@ def test_an_answer_is_not_cast_to_fit_the_output(dtype, written, answer):
     given = dict(answer=[np.array([answer])], quiet=True)
     (result,), _ = tune_kernel("k", source, 1, [np.zeros(1, dtype)], {"a": [1]}, **given)
     assert "cannot hold" in result["kernelsweep_message"]
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [("f2", "f4"), ("f4", "f4"), ("f8", "f8"), ("i4", "f8")]
+)
+def test_an_answer_is_held_no_wider_than_its_values_need(given, kept):
+    assert _comparable("y", np.zeros(3, np.float32), np.ones(3, given)).dtype == kept
 
 
 def test_a_kernel_that_replays_its_first_answer_is_not_the_best():

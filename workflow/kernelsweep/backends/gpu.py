@@ -134,7 +134,8 @@ class GpuRuntime(Runtime):
         arguments = (
             *(region.address(copies.start), copies.step * region.stride),
             *(traits(got.dtype).inspected_as, got.size),
-            *(self._answers.data.ptr, addresses.size, scale),
+            *(self._answers.data.ptr, addresses.size),
+            *(traits(components(expected.answers[0]).dtype).inspected_as, scale),
         )
         found = self._find("largest_error", got.size, len(copies), *arguments, -1.0)
         error = float(found.view(np.float64)[0])

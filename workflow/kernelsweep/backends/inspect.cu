@@ -124,12 +124,13 @@ extern "C" __global__ void sum_of_squares(double* found, const void* values, int
 }
 
 // As error_measure.py defines it.
-__device__ double error_of(const void* got, int type, const void* reference, long long i, double scale) {
+__device__ double error_of(const void* got, int type, const void* reference, int reference_type,
+                           long long i, double scale) {
     const double infinity = __longlong_as_double(0x7ff0000000000000ll);
     const bool exact = !(type & REAL);
     if (exact && read_integer(got, type, i) == read_integer(reference, type, i)) return 0;
     const double value = read_real(got, type, i);
-    const double wanted = read_real(reference, exact ? type : REAL | 8, i);
+    const double wanted = read_real(reference, reference_type, i);
     if (!isfinite(wanted)) return value == wanted || (isnan(value) && isnan(wanted)) ? 0 : infinity;
     if (!exact && value == wanted) return 0;
     const double error = fabs(value - wanted) / (fabs(wanted) + scale);
@@ -139,14 +140,14 @@ __device__ double error_of(const void* got, int type, const void* reference, lon
 // Finds the largest error or, given that as `sought`, the complement of its first position.
 extern "C" __global__ void largest_error(u64* found, const char* first, long long stride, int type,
                                          long long count, const void* const* answers, int options,
-                                         double scale, double sought) {
+                                         int answer_type, double scale, double sought) {
     const char* got = first + blockIdx.y * stride;
     const void* first_answer = answers[0];
     double largest = 0;
     for (long long i = first_index(); i < count; i += index_step()) {
-        double error = error_of(got, type, first_answer, i, scale);
+        double error = error_of(got, type, first_answer, answer_type, i, scale);
         for (int option = 1; option < options; ++option)
-            error = fmin(error, error_of(got, type, answers[option], i, scale));
+            error = fmin(error, error_of(got, type, answers[option], answer_type, i, scale));
         largest = fmax(largest, error);
         if (error == sought) {
             atomicMax(found, ~static_cast<u64>(blockIdx.y * count + i));

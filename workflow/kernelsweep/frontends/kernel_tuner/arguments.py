@@ -277,7 +277,9 @@ def _comparable(name: str, start: Array, answer: Array) -> Array:
         )
     is_real = traits(start.dtype).parts == 1
     if wide := traits(start.dtype).reference:
-        return (answer.real if is_real else answer).astype(wide, copy=False)
+        answer, single = (answer.real, np.float32) if is_real else (answer, np.complex64)
+        # The comparison widens it piece by piece.
+        return answer.astype(single if np.can_cast(answer.dtype, single) else wide, copy=False)
     whole = answer.real.round() if traits(answer.dtype).is_floating else answer
     with np.errstate(invalid="ignore"):
         return whole.astype(start.dtype, copy=False)
