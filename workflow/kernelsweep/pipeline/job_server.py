@@ -24,6 +24,7 @@ PRELOADED = (
     *(f"kernelsweep.pipeline.stages.{name}" for name in ("inputs", "check", "tune", "measure")),
     "kernelsweep.results.tables",  # each sweep reads the published winners
     "pyarrow.compute",
+    "numpy.ma",  # which `numpy.unique` imports
 )
 
 
