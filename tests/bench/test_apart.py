@@ -1,11 +1,12 @@
 """Workers of their own start side by side, and only as many as fit."""
 
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
 
-from kernelsweep.bench import apart
+from kernelsweep.bench import apart, worker
 from kernelsweep.core.machine import Hardware
 
 
@@ -33,3 +34,35 @@ def test_those_that_fit_start_together_and_make_room_for_large_operands(workers,
     assert alive == {"usual", "reference", "a", "b", "c"}
     workers.worker("b", operand_bytes=2**30)
     assert alive == {"usual", "reference", "b"}
+    threads = workers.side_by_side(lambda _: threading.current_thread(), "ab")
+    assert threads == [threading.current_thread()] * 2
+
+
+def test_untimed_work_runs_side_by_side_and_no_worker_is_ended_meanwhile(workers, monkeypatch):
+    together, ended = threading.Barrier(2, timeout=30), []
+    monkeypatch.setattr(workers, "_new", lambda n: SimpleNamespace(close=lambda: ended.append(n)))
+
+    def work(name):
+        workers.worker(name, operand_bytes=2**30)
+        together.wait()
+        return name, workers.at_once
+
+    for name in "ab":
+        workers.worker(name, operand_bytes=0)
+    assert workers.side_by_side(work, "ab") == [("a", 2), ("b", 2)]
+    assert not ended and workers.at_once == 1
+
+
+def test_waiting_for_the_reference_is_no_hang_of_the_candidate(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELSWEEP_LOCKS", str(tmp_path))
+    own = worker.Worker(hardware := Hardware("gpu", "any", "any"), cores=1)
+    monkeypatch.setattr(own, "_seconds_of_children", float)
+
+    def is_answered():
+        answers = iter([False, False, True])
+        own._connection = SimpleNamespace(poll=lambda t: time.sleep(t) or next(answers))
+        return own._outlasts_compilers(timeout=0.01)
+
+    assert not is_answered()
+    with worker._reference_lock(hardware):
+        assert is_answered()

@@ -1,18 +1,21 @@
 """Workers of their own, for contenders that may share no process with any other."""
 
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 from kernelsweep.backends.compiler import CompilePool
-from kernelsweep.bench.worker import REFERENCE, Worker, in_reference
+from kernelsweep.bench.worker import REFERENCE, Result, Worker, in_reference
 from kernelsweep.core.machine import Hardware, free_memory
+
+Item = TypeVar("Item")
 
 PROCESS_BYTES = 2**31  # with PyTorch, its context and its workspaces
 OPERAND_SETS = 10  # copies, other seeds' inputs, their answers in float64, and its own results
@@ -23,7 +26,10 @@ class Apart:
         self._hardware, self._pool, self._timeout = hardware, pool, timeout
         self._workers: dict[str, Worker] = {}  # the latest last
         self._builds: dict[str, Future[Any]] = {}
+        self._has_room = True  # for all that were asked for so far
+        self._choosing = threading.Lock()
         self.is_used = False
+        self.at_once = 1  # how many share the device just now
 
     def room_for(self, operand_bytes: int) -> int:
         """How many can be there at once, beside the baselines' and the reference's."""
@@ -40,21 +46,37 @@ class Apart:
         return sum(each.is_running for each in self._workers.values()) + self.is_used
 
     def worker(self, name: str, operand_bytes: int) -> Worker:
-        self._workers[name] = self._workers.pop(name) if name in self._workers else self._new(name)
-        for oldest in list(self._workers)[: -self.room_for(operand_bytes)]:
-            self._workers.pop(oldest).close()
-        return self._workers[name]
+        with self._choosing:
+            self._workers[name] = own = self._workers.pop(name, None) or self._new(name)
+            oldest = list(self._workers)[: -self.room_for(operand_bytes)]
+            self._has_room &= not oldest
+            for each in oldest if self.at_once == 1 else ():  # or it might be at work
+                self._workers.pop(each).close()
+        return own
 
     def start(self, names: Sequence[str], usual: Worker, operand_bytes: int) -> None:
         """Side by side, since importing PyTorch takes longer than judging a small problem.
         What fails here is met again, and reported, when its turn comes."""
         own = [self.worker(name, operand_bytes) for name in names[: self.room_for(operand_bytes)]]
+        self._has_room &= len(own) == len(names)
         cores = self._pool.cores
         with ThreadPoolExecutor(cores + 1) as threads:  # the pool's would hand on their niceness
             threads.submit(usual.call, _import_torch, "torch._inductor.compile_fx")
             threads.submit(in_reference, self._hardware, cores, _import_torch, "torch._dynamo")
             for worker in own:
                 threads.submit(worker.call, _import_torch)
+
+    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """For what is not timed. In turn, unless there are workers of their own and all fit."""
+        width = min(len(items), len(self._workers), self._pool.cores) if self._has_room else 1
+        if width <= 1:
+            return list(map(work, items))
+        threads, self.at_once = ThreadPoolExecutor(width), width
+        try:
+            return list(threads.map(work, items))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)  # after a failure, `close` ends them
+            self.at_once = 1
 
     def build(self, call: tuple[Any, ...]) -> Future[Any]:
         """`call` is a function with its arguments, for a worker that ends after it."""
@@ -69,8 +91,8 @@ class Apart:
         return self._builds[key]
 
     def close(self) -> None:
-        for worker in self._workers.values():
-            worker.close()
+        with ThreadPoolExecutor() as threads:  # a CUDA context takes long to end
+            list(threads.map(Worker.close, list(self._workers.values())))
         Worker(self._hardware, 1, REFERENCE).dismiss()
 
     def _new(self, name: str) -> Worker:

@@ -98,15 +98,29 @@ class Executor:
         builders = (problem.source.builder_of(each.contender, each.config) for each in entries)
         return [self.apart.build(each) for each in builders if each]
 
-    def start_ahead(self, problem: Problem, entries: Sequence[Entry]) -> None:
-        """The builds and the workers of those that have their own."""
+    def start_ahead(
+        self, problem: Problem, entries: Sequence[Entry], seed: int | None = None
+    ) -> None:
+        """The builds of those that have their own workers, and these with their operands. With a
+        `seed`, the inputs of a final too. What fails is met again, and reported, in its turn."""
+
+        def load(entry: Entry) -> None:
+            with suppress(TrialError):
+                worker = self.worker_for(problem, entry)
+                worker.call(Session.layout, problem, {})
+                if seed is not None:
+                    worker.call(Session.ready_for_final, problem, {}, seed)
+
         self.build_ahead(problem, entries)
-        places = (problem.source.process_of(each.contender, each.config) for each in entries)
-        if names := list(filter(None, dict.fromkeys(places))):
+        places = {problem.source.process_of(each.contender, each.config): each for each in entries}
+        if names := list(filter(None, places)):
             known = self._layouts.get((problem.key, config_text({})))
             operand_bytes = known.operand_bytes if isinstance(known, Layout) else 0
             self.apart.is_used = True
             self.apart.start(names, self.worker, operand_bytes)
+            with suppress(TrialError):
+                if 1 < len(names) <= self.apart.room_for(self.layout(problem, {}).operand_bytes):
+                    self.apart.side_by_side(load, [places[name] for name in names])
 
     def compile_ahead(
         self, problem: Problem, entries: Iterable[Entry], absent: Device | None = None
@@ -172,6 +186,7 @@ class Executor:
         if fresh_seed is not None:
             worker.call(Session.ready_for_final, problem, candidate.reference_config, fresh_seed)
         timeout = max(timeout, self.timeout, PATIENCE_SECONDS if candidate.is_baseline else 0)
+        timeout *= self.apart.at_once
         if candidate.callee and not candidate.is_baseline:
             worker.call(Session.ready_for_callable, problem, candidate)
             options["compiles"] = True

@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 
 import psutil
 
+from kernelsweep.bench.messages import receive, send
 from kernelsweep.core.errors import InputError, MachineError, TrialError, describe
 from kernelsweep.core.reads import RECORDER
 
@@ -78,10 +79,17 @@ class Server:
             self._session.forget(but_timed=bool(RECORDER.log))  # the log will show an edit since
         leaving = threading.Event()
         threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
-        while (request := job.recv()) is not GOODBYE:
-            job.send(self._answer(job, *request))
+        while (request := receive(job)) is not GOODBYE:
+            self._reply(job, self._answer(job, *request))
+            del request  # it may hold large arrays
         leaving.set()
-        job.send(GOODBYE)
+        send(job, GOODBYE)
+
+    def _reply(self, job: Connection, answer: object) -> None:
+        try:
+            send(job, answer)
+        except OSError as error:  # if the job is gone, so that too fails
+            send(job, (None, error))
 
     def _answer(
         self, job: Connection, function: Any, arguments: tuple[Any, ...]
@@ -92,7 +100,7 @@ class Server:
             if not isinstance(result, Generator):
                 return result, None
             for step in result:
-                job.send(step)
+                send(job, step)
             return None, None
         except (TrialError, InputError, MachineError, OSError) as error:
             return None, error.with_traceback(None)

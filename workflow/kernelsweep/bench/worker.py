@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,11 +14,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.backends.crash import crash_place
 from kernelsweep.bench.locks import private_folder
+from kernelsweep.bench.messages import receive, send
 from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, is_alive
 from kernelsweep.bench.task import Step
 from kernelsweep.core.errors import (
@@ -39,6 +41,7 @@ PATIENCE_SECONDS = 900  # for work that is no trial: starting, inputs, a baselin
 EXIT_SECONDS = 60
 REFERENCE = "reference"  # the name of the worker that other workers ask for answers
 EXITED = "ended the process with exit status"
+RETRY_SECONDS = 0.005  # for the reference's lock; most answers take no longer
 LOOK_SECONDS, BUSY_SHARE = 1.0, 0.1
 SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
 THREAD_VARIABLES = (
@@ -63,6 +66,7 @@ class Worker:
         self._exit_file = self._socket.with_suffix(".exit")
         self._connection: Connection | None = None
         self._child: subprocess.Popen[bytes] | None = None
+        self._turn = threading.Lock()
 
     def sibling(self, **variables: str) -> "Worker":
         """One with these environment variables, which is shared and lasts as this one does."""
@@ -77,24 +81,26 @@ class Worker:
         on_step: Callable[[Any], object] = id,
     ) -> Result:
         """Run `function(session, *arguments)` in the worker. If it `compiles`, its time does not
-        run out while programs that it has started are at work. Each step of a generator has
-        the time anew, and its state goes to `on_step`."""
-        connection = self._connection or self._connect()
-        try:
-            connection.send((function, arguments))
-            answer = self._receive(timeout, compiles)
-            while isinstance(answer, Step):
-                on_step(answer.state)
-                answer = self._receive(PATIENCE_SECONDS if answer.is_patient else timeout, compiles)
-            result, error = answer
-            if error:
-                raise error
-        except (EOFError, ConnectionError):
-            raise self._cause_of_death() from None
-        except TrialError as fault:
-            if fault.spoils_worker:
-                self.stop()
-            raise
+        run out while programs that it has started are at work, or the reference. Each step of a
+        generator has the time anew, and its state goes to `on_step`."""
+        with self._turn:
+            connection = self._connection or self._connect()
+            try:
+                send(connection, (function, arguments))
+                answer = self._receive(timeout, compiles)
+                while isinstance(answer, Step):
+                    on_step(answer.state)
+                    seconds = PATIENCE_SECONDS if answer.is_patient else timeout
+                    answer = self._receive(seconds, compiles)
+                result, error = answer
+                if error:
+                    raise error
+            except (EOFError, ConnectionError):
+                raise self._cause_of_death() from None
+            except TrialError as fault:
+                if fault.spoils_worker:
+                    self.stop()
+                raise
         return result
 
     @property
@@ -113,8 +119,8 @@ class Worker:
     def leave(self) -> None:
         if self._connection:
             with suppress(EOFError, ConnectionError):
-                self._connection.send(GOODBYE)
-                self._connection.recv()
+                send(self._connection, GOODBYE)
+                receive(self._connection)
             self._connection.close()
             self._connection = None
 
@@ -133,7 +139,7 @@ class Worker:
         assert self._connection
         if not (self._outlasts_compilers(timeout) if compiles else self._connection.poll(timeout)):
             raise TimedOut(f"no result after {timeout:g} s")
-        return self._connection.recv()
+        return receive(self._connection)
 
     def _outlasts_compilers(self, timeout: float) -> bool:
         """Whether an answer has come."""
@@ -142,7 +148,8 @@ class Worker:
         worked = None
         while not self._connection.poll(min(timeout, LOOK_SECONDS)):
             before, worked, now = worked, self._seconds_of_children(), time.monotonic()
-            if before is not None and abs(worked - before) > BUSY_SHARE * LOOK_SECONDS:
+            compiles = before is not None and abs(worked - before) > BUSY_SHARE * LOOK_SECONDS
+            if compiles or _is_reference_busy(self._hardware):
                 idle_since = now
             if now - idle_since >= timeout or now - begun >= max(timeout, PATIENCE_SECONDS):
                 return False
@@ -244,13 +251,23 @@ def in_reference(
     hardware: Hardware, cores: int, function: Callable[..., Result], *arguments: Any
 ) -> Result:
     worker = Worker(hardware, cores, REFERENCE)
-    with FileLock(private_folder() / f"{digest(hardware.uuid)[:8]}.lock"):
+    with _reference_lock(hardware).acquire(poll_interval=RETRY_SECONDS):
         try:
             return worker.call(function, *arguments)
         except (Crashed, TimedOut) as fault:
             raise BrokenReference(f"{NO_REFERENCE}{fault}") from None
         finally:
             worker.leave()
+
+
+def _reference_lock(hardware: Hardware) -> FileLock:
+    return FileLock(private_folder() / f"{digest(hardware.uuid)[:8]}.lock")
+
+
+def _is_reference_busy(hardware: Hardware) -> bool:
+    with suppress(Timeout), _reference_lock(hardware).acquire(blocking=False):
+        return False
+    return True
 
 
 def scope_of(home: Path, results: Path) -> Scope:

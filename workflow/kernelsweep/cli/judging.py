@@ -146,7 +146,7 @@ def _begin(executor: Executor, operation: Operation, problem: Problem) -> str:
 
 
 def _ceilings(executor: Executor, target: Target) -> Row:
-    key = digest(executor.device, target.driver, VERSIONS["environment"])
+    key = digest(executor.hardware, executor.pool.cores, target.driver, VERSIONS["environment"])
     file = cache_folder() / "ceilings" / f"{key}.json"
     with suppress(OSError, ValueError):
         return read_json(file)

@@ -144,12 +144,13 @@ def run_final(
                 field.overturn(carried_over(fault))
         for entry in field.leaders():
             checks.compile_ahead(entry)
-    executor.start_ahead(problem, [entry for field in fields.values() for entry in field.leaders()])
-    seed = fresh_seed()
+    seed, side_by_side, everyone = fresh_seed(), executor.apart.side_by_side, list(fields.values())
+    executor.start_ahead(problem, [entry for field in everyone for entry in field.leaders()], seed)
     tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}
     best = {name: trials[0] for name, trials in tuned.items()}
     while True:
-        entries = [entry for field in fields.values() for entry in field.entries(checks, problem)]
+        checked = side_by_side(lambda field: field.entries(checks, problem), everyone)
+        entries = [entry for own in checked for entry in own]
         entries += [Entry(each, {}) for each in baselines if each.name not in best]
         entries += [Entry(operation.baselines[n], t.config) for n, t in best.items() if t.ok]
         results = defaultdict(list, {name: [trial] for name, trial in best.items() if not trial.ok})
@@ -158,21 +159,22 @@ def run_final(
             results[entry.contender.name].append(assessment.complete(problem, entry, trial))
         for name, field in fields.items():
             field.judge(results[name])
-        _confirm(executor, problem, list(fields.values()), seed)
+        _confirm(executor, problem, everyone, seed)
         # Where every finalist failed, or the winner, the next ones get their turn.
         if all(field.winner or not field.ranked for field in fields.values()):
             break
 
+    verdicts = side_by_side(lambda field: field.verdict(executor, problem), everyone)
     kernels = [
         replace(
-            _outcome(executor, problem, field.implementation, field.verdict(executor, problem)),
+            _outcome(executor, problem, field.implementation, verdict),
             language=field.implementation.language,
             objective=objectives_text(objectives),
             default_config=config_text(field.swept.trials[0].config),
             default_time_us=field.default_time_us,
             space_size=field.swept.space_size,
         )
-        for field in fields.values()
+        for field, verdict in zip(everyone, verdicts, strict=True)
     ]
     return Final(
         kernels,
