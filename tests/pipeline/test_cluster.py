@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -22,6 +24,7 @@ from kernelsweep.pipeline.run import resolve_run
 from kernelsweep.pipeline.stages import job
 
 NAMESPACES = ["unshare", "--net", "--uts", "--mount", "--pid", "--fork", "--mount-proc"]
+PLUGINS = Path(sys.prefix, "slurm")  # where .ci/run keeps them from the other tests
 QUICK_POLLING = [
     "--slurm-init-seconds-before-status-checks=1",
     "--seconds-between-status-checks=1",
@@ -34,15 +37,16 @@ QUICK_POLLING = [
 def on_slurm(project, *config):
     if not shutil.which("slurmctld") or subprocess.run([*NAMESPACES, "true"]).returncode:
         pytest.skip("needs slurmctld, slurmd and munge, and root")
-    if not find_spec("snakemake_executor_plugin_slurm"):
+    if not (PLUGINS.exists() or find_spec("snakemake_executor_plugin_slurm")):
         pytest.skip("needs the extra slurm")
     state = project.folder / "slurm"
     cluster = [*NAMESPACES, ROOT / "tests/pipeline/slurm_on_loopback.sh", state]
     run = [*COMMAND, "run", "--profile", ROOT / "profiles/slurm", *QUICK_POLLING]
+    search_path = filter(None, [str(PLUGINS), os.environ.get("PYTHONPATH")])
     done = subprocess.run(
         [*cluster, *run, "--config", "suite=smoke", "operations=l1_loss", *config],
         cwd=project.folder,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": os.pathsep.join(search_path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
