@@ -63,8 +63,9 @@ class Apart:
         with ThreadPoolExecutor(cores + 1) as threads:  # the pool's would hand on their niceness
             threads.submit(usual.call, _import_torch, "torch._inductor.compile_fx")
             threads.submit(in_reference, self._hardware, cores, _import_torch, "torch._dynamo")
+            for_profiler = ["torch._inductor.config"] * (self._hardware.kind == "gpu")
             for worker in own:
-                threads.submit(worker.call, _import_torch)
+                threads.submit(worker.call, _import_torch, *for_profiler)
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """For what is not timed. In turn, unless there are workers of their own and all fit."""
