@@ -67,8 +67,8 @@ CONDITIONAL = """
     def by_plan(plan, x, BLOCK):
         launch(plan, x, BLOCK)
 """
-# Which of (8, 8), (100, 8) and (8, 100) each may be given for, if it won at the first.
-SERVED = dict(free="111", by_where="110", by_rest="100", by_raising="100", by_plan="100")
+# Which of (8, 8), (100, 8), (8, 100) and m=8 alone each may be given for, if it won at the first.
+SERVED = dict(free="1111", by_where="1100", by_rest="1000", by_raising="1000", by_plan="1000")
 
 
 def row(operation, **columns):
@@ -120,7 +120,7 @@ def test_other_winners_stay_as_they_were(export, folder, kind, file):
     before = (folder / file).read_text()
     export([row("a", time_us=7.0), row(MARKUP, time_us=1.0)], "a", formats=[kind])
     assert times(folder / file) == [(MARKUP, 100), ("a", 7), ("a", 100)]
-    assert "1 winners, and 2 kept" in export([row("a")], formats=[kind])
+    assert "1 winner, and 2 kept" in export([row("a")], formats=[kind])
     assert (folder / file).read_text() == before
 
 
@@ -175,11 +175,12 @@ def test_the_header_keeps_a_winner_within_its_conditions(conditional, export, fo
         #include "winners.h"
         static int has(const char* name, double m, double n) {
             const kernelsweep_value size[] = {{"m", m, NULL}, {"n", n, NULL}};
-            return kernelsweep_lookup(NULL, "a", name, size, 2) != NULL;
+            return kernelsweep_lookup(NULL, "a", name, size, n ? 2 : 1) != NULL;
         }
         int main(int count, char** name) {
             for (int i = 1; i < count; ++i)
-                printf("%d%d%d ", has(name[i], 8, 8), has(name[i], 100, 8), has(name[i], 8, 100));
+                printf("%d%d%d%d ", has(name[i], 8, 8), has(name[i], 100, 8),
+                       has(name[i], 8, 100), has(name[i], 8, 0));
         }
     """)
     strict = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -191,12 +192,13 @@ def test_the_header_keeps_a_winner_within_its_conditions(conditional, export, fo
 def test_the_module_keeps_a_winner_within_its_conditions(conditional, folder):
     config = runpy.run_path(folder / "a_winners.py")["config"]
     for name, served in SERVED.items():
-        for (m, n), is_served in zip([(8, 8), (100, 8), (8, 100)], served, strict=True):
+        sizes = dict(m=8, n=8), dict(m=100, n=8), dict(m=8, n=100), dict(m=8)
+        for size, is_served in zip(sizes, served, strict=True):
             if is_served == "1":
-                assert config(name, m=m, n=n) == {"BLOCK": 64}
+                assert config(name, **size) == {"BLOCK": 64}
             else:
                 with pytest.raises(ValueError, match="has conditions on"):
-                    config(name, m=m, n=n)
+                    config(name, **size)
     with pytest.raises(ValueError, match="no dimension is named N"):
         config("by_where", N=100)
 

@@ -58,6 +58,10 @@ def config_text(config: Mapping[str, Any]) -> str:
     return json.dumps(config, ensure_ascii=False)
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def assignments(values: Mapping[str, Any]) -> str:
     """`n=4, m=2`: how dimensions and configurations read in messages and labels."""
     return ", ".join(f"{name}={value}" for name, value in values.items())

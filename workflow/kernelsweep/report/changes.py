@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from kernelsweep.core.records import Row
+from kernelsweep.core.records import Row, plural
 from kernelsweep.report import formats
 from kernelsweep.results.analysis import noise
 from kernelsweep.results.analysis.comparison import Change, Comparison
@@ -21,18 +21,16 @@ _NUMBERS = ("Old", "New", "Change", "Interval", "Margin")
 
 def headline(comparison: Comparison) -> str:
     if comparison.regressions:
-        return formats.plural(len(comparison.regressions), "regression")
+        return plural(len(comparison.regressions), "regression")
     if comparison.outdated:
-        return formats.plural(len(comparison.outdated), "outdated result")
+        return plural(len(comparison.outdated), "outdated result")
     if comparison.undecided:
-        return formats.plural(len(comparison.undecided), "undecided row")
+        return plural(len(comparison.undecided), "undecided row")
     return "Nothing to compare" if comparison.is_void else "No regression"
 
 
 def tally(comparison: Comparison) -> str:
-    left_out = (
-        f"Left out for want of a device: {formats.plural(comparison.left_out, 'implementation')}."
-    )
+    left_out = f"Left out for want of a device: {plural(comparison.left_out, 'implementation')}."
     if comparison.is_void and comparison.in_turns:
         return f"No implementation ran here. {left_out * bool(comparison.left_out)}".strip()
     if comparison.is_void and not comparison.outdated:
@@ -40,7 +38,7 @@ def tally(comparison: Comparison) -> str:
         return f"No row is timed in both runs. Old devices: {old}. New devices: {new}."
     counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
     if excused := sum(not change.fails for change in comparison.having("slower")):
-        counts += f"; the slower rows include {formats.plural(excused, 'baseline')}"
+        counts += f"; the slower rows include {plural(excused, 'baseline')}"
     sentences = [f"{counts}."] + [left_out] * bool(comparison.left_out)
     drifts = [change.drift for change in comparison.changes if change.drift]
     if drifts and abs((drift := statistics.median(drifts)) - 1) > noise.REPEATABILITY:

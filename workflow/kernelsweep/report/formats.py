@@ -118,10 +118,6 @@ def capacity(size: float) -> str:
     return f"{size:g}\N{NO-BREAK SPACE}B"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @_or_missing
 def anything(value: Any) -> str:
     """A value of a column or detail that the report knows nothing about."""

@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelsweep.core.device import UNITS
 from kernelsweep.core.files import digest
+from kernelsweep.core.records import plural
 from kernelsweep.report import changes, formats, winners
 from kernelsweep.report.figures import MOST_CELLS, WIDTH, Figure
 from kernelsweep.results.analysis import correctness, noise, results, standings, sweeps
@@ -43,7 +44,7 @@ def templates() -> Environment:
     )
     for module in (changes, correctness, formats, results, standings, sweeps):
         environment.filters.update(inspect.getmembers(module, inspect.isroutine))
-    environment.filters.update(skipped_rival_lines=winners.skipped_rival_lines)
+    environment.filters.update(skipped_rival_lines=winners.skipped_rival_lines, plural=plural)
     environment.tests.update(unverified=correctness.is_unverified, ours=results.is_ours)
     environment.globals.update(units=UNITS, repeatability=noise.REPEATABILITY)
     return environment

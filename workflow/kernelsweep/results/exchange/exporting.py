@@ -20,7 +20,7 @@ from kernelsweep.config.settings import choose
 from kernelsweep.core.columns import FORMAT_VERSION
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import digest, read_json
-from kernelsweep.core.records import Config, Row, Status, Trial
+from kernelsweep.core.records import Config, Row, Status, Trial, plural
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.space import conditioned_on
 from kernelsweep.results.analysis.correctness import is_unverified
@@ -105,7 +105,7 @@ def export_results(
             order = attrgetter("device", "operation", "time_us")
             (scratch / file).write_text(winners_text(file, sorted(winners + kept, key=order)))
             remark = f", and {len(kept)} kept from an earlier export" if kept else ""
-            written[file] = f"{len(winners)} winners{remark}"
+            written[file] = plural(len(winners), "winner") + remark
         if "triton" in formats:
             written.update(_write_python(scratch, winners, summary, folder))
             if not written:
@@ -211,12 +211,12 @@ def _write_sweep(
     if "cache" in formats and recording.parameters:
         name = f"{stem}.cache.json"
         write_cache(folder / name, recording, _every_combination(recording.parameters))
-        yield name, f"{len(trials)} trials"
+        yield name, plural(len(trials), "trial")
     if "t4" in formats:
         write_t4(folder / f"{stem}.t4.json", recording)
         unchecked = sum(trial.ok and not known_correct(trial) for trial in trials)
         doubt = f"; {unchecked} were never verified, and have correctness 0" if unchecked else ""
-        yield f"{stem}.t4.json", f"{len(trials)} trials{doubt}"
+        yield f"{stem}.t4.json", plural(len(trials), "trial") + doubt
 
 
 def _write_python(
@@ -249,7 +249,7 @@ def _write_python(
             winners=literal
         )
         (folder / name).write_text(text, encoding="utf-8")
-        yield name, f"{len(own)} winners"
+        yield name, plural(len(own), "winner")
 
 
 def _file_name(name: str) -> str:
