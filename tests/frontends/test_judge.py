@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 from textwrap import dedent, indent
 from types import SimpleNamespace
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from projects import Project
 
-from kernelsweep.config.problems import find_problems
+from kernelsweep.config.problems import find_problems, problem_with
 from kernelsweep.core.errors import InputError
 from kernelsweep.frontends.pytorch import texts
 
@@ -312,6 +313,15 @@ def test_an_extension_is_built_with_only_the_headers_that_it_needs(project, monk
     monkeypatch.setenv("KERNELSWEEP_CACHE", str(project.folder / "cache"))
     said = project.python(dedent(script))
     assert "tensor([3.], dtype=torch.float64) tensor([3], dtype=torch.int32)" in said
+
+
+def test_an_answer_of_zeros_takes_its_tolerance_from_other_inputs(project, monkeypatch):
+    from kernelsweep.frontends.pytorch.model import Model
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    coarse = "((x.abs() + 2**17) - 2**17 - 10).relu()"  # in steps of 2^-6
+    files = problem_with(project.write("zeros.py", simple("Model", coarse, "N = 1000")), [])
+    assert 1e-4 < Model(files, {}).survey().tolerances["out"] < 1e-2
 
 
 def test_the_times_behind_the_ratios_of_an_uncaptured_row_are_shown():

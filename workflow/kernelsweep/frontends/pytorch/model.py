@@ -143,6 +143,9 @@ class Model:
         wide = self._run(inputs, wide=True)
         self._has_finite_answers = all(np.isfinite(each).all() for each in wide.values())
         errors = _errors(own, wide)
+        errors |= self._errors_elsewhere(
+            [n for n in errors if not (errors[n] or wide[n].any())], inputs
+        )
         noise = {
             name: max(NOISE_MARGIN * float(np.abs(own[name] - wide[name]).max()), LEAST_NOISE)
             for name, error in errors.items()
@@ -186,6 +189,12 @@ class Model:
             "tensor_fp16" if uses_tf32 or is_narrow else "fp32",
             _words(errors, tolerances, noise, uses_tf32),
         )
+
+    def _errors_elsewhere(self, names: list[str], inputs: Tensors) -> dict[str, float]:
+        """Outputs that are all zero, as after a ReLU, show nothing of the Model's rounding."""
+        others = self._other_inputs(inputs) if names else ()
+        found = [_errors(self._run(each), self._run(each, wide=True)) for each in others]
+        return {n: max((e[n] for e in found if e[n] <= ALL_NOISE), default=0.0) for n in names}
 
     def _other_inputs(self, inputs: Tensors) -> Iterator[Tensors]:
         yield self._draw(1)[1]

@@ -84,13 +84,10 @@ def _is_unbiased(
     with closing(session.attempt(problem, candidate)) as attempt:
         attempt.check_call()
         workspace = attempt.workspace
-        return all(
-            _scatters(
-                session.runtime.to_host(workspace.operands[n].array(0)), workspace.first.answer(n)
-            )
-            for n in workspace.refused(
-                workspace.first, range(1), dict.fromkeys(workspace.outputs, tolerance)
-            )
+        first, to_host = workspace.first, session.runtime.to_host
+        refused = workspace.refused(first, range(1), dict.fromkeys(workspace.outputs, tolerance))
+        return bool(refused) and all(
+            _scatters(to_host(workspace.operands[n].array(0)), first.answer(n)) for n in refused
         )
 
 
