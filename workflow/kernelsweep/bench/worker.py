@@ -50,6 +50,9 @@ THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "GOTO_NUM_THREADS",
 )
+# Or glibc hands back what a contender has freed, if that happens to lie last in the heap, and this
+# one alone pays for page faults in each call.
+KEEP_THE_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 class Worker:
@@ -191,6 +194,7 @@ class Worker:
         self._socket.unlink(missing_ok=True)
         environment = {
             **os.environ,
+            **(KEEP_THE_HEAP if self._hardware.kind == "cpu" else {}),
             **self._variables,
             OWNER_VARIABLE: str(self._owner),
             **dict.fromkeys(THREAD_VARIABLES, str(self._cores)),
