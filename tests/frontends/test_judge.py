@@ -315,13 +315,19 @@ def test_an_extension_is_built_with_only_the_headers_that_it_needs(project, monk
     assert "tensor([3.], dtype=torch.float64) tensor([3], dtype=torch.int32)" in said
 
 
-def test_an_answer_of_zeros_takes_its_tolerance_from_other_inputs(project, monkeypatch):
+@pytest.mark.parametrize(
+    ("forward", "factor"),
+    [("x.relu()", 1), ("(x - 2).relu()", 128), ("(-x).relu()", -128), ("0 * x", 1)],
+)
+def test_inputs_are_scaled_if_their_answer_is_all_zero(project, monkeypatch, forward, factor):
     from kernelsweep.frontends.pytorch.model import Model
 
     monkeypatch.setattr(sys, "path", list(sys.path))
-    coarse = "((x.abs() + 2**17) - 2**17 - 10).relu()"  # in steps of 2^-6
-    files = problem_with(project.write("zeros.py", simple("Model", coarse, "N = 1000")), [])
-    assert 1e-4 < Model(files, {}).survey().tolerances["out"] < 1e-2
+    file = project.write("zeros.py", simple("Model", forward, "N = 1000"))
+    model = Model(problem_with(file, []), {})
+    assert model.inputs(seed=5)["x"].mean() == pytest.approx(factor / 2, rel=0.1)
+    assert (f"multiplied by {factor}." in model.survey().words) == (factor != 1)
+    assert model.survey().is_constant == (forward == "0 * x")
 
 
 def test_the_times_behind_the_ratios_of_an_uncaptured_row_are_shown():

@@ -27,6 +27,7 @@ from kernelsweep.frontends.pytorch.survey import Slot, Survey, Tensors, filled
 MARGIN = 8  # times the Model's own error, for a candidate that adds up in another order
 ALL_NOISE = 0.05  # with a larger error of its own, an output is what is left of a cancellation
 NOISE_MARGIN, LEAST_NOISE = 100, 1e-5
+FACTORS = (128, -128)  # for inputs whose answer is all zero, as it can be after a ReLU
 UNSET = 0xFF
 RESERVED = {"xp", "rng", "torch", "device", "expected", "before"}
 EMPTY = (torch.empty, torch.empty_like, torch.Tensor.new_empty)
@@ -87,13 +88,14 @@ class Model:
             double.load_state_dict(self._own.state_dict())
             self._double = double.double()
         self._parameters = {n: as_numpy(t).copy() for n, t in forms.state_of(self._own).items()}
-        self._has_finite_answers = False
+        self._has_finite_answers, self._factor = False, 1
 
     def parameters(self) -> Arrays:
         return self._parameters
 
     def inputs(self, seed: int) -> Arrays:
-        return {name: as_numpy(each) for name, each in self._draw(seed)[1].items()}
+        self.survey()  # it settles their factor
+        return {n: as_numpy(t) for n, t in _times(self._factor, self._draw(seed)[1]).items()}
 
     def answers(self, arrays: Arrays) -> dict[str, list[Any]]:
         """Arrays in a narrower type than float64 ask for the Model's own precision."""
@@ -131,6 +133,8 @@ class Model:
     @cached_property
     def _survey(self) -> Survey:
         self._arguments, inputs = self._draw(0)
+        self._factor = self._telling_factor(inputs)
+        inputs = _times(self._factor, inputs)
         forms.seed_torch(forms.CALL_SEED)
         given, undrawn = _cloned(inputs), forms.draws_so_far()
         own, draws = self._call(self._own, filled(self._arguments, given)), forms.draws_so_far()
@@ -143,9 +147,6 @@ class Model:
         wide = self._run(inputs, wide=True)
         self._has_finite_answers = all(np.isfinite(each).all() for each in wide.values())
         errors = _errors(own, wide)
-        errors |= self._errors_elsewhere(
-            [n for n in errors if not (errors[n] or wide[n].any())], inputs
-        )
         noise = {
             name: max(NOISE_MARGIN * float(np.abs(own[name] - wide[name]).max()), LEAST_NOISE)
             for name, error in errors.items()
@@ -187,17 +188,21 @@ class Model:
             counter.get_total_flops() or None,
             sum(each.nbytes for each in moved),
             "tensor_fp16" if uses_tf32 or is_narrow else "fp32",
-            _words(errors, tolerances, noise, uses_tf32),
+            _words(errors, tolerances, noise, uses_tf32) + _of_factor(self._factor),
         )
 
-    def _errors_elsewhere(self, names: list[str], inputs: Tensors) -> dict[str, float]:
-        """Outputs that are all zero, as after a ReLU, show nothing of the Model's rounding."""
-        others = self._other_inputs(inputs) if names else ()
-        found = [_errors(self._run(each), self._run(each, wide=True)) for each in others]
-        return {n: max((e[n] for e in found if e[n] <= ALL_NOISE), default=0.0) for n in names}
+    def _telling_factor(self, inputs: Tensors) -> int:
+        """Zeros would show neither a candidate's faults nor the Model's own error. A task's own
+        check is made for its inputs as they are."""
+        for factor in () if self._form.check else (1, *FACTORS):
+            outputs = self._run(_times(factor, inputs)).values()
+            is_usable = factor == 1 or all(np.isfinite(each).all() for each in outputs)
+            if is_usable and any(each.any() for each in outputs):
+                return factor
+        return 1
 
     def _other_inputs(self, inputs: Tensors) -> Iterator[Tensors]:
-        yield self._draw(1)[1]
+        yield _times(self._factor, self._draw(1)[1])
         for factor in (-3, 100):
             yield {n: t * factor if t.is_floating_point() else t for n, t in inputs.items()}
 
@@ -245,6 +250,17 @@ class Model:
 def _outputs(result: Any) -> Arrays:
     arrays = [as_numpy(torch.as_tensor(each)) for each in leaves(result)]
     return {f"out{number if len(arrays) > 1 else ''}": each for number, each in enumerate(arrays)}
+
+
+def _times(factor: int, tensors: Tensors) -> Tensors:
+    def is_free(each: torch.Tensor) -> bool:
+        return factor != 1 and each.is_floating_point() and _domain(each) == "finite"
+
+    return {name: each * factor if is_free(each) else each for name, each in tensors.items()}
+
+
+def _of_factor(factor: int) -> str:
+    return f" Its answer was all zero, so its inputs are multiplied by {factor}." * (factor != 1)
 
 
 def _cloned(tensors: Tensors) -> Tensors:
