@@ -84,7 +84,7 @@ class Worker:
         on_step: Callable[[Any], object] = id,
     ) -> Result:
         """Run `function(session, *arguments)` in the worker. If it `compiles`, its time does not
-        run out while programs that it has started are at work, or the reference. Each step of a
+        run out while the reference or programs that it has started are at work. Each step of a
         generator has the time anew, and its state goes to `on_step`."""
         with self._turn:
             connection = self._connection or self._connect()
@@ -151,8 +151,8 @@ class Worker:
         worked = None
         while not self._connection.poll(min(timeout, LOOK_SECONDS)):
             before, worked, now = worked, self._seconds_of_children(), time.monotonic()
-            compiles = before is not None and abs(worked - before) > BUSY_SHARE * LOOK_SECONDS
-            if compiles or _is_reference_busy(self._hardware):
+            is_building = before is not None and abs(worked - before) > BUSY_SHARE * LOOK_SECONDS
+            if is_building or _is_reference_busy(self._hardware):
                 idle_since = now
             if now - idle_since >= timeout or now - begun >= max(timeout, PATIENCE_SECONDS):
                 return False
