@@ -11,7 +11,7 @@ import pytest
 from projects import Project
 
 from kernelsweep.config.problems import find_problems, problem_with
-from kernelsweep.core.errors import InputError
+from kernelsweep.core.errors import InputError, Unavailable
 from kernelsweep.frontends.pytorch import texts
 
 torch = pytest.importorskip("torch")
@@ -65,6 +65,7 @@ FAULTY = {
     "identity": ("y = x * self.gain * factor", "wrong", "with x negated"),
     "narrow": ("y = y.half().float()", "wrong", "^right only at a lower precision, float16"),
     "biased": ("y *= 1.001", "wrong", r"^out0\["),
+    "large": ("y = y * (1 + 1e-3 * (x > 2))", "wrong", r"^at .*with x times 2\^7"),
     "replays": ("y = vars(self).setdefault('kept', y)", "wrong", "^on repeated calls"),
     "changes": ("x.mul_(2)", "wrong", "changes its input x"),
     "lazy": ("y = y.as_subclass(type('Lazy', (torch.Tensor,), {}))", "wrong", "returns a Lazy"),
@@ -328,6 +329,16 @@ def test_inputs_are_scaled_if_their_answer_is_all_zero(project, monkeypatch, for
     assert model.inputs(seed=5)["x"].mean() == pytest.approx(factor / 2, rel=0.1)
     assert (f"multiplied by {factor}." in model.survey().words) == (factor != 1)
     assert model.survey().is_constant == (forward == "0 * x")
+
+
+def test_a_problem_whose_first_call_differs_is_refused(project, monkeypatch):
+    from kernelsweep.frontends.pytorch.model import Model
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    forward = "x + ('was_called' in vars(self)) * vars(self).setdefault('was_called', 1)"
+    file = project.write("once.py", simple("Model", forward, "N = 1000"))
+    with pytest.raises(Unavailable, match="keeps state"):
+        Model(problem_with(file, []), {}).survey()
 
 
 def test_the_times_behind_the_ratios_of_an_uncaptured_row_are_shown():

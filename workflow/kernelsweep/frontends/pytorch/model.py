@@ -133,17 +133,11 @@ class Model:
     @cached_property
     def _survey(self) -> Survey:
         self._arguments, inputs = self._draw(0)
-        self._factor = self._telling_factor(inputs)
-        inputs = _times(self._factor, inputs)
-        forms.seed_torch(forms.CALL_SEED)
-        given, undrawn = _cloned(inputs), forms.draws_so_far()
-        own, draws = self._call(self._own, filled(self._arguments, given)), forms.draws_so_far()
-        if not own:
-            raise InputError("the problem returns no tensor")
-        changed = {
-            n for n in inputs if as_numpy(given[n]).tobytes() != as_numpy(inputs[n]).tobytes()
-        }
-        del given
+        own, changed, draws = self._observe(inputs)
+        self._factor = self._telling_factor(inputs, own)
+        if self._factor != 1:
+            inputs = _times(self._factor, inputs)
+            own, changed, draws = self._observe(inputs)
         wide = self._run(inputs, wide=True)
         self._has_finite_answers = all(np.isfinite(each).all() for each in wide.values())
         errors = _errors(own, wide)
@@ -167,7 +161,6 @@ class Model:
             self._run(inputs)
         if differs(self._run(inputs)):
             raise Unavailable("the problem keeps state from call to call, so it has no one answer")
-        has_drawn = draws != undrawn
         convolves = any(
             "convolution" in str(op) for op in counter.get_flop_counts().get("Global", {})
         )
@@ -181,8 +174,8 @@ class Model:
             {name: (each.shape, each.dtype) for name, each in own.items()},
             tolerances,
             noise,
-            draws if has_drawn else None,
-            has_drawn and differs(self._run(inputs, seed=forms.CALL_SEED + 1)),
+            draws,
+            draws is not None and differs(self._run(inputs, seed=forms.CALL_SEED + 1)),
             not any(differs(self._run(each)) for each in self._other_inputs(inputs)),
             self._form.check is not None,
             counter.get_total_flops() or None,
@@ -191,13 +184,26 @@ class Model:
             _words(errors, tolerances, noise, uses_tf32) + _of_factor(self._factor),
         )
 
-    def _telling_factor(self, inputs: Tensors) -> int:
+    def _observe(self, inputs: Tensors) -> tuple[Arrays, set[str], bytes | None]:
+        """A call's outputs, the inputs that it changes, and the generators' state if it draws."""
+        forms.seed_torch(forms.CALL_SEED)
+        given, undrawn = _cloned(inputs), forms.draws_so_far()
+        own, draws = self._call(self._own, filled(self._arguments, given)), forms.draws_so_far()
+        if not own:
+            raise InputError("the problem returns no tensor")
+        changed = {
+            n for n in inputs if as_numpy(given[n]).tobytes() != as_numpy(inputs[n]).tobytes()
+        }
+        return own, changed, None if draws == undrawn else draws
+
+    def _telling_factor(self, inputs: Tensors, own: Arrays) -> int:
         """Zeros would show neither a candidate's faults nor the Model's own error. A task's own
         check is made for its inputs as they are."""
-        for factor in () if self._form.check else (1, *FACTORS):
+        if self._form.check or any(each.any() for each in own.values()):
+            return 1
+        for factor in FACTORS:
             outputs = self._run(_times(factor, inputs)).values()
-            is_usable = factor == 1 or all(np.isfinite(each).all() for each in outputs)
-            if is_usable and any(each.any() for each in outputs):
+            if any(each.any() for each in outputs) and all(np.isfinite(e).all() for e in outputs):
                 return factor
         return 1
 
