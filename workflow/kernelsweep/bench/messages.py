@@ -18,8 +18,10 @@ def send(connection: Connection, message: object) -> None:
     large: list[memoryview] = []
 
     def is_small(buffer: pickle.PickleBuffer) -> bool:
-        large.extend([buffer.raw()] * (buffer.raw().nbytes >= LARGE_BYTES))
-        return buffer.raw().nbytes < LARGE_BYTES
+        if (raw := buffer.raw()).nbytes < LARGE_BYTES:
+            return True
+        large.append(raw)
+        return False
 
     pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL, buffer_callback=is_small)
     if not large:
