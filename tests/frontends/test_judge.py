@@ -342,7 +342,7 @@ def test_a_problem_whose_first_call_differs_is_refused(project, monkeypatch):
 
 
 def test_the_times_behind_the_ratios_of_an_uncaptured_row_are_shown():
-    from kernelsweep.cli.judging import Verdict
+    from kernelsweep.cli.verdict import Verdict
     from kernelsweep.results.tables import as_arrow
 
     common = dict(status="ok", kind="baseline", size="own")

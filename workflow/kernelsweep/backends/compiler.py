@@ -123,14 +123,14 @@ class CompilePool:
         # Trials come first. On Linux, each thread has a niceness of its own.
         self._threads = ThreadPoolExecutor(cores, initializer=os.nice, initargs=(niceness,))
         self._programs: dict[Build, Future[Program]] = {}
-        self._others: list[Future[None]] = []
+        self._others: list[Future[object]] = []
 
     def submit(self, build: Build) -> Future[Program]:
         if build not in self._programs:
             self._programs[build] = self._threads.submit(compile_cached, build)
         return self._programs[build]
 
-    def run(self, work: Callable[[], None]) -> Future[None]:
+    def run(self, work: Callable[[], object]) -> Future[object]:
         """Other work that takes a core."""
         self._others.append(self._threads.submit(work))
         return self._others[-1]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from functools import cached_property
 from importlib import import_module
@@ -54,9 +54,12 @@ class Apart:
                 self._workers.pop(each).close()
         return own
 
-    def start(self, names: Sequence[str], usual: Worker, operand_bytes: int) -> None:
-        """Side by side, since importing PyTorch takes longer than judging a small problem.
-        What fails here is met again, and reported, when its turn comes."""
+    def start(
+        self, names: Sequence[str], usual: Worker, operand_bytes: int, then: Callable[[], object]
+    ) -> None:
+        """Side by side, since importing PyTorch takes longer than judging a small problem. `then`
+        follows the first one's start, while the usual worker still imports the compiler. What
+        fails here is met again, and reported, when its turn comes."""
         own = [self.worker(name, operand_bytes) for name in names[: self.room_for(operand_bytes)]]
         self._has_room &= len(own) == len(names)
         cores = self._pool.cores
@@ -64,8 +67,9 @@ class Apart:
             threads.submit(usual.call, _import_torch, "torch._inductor.compile_fx")
             threads.submit(in_reference, self._hardware, cores, _import_torch, "torch._dynamo")
             for_profiler = ["torch._inductor.config"] * (self._hardware.kind == "gpu")
-            for worker in own:
-                threads.submit(worker.call, _import_torch, *for_profiler)
+            started = [threads.submit(each.call, _import_torch, *for_profiler) for each in own]
+            wait(started[:1])
+            then()
 
     def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """For what is not timed. In turn, unless there are workers of their own and all fit."""
@@ -91,10 +95,12 @@ class Apart:
             self._builds[key] = self._pool.run(run)
         return self._builds[key]
 
-    def close(self) -> None:
-        with ThreadPoolExecutor() as threads:  # a CUDA context takes long to end
-            list(threads.map(Worker.close, list(self._workers.values())))
-        Worker(self._hardware, 1, REFERENCE).dismiss()
+    def close(self, *others: Worker) -> None:
+        """With these `others`, side by side: a CUDA context takes long to end."""
+        with ThreadPoolExecutor() as threads:
+            closings = threads.map(Worker.close, [*self._workers.values(), *others])
+            Worker(self._hardware, 1, REFERENCE).dismiss()
+            list(closings)
 
     def _new(self, name: str) -> Worker:
         return Worker(self._hardware, self._pool.cores, f"{name} {os.getpid()}")

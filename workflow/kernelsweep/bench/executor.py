@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from kernelsweep.backends.build import ForeignImplementation, Program, plan_and_build
@@ -82,11 +82,8 @@ class Executor:
             self._interpreter = Executor(self.hardware, worker, self.pool, self.timeout)
         return self._interpreter
 
-    def close_others(self) -> None:
-        """All workers but the usual one."""
-        self.apart.close()
-        if self._interpreter:
-            self._interpreter.worker.close()
+    def close(self) -> None:
+        self.apart.close(*(each.worker for each in (self, self._interpreter) if each))
 
     def worker_for(self, problem: Problem, entry: Entry) -> Worker:
         if not (name := problem.source.process_of(entry.contender, entry.config)):
@@ -104,23 +101,24 @@ class Executor:
         """The builds of those that have their own workers, and these with their operands. With a
         `seed`, the inputs of a final too. What fails is met again, and reported, in its turn."""
 
-        def load(entry: Entry) -> None:
+        def load(name: str) -> None:
             with suppress(TrialError):
-                worker = self.worker_for(problem, entry)
+                worker = self.apart.worker(name, operand_bytes)
                 worker.call(Session.layout, problem, {})
                 if seed is not None:
                     worker.call(Session.ready_for_final, problem, {}, seed)
 
         self.build_ahead(problem, entries)
-        places = {problem.source.process_of(each.contender, each.config): each for each in entries}
-        if names := list(filter(None, places)):
+        places = (problem.source.process_of(each.contender, each.config) for each in entries)
+        if names := list(filter(None, dict.fromkeys(places))):
             known = self._layouts.get((problem.key, config_text({})))
             operand_bytes = known.operand_bytes if isinstance(known, Layout) else 0
             self.apart.is_used = True
-            self.apart.start(names, self.worker, operand_bytes)
+            self.apart.start(names, self.worker, operand_bytes, partial(load, names[0]))
             with suppress(TrialError):
-                if 1 < len(names) <= self.apart.room_for(self.layout(problem, {}).operand_bytes):
-                    self.apart.side_by_side(load, [places[name] for name in names])
+                operand_bytes = self.layout(problem, {}).operand_bytes
+                if len(names) <= self.apart.room_for(operand_bytes):
+                    self.apart.side_by_side(load, names[1:])
 
     def compile_ahead(
         self, problem: Problem, entries: Iterable[Entry], absent: Device | None = None
@@ -312,5 +310,4 @@ def open_executor(
             worker.stop()
             raise
         finally:
-            executor.close_others()
-        worker.close()
+            executor.close()

@@ -14,6 +14,8 @@ import threading
 import time
 import traceback
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -111,16 +113,26 @@ class Server:
 
     def _start(self) -> Any:
         from kernelsweep.backends.runtime import Runtime
-        from kernelsweep.bench.session import Session
 
         try:
-            if self._kind == "cpu":
-                return Session(Runtime(self._cores), self._crash_file)
-            from kernelsweep.backends.gpu import GpuRuntime
-
-            return Session(GpuRuntime(), self._crash_file)
+            runtime = Runtime(self._cores) if self._kind == "cpu" else _gpu_runtime()
         except Exception as error:
             raise MachineError(f"cannot use the {self._kind.upper()}: {describe(error)}") from error
+        from kernelsweep.bench.session import Session
+
+        return Session(runtime, self._crash_file)
+
+
+def _gpu_runtime() -> Any:
+    """The driver makes its context while Python imports."""
+    from kernelsweep.backends.driver import Stream
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(Stream)  # what fails here fails again below
+        for name in ("cupy", "kernelsweep.bench.session"):
+            import_module(name)
+        from kernelsweep.backends.gpu import GpuRuntime
+    return GpuRuntime()
 
 
 def _unforeseen(error: Exception) -> MachineError:
