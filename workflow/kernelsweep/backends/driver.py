@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -10,6 +11,8 @@ from cuda.bindings import driver as cu
 from kernelsweep.core.dtypes import traits
 from kernelsweep.core.errors import Crashed, LaunchError, MachineError, Unavailable
 from kernelsweep.declaration.plan import TensorMap, Texture
+
+MAPS_KEPT = 8192  # each trial needs some for every copy of its operands, and mostly the same
 
 # After one of these the context is lost.
 FATAL = (
@@ -130,6 +133,7 @@ def create_texture(texture: Texture, address: int) -> Any:
     return check(cu.cuTexObjectCreate(resource, sampling, None), "creating a texture")
 
 
+@lru_cache(MAPS_KEPT)
 def encode_tensor_map(tensor: TensorMap, address: int) -> bytes:
     """The driver lists axes innermost first."""
     swizzle = f"{tensor.swizzle}B" if tensor.swizzle else "NONE"

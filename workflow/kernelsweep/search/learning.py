@@ -17,7 +17,8 @@ from kernelsweep.results.chooser import (
 )
 
 WORST_LOSS = 1.5  # the logarithm of a ratio of times; a shape that nothing serves counts so
-WORTHWHILE = 0.002  # a gain in the mean that pays for another configuration, or a larger model
+# Gains in the mean that pay for another configuration, and for a larger model.
+WORTH_A_MEMBER, WORTH_A_MODEL = 0.0004, 0.002
 DEEPEST, SMALLEST_LEAF, FOLDS = 5, 4, 5
 
 
@@ -32,7 +33,7 @@ def cover(times: np.ndarray, most: int) -> list[int]:
     chosen, left = list[int](), np.full(len(times), 2 * WORST_LOSS)
     while len(chosen) < most:
         means = np.minimum(losses, left[:, None]).mean(axis=0)
-        if left.mean() - means.min() < WORTHWHILE:
+        if left.mean() - means.min() < WORTH_A_MEMBER:
             break
         chosen.append(int(means.argmin()))
         left = np.minimum(left, losses[:, chosen[-1]])
@@ -63,7 +64,7 @@ def learn(
         fit = _Fit(extent, configs, [e for at, e in enumerate(examples) if at % folds != fold])
         for at, chooser in enumerate(fit.chooser(*form) for form in forms):
             losses[at] += sum(each.loss(chooser) for each in examples[fold::folds]) / len(examples)
-    simplest = np.flatnonzero(losses <= losses.min() + WORTHWHILE)[0]
+    simplest = np.flatnonzero(losses <= losses.min() + WORTH_A_MODEL)[0]
     return _Fit(extent, configs, examples).chooser(*forms[simplest])
 
 

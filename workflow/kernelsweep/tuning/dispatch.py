@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,10 @@ from kernelsweep.tuning.shapes import BRIEF_BUDGET, FINALISTS, Key, Shape, Shape
 
 HELD_OUT = 4  # one shape in so many
 SCOUTS = 48  # drawn shapes that are swept; the others only time what won at these
-MOST_CONTENDERS, MOST_MEMBERS = 24, 12
+MOST_CONTENDERS, MOST_MEMBERS = 32, 20
+# An implementation that has run at so many drawn shapes and never come so close is swept no more.
+TRYOUTS, CLOSE = 12, 1.1
+LIKELIEST = 4  # of the chooser's picks, with which a held-out shape's sweep starts
 DRAWS_FOR_A_SHAPE = 20  # small ranges repeat themselves
 
 
@@ -38,6 +42,16 @@ def problems_for(
                 drawn = draw(operation.ranges, known, rng, device)
             shapes[assignments(drawn)] = {**usual.dimensions, **drawn}
     return [Problem(source, Case(label, shape), seed) for label, shape in shapes.items()]
+
+
+def outclassed(shapes: Iterable[Mapping[Key, float]]) -> set[str]:
+    """The implementations that have had their chance, going by the times at these shapes."""
+    ratios = defaultdict[str, list[float]](list)
+    for times in shapes:
+        for name in {key.implementation for key in times}:
+            own = min(time for key, time in times.items() if key.implementation == name)
+            ratios[name].append(own / min(times.values()))
+    return {name for name, own in ratios.items() if len(own) >= TRYOUTS and min(own) > CLOSE}
 
 
 @dataclass(frozen=True)
@@ -63,21 +77,20 @@ class Dispatch:
         training = [each for at, each in enumerate(shapes) if (at + 1) % HELD_OUT]
         scouts = training if self._is_workload else training[:SCOUTS]
         for shape in filter(self._can_run, scouts):
-            tuner.sweep(shape, min(BRIEF_BUDGET, self._budget))
+            tuner.sweep(shape, min(BRIEF_BUDGET, self._budget), self._outclassed(scouts))
         contenders = self._cover(scouts, self._all_in(scouts), MOST_CONTENDERS)
         for shape in filter(self._can_run, training[::-1]):
             tuner.time(shape, contenders)
             if not tuner.times(shape):  # such as one that only a rare configuration allows
                 tuner.sweep(shape, min(BRIEF_BUDGET, self._budget))
                 contenders += list(tuner.times(shape))[:1]
-        for shape in filter(self._can_run, held_out):
-            tuner.time(shape, contenders)
-            tuner.sweep(shape, self._budget, reach=math.inf)
-        wrong = None
+        wrong, without = None, self._outclassed(training)
         while wrong != tuner.wrong:  # each new fault takes its configuration out of everything
             wrong, chooser = set(tuner.wrong), self._learnt(training, contenders)
             for shape in shapes:
                 is_held_out = any(shape is each for each in held_out)
+                if is_held_out and self._can_run(shape):
+                    self._challenge(shape, chooser, without)
                 rows[shape.problem.case.label] = self._judged(shape, chooser, is_held_out)
         members = chooser.to_rows() if chooser else []
         listed = {Key(row["implementation"], row["config"]) for row in members}
@@ -87,6 +100,21 @@ class Dispatch:
 
     def _can_run(self, shape: Shape) -> bool:
         return not self._tuner.obstacle(shape.problem)
+
+    def _outclassed(self, shapes: Sequence[Shape]) -> set[str]:
+        return set() if self._is_workload else outclassed(map(self._tuner.times, shapes))
+
+    def _picks(self, shape: Shape, chooser: LearntChooser | None) -> list[Key]:
+        given = shape.problem.case.dimensions, self._device, self._tuner.implementations
+        ranking = chooser.ranking(*given) if chooser else []
+        return [Key.of(each.implementation, each.config) for each in ranking]
+
+    def _challenge(self, shape: Shape, chooser: LearntChooser | None, without: set[str]) -> None:
+        """Time the chooser's picks at a held-out shape, and search once for anything better."""
+        tuner, is_new = self._tuner, not shape.trials
+        tuner.time(shape, self._picks(shape, chooser)[:LIKELIEST])
+        if is_new:
+            tuner.sweep(shape, self._budget, without if tuner.times(shape) else ())
 
     def _all_in(self, shapes: Sequence[Shape]) -> list[Key]:
         return list(dict.fromkeys(key for each in shapes for key in self._tuner.times(each)))
@@ -150,11 +178,7 @@ class Dispatch:
             "in_workload": self._is_workload,
         }
         times = tuner.times(shape)
-        ranking = (
-            chooser.ranking(case.dimensions, self._device, tuner.implementations) if chooser else []
-        )
-        picks = (Key.of(each.implementation, each.config) for each in ranking)
-        chosen = next((key for key in picks if key in times), None)
+        chosen = next((key for key in self._picks(shape, chooser) if key in times), None)
         finalists = list(dict.fromkeys(filter(None, [chosen, *list(times)[:FINALISTS]])))
         if len(finalists) > 1 and (is_held_out or self._is_workload):
             times = tuner.in_turns(shape, finalists)

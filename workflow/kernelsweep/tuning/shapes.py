@@ -1,7 +1,7 @@
 """Tune one shape after another, briefly: each starts from what won at the nearest ones."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -100,11 +100,14 @@ class ShapeTuner:
         due = [key for key in due if self.allows(shape, key)]
         self.executor.compile_ahead(shape.problem, map(self.entry, due))
         for key in due:
-            self.note(shape, key, self._sweeper(shape, key.implementation).trial(key.config))
+            sweeper = self._sweeper(shape, key.implementation)
+            sweeper.best_us = min(self.times(shape).values(), default=None)
+            self.note(shape, key, sweeper.trial(key.config))
 
-    def sweep(self, shape: Shape, budget: int, reach: float = WITHIN_REACH) -> None:
+    def sweep(self, shape: Shape, budget: int, without: Container[str] = ()) -> None:
         """Each implementation first gets one trial, which shows whether it has a chance."""
-        sweepers = {name: self._sweeper(shape, name) for name in self.implementations}
+        names = (name for name in self.implementations if name not in without)
+        sweepers = {name: self._sweeper(shape, name) for name in names}
         for name in {key.implementation for key in self.wrong} & sweepers.keys():
             space = sweepers[name].space
             right = [each for each in space.configs if Key.of(name, each) not in self.wrong]
@@ -117,7 +120,7 @@ class ShapeTuner:
         for name, sweeper in sweepers.items():
             times = self.times(shape)
             own = [time for key, time in times.items() if key.implementation == name]
-            if sweeper.space.configs and (not own or own[0] <= reach * min(times.values())):
+            if sweeper.space.configs and (not own or own[0] <= WITHIN_REACH * min(times.values())):
                 sweeper.best_us = min(times.values(), default=None)
                 how = Search(budget=budget, seed=shape.problem.seed + len(self._swept))
                 for trial in sweeper.search(how, experience=starts[name]):
