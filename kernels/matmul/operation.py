@@ -12,7 +12,7 @@ from typing import Any
 from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
 
 from ..families import cublaslt, sampling
-from ..gemm import matrix, mma, numerics, tiled
+from ..gemm import matrix, mma, numerics, sliced, tiled
 from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
@@ -85,6 +85,7 @@ def describe(plan: Plan, a: Buffer, b: Buffer, c: Buffer, pack: Packer, **values
 
 
 tiled.declare(op, describe)  # ../gemm/README.md is the map of the kernels
+sliced.declare(op, describe)
 mma.declare(op, "../gemm/matrix_mma.cu", describe)
 matrix.declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe)
 

@@ -11,7 +11,7 @@ import pytest
 from kernels.declared import KERNELS, answers, load
 from scipy import signal, special
 
-from kernelsweep import TensorMap
+from kernelsweep import Buffer, TensorMap
 from kernelsweep.backends.build import build_for
 from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.core.device import COMPILE_TARGETS
@@ -216,3 +216,24 @@ def test_every_ring_leaves_room_for_its_chunk_buffers(name):
     ]
     assert {plan.defines["CHUNK_BUFFERS"] for plan in plans} == {1, 2}
     assert max(plan.launches[-1].shared for plan in plans) <= HOPPER.shared_bytes
+
+
+@pytest.mark.parametrize(
+    ("shape", "device", "grid", "accesses"),
+    [
+        (dict(m=8, n=16, k=6400), HOPPER, (1, 1, 8), (8, 8)),
+        (dict(m=120, n=84, k=3430), HOPPER, (8, 3, 4), (2, 4)),  # 8 would take two waves
+        (dict(m=33, n=31, k=608), HOPPER, (3, 1, 1), (8, 1)),  # too short to split
+        (dict(m=8, n=16, k=6400), COMPILE_TARGETS[0], (1, 1, 1), (8, 8)),  # no clusters
+    ],
+)
+def test_sliced_fills_one_wave_with_the_widest_loads_that_rows_allow(shape, device, grid, accesses):
+    operation = load("gemm_fp16")
+    shapes, config = call(operation.shapes, shape), dict(BM=16, BN=32, WARPS=8, STAGES=2)
+    types = dict(a=np.float16, b=np.float16, scale=np.float32, c=np.float32)
+    buffers = [Buffer(name, shapes[name], np.dtype(each)) for name, each in types.items()]
+    values = {**operation.defaults, **shape, **config, "device": device}
+    plan = operation.implementations["sliced"].record(values, buffers)
+    (launch,) = plan.launches  # nothing is packed
+    assert (launch.grid, (plan.defines["A_ACCESS"], plan.defines["B_ACCESS"])) == (grid, accesses)
+    assert launch.cluster == ((1, 1, grid[2]) if grid[2] > 1 else None)
