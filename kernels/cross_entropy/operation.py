@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
 
 from ..families import losses
 from ..rowwise import family, geometry, labels
+
+SUM_THREADS, ROWS_OF_A_BLOCK = 512, 16384
 
 op = family.operation(
     labels.EDGE_SIZES,
@@ -44,9 +46,19 @@ def reference(xp: ModuleType, x: Array, t: Array, ignore_index: int, reduction: 
     return dict(loss=total / counts.sum() if reduction == "mean" else total, lse=largest + rest)
 
 
-def reduce_rows(plan: Plan, row_losses: Buffer, loss: Buffer, t: Buffer, **values: Any) -> None:
-    options = (values[name] for name in ("ignore_index", "reduction", "device"))
-    labels.reduce(plan, loss, row_losses, t, *options)
+def sum_rows(
+    plan: Plan, row_losses: Buffer, loss: Buffer, reduction: str, device: Device, **_: Any
+) -> None:
+    blocks = min(ceil_div(row_losses.size, ROWS_OF_A_BLOCK), device.multiprocessors)
+    partials, arrivals = plan.scratch(2 * blocks, np.float64), plan.state(1, np.uint32)
+    plan.define(SUM_THREADS=SUM_THREADS)
+    plan.launch(
+        "sum_rows",
+        *(loss, row_losses, row_losses.size, reduction == "mean", partials, arrivals),
+        grid=blocks,
+        block=SUM_THREADS,
+        overlap=device.capability >= 90,
+    )
 
 
 @op.cuda("plain.cu", tune=family.PLAIN_SPACE)
@@ -55,7 +67,7 @@ def plain(plan: Plan, x: Buffer, lse: Buffer, BLOCK: int, **values: Any) -> None
     row_losses = plan.scratch(lse.shape, np.float32)
     arguments = row_losses, lse, x, values["t"], values["ignore_index"]
     family.plan_plain(plan, "row_losses", x, *arguments, block=BLOCK)
-    reduce_rows(plan, row_losses, **values)
+    sum_rows(plan, row_losses, **values)
 
 
 @op.python(tune=family.TRITON_SPACE, on="gpu")
@@ -75,14 +87,14 @@ def triton(
 @op.cuda("online.cu", tune=dict(geometry.SPACE, LOADS=[8, 4], EVICT_FIRST=[1, 0]))
 def online(plan: Plan, x: Buffer, lse: Buffer, **values: Any) -> None:
     """From part of a warp to a cluster reads a row once, and rescales its sum as the maximum grows.
-    The launch that adds the rows' losses starts early, and counts the labels meanwhile."""
+    The launch that adds the rows' losses starts early, and waits for them."""
     (R, D), row_losses = x.shape, plan.scratch(lse.shape, np.float32)
     are_few = 2 * values["device"].multiprocessors > R
     most_blocks = geometry.largest_cluster(values["device"]) if are_few else 1
     shared = geometry.streamed(plan, [x], values, most_blocks)
     arguments = row_losses, lse, x, values["t"], values["ignore_index"], R, D
     shared.launch(plan, "row_losses", *arguments, groups=ceil_div(R, shared.teams))
-    reduce_rows(plan, row_losses, **values)
+    sum_rows(plan, row_losses, **values)
 
 
 @family.in_c(op)

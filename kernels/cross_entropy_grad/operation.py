@@ -10,10 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep import Array, Arrays, Buffer, Device, Generator, Plan, ceil_div
+from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
-from ..families import losses
+from ..families import launch, losses
 from ..rowwise import family, geometry, labels
+
+COUNT_THREADS, MOST_COUNTERS = 256, 32
+FIRST_BYTES = 128 * 2**10  # of x, that each block of the count reads ahead
+AHEAD_BYTES = 8192 * 2**10  # of x, that are read ahead of the blocks
 
 op = family.operation(
     labels.EDGE_SIZES,
@@ -53,21 +57,25 @@ def reference(
     return dict(dx=dx)
 
 
-def scale_of(
-    plan: Plan, g: Buffer, t: Buffer, ignore_index: int, reduction: str, device: Device, **_: Any
-) -> Buffer:
+def scaling(
+    plan: Plan, x: Buffer, g: Buffer, t: Buffer, ignore_index: int, reduction: str, **_: Any
+) -> tuple[Buffer, Buffer | None, int]:
+    """The arguments of `row_gradient`."""
+    plan.define(COUNT_THREADS=COUNT_THREADS)
     if reduction == "sum":
-        return g
-    labels.reduce(
-        plan, scale := plan.scratch((), np.float32), g, t, ignore_index, reduction, device
-    )
-    return scale
+        return g, None, 0
+    counts = plan.scratch(min(ceil_div(t.size, COUNT_THREADS), MOST_COUNTERS), np.float32)
+    first = x.reshape(x.size)[: counts.size * FIRST_BYTES // x.dtype.itemsize]
+    ahead = launch.read_ahead(first, counts.shape, kib=1)
+    arguments = counts, t, t.size, ignore_index, x, ahead
+    plan.launch("count_labels", *arguments, grid=counts.size, block=COUNT_THREADS)
+    return g, counts, counts.size
 
 
 @op.cuda("plain.cu", tune=family.PLAIN_SPACE)
 def plain(plan: Plan, x: Buffer, lse: Buffer, dx: Buffer, BLOCK: int, **values: Any) -> None:
     """One launch counts the labels, and the next has a block for each row."""
-    arguments = dx, x, values["t"], lse, scale_of(plan, **values), values["ignore_index"]
+    arguments = dx, x, values["t"], lse, *scaling(plan, x, **values), values["ignore_index"]
     family.plan_plain(plan, "gradient", x, *arguments, block=BLOCK)
 
 
@@ -83,14 +91,17 @@ def triton(
     cross_entropy_grad[(len(x),)](dx, x, t, lse, scale, ignored, x.shape[1], **options)
 
 
-@op.cuda("wide.cu", tune=dict(geometry.SPACE, LOADS=[2, 4], EVICT_FIRST=[1, 0]))
+@op.cuda("wide.cu", tune=dict(geometry.SPACE, LOADS=[2, 4], EVICT_FIRST=[0, 1]))
 def wide(plan: Plan, x: Buffer, lse: Buffer, dx: Buffer, **values: Any) -> None:
     """Wide accesses, of which the first overlap the count. Ignored rows are not read."""
     shared = geometry.streamed(plan, [dx, x], values, most_blocks=geometry.LONGEST_ROW)
-    arguments = dx, x, values["t"], lse, scale_of(plan, **values), values["ignore_index"], *x.shape
+    arguments = dx, x, values["t"], lse, *scaling(plan, x, **values), values["ignore_index"]
+    sizes = *x.shape, AHEAD_BYTES // x[:1].nbytes
     overlap = bool(plan.launches) and values["device"].capability >= 90
-    groups = ceil_div(x.shape[0], shared.teams)
-    shared.launch(plan, "gradient", *arguments, groups=groups, cluster=None, overlap=overlap)
+    options: dict[str, Any] = dict(
+        groups=ceil_div(x.shape[0], shared.teams), cluster=None, overlap=overlap
+    )
+    shared.launch(plan, "gradient", *arguments, *sizes, **options)
 
 
 @family.in_c(op)

@@ -13,6 +13,8 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 from ..families import losses
 from ..rowwise import family, geometry, norms
 
+AHEAD_BYTES = 2048 * 2**10  # of x, that are read ahead of the blocks
+
 op = family.operation(
     norms.EDGE_SIZES, norms.DEFAULTS, shapes=lambda R, D: dict(x=(R, D), w=(D,), y=(R, D))
 )
@@ -51,7 +53,8 @@ def triton(
 @op.cuda("resident.cu", tune=geometry.SPACE)
 def resident(plan: Plan, x: Buffer, w: Buffer, y: Buffer, epsilon: float, **tuning: Any) -> None:
     """From part of a warp to a cluster of blocks holds a row in registers, and reads it once."""
-    geometry.map_rows(plan, "rms_norm", [y, x], tuning, columns=[w], numbers=[epsilon])
+    lead = AHEAD_BYTES // x[:1].nbytes  # rows
+    geometry.map_rows(plan, "rms_norm", [y, x], tuning, columns=[w], numbers=[epsilon, lead])
 
 
 @family.in_c(op)

@@ -1,7 +1,10 @@
+#include "../rowwise/ahead.cuh"
 #include "../rowwise/over_row.cuh"
 
 __global__ void __launch_bounds__(BLOCK_SIZE)
-rms_norm(Element* y, const Element* x, const Element* w, float epsilon, long long rows, int length) {
+rms_norm(Element* y, const Element* x, const Element* w, float epsilon, int lead, long long rows,
+         int length) {
+    if (lead && own_row() + lead < rows) read_row_ahead(x, own_row() + lead, length);
     OverRow<Sums<1>> over_row;
     const Share share(own_row(), length, own_row() < rows);
     Held xs{x};

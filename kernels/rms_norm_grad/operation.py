@@ -82,7 +82,8 @@ def triton(
 
 
 @op.cuda(
-    "resident.cu", tune=dict(BLOCK=[512, 256], LOADS=[2, 4], EVICT_FIRST=[0, 1], FILL=[91, 100])
+    "resident.cu",
+    tune=dict(BLOCK=[512, 256], LOADS=[2, 4], EVICT_FIRST=[1], AHEAD=[1, 0], FILL=[91, 100]),
 )
 def resident(
     plan: Plan, x: Buffer, w: Buffer, g: Buffer, dx: Buffer, dw: Buffer, **tuning: Any
@@ -99,7 +100,8 @@ def resident(
     groups = persistent_groups(shared, R, D, resident_blocks, tuning["FILL"], device)
     partials = plan.scratch((groups, D), np.float32)
     of_teams = 4 * shared.teams * D if shared.teams > 1 else 0
-    memory = max(of_teams, 16 * shared.threads * (shared.kept + shared.ragged))
+    of_weights = 4 * max(shared.access, 4) * shared.threads * (shared.kept + shared.ragged)
+    memory = max(of_teams, of_weights)
     plan.define(RESIDENT_BLOCKS=resident_blocks)
     arguments = dx, partials, x, w, g, tuning["epsilon"], R, D
     shared.launch(plan, "rms_norm_grad", *arguments, groups=groups, shared=memory)

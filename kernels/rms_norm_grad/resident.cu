@@ -1,28 +1,42 @@
 // Blocks are persistent. A thread has the same columns in each of its rows, so their part of dw
-// stays in its registers. The next row is on its way while one is reduced.
+// stays in its registers. The next row is on its way while one is reduced, and with AHEAD the
+// one after it is on its way to the cache. EVICT_FIRST marks only the stores.
+#include "../rowwise/ahead.cuh"
 #include "../rowwise/over_row.cuh"
 #include "slopes.cuh"
 
 static_assert(!LOOPS);
 
-extern __shared__ uint4 shared[];  // holds each thread's weights, and at the end the teams' dw
+extern __shared__ float4 shared[];  // holds each thread's weights, and at the end the teams' dw
 
-// From global memory they would queue behind the next row.
+// From global memory they would queue behind the next row. They are kept widened, four to a part.
 struct Weights {
+    static constexpr int PARTS = (ACCESS + 3) / 4;
+
+    static __device__ float4* place(Piece piece, int part) {
+        return shared + (piece.slot * PARTS + part) * BLOCK_SIZE + threadIdx.x;
+    }
     __device__ Weights(const Element* w, const Share& share) {
         share.each(0, [&](Piece piece) {
-            unsigned words[4] = {};
-            round_into(words, of_columns(w, piece));
-            shared[piece.slot * BLOCK_SIZE + threadIdx.x] = {words[0], words[1], words[2], words[3]};
+            const Floats values = of_columns(w, piece);
+            float4 parts[PARTS] = {};
+            memcpy(parts, &values, sizeof(values));
+#pragma unroll
+            for (int part = 0; part < PARTS; ++part) *place(piece, part) = parts[part];
         });
     }
     __device__ Floats operator[](Piece piece) const {
-        unsigned words[4];
-        const unsigned address = __cvta_generic_to_shared(shared + piece.slot * BLOCK_SIZE + threadIdx.x);
-        asm volatile("ld.volatile.shared.v4.b32 {%0, %1, %2, %3}, [%4];"  // or registers would keep them
-                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                     : "r"(address) : "memory");
-        return widened(words);
+        float4 parts[PARTS];
+#pragma unroll
+        for (int part = 0; part < PARTS; ++part) {
+            const unsigned address = __cvta_generic_to_shared(place(piece, part));
+            auto& [x, y, z, w] = parts[part];
+            asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"  // or registers would keep them
+                         : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "r"(address) : "memory");
+        }
+        Floats values;
+        memcpy(&values, parts, sizeof(values));
+        return values;
     }
 };
 
@@ -50,7 +64,7 @@ rms_norm_grad(Element* dx, float* partials, const Element* x, const Element* w, 
     long long row = own_row();
     Share share(row, length);
     Held next_xs{x}, next_gs{g};
-    if (row < rows) next_xs.load(share, 0, true), next_gs.load(share, 0, true);
+    if (row < rows) next_xs.load(share, 0, false), next_gs.load(share, 0, false);
 
     const Weights ws(w, share);
     float dw[SLOTS][ACCESS] = {};
@@ -59,7 +73,9 @@ rms_norm_grad(Element* dx, float* partials, const Element* x, const Element* w, 
         Held xs = next_xs, gs = next_gs;
         Element* const out = dx + share.offset;
         share.offset += 1LL * stride * length;
-        if (row + stride < rows) next_xs.load(share, 0, true), next_gs.load(share, 0, true);
+        if (row + stride < rows) next_xs.load(share, 0, false), next_gs.load(share, 0, false);
+        if (const long long later = row + 2LL * stride; AHEAD && later < rows)
+            read_row_ahead(x, later, length), read_row_ahead(g, later, length);
 
         Sums<2> sums = {};
         if (row < rows) share.each(0, [&](Piece piece) {

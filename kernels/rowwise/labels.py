@@ -1,15 +1,12 @@
-"""What the cross-entropy and its gradient share: their inputs, and the launch of labels.cuh."""
+"""The inputs that the cross-entropy and its gradient share."""
 
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
-from kernelsweep import Arrays, Buffer, Device, Generator, Plan, ceil_div
+from kernelsweep import Arrays, Generator
 
 from . import family
 
-THREADS, ROWS_OF_A_BLOCK = 1024, 16384
 DEFAULTS = dict(reduction="mean", ignore_index=-100)
 EDGE_SIZES: list[dict[str, Any]] = [
     dict(R=21, D=264, values="huge", reduction="sum"),
@@ -30,20 +27,3 @@ def inputs(
     elif values == "stray":
         t[:2] = -1, D
     return dict(x=family.logits(rng, xp, R, D, dtype, values), t=t)
-
-
-def reduce(
-    plan: Plan, result: Buffer, terms: Buffer, t: Buffer, ignore_index: int, reduction: str,
-    device: Device,
-) -> None:  # fmt: skip
-    """`terms` has a number for each row, or is a single one."""
-    blocks = min(ceil_div(t.size, ROWS_OF_A_BLOCK), device.multiprocessors)
-    partials, arrivals = plan.scratch(2 * blocks, np.float64), plan.state(1, np.uint32)
-    plan.launch(
-        "over_labels",
-        *(result, terms, bool(terms.shape), t, t.size, ignore_index, reduction == "mean"),
-        *(partials, arrivals),
-        grid=blocks,
-        block=THREADS,
-        overlap=bool(plan.launches) and device.capability >= 90,
-    )
