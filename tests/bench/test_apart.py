@@ -30,12 +30,22 @@ def test_those_that_fit_start_together_and_make_room_for_large_operands(workers,
 
     monkeypatch.setattr(workers, "_new", new)
     monkeypatch.setattr(apart, "in_reference", new("reference").call)
-    workers.start(list("abcd"), new("usual"), operand_bytes=0)
+    workers.start(list("abcd"), new("usual"), operand_bytes=0, then=int)
     assert alive == {"usual", "reference", "a", "b", "c"}
     workers.worker("b", operand_bytes=2**30)
     assert alive == {"usual", "reference", "b"}
     threads = workers.side_by_side(lambda _: threading.current_thread(), "ab")
     assert threads == [threading.current_thread()] * 2
+
+
+def test_the_first_goes_on_while_the_usual_worker_still_imports(workers, monkeypatch):
+    order, has_gone_on = [], threading.Event()
+    own = SimpleNamespace(call=lambda *_: order.append("started"))
+    usual = SimpleNamespace(call=lambda *_: order.append(has_gone_on.wait(30)))
+    monkeypatch.setattr(workers, "_new", lambda _: own)
+    monkeypatch.setattr(apart, "in_reference", lambda *_: None)
+    workers.start(["a"], usual, operand_bytes=0, then=has_gone_on.set)
+    assert order == ["started", True]
 
 
 def test_untimed_work_runs_side_by_side_and_no_worker_is_ended_meanwhile(workers, monkeypatch):

@@ -30,6 +30,14 @@ def test_a_log_gets_plain_lines(shown):
     ]
 
 
+def test_the_count_never_passes_an_estimated_total(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
+    line = progress.Progress(tmp_path / "run.json", "op", 1)
+    line.advance()
+    line.advance()
+    assert "op: 2/2 trials" in capsys.readouterr().err
+
+
 def test_a_terminal_gets_one_line_that_is_overwritten(shown, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

@@ -13,7 +13,8 @@ def test_each_target_fails_on_a_fault_that_it_finds_or_reuses(measured_copy):
     measured_copy.edit("kernels/scale/second.c", "2 * x", "3 * x")
     for target in ("check", "tune", "tables"):
         assert "FAILED scale second: wrong" in measured_copy.run(target, status=1)
-    measured_copy.run("check", implementations="first")
+    said = measured_copy.run("check", implementations="first")
+    assert re.search(r"Checks of the untuned defaults: [1-9]\d* right, 0 faulty, 0 skipped", said)
 
 
 def test_a_part_is_measured_again_and_the_rest_stays(measured_copy):

@@ -1,7 +1,7 @@
 """A function in a declaration receives what it names."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -31,8 +31,7 @@ def location(function: object) -> str:
     return f"{code.co_filename}, line {code.co_firstlineno}" if code else repr(function)
 
 
-def require_names(function: Callable[..., Any], available: Iterable[str]) -> None:
-    known = set(available)
+def require_names(function: Callable[..., Any], known: Collection[str]) -> None:
     for name, required in parameters(function).items():
         if required and name not in known:
             raise InputError(f"{location(function)}: {unknown_name('argument', name, known)}")

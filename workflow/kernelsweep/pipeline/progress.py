@@ -55,6 +55,7 @@ class Progress:
         """A `resumed` trial came from the journal and says nothing about the pace."""
         self._done += 1
         self._resumed += resumed
+        self._total = max(self._total, self._done)  # it may have been an estimate
         now, worked, is_terminal = time.monotonic(), self._done - self._resumed, sys.stderr.isatty()
         if not worked or now - self._shown < (TERMINAL_SECONDS if is_terminal else LOG_SECONDS):
             return
@@ -64,7 +65,7 @@ class Progress:
         if is_terminal:
             show(self._run_file, state)
         else:
-            left = (now - self._begun) / worked * max(self._total - self._done, 0)
+            left = (now - self._begun) / worked * (self._total - self._done)
             print(f"{state}, about {_duration(left)} left", file=sys.stderr)
 
     def finish(self) -> None:

@@ -10,7 +10,7 @@ from kernelsweep.tuning.checks import Checks
 from kernelsweep.tuning.dispatch import Dispatch, problems_for
 from kernelsweep.tuning.shapes import Key, ShapeTuner
 
-TRIALS_FOR_A_SHAPE = 25  # roughly, for the display
+TRIALS_FOR_A_SHAPE = 31  # roughly, for the display
 
 
 def dispatch(jobs: OperationJobs) -> None:

@@ -48,11 +48,7 @@ def judge(run: Run, rows: Rows) -> Row:
 
     trials = own("trials")
     faults = [row for row in trials if row["status"] in FAULTY]
-    right = sum(row["status"] == Status.OK for row in trials)
-    lines = [
-        f"{len(trials)} trials on {', '.join(sorted(labels))}: {right} right, "
-        f"{len(faults)} faulty, {len(trials) - right - len(faults)} skipped."
-    ]
+    lines = [f"{len(trials)} trials on {', '.join(sorted(labels))}: {_tally(trials)}."]
     if not run.has_gpu:
         lines.append(_without_gpu([row for row in own("checks") if row["check"] == "compile"]))
     for flag, meaning in DOUBTS.items():
@@ -72,13 +68,29 @@ def verdict(jobs: Jobs, target: str = "report") -> bool:
     """Whether nothing that the target has measured or reused is faulty."""
     if target in STAGES_BEHIND:
         faults = _stored_faults(jobs, STAGES_BEHIND[target])
-        judged: Row = {"faulty": len(faults), "lines": fault_lines(faults)}
+        lines = _check_lines(jobs) if target == "check" else []
+        judged: Row = {"faulty": len(faults), "lines": lines + fault_lines(faults)}
     else:
         judged = Derived(jobs, "tables").note()
     report = [f"Report: {(REPORTS / 'index.html').absolute()}"] * (target == "report")
     table = [as_text(judged["winners"], sys.stderr.isatty())] if judged.get("winners") else []
     final_message.say(jobs.run.path, table + judged.get("remarks", []) + judged["lines"] + report)
     return not judged["faulty"]
+
+
+def _tally(rows: list[Row]) -> str:
+    right = sum(row["status"] == Status.OK for row in rows)
+    faulty = sum(row["status"] in FAULTY for row in rows)
+    return f"{right} right, {faulty} faulty, {len(rows) - right - faulty} skipped"
+
+
+def _check_lines(jobs: Jobs) -> list[str]:
+    stored = (each for job in jobs.of_stage("check") for each in job.measurements())
+    checks = [row for each in stored for row in each.rows.get("checks", [])]
+    run = [row for row in checks if row["check"] != "compile"]
+    compiles = [row for row in checks if row["check"] == "compile"]
+    lines = [f"Checks of the untuned defaults: {_tally(run)}."]
+    return lines + ([f"Builds without a GPU to run them: {_tally(compiles)}."] if compiles else [])
 
 
 def _stored_faults(jobs: Jobs, stages: Sequence[str]) -> list[Row]:
