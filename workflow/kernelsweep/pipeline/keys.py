@@ -36,7 +36,7 @@ VERSIONS = {
     "tune": 2,
     "measure": 2,
     "faults": 1,
-    "dispatch": 1,
+    "dispatch": 2,
     "sanitize": 2,
     "energy": 1,
     "profile": 1,
