@@ -63,19 +63,27 @@ def describe(
     **values: Any,
 ) -> Product:
     shape = convolution.shape_of(values)
-    span = round_up(shape.channels, load_bytes // x.dtype.itemsize)
-    x = pack(x)
-    windows, fields = convolution.windows_over_x(x, shape, span, True)
-    pointwise = (shape.taps, shape.stride, shape.padding) == (1, 1, 0)
+    if shape.unfolds:
+        x, w = (
+            convolution.unfolded(plan, x, shape),
+            w.reshape(shape.filters, 1, 1, w.size // shape.filters),
+        )
+    x, w = pack(x), convolution.by_tap(pack(w))
+    _, taps, channels = w.shape
+    span = round_up(channels, load_bytes // x.dtype.itemsize)
+    if shape.unfolds or (shape.taps, shape.stride, shape.padding) == (1, 1, 0):
+        problem, windows, fields = "Pointwise", Operand(one_plane(x), along_k=True), [0]
+    else:
+        problem, (windows, fields) = "Forward", convolution.windows_over_x(x, shape, span, True)
     return Product(
-        problem="Pointwise" if pointwise else "Forward",
-        fields=np.void(1) if pointwise else struct(*fields),
-        a=Operand(one_plane(x), along_k=True) if pointwise else windows,
-        b=Operand(convolution.by_tap(pack(w)), along_k=True),
+        problem=problem,
+        fields=np.void(1) if problem == "Pointwise" else struct(*fields),
+        a=windows,
+        b=Operand(w, along_k=True),
         out=one_plane(y),
         m=shape.windows,
         n=shape.filters,
-        k=shape.taps * span,
+        k=taps * span,
         scale=scale,
         bias=values.get("bias"),
         activation=values["activation"],

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from kernelsweep import Array, Buffer, Generator, Operation, Unavailable
+from kernelsweep import Array, Buffer, Generator, Operation, Plan, Unavailable, ceil_div
 
 from .problem import Operand
-from .tensor import divisor
+from .tensor import divisor, extents, round_up, struct
 
 Pair = tuple[int, int]
+
+FEW_CHANNELS, LONGEST_UNFOLDED = 8, 2048  # with more of either, windows are not written out
+UNFOLD_THREADS, UNFOLD_TURNS, PACK = 256, 8, 8
+FIRST_LAYERS = (192, 256), (32, 64), (3, 7)  # images, filters and windows
 
 WGMMA_SPACE: dict[str, list[Any]] = dict(
     BM=[128, 256, 192],
@@ -56,6 +60,10 @@ class Shape:
         return self.window[0] * self.window[1]
 
     @property
+    def unfolds(self) -> bool:
+        return self.channels <= FEW_CHANNELS and 1 < self.taps <= LONGEST_UNFOLDED // self.channels
+
+    @property
     def windows(self) -> int:
         return self.batch * self.y[1] * self.y[2]
 
@@ -80,13 +88,18 @@ def size(
 
 
 def drawn_shape(rng: Generator) -> dict[str, Any]:
-    """A layer of a residual network: as an image halves, its channels double."""
+    """A layer of a residual network: the first, or one of those in which the channels double as
+    the image halves."""
+    batch = 1 << int(rng.integers(8))
+    if rng.random() < 0.05:
+        image, filters, window = (int(rng.choice(each)) for each in FIRST_LAYERS)
+        return size(batch, image, 3, filters, window, 2, window // 2)
     level, window = int(rng.integers(5)), int(rng.choice([1, 3]))
     image = int(rng.choice([7, 8])) << level
     channels, filters = (max(1024 >> level + int(each), 32) for each in rng.integers(3, size=2))
     channels, filters = (each * (2 if window == 1 else 1) for each in (channels, filters))
     stride = 2 if rng.random() < 0.2 else 1
-    return size(1 << int(rng.integers(8)), image, channels, filters, window, stride, window // 2)
+    return size(batch, image, channels, filters, window, stride, window // 2)
 
 
 def shape_of(values: dict[str, Any]) -> Shape:
@@ -193,6 +206,20 @@ def windows_over_x(
     last = shape.padding - shape.window[0] + 1, shape.padding - shape.window[1] + 1
     operand = Operand(x, along_k, (first, last), shape.stride)
     return operand, window_fields(shape, shape.y[1:3], tap_span, shape.stride, first)
+
+
+def unfolded(plan: Plan, x: Buffer, shape: Shape) -> Buffer:
+    """A row for each window, padded with zeros to whole sectors of memory."""
+    _, fields = windows_over_x(x, shape, shape.channels, True)
+    packs = round_up(shape.taps * shape.channels, 2 * PACK) // PACK
+    rows, at_once = plan.scratch((shape.windows, packs * PACK), x.dtype), UNFOLD_THREADS // packs
+    plan.launch(
+        "unfold",
+        *(rows, x, extents(x), struct(*fields), shape.windows, UNFOLD_TURNS),
+        grid=ceil_div(shape.windows, at_once * UNFOLD_TURNS),
+        block=(packs, at_once),
+    )
+    return rows
 
 
 def channels_last(tensor: Array) -> Array:

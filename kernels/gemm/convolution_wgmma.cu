@@ -1,2 +1,3 @@
 #include "convolution.cuh"
+#include "unfold.cuh"
 #include "wgmma.cuh"

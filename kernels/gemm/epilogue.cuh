@@ -12,7 +12,8 @@ constexpr int CHUNK_ROWS = 16;
 constexpr int CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES;
 static_assert(CHUNK_BUFFERS == 1 || CHUNK_BUFFERS == 2);
 
-// How chunks reach the output. The TMA needs its rows aligned and evenly spaced.
+// How chunks reach the output. The TMA needs its rows aligned and evenly spaced. With SCATTERS
+// they are not evenly spaced.
 enum Stores { BY_TMA, BY_UNITS, BY_ELEMENTS };
 
 // Finishes a warp's accumulators: 16 rows of each of its slabs, and all BN columns. The
@@ -138,52 +139,34 @@ struct ChunkWriter {
     template <typename Word>
     __device__ void scatter(int m, int n) const {
         constexpr int WORDS = ROW_BYTES / sizeof(Word), ACROSS = WORDS < WARP ? WORDS : WARP;
+        constexpr int DOWN = WARP / ACROSS, BATCH = SCATTERS ? 4 : 8;
 #pragma unroll 1
         for (unsigned word = lane % ACROSS; word < WORDS; word += ACROSS) {
             // Finding a place is dear. So each lane finds its own column, and one row for the warp.
-            const unsigned byte = word * sizeof(Word);
-            const Place found = problem.out(m + int(lane % CHUNK_ROWS), n + int(byte / sizeof(T)));
-#pragma unroll 4
-            for (int row = lane / ACROSS; row < CHUNK_ROWS; row += WARP / ACROSS) {
-                const Place at{__shfl_sync(ALL_LANES, found.row, row), found.plane, found.column};
-                const unsigned source = buffer + swizzled(row, byte / UNIT_BYTES) + byte % UNIT_BYTES;
-                const Word value = *static_cast<Word*>(__cvta_shared_to_generic(source));
-                Word* const target = reinterpret_cast<Word*>(extents.address(scattered, at));
-                if (!extents.contains(at)) continue;
-                if constexpr (Problem::ACCUMULATES) atomicAdd(target, value);
-                else *target = value;
+            const unsigned byte = word * sizeof(Word), own_row = SCATTERS ? lane % CHUNK_ROWS : 0;
+            const Place found = problem.out(m + int(own_row), n + int(byte / sizeof(T)));
+            const auto target = [&](int row) {
+                const int placed = SCATTERS ? __shfl_sync(ALL_LANES, found.row, row) : found.row + row;
+                return Place{placed, found.plane, found.column};
+            };
+#pragma unroll 1
+            for (int top = 0; top < CHUNK_ROWS; top += BATCH * DOWN) {
+                Word values[BATCH];
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i) {
+                    const unsigned unit = swizzled(i * DOWN + lane / ACROSS + top, byte / UNIT_BYTES);
+                    values[i] = *static_cast<Word*>(
+                        __cvta_shared_to_generic(buffer + unit + byte % UNIT_BYTES));
+                }
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i) {
+                    const Place at = target(i * DOWN + lane / ACROSS + top);
+                    Word* const address = reinterpret_cast<Word*>(extents.address(scattered, at));
+                    if (!extents.contains(at)) continue;
+                    if constexpr (Problem::ACCUMULATES) atomicAdd(address, values[i]);
+                    else *address = values[i];
+                }
             }
         }
     }
 };
-
-// Each share of a split tile leaves its partial results in memory. The last warp to arrive adds them,
-// always in the same order, and is the one for which this is true. No warp waits for another.
-template <int COUNT>
-__device__ __forceinline__ bool gather_splits(float (&acc)[COUNT], float4* partials,
-                                              unsigned* arrivals, int split, int splits, unsigned lane) {
-    constexpr int SHARE = COUNT / 4 * WARP;
-#pragma unroll
-    for (int i = 0; i < COUNT; i += 4)
-        __stcg(partials + split * SHARE + i / 4 * WARP + lane,
-               make_float4(acc[i], acc[i + 1], acc[i + 2], acc[i + 3]));
-    unsigned earlier = 0;
-    __syncwarp();
-    if (lane == 0)
-        asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
-                     : "=r"(earlier) : "l"(arrivals), "r"(splits - 1) : "memory");
-    __syncwarp();
-    if (__shfl_sync(ALL_LANES, earlier, 0) != splits - 1) return false;
-
-#pragma unroll
-    for (int i = 0; i < COUNT; ++i) acc[i] = 0;
-#pragma unroll(COUNT <= 64 ? 128 / COUNT : 1)
-    for (int share = 0; share < splits; ++share) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i += 4) {
-            const float4 part = __ldcg(partials + share * SHARE + i / 4 * WARP + lane);
-            acc[i] += part.x, acc[i + 1] += part.y, acc[i + 2] += part.z, acc[i + 3] += part.w;
-        }
-    }
-    return true;
-}

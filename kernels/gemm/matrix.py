@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelsweep import Array, Buffer, Generator, Operation, Shapes
 
-from . import half2, mma, numerics, tiled, wgmma
+from . import half2, mma, numerics, sliced, tiled, wgmma
 from .problem import Describe, Operand, Product
 from .tensor import one_plane
 
@@ -141,5 +141,6 @@ def declare_wgmma(op: Operation, source: str, describe: Describe) -> None:
 def declare_implementations(op: Operation, describe: Describe) -> None:
     half2.declare(op, describe)
     tiled.declare(op, describe)
+    sliced.declare(op, describe)
     mma.declare(op, "../gemm/matrix_mma.cu", describe)
     declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe)

@@ -9,10 +9,11 @@
 //                       tile, because L2 cannot take the results of all blocks at once
 // CHUNK_BUFFERS         for each consumer warp: two, or one where that makes room for a stage
 // SPLITS                whether some tiles are split along k
-// STORES                see epilogue.cuh
+// STORES, SCATTERS      see epilogue.cuh
 #pragma once
 
 #include "epilogue.cuh"
+#include "split_k.cuh"
 #include "warpgroup.cuh"
 #include "overlap.cuh"
 
@@ -173,7 +174,7 @@ struct Results {
 
     ChunkWriter<Problem> writer;
     Piece held[KEPT ? KEPT : 1];
-    int waiting = 0;
+    unsigned waiting = 0;  // a bit for each
     int m, n;
 
     static __device__ int column(unsigned chunk) {
@@ -183,27 +184,34 @@ struct Results {
 
     __device__ void send(unsigned chunk) { writer.send(m + chunk / ACROSS * 64, n + column(chunk)); }
 
-    __device__ void take(const float* acc, bool complete) {
+    // Of the `parts` that this warp has finished: see split_k.cuh.
+    __device__ void take(const float* acc, unsigned parts) {
+        const auto is_own = [&](int chunk) {
+            return parts >> SplitTile<SLABS>::part_of(chunk / ACROSS, column(chunk)) & 1;
+        };
         const auto source = [&](int chunk) { return acc + (chunk / ACROSS * BN + column(chunk)) / 2; };
 #pragma unroll
-        for (int chunk = CHUNKS - 1; chunk >= KEPT && complete; --chunk) {
+        for (int chunk = CHUNKS - 1; chunk >= KEPT; --chunk) {
+            if (!is_own(chunk)) continue;
             Piece piece;
             piece.fill(source(chunk));
             piece.write(writer.free_buffer(), writer.lane);
             send(chunk);
         }
 #pragma unroll
-        for (int chunk = 0; chunk < KEPT; ++chunk) held[chunk].fill(source(chunk));
-        waiting = complete ? KEPT : 0;
+        for (int chunk = 0; chunk < KEPT; ++chunk) {
+            held[chunk].fill(source(chunk));
+            waiting |= is_own(chunk) << chunk;
+        }
     }
 
     __device__ void send_one_held() {
-        const unsigned buffer = writer.free_buffer();
-        --waiting;
+        const unsigned buffer = writer.free_buffer(), next = 31 - __clz(waiting);
+        waiting ^= 1 << next;
 #pragma unroll
         for (int chunk = 0; chunk < KEPT; ++chunk)  // registers cannot be indexed
-            if (chunk == waiting) held[chunk].write(buffer, writer.lane);
-        send(waiting);
+            if (chunk == next) held[chunk].write(buffer, writer.lane);
+        send(next);
     }
 
     __device__ void send_all_held() {
@@ -235,7 +243,8 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         int next_send = spacing;
         // No later tile hides the last one's results. So the first consumer has the tensor cores
         // to itself for its last steps, and its results leave while the others catch up.
-        const bool staggered = LEAD && steps > STAGES && piece + clusters() >= schedule.pieces;
+        const bool is_last = piece + clusters() >= schedule.pieces;
+        const bool staggered = LEAD && steps > STAGES && is_last;
         const int yielding_step = staggered && warp >= 4 ? steps - LEAD : -1;
 
         [[maybe_unused]] Barrier in_use;
@@ -265,16 +274,17 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         }
         results.send_all_held();
 
-        bool complete = true;
+        using Split = SplitTile<SLABS>;
+        unsigned parts = Split::ALL;
         if (SPLITS && !Problem::ACCUMULATES && work.split_tile >= 0) {
             const size_t slot = (work.split_tile * CLUSTER + block_rank()) * CONSUMER_WARPS + warp;
-            complete = top <= finish.last_row &&
-                       gather_splits(acc, partials + slot * schedule.splits * ACC_PER_LANE / 4 * WARP,
-                                     arrivals + slot, work.split, schedule.splits, lane);
+            const Split tile{partials + slot * schedule.splits * Split::QUADS * WARP,
+                             arrivals + slot * Split::PARTS, work.split, schedule.splits, warp, lane};
+            parts = top <= finish.last_row ? tile.gather(acc, is_last) : 0;
         }
         own_finish.apply(acc, lane);
         results.m = top, results.n = work.n;
-        results.take(acc, complete);
+        results.take(acc, parts);
     }
     results.send_all_held();
     if (lane == 0) wait_for_tma_stores<0>();

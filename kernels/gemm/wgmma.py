@@ -88,7 +88,7 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
     partials = arrivals = None
     if order.split_tiles and not product.accumulates:
         partials = plan.scratch((order.split_tiles * cluster, order.splits, bm, bn), np.float32)
-        arrivals = plan.state((order.split_tiles * cluster, warps), np.uint32)
+        arrivals = plan.state((order.split_tiles * cluster, bm // CHUNK_ROWS, bn // 64), np.uint32)
 
     out = product.out
     is_short = product.a.along_k and not product.a.corners and across == 1
@@ -98,6 +98,7 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
     aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
     scatters = product.scatters or not aligned
     plan.define(STORES="BY_ELEMENTS" if not aligned else "BY_UNITS" if scatters else "BY_TMA")
+    plan.define(SCATTERS=int(product.scatters))
     # A kernel that scatters ignores the map, but a parameter cannot be left out.
     out_map = a_map if scatters else _tiled_map(plan, out, CHUNK_ROWS)
     plan.launch(

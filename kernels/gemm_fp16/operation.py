@@ -13,7 +13,7 @@ import numpy as np
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
 from ..families import cublas, cublaslt
-from ..gemm import half2, matrix, mma, numerics, sliced, tiled
+from ..gemm import matrix, numerics
 from ..gemm.pack import Packer
 from ..gemm.problem import Product
 
@@ -45,11 +45,7 @@ def describe(
     return matrix.product(c, a, b, scale=scale, activation=activation)
 
 
-half2.declare(op, describe)  # ../gemm/README.md is the map of the kernels
-tiled.declare(op, describe)
-sliced.declare(op, describe)
-mma.declare(op, "../gemm/matrix_mma.cu", describe)
-matrix.declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe)
+matrix.declare_implementations(op, describe)  # ../gemm/README.md is the map of the kernels
 
 
 @op.python(tune=dict(BM=[128, 64], BN=[128, 256, 64], STAGES=[3, 4]), on="gpu", arch="sm_80")

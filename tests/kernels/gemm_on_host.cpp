@@ -49,6 +49,14 @@ void run(const double* a, const Extents& a_extents, const double* b, const Exten
     }
 }
 
+// What the kernel `unfold` writes.
+extern "C" void unfold(double* rows, const double* images, const Extents& extents,
+                       const Windows& windows, int count, int length) {
+    for (int window = 0; window < count; ++window)
+        for (int entry = 0; entry < length; ++entry)
+            *rows++ = element(images, extents, windows.pixel(window, entry));
+}
+
 extern "C" auto* runner(const char* problem) {
     if (strstr(problem, "Matrix<1, 0,")) return run<Matrix<1, 0>>;
     if (strstr(problem, "Matrix<1, 1,")) return run<Matrix<1, 1>>;

@@ -4,6 +4,7 @@ import ctypes
 import re
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +121,13 @@ def pack(arrays, copy, source, mask, rows, columns):
     arrays[copy.name] = np.pad(kept.reshape(rows, columns), [(0, 0), (0, padding)])
 
 
+def unfold(host, arrays, rows, images, *structs):
+    arrays[rows.name] = np.empty(rows.shape)
+    structs = [np.frombuffer(each.tobytes(), np.uint8) for each in structs[:2]]
+    passed = arrays[rows.name], arrays[images.name], *structs
+    host.unfold(*(ctypes.c_void_p(array.ctypes.data) for array in passed), *rows.shape)
+
+
 def extents(buffer):
     rows, *height, planes, columns = buffer.shape
     return np.array([rows, *(height or [1]), planes, columns], np.uint32)
@@ -130,7 +138,7 @@ def run_on_host(host, plan, config, inputs, out):
     arrays = {name: array.astype(np.float64) for name, array in inputs.items()}
     *packs, product = plan.launches
     for launch in packs:
-        pack(arrays, *launch.arguments)
+        (pack if launch.kernel == "pack" else partial(unfold, host))(arrays, *launch.arguments)
     if isinstance(product.arguments[0], TensorMap):
         a_map, b_map, _, _, out_extents, fields, schedule, *finish = product.arguments
         a, b = a_map.buffer, b_map.buffer
