@@ -27,11 +27,13 @@ def references_on_the_cpu(device, monkeypatch):
         given = {n: libraries.describe_array(n, each) for n, each in tensors.items()}
         match = kernel.matcher.match(given, keywords)
         inputs = {n: as_numpy(tensors[n].detach()) for n in match.layout.inputs}
-        ((output, expected),) = make_reference(operation, match.dimensions, inputs, np).items()
-        assert match.buffers({}, None, None)[output].dtype == expected.dtype  # and every shape
-        with np.errstate(over="ignore"):
-            answer = as_tensor(expected.answers[0].astype(expected.dtype))
-        return tensors[output].copy_(answer) if output in tensors else answer
+        answers, buffers = [], match.buffers({}, None, None)
+        for output, expected in make_reference(operation, match.dimensions, inputs, np).items():
+            assert buffers[output].dtype == expected.dtype  # and every shape
+            with np.errstate(over="ignore"):
+                answer = as_tensor(expected.answers[0].astype(expected.dtype))
+            answers.append(tensors[output].copy_(answer) if output in tensors else answer)
+        return answers[0] if len(answers) == 1 else answers
 
     if device == "cpu":
         monkeypatch.setattr(LoadedOperation, "__call__", by_reference)

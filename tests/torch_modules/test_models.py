@@ -65,6 +65,18 @@ def test_values_and_gradients_are_pytorchs(case, dtype, device):
 
 @pytest.mark.usefixtures("references_on_the_cpu")
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("case", [*LAYERS[::2], ("RMSNorm", (24,), (3, 7, 24))], ids=str)
+def test_warm_calls_follow_their_own_tensors(case, device):
+    mine, theirs, (x,) = pair(*case, device, torch.float16)
+    skewed = torch.randn(x.numel() + 1, device=device).half()[1:].view(x.shape)
+    for each in (x, -x, skewed, x.mT.contiguous().mT, x[:2], x[1:], x):
+        got, wanted = outcomes(mine, each), outcomes(theirs.double(), each.double())
+        assert max(map(error, got, wanted)) < TOLERANCES[torch.float16]
+        mine(each).mul_(2)  # which autograd would refuse for a view made in a function
+
+
+@pytest.mark.usefixtures("references_on_the_cpu")
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("case", LAYERS[::2] + ROWWISE[::2], ids=str)
 def test_a_module_compiles_into_one_graph(case, dtype, device):

@@ -1,6 +1,7 @@
 """One kind of call: where its arrays lie, which decides where it runs, and all that can be made
 ready for arrays of the same shapes and types."""
 
+import copy
 import itertools
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
@@ -200,7 +201,7 @@ class PreparedCall:
         fresh = [replace(each, skew=skew) for each in buffers.values() if each not in given]
         self.dimensions = match.dimensions
         self.choice, self.runner = choice, site.runner(choice, match.dimensions, given + fresh)
-        self._allocators = [site.allocator(each) for each in fresh]
+        self._fresh, self._allocators = fresh, [site.allocator(each) for each in fresh]
         outputs, names = list(site.operation.outputs), [each.name for each in given + fresh]
         self._positions = [names.index(name) for name in outputs]
         self._outputs: Any = len(outputs) > 1 and namedtuple("Outputs", outputs, rename=True)
@@ -216,8 +217,21 @@ class PreparedCall:
         self._site, self._domains = site, site.domains(match)
         if self._domains and choice is not NO_KERNEL and site.can_guard(match):
             self.runner, self._domains = site.guarded(self.runner, given + fresh, self._domains), []
+        self._only_allocates = len(fresh) == len(outputs) == 1 and not self._domains
+
+    def shaped(self, shapes: Mapping[str, Sequence[int]]) -> "PreparedCall":
+        """The same call, but it makes these outputs in other shapes of the same size."""
+        other = copy.copy(self)
+        fresh = (each.reshape(*shapes.get(each.name, each.shape)) for each in self._fresh)
+        other._allocators = list(map(self._site.allocator, fresh))
+        return other
 
     def run(self, arrays: Sequence[Array], addresses: list[int]) -> Any:
+        if self._only_allocates:  # the usual call, for which each microsecond counts
+            output = self._allocators[0]()
+            addresses.append(self._address(output))
+            self.runner.run(addresses)
+            return output
         for written, other in self._apart:
             if -self._spans[written] < addresses[written] - addresses[other] < self._spans[other]:
                 names = self._given[written].name, self._given[other].name

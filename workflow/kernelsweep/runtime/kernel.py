@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Hashable, Sequence
 from functools import cache
-from math import gcd
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,12 @@ from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED
 from kernelsweep.core.records import Config
 from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.operation import Array, Arrays, Dimensions, Operation
-from kernelsweep.declaration.plan import ALIGNMENT
 from kernelsweep.results.locations import SUMMARY
 from kernelsweep.runtime import ArgumentError
 from kernelsweep.runtime.by_reference import CallReference
 from kernelsweep.runtime.call import CallSite, PreparedCall, site_of
 from kernelsweep.runtime.choosing import Chooser
-from kernelsweep.runtime.libraries import (
-    BY_TYPE,
-    describe_array,
-    identify_mixed,
-)
+from kernelsweep.runtime.libraries import describe_array, identify
 from kernelsweep.runtime.matching import Match, Matcher
 from kernelsweep.runtime.standings import Choice
 
@@ -114,27 +108,13 @@ class LoadedOperation:
             self._pass_over(call, refusal)
         return self(*arrays, **named)
 
-    def run_as(
-        self, shapes: tuple[Sequence[int], ...], arrays: Sequence[Array], named: Arrays
-    ) -> None:
-        """For kernelsweep.torch: a call with all operands passed, each as if viewed in another
-        shape. The views themselves would take longer than the launch."""
+    def warm_call(self, named: Arrays, addresses: list[int]) -> PreparedCall | None:
+        """For kernelsweep.torch: what is ready for these arguments, if their arrays lie there."""
         try:
-            _, addresses, key = self._identify(arrays, named)
-            call = self._calls[shapes, key]
+            _, own, key = self._identify((), named)
         except UNFAMILIAR:
-            call = None
-        if call is None:
-            views = [array.view(shape) for array, shape in zip(arrays, shapes, strict=True)]
-            with self._preparing:
-                call = self._prepare(views, named)[0]
-                _, addresses, key = self._identify(arrays, named)
-                self._calls[shapes, key] = call
-        try:
-            call.runner.run(addresses)
-        except Unavailable as refusal:
-            self._pass_over(call, refusal)
-            self.run_as(shapes, arrays, named)
+            return None
+        return self._calls.get(key) if own == addresses else None
 
     def choice(self, /, *arrays: Array, **named: Any) -> Choice:
         """What a call with these arguments runs, and where that choice comes from."""
@@ -157,12 +137,7 @@ class LoadedOperation:
             elif value is not None:
                 keywords += (name,)
                 arrays = (*arrays, value)
-        try:
-            addresses, traits = BY_TYPE[type(arrays[0])].identify(arrays)
-        except (KeyError, AttributeError, TypeError):
-            addresses, traits = identify_mixed(arrays)
-        if gcd(ALIGNMENT, *addresses) < ALIGNMENT:
-            traits = traits, *(gcd(ALIGNMENT, address) for address in addresses)
+        addresses, traits = identify(arrays)
         return arrays, addresses, (keywords, traits)
 
     def _prepare(

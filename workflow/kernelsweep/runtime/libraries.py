@@ -129,15 +129,15 @@ class PyTorch(_Adapter):
         if (self._has_mode(arrays) or self._is_jit()) and self._is_traced(arrays):
             raise LookupError
         addresses = []
-        key: tuple[Any, ...] = ()
+        key: list[Any] = []
         for each in arrays:
-            is_lazy = each.is_neg() or each.is_conj()
-            loses_gradient = each.requires_grad and self._has_gradients()
-            if is_lazy or loses_gradient or not each.is_contiguous():
+            if each.is_neg() or ((dtype := each.dtype).is_complex and each.is_conj()):
+                raise LookupError
+            if not each.is_contiguous() or (each.requires_grad and self._has_gradients()):
                 raise LookupError
             addresses.append(each.data_ptr())
-            key += type(each), each.shape, each.dtype, each.device
-        return addresses, key
+            key += type(each), each.shape, dtype, each.device
+        return addresses, tuple(key)
 
     def _is_traced(self, arrays: Sequence[Array]) -> bool:
         """A tracer would record that an output is allocated, and not the launch that fills it."""
@@ -225,9 +225,16 @@ def address_of(array: Array) -> int:
     return library_of(array).address(array)
 
 
-def identify_mixed(arrays: Sequence[Array]) -> Identity:
-    keys = tuple(library_of(array).identify([array])[1] for array in arrays)
-    return [*map(address_of, arrays)], keys
+def identify(arrays: Sequence[Array]) -> Identity:
+    """Of arrays of any libraries, with their alignments."""
+    try:
+        addresses, traits = BY_TYPE[type(arrays[0])].identify(arrays)
+    except (KeyError, AttributeError, TypeError):
+        traits = tuple(library_of(array).identify([array])[1] for array in arrays)
+        addresses = [*map(address_of, arrays)]
+    if math.gcd(ALIGNMENT, *addresses) < ALIGNMENT:
+        traits = traits, *(math.gcd(ALIGNMENT, address) for address in addresses)
+    return addresses, traits
 
 
 def array_module(place: int) -> ModuleType:

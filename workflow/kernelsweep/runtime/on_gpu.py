@@ -96,6 +96,7 @@ class MovablePlan(LoadedPlan):
         self._names, self._addresses = list(names), [0] * len(names)
         self._pointers: list[Slot] = []
         self._descriptors: list[Descriptor] = []
+        self._encoded: dict[Argument, int] = {}  # arguments that are the same share a slot
         self._steps: list[Callable[[], Any]] = []
         self._arguments: list[object] = []  # the driver is only given their addresses
 
@@ -158,6 +159,8 @@ class MovablePlan(LoadedPlan):
     def _encode(self, argument: Argument, at: object = None) -> Any:
         """In place of the argument's bytes, the address at which they will be."""
         assert isinstance(argument, Buffer | TensorMap | Texture)
+        if argument in self._encoded:
+            return self._encoded[argument]
         buffer = argument if isinstance(argument, Buffer) else argument.buffer
         room = ctypes.create_string_buffer(MAP_BYTES + MAP_ALIGNMENT)
         start = -ctypes.addressof(room) % MAP_ALIGNMENT
@@ -168,7 +171,7 @@ class MovablePlan(LoadedPlan):
         else:
             own = memoryview(room).cast("B")[start : start + MAP_BYTES]
             self._descriptors.append(Descriptor(argument, slot, own))
-        return ctypes.addressof(word)
+        return self._encoded.setdefault(argument, ctypes.addressof(word))
 
 
 def offsets_of(buffers: list[Buffer]) -> list[int]:
@@ -223,7 +226,7 @@ class GpuRunner:
     ) -> None:
         self._plan, self._program, self._library = plan, compile_cached(build), library
         self._gpu, self._place = gpu(place), place
-        self._context, self._find_stream = int(self._gpu.context), library.stream_finder(place)
+        self._context, self._find_stream = self._gpu.context, library.stream_finder(place)
         self._names = [each.name for each in buffers + plan.state_buffers + plan.scratch_buffers]
         # What one plan leaves in a variable, such as a count of blocks, may not suit another.
         self._identity = self._program.path, has_variables(build.source) and repr(plan.steps)
@@ -239,14 +242,15 @@ class GpuRunner:
             self._load(None)  # now, to learn whether the kernels fit this GPU
 
     def run(self, addresses: list[int]) -> None:
-        if int(cu.cuCtxGetCurrent()[1] or 0) != self._context:
+        if cu.cuCtxGetCurrent()[1] != self._context:
             return self._call_in_context(addresses)
-        stream = self._find_stream()
-        key = stream, stream == PER_THREAD_STREAM and threading.get_ident()
-        capture = self._gpu.capture_of(stream) if stream and _is_capturing(stream) else None
-        # A graph gets a lane of its own: it may be replayed on any stream.
-        lanes = self._lanes if capture is None else capture.lanes.setdefault(self, {})
-        lane = lanes.get(key) or lanes.setdefault(key, self._new_lane(key, stream, capture))
+        stream, capture = self._find_stream(), None
+        if stream or not (lane := self._lanes.get(stream)):  # the default stream never captures
+            capture = self._gpu.capture_of(stream) if stream and _is_capturing(stream) else None
+            key = (stream, threading.get_ident()) if stream == PER_THREAD_STREAM else stream
+            # A graph gets a lane of its own: it may be replayed on any stream.
+            lanes = self._lanes if capture is None else capture.lanes.setdefault(self, {})
+            lane = lanes.get(key) or lanes.setdefault(key, self._new_lane(key, stream, capture))
         for position, name in self._on_host:
             _require_pinned(name, addresses[position])
         addresses += lane.own_addresses

@@ -6,34 +6,50 @@ import torch
 from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.torch.functions import apply, run
-from kernelsweep.torch.layers import Layer, activation_of, are_halves, before_relu, unaliased
-from kernelsweep.torch.operators import require_first_order
-from kernelsweep.torch.scaling import (
-    STEPS,
-    Scaled,
-    in_units,
-    product_scale,
-    scaled,
-    scaled_over_samples,
+from kernelsweep.torch.functions import Arguments, apply, run_as
+from kernelsweep.torch.layers import (
+    Layer,
+    activation_of,
+    are_halves,
+    before_relu,
+    bias_gradient,
+    widened,
 )
+from kernelsweep.torch.operators import require_first_order
+from kernelsweep.torch.scaling import headroom, product_scale, scaled, scaled_over_samples, unscaled
 
 Pair = int | tuple[int, int]
-Geometry = dict[str, int]  # the stride and the padding
+Geometry = tuple[int, int]  # the stride and the padding
 
 
 def _channels_last(tensor: Tensor) -> Tensor:
     return tensor.permute(0, 2, 3, 1)
 
 
+def _forward(
+    options: tuple[int, int, bool], x: Tensor, w: Tensor, scale: Tensor, bias: Tensor | None = None
+) -> Arguments:
+    stride, padding, relu = options
+    operands = dict(x=x, w=w, scale=scale, bias=None if bias is None else bias.contiguous())
+    return dict(operands, stride=stride, padding=padding, activation=activation_of(relu)), {}
+
+
+def _of_input(options: tuple[int, ...], w: Tensor, g: Tensor, scale: Tensor) -> Arguments:
+    keywords = zip(("stride", "padding", "height", "width"), options, strict=True)
+    return dict(w=w, g=g, scale=scale, **dict(keywords)), {}
+
+
+def _of_weight(geometry: Geometry, x: Tensor, dw: Tensor, g: Tensor, scale: Tensor) -> Arguments:
+    return dict(x=x, dw=dw, g=g, scale=scale, stride=geometry[0], padding=geometry[1]), {}
+
+
 def _input_gradient(g: Tensor, w: Tensor, scale: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
-    image = dict(height=x.shape[1], width=x.shape[2])
-    return run("conv2d_fp16_grad_input", w=w, g=g, scale=scale, **image, **geometry)
+    return run_as("conv2d_fp16_grad_input", _of_input, (*geometry, *x.shape[1:3]), w, g, scale)
 
 
 def _weight_gradient(g: Tensor, x: Tensor, scale: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     dw = w.new_zeros(w.shape, dtype=torch.float32)
-    return run("conv2d_fp16_grad_weight", x=x, dw=dw, g=g, scale=scale, **geometry)
+    return run_as("conv2d_fp16_grad_weight", _of_weight, geometry, x, dw, g, scale)
 
 
 class _OfHalves(torch.autograd.Function):
@@ -44,9 +60,9 @@ class _OfHalves(torch.autograd.Function):
         ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, relu: bool
     ) -> Tensor:
         x, w = _channels_last(input).contiguous(), _channels_last(weight).contiguous()
-        one, ctx.geometry = x.new_ones(1, dtype=torch.float32), geometry
-        bias, activation = None if bias is None else bias.contiguous(), activation_of(relu)
-        y = run("conv2d_fp16", x=x, w=w, scale=one, bias=bias, activation=activation, **geometry)
+        one, ctx.geometry = product_scale(x), geometry
+        operands = (x, w, one) if bias is None else (x, w, one, bias)
+        y = run_as("conv2d_fp16", _forward, (*geometry, relu), *operands)
         ctx.save_for_backward(x, w, one, y if relu else None)
         return y
 
@@ -59,39 +75,17 @@ class _OfHalves(torch.autograd.Function):
         if wants_input:
             dinput = _input_gradient(g, w, one, x, geometry).permute(0, 3, 1, 2)
         if wants_weight:
-            dweight = _weight_gradient(g, x, one, w, geometry).to(w.dtype).permute(0, 3, 1, 2)
-        return dinput, dweight, g.sum((0, 1, 2)) if wants_bias else None, None, None
+            dweight = _weight_gradient(g, x, one, w, geometry).permute(0, 3, 1, 2)
+        return dinput, dweight, bias_gradient(g) if wants_bias else None, None, None
 
 
-def _memory_format(images: Tensor) -> torch.memory_format:
-    is_last = not images.is_contiguous() and _channels_last(images).is_contiguous()
-    return torch.channels_last if is_last else torch.contiguous_format
-
-
-def _shrink(scaling: bool, terms: int, like: Scaled) -> Tensor:
-    """The kernels store float16. This factor keeps any sum of scaled operands within that."""
-    factor = 0.5 ** terms.bit_length() / (2 * STEPS) if scaling else 1
-    return like.halves.new_full((1,), factor, dtype=torch.float32)
-
-
-def _widen(
-    half: Tensor,
-    operands: tuple[Scaled, Scaled],
-    shrink: Tensor,
-    bias: Tensor | None,
-    like: tuple[Any, Any],
-) -> Tensor:
-    """With channels first, in the dtype and memory format of `like`. The units of the `operands`
-    are those of the samples and of the channels."""
-    values, (samples, channels) = half.permute(0, 3, 1, 2), operands
-    step = torch.outer(samples.units, channels.units / (shrink * STEPS**2))[..., None, None]
-    out = torch.empty(values.shape, dtype=like[0], device=half.device, memory_format=like[1])
-    if bias is None:
-        return torch.mul(values, step, out=out)
-    return torch.addcmul(bias.view(-1, 1, 1), values, step, out=out)
+def _has_channels_last(images: Tensor) -> bool:
+    return not images.is_contiguous() and images.is_contiguous(memory_format=torch.channels_last)
 
 
 class _Scaled(torch.autograd.Function):
+    """Its operands have the channels last, and its result is [images, pixels, filters]."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -102,39 +96,32 @@ class _Scaled(torch.autograd.Function):
         relu: bool,
         scaling: bool,
     ) -> Tensor:
-        x, w = (scaled(_channels_last(each), 0, scaling) for each in (input, weight))
-        shrink = _shrink(scaling, weight[0].numel(), x)
-        activation = activation_of(relu and bias is None)
-        y = run(
-            "conv2d_fp16", x=x.halves, w=w.halves, scale=shrink, activation=activation, **geometry
-        )
-        ctx.like = input.dtype, _memory_format(input)
-        output = _widen(y, (x, w), shrink, bias, ctx.like)
-        if relu and bias is not None:
-            output.relu_()
-        ctx.save_for_backward(input, weight, output if relu else None)
-        ctx.geometry, ctx.scaling = geometry, scaling
-        return unaliased(output)
+        x, w = scaled(input, "sample", scaling), scaled(weight, "sample", scaling)
+        bits = headroom(weight.numel() // len(weight), x)
+        operands = x.halves, w.halves, product_scale(input, bits)
+        product = run_as("conv2d_fp16", _forward, (*geometry, False), *operands)
+        y = unscaled(product, x, w, bits, bias, relu)
+        ctx.save_for_backward(input, weight, x.exponents, y if relu else None)
+        ctx.geometry, ctx.shape = geometry, product.shape
+        return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        input, weight, output = ctx.saved_tensors
+        (input, weight, of_x, y), geometry = ctx.saved_tensors, ctx.geometry
         wants_input, wants_weight, wants_bias, *_ = ctx.needs_input_grad
-        gradient, scaling, geometry = before_relu(gradient, output), ctx.scaling, ctx.geometry
-        input, weight, gradient = map(_channels_last, (input, weight, gradient))
+        gradient, scaling = before_relu(gradient, y).contiguous().view(ctx.shape), of_x is not None
         dinput = dweight = None
         if wants_input:
-            g, w = scaled(gradient, 0, scaling), scaled(weight, -1, scaling)
-            shrink = _shrink(scaling, weight[..., 0].numel(), g)
-            dx = _input_gradient(g.halves, w.halves, shrink, input, geometry)
-            dinput = _widen(dx, (g, w), shrink, None, ctx.like)
+            g, w = scaled(gradient, "sample", scaling), scaled(weight, "channel", scaling)
+            bits = headroom(weight.numel() // weight.shape[-1], g)
+            dx = _input_gradient(g.halves, w.halves, product_scale(input, bits), input, geometry)
+            dinput = unscaled(dx, g, w, bits).view_as(input)
         if wants_weight:
-            g, x = scaled_over_samples(gradient, input, scaling)
-            dw = _weight_gradient(g.halves, x.halves, product_scale(scaling, g), weight, geometry)
-            dweight = in_units(scaling, dw, g, x).permute(0, 3, 1, 2)
-        dbias = gradient.sum((0, 1, 2), dtype=torch.float32) if wants_bias else None
-        return dinput, dweight, dbias, None, None, None
+            g, x = scaled_over_samples(gradient, input, of_x)
+            dw = _weight_gradient(g.halves, x.halves, product_scale(input), weight, geometry)
+            dweight = unscaled(dw, g, x).view_as(weight)
+        return dinput, dweight, bias_gradient(gradient) if wants_bias else None, None, None, None
 
 
 class Conv2d(Layer, nn.Conv2d):
@@ -194,16 +181,21 @@ class Conv2d(Layer, nn.Conv2d):
         if self.padding_mode != "zeros" or any(side != padding for side in sides):
             mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
             images, padding = nn.functional.pad(images, sides, mode), 0
-        pairs = zip(images.shape[2:], self.kernel_size, strict=True)
-        if any(side + 2 * padding < window for side, window in pairs):
+        (count, _, height, width), (rows, columns) = images.shape, self.kernel_size
+        down, across = height + 2 * padding - rows, width + 2 * padding - columns
+        if down < 0 or across < 0:
             raise ArgumentError(
                 f"kernel {self.kernel_size} is larger than the padded input {tuple(input.shape)}"
             )
-        arguments = images, weight, bias, dict(stride=self.stride[0], padding=padding), self.relu
+        stride = self.stride[0]
+        options = (stride, padding), self.relu
         if are_halves(images, weight):
-            output = apply(_OfHalves, *arguments).permute(0, 3, 1, 2)
-            if torch.channels_last not in (_memory_format(images), _memory_format(weight)):
-                output = output.contiguous()
+            y = apply(_OfHalves, images, weight, bias, *options)
         else:
-            output = apply(_Scaled, *arguments, self.dynamic_scaling)
+            wide = widened(_channels_last(images), _channels_last(weight), bias)
+            y = apply(_Scaled, *wide, *options, self.dynamic_scaling)
+            y = y.view(count, down // stride + 1, across // stride + 1, -1).to(images.dtype)
+        output = y.permute(0, 3, 1, 2)
+        if not (_has_channels_last(images) or _has_channels_last(weight)):
+            output = output.contiguous()
         return output if input.dim() == 4 else output.squeeze(0)

@@ -1,31 +1,77 @@
 """What the modules and their autograd functions share."""
 
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from kernelsweep.core.errors import Unavailable
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.runtime.kernel import load
-from kernelsweep.torch.operators import operator
+from kernelsweep.runtime.call import PreparedCall
+from kernelsweep.runtime.kernel import MOST_CALLS, UNFAMILIAR, load
+from kernelsweep.runtime.libraries import identify
+from kernelsweep.torch.operators import bare_operator
 
 HALVES = torch.float16, torch.bfloat16
 FLOATS = torch.float32, *HALVES
 
+# The arguments of an operation, and by name the shapes in which its first outputs are wanted.
+Arguments = tuple[dict[str, Any], Mapping[str, Sequence[int]]]
+
 kernel = cache(load)
+_ready: dict[Hashable, PreparedCall] = {}
 
 
-def run(name: str, *tensors: Tensor, **arguments: Any) -> Any:
+def run(name: str, **arguments: Any) -> Any:
     """An operation on contiguous tensors. Only its operator can be traced, but that is slower."""
     if torch.compiler.is_compiling():
-        return getattr(torch.ops.kernelsweep, _operator_name(name))(*tensors, **arguments)
-    return kernel(name)(*tensors, **arguments)
+        return getattr(torch.ops.kernelsweep, _operator_name(name))(**arguments)
+    return kernel(name)(**arguments)
+
+
+def run_as(
+    name: str, arrange: Callable[..., Arguments], options: Hashable, *tensors: Tensor
+) -> Any:
+    """`run` on what `arrange(options, *tensors)` gives. If that only views the tensors, in their
+    order, later calls of the same kind spare it: views and keywords take longer than a launch."""
+    key = None
+    if not (is_compiling := torch.compiler.is_compiling()):
+        try:
+            addresses, traits = identify(tensors)
+            call = _ready.get(key := (arrange, options, traits))
+        except UNFAMILIAR:
+            call = None
+        try:
+            if call:
+                return call.run(tensors, addresses)
+        except Unavailable:
+            key = None  # `run` finds another kernel
+            _ready.clear()
+    arguments, shapes = arrange(options, *tensors)
+    result = run(name, **arguments)
+    if key and (call := kernel(name).warm_call(arguments, addresses)):
+        if len(_ready) >= MOST_CALLS:
+            _ready.clear()
+        _ready[key] = call.shaped(shapes)
+    outputs = [result] if isinstance(result, Tensor) else list(result)
+    for at, shape in enumerate(shapes.values()):
+        # Autograd lets nobody change a view that a function returns.
+        outputs[at] = (
+            outputs[at].view(shape).clone() if is_compiling else outputs[at].resize_(shape)
+        )
+    return outputs[0] if isinstance(result, Tensor) else outputs
+
+
+def rows(tensor: Tensor) -> Tensor:
+    """As a contiguous matrix with the same last axis."""
+    return tensor.contiguous().view(-1, tensor.shape[-1])
 
 
 @torch.compiler.assume_constant_result
 def _operator_name(name: str) -> str:
-    return str(operator(name).name().partition("::")[2])
+    return str(bare_operator(name).name().partition("::")[2])
 
 
 def apply(function: Any, *arguments: Any) -> Tensor:

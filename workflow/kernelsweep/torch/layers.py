@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.torch.functions import HALVES, KernelModule, autocast_type
+from kernelsweep.torch.functions import HALVES, Arguments, KernelModule, autocast_type, rows, run_as
 
 Operands = tuple[Tensor, Tensor, Tensor | None]  # the input, the weight and the bias
 
@@ -54,6 +54,13 @@ def before_relu(gradient: Tensor, output: Tensor | None) -> Tensor:
     return gradient if output is None else torch.ops.aten.threshold_backward(gradient, output, 0)
 
 
-def unaliased(output: Tensor) -> Tensor:
-    """PyTorch 2.11 traces a zero gradient for an output that its function has changed in place."""
-    return output.clone() if torch.compiler.is_compiling() else output
+def bias_gradient(g: Tensor) -> Tensor:
+    return run_as("column_sums", _of_rows, None, g)
+
+
+def _of_rows(_: None, g: Tensor) -> Arguments:
+    return dict(x=rows(g)), {}
+
+
+def widened(*tensors: Tensor | None) -> list[Tensor | None]:
+    return [None if each is None else each.float().contiguous() for each in tensors]

@@ -6,66 +6,86 @@ import torch
 from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.torch.functions import apply, run
-from kernelsweep.torch.layers import Layer, activation_of, are_halves, before_relu, unaliased
+from kernelsweep.torch.functions import Arguments, apply, rows, run, run_as
+from kernelsweep.torch.layers import (
+    Layer,
+    activation_of,
+    are_halves,
+    before_relu,
+    bias_gradient,
+    widened,
+)
 from kernelsweep.torch.operators import require_first_order
-from kernelsweep.torch.scaling import in_units, product_scale, scaled, scaled_over_samples
+from kernelsweep.torch.scaling import product_scale, scaled, scaled_over_samples, unscaled
+
+
+def _forward(relu: bool, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Arguments:
+    operands = dict(a=rows(x), b=rows(weight), bias=None if bias is None else bias.contiguous())
+    shapes = dict(c=(*x.shape[:-1], weight.shape[0]))
+    return dict(operands, layout="nt", activation=activation_of(relu)), shapes
+
+
+def _input_gradient(_: None, g: Tensor, weight: Tensor) -> Arguments:
+    return dict(a=rows(g), b=rows(weight)), dict(c=(*g.shape[:-1], weight.shape[1]))
+
+
+def _weight_gradient(_: None, g: Tensor, x: Tensor) -> Arguments:
+    return dict(a=rows(g), b=rows(x), layout="tn"), {}
 
 
 class _OfHalves(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
-        x, weight = x.contiguous(), weight.contiguous()
-        bias = None if bias is None else bias.contiguous()
-        y = run("matmul", a=x, b=weight, bias=bias, layout="nt", activation=activation_of(relu))
+        x = x.contiguous()
+        operands = (x, weight) if bias is None else (x, weight, bias)
+        y = run_as("matmul", _forward, relu, *operands)
         ctx.save_for_backward(x, weight, y if relu else None)
         return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        (x, weight, y), (wants_x, wants_weight, wants_bias, _) = (
-            ctx.saved_tensors,
-            ctx.needs_input_grad,
-        )
+        x, weight, y = ctx.saved_tensors
+        wants_x, wants_weight, wants_bias, _ = ctx.needs_input_grad
         g = before_relu(gradient, y).contiguous()
-        dx = run("matmul", a=g, b=weight) if wants_x else None
-        dweight = run("matmul", a=g, b=x, layout="tn") if wants_weight else None
-        return dx, dweight, g.sum(0) if wants_bias else None, None
+        dx = run_as("matmul", _input_gradient, None, g, weight) if wants_x else None
+        dweight = run_as("matmul", _weight_gradient, None, g, x) if wants_weight else None
+        return dx, dweight, bias_gradient(g) if wants_bias else None, None
 
 
 class _Scaled(torch.autograd.Function):
+    """Each product is by the operation that takes its operands as they lie."""
+
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool, scaling: bool
     ) -> Tensor:
-        a, b = scaled(x, 0, scaling), scaled(weight.t(), 1, scaling)
-        # The kernel adds no bias, and ReLU has to come after that.
-        activation = activation_of(relu and bias is None)
-        scale = product_scale(scaling, a)
-        y = run("gemm_fp16", a=a.halves, b=b.halves, scale=scale, activation=activation)
-        y = in_units(scaling, y, a, b)
-        if bias is not None:
-            y = y.add_(bias).relu_() if relu else y.add_(bias)
-        ctx.save_for_backward(x, weight, y if relu else None)
-        ctx.scaling = scaling
-        return unaliased(y)
+        a, b, one = (
+            scaled(x, "sample", scaling),
+            scaled(weight, "sample", scaling),
+            product_scale(x),
+        )
+        product = run("gemm_fp16_grad_a", g=a.halves, b=b.halves, scale=one)
+        y = unscaled(product, a, b, bias=bias, relu=relu)
+        ctx.save_for_backward(x, weight, a.exponents, one, y if relu else None)
+        return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        (x, weight, y), scaling = ctx.saved_tensors, ctx.scaling
+        x, weight, of_x, one, y = ctx.saved_tensors
         wants_x, wants_weight, wants_bias, _, _ = ctx.needs_input_grad
-        gradient, dx, dweight = before_relu(gradient, y), None, None
+        gradient, scaling = before_relu(gradient, y).squeeze(1).contiguous(), of_x is not None
+        dx = dweight = None
         if wants_x:
-            g, b = scaled(gradient, 0, scaling), scaled(weight.t(), 0, scaling)
-            da = run("gemm_fp16_grad_a", g=g.halves, b=b.halves, scale=product_scale(scaling, g))
-            dx = in_units(scaling, da, g, b)
+            g, b = scaled(gradient, "sample", scaling), scaled(weight, "channel", scaling)
+            product = run("gemm_fp16", a=g.halves, b=b.halves, scale=one, activation="identity")
+            dx = unscaled(product, g, b).view_as(x)
         if wants_weight:
-            g, a = scaled_over_samples(gradient, x, scaling)
-            db = run("gemm_fp16_grad_b", g=g.halves, a=a.halves, scale=product_scale(scaling, g))
-            dweight = in_units(scaling, db, a, g).t()
-        return dx, dweight, gradient.sum(0) if wants_bias else None, None, None
+            g, a = scaled_over_samples(gradient, x, of_x)
+            product = run("gemm_fp16_grad_b", a=g.halves, g=a.halves, scale=one)
+            dweight = unscaled(product, g, a).view_as(weight)
+        return dx, dweight, bias_gradient(gradient) if wants_bias else None, None, None
 
 
 class Linear(Layer, nn.Linear):
@@ -97,9 +117,7 @@ class Linear(Layer, nn.Linear):
                 f"the input has shape {tuple(input.shape)}, not (..., {self.in_features})"
             )
         x, weight, bias = operands
-        x = x if x.dim() == 2 else x.reshape(-1, self.in_features)
         if are_halves(x, weight):
-            y = apply(_OfHalves, x, weight, bias, self.relu)
-        else:
-            y = apply(_Scaled, x, weight, bias, self.relu, self.dynamic_scaling).to(x.dtype)
-        return y if input.dim() == 2 else y.view(*input.shape[:-1], self.out_features)
+            return apply(_OfHalves, x, weight, bias, self.relu)
+        y = apply(_Scaled, *widened(rows(x), weight, bias), self.relu, self.dynamic_scaling)
+        return y.view(*x.shape[:-1], self.out_features).to(x.dtype)

@@ -1,52 +1,47 @@
 """The losses, with PyTorch's signatures."""
 
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from kernelsweep.torch.functions import KernelModule, apply, autocast_type, kernel, run
+from kernelsweep.torch.functions import Arguments, KernelModule, apply, autocast_type, run_as
 from kernelsweep.torch.operators import require_first_order
 
-Shapes = tuple[tuple[int, ...], ...]
+INPUTS = dict(l1_loss=("a", "b"), kl_div_loss=("log_q", "p"), cosine_embedding_loss=("a", "b"))
+
+Keywords = tuple[tuple[str, Any], ...]
+Form = tuple[str, tuple[int, ...], Keywords]  # the operation, and the shape that it sees a and b in
+
+
+def _forward(form: Form, a: Tensor, b: Tensor, y: Tensor | None = None) -> Arguments:
+    name, shape, keywords = form
+    first, second = INPUTS[name]
+    labels = {} if y is None else dict(y=y.view(shape[:1]))
+    return {first: a.view(shape), second: b.view(shape), **labels, **dict(keywords)}, {}
+
+
+def _backward(options: tuple[Form, bool], *tensors: Tensor) -> Arguments:
+    (form, both), inputs = options, tensors[:-1]
+    shapes = {f"d{name}": inputs[0].shape for name in INPUTS[form[0]][: 1 + both]}
+    return dict(_forward(form, *inputs)[0], g=tensors[-1], both=both), shapes
 
 
 class _Loss(torch.autograd.Function):
-    """Runs the operation `name` forward and `name`_grad backward, with contiguous inputs that
-    count as having `shapes`. Outside a trace, `run_as` spares the views."""
+    """Runs an operation forward and its `_grad` backward, on contiguous inputs."""
 
     @staticmethod
-    def forward(
-        ctx: Any, call: tuple[str, Shapes, dict[str, Any]], a: Tensor, b: Tensor, y: Tensor | None
-    ) -> Tensor:
-        name, shapes, options = ctx.call = call
-        inputs = (a, b) if y is None else (a, b, y)
+    def forward(ctx: Any, form: Form, a: Tensor, b: Tensor, y: Tensor | None) -> Tensor:
+        inputs, ctx.form = (a, b) if y is None else (a, b, y), form
         ctx.save_for_backward(*inputs)
-        if torch.compiler.is_compiling():
-            return run(name, *map(Tensor.view, inputs, shapes), **options)
-        loss = a.new_empty(())
-        kernel(name).run_as((*shapes, ()), (*inputs, loss), options)
-        return loss
+        return run_as(form[0], _forward, form, *inputs)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        (name, shapes, options), inputs = ctx.call, ctx.saved_tensors
-        name, shape, both = name + "_grad", shapes[0], ctx.needs_input_grad[2]
-        if torch.compiler.is_compiling():
-            da, db = run(name, *map(Tensor.view, inputs, shapes), g, **options, both=both)
-            return None, da.view_as(inputs[0]), db.view_as(inputs[1]) if both else None, None
-        da = torch.empty_like(inputs[0])
-        db = torch.empty_like(da) if both else _nothing(da.device)
-        shapes = *shapes, (), shape, shape if both else (0, *shape[1:])
-        kernel(name).run_as(shapes, (*inputs, g, da, db), {**options, "both": both})
+        form, both = ctx.form, ctx.needs_input_grad[2]
+        da, db = run_as(form[0] + "_grad", _backward, (form, both), *ctx.saved_tensors, g)
         return None, da, db if both else None, None
-
-
-@cache
-def _nothing(device: torch.device) -> Tensor:
-    return torch.empty(0, dtype=torch.float32, device=device)
 
 
 class LossModule(KernelModule):
@@ -72,7 +67,7 @@ class LossModule(KernelModule):
     def _loss(
         self,
         name: str,
-        shapes: Shapes,
+        shape: tuple[int, ...],
         options: dict[str, Any],
         a: Tensor,
         b: Tensor,
@@ -82,7 +77,7 @@ class LossModule(KernelModule):
         dtype = torch.promote_types(a.dtype, b.dtype)
         if dtype != torch.float32 or a.dtype != b.dtype:
             a, b = a.float(), b.float()
-        loss = apply(_Loss, (name, shapes, options), a, b, labels)
+        loss = apply(_Loss, (name, shape, tuple(options.items())), a, b, labels)
         return loss if dtype == torch.float32 or autocast_type(loss) else loss.to(dtype)
 
 
@@ -94,7 +89,7 @@ class L1Loss(LossModule, nn.L1Loss):
             return super().forward(input, target)
         a, b = self._operands(input, target)
         shape = (a.numel(),)
-        return self._loss("l1_loss", (shape, shape), {"reduction": self.reduction}, a, b)
+        return self._loss("l1_loss", shape, {"reduction": self.reduction}, a, b)
 
 
 class KLDivLoss(LossModule, nn.KLDivLoss):
@@ -112,7 +107,7 @@ class KLDivLoss(LossModule, nn.KLDivLoss):
         a, b = self._operands(input, target)
         rows = input.shape[0] if input.dim() else 1  # PyTorch's batch is that of the input alone
         shape = rows, a.numel() // rows
-        return self._loss("kl_div_loss", (shape, shape), {"reduction": self.reduction}, a, b)
+        return self._loss("kl_div_loss", shape, {"reduction": self.reduction}, a, b)
 
 
 class CosineEmbeddingLoss(LossModule, nn.CosineEmbeddingLoss):
@@ -133,5 +128,4 @@ class CosineEmbeddingLoss(LossModule, nn.CosineEmbeddingLoss):
             labels = labels.expand(rows)
         shape = labels.numel(), a.shape[-1]
         options = {"margin": self.margin, "reduction": self.reduction}
-        views = shape, shape, shape[:1]
-        return self._loss("cosine_embedding_loss", views, options, a, b, labels.contiguous())
+        return self._loss("cosine_embedding_loss", shape, options, a, b, labels.contiguous())

@@ -44,6 +44,17 @@ def operator(
     return _defined(name, names if callable(names) else tuple(names), root, tune).overload
 
 
+def bare_operator(name: str) -> Any:
+    """For the modules, which see to gradients and autocast themselves. Those would double the
+    host's time for each call in a compiled graph."""
+    return _bare(name, Path.cwd())
+
+
+@cache
+def _bare(name: str, root: Path) -> Any:
+    return _Operator(load(name, root), prefix="bare_").overload
+
+
 def require_first_order() -> None:
     """For a backward pass, in which autograd records only with `create_graph=True`."""
     if torch.is_grad_enabled():
@@ -65,7 +76,7 @@ def _defined(
 class _Operator:
     """It changes no argument: an operand that the operation updates is copied first."""
 
-    def __init__(self, loaded: LoadedOperation) -> None:
+    def __init__(self, loaded: LoadedOperation, prefix: str = "") -> None:
         self._loaded, self.matcher = loaded, loaded.matcher
         self.operation, layouts = self.matcher.inference.operation, self.matcher.layouts({})
         self.inputs = list(dict.fromkeys(name for each in layouts for name in each.inputs))
@@ -77,7 +88,7 @@ class _Operator:
         declared = self.matcher.inference.declared
         self.keywords = {n: own for n, own in declared.items() if n in self.matcher.accepted}
         self._names = [*self.inputs, *self.keywords]
-        stem = re.sub(r"^(?=\d)|\W", "_", self.operation.name, flags=re.ASCII)
+        stem = re.sub(r"^(?=\d)|\W", "_", prefix + self.operation.name, flags=re.ASCII)
         names = (stem + f"_{number}" * (number > 1) for number in itertools.count(1))
         _taken.add(name := next(each for each in names if each not in _taken))
         required = [n for n in self.inputs if all(n in each.inputs for each in layouts)]
@@ -90,12 +101,12 @@ class _Operator:
         returned = ", ".join(["Tensor"] * len(self.outputs))
         _library.define(f"{name}({', '.join(arguments)}) -> ({returned})")
         self.overload = getattr(getattr(torch.ops, NAMESPACE), name).default
+        _library.impl(self.overload, self._run, "CompositeExplicitAutograd")
+        torch.library.register_fake(self.overload, self._fake, lib=_library)
 
     def register(self, backward: Backward) -> None:
-        _library.impl(self.overload, self._run, "CompositeExplicitAutograd")
         for device, key in AUTOCAST_KEYS.items():
             _library.impl(self.overload, partial(self._autocast, device), key)
-        torch.library.register_fake(self.overload, self._fake, lib=_library)
         torch.library.register_autograd(
             self.overload, partial(self._backward, backward), setup_context=self._save, lib=_library
         )
@@ -113,21 +124,23 @@ class _Operator:
         return tensors, {name: value for name, value in given if name in self.keywords}
 
     def _run(self, *arguments: Any) -> Any:
-        tensors, keywords = self._split(arguments)
-        for name, each in tensors.items():
-            is_skewed = each.is_cuda and each.data_ptr() % WIDEST_ACCESS
-            if name in self.outputs or is_skewed or not each.is_contiguous():
-                tensors[name] = each.clone(memory_format=torch.contiguous_format)
-        result = self._loaded(**tensors, **self._declared(keywords))
+        named = {}
+        for name, each in zip(self._names, arguments, strict=False):
+            if each is None:
+                continue
+            if name in self.keywords:
+                each = self._declared(name, each)
+            elif name in self.outputs or not each.is_contiguous() or _is_skewed(each):
+                each = each.clone(memory_format=torch.contiguous_format)
+            named[name] = each
+        result = self._loaded(**named)
         return result if len(self.outputs) == 1 else tuple(result)
 
-    def _declared(self, keywords: dict[str, Any]) -> dict[str, Any]:
+    def _declared(self, name: str, value: Any) -> Any:
         """A value that a schema has no type for, such as a dtype, is passed as its name."""
-        for name, text in keywords.items():
-            if isinstance(text, str) and not isinstance(self.keywords[name][0], str):
-                own = self.keywords[name]
-                keywords[name] = next((v for v in own if _text(v) == text), text)
-        return keywords
+        if isinstance(value, str) and not isinstance((own := self.keywords[name])[0], str):
+            return next((each for each in own if _text(each) == value), value)
+        return value
 
     def _fake(self, *arguments: Any) -> Any:
         tensors, keywords = self._split(arguments)
@@ -136,7 +149,8 @@ class _Operator:
             for name, each in tensors.items()
         }
         unknown = lambda: torch.library.get_ctx().new_dynamic_size()  # noqa: E731
-        outputs = traced_outputs(self.matcher, given, self._declared(keywords), _example, unknown)
+        keywords = {name: self._declared(name, each) for name, each in keywords.items()}
+        outputs = traced_outputs(self.matcher, given, keywords, _example, unknown)
         like = next(iter(tensors.values()))
         made = [like.new_empty(b.shape, dtype=_torch_type(b.dtype)) for b in outputs.values()]
         return made[0] if len(made) == 1 else tuple(made)
@@ -210,6 +224,10 @@ def _by_operations(forward: _Operator, steps: Sequence[_Operator]) -> Backward:
         return found
 
     return backward
+
+
+def _is_skewed(tensor: Tensor) -> bool:
+    return bool(tensor.data_ptr() % WIDEST_ACCESS and tensor.is_cuda)
 
 
 def _schema_type(values: Sequence[Any]) -> str:

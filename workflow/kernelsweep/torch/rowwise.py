@@ -7,7 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.torch.functions import KernelModule, apply, autocast_type, run
+from kernelsweep.torch.functions import (
+    Arguments,
+    KernelModule,
+    apply,
+    autocast_type,
+    rows,
+    run,
+    run_as,
+)
 from kernelsweep.torch.losses import LossModule
 from kernelsweep.torch.operators import require_first_order
 
@@ -45,19 +53,26 @@ class Softmax(KernelModule, nn.Softmax):
         return y.view(moved.shape).movedim(-1, self.dim).contiguous()
 
 
+def _norm(epsilon: float, x: Tensor, w: Tensor) -> Arguments:
+    return dict(x=rows(x), w=w, epsilon=epsilon), dict(y=x.shape)
+
+
+def _norm_gradient(epsilon: float, x: Tensor, w: Tensor, g: Tensor) -> Arguments:
+    return dict(x=rows(x), w=w, g=rows(g), epsilon=epsilon), dict(dx=x.shape)
+
+
 class _RMSNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, w: Tensor, epsilon: float) -> Tensor:
         x, w, ctx.epsilon = x.contiguous(), w.contiguous(), epsilon
         ctx.save_for_backward(x, w)
-        return run("rms_norm", x=x, w=w, epsilon=epsilon)
+        return run_as("rms_norm", _norm, epsilon, x, w)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
-        x, w = ctx.saved_tensors
-        dx, dw = run("rms_norm_grad", x=x, w=w, g=g.contiguous(), epsilon=ctx.epsilon)
-        return dx, dw.to(w.dtype), None
+        dx, dw = run_as("rms_norm_grad", _norm_gradient, ctx.epsilon, *ctx.saved_tensors, g)
+        return dx, dw, None  # autograd rounds dw to the type of w
 
 
 @torch.compiler.assume_constant_result
@@ -77,13 +92,14 @@ class RMSNorm(KernelModule, nn.RMSNorm):
             raise ArgumentError(f"the input has shape {tuple(x.shape)}, not one ending in {shape}")
         if x.is_cuda and autocast_type(x) and _autocast_widens_norms():
             x = x.float()
-        length = math.prod(shape)
-        rows = x if x.dim() == 2 and len(shape) == 1 else x.reshape(-1, length)
-        w = x.new_ones(length) if weight is None else weight.flatten()
+        epsilon = DEFAULT_EPSILON if self.eps is None else self.eps
+        if weight is not None and len(shape) == 1 and weight.dtype == x.dtype:
+            return apply(_RMSNorm, x, weight, epsilon)
+        w = x.new_ones(math.prod(shape)) if weight is None else weight.flatten()
+        flat = x.flatten(-len(shape))
         if w.dtype != x.dtype:
-            rows, w = rows.float(), w.float()
-        y = apply(_RMSNorm, rows, w, DEFAULT_EPSILON if self.eps is None else self.eps).to(x.dtype)
-        return y if y.shape == x.shape else y.view(x.shape)
+            flat, w = flat.float(), w.float()
+        return apply(_RMSNorm, flat, w, epsilon).to(x.dtype).view(x.shape)
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -1,7 +1,7 @@
-"""Bring tensors of any magnitude into float16, without waiting for the GPU.
+"""Bring float32 tensors of any magnitude into float16 and back, without waiting for the GPU.
 
-Each slice along an axis that a product does not sum over, such as a sample or a filter, gets a
-*unit* of its own: the power of two below its largest finite element. So no slice touches another.
+Each slice along an axis that a product does not sum over, such as a sample or a filter, gets an
+exponent of its own, so no slice touches another. Tensors are contiguous, with the channels last.
 """
 
 from typing import NamedTuple
@@ -9,49 +9,59 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-STEPS = 2.0**14  # in a unit; the largest element becomes one to two times this
-TINY = 2.0**-126
-EXPONENT_BITS = 0x7F800000
+from kernelsweep.torch.functions import run
+from kernelsweep.torch.layers import activation_of
+
+TOP = 14  # the exponent that `scale_to_half` gives the largest element of a slice
 
 
 class Scaled(NamedTuple):
-    halves: Tensor  # contiguous
-    units: Tensor  # one for each slice; the tensor is halves * units / STEPS
+    halves: Tensor
+    exponents: Tensor | None  # one for each slice, if the scaling is dynamic
 
 
-def scaled(tensor: Tensor, axis: int, is_dynamic: bool) -> Scaled:
-    halves = tensor.new_empty(tensor.shape, dtype=torch.float16)
+def scaled(tensor: Tensor, per: str, is_dynamic: bool, shifts: Tensor | None = None) -> Scaled:
+    """`per` is "sample" for the first axis, or "channel" for the last."""
     if not is_dynamic:
-        return Scaled(halves.copy_(tensor), tensor.new_full((1,), STEPS, dtype=torch.float32))
-    units = _units(tensor, axis)
-    return Scaled(torch.div(tensor, units / STEPS, out=halves), units.flatten())
+        return Scaled(tensor.half(), None)
+    halves, exponents = run("scale_to_half", x=_as_samples(tensor), shifts=shifts, per=per)
+    return Scaled(halves.view(tensor.shape), exponents)
 
 
-def scaled_over_samples(g: Tensor, x: Tensor, is_dynamic: bool) -> tuple[Scaled, Scaled]:
-    """For a product that sums over the first axis and keeps the last. A sample's magnitude moves
-    from x to g, so that it counts by its share of the sum alone."""
-    if not is_dynamic:
-        return scaled(g, -1, False), scaled(x, -1, False)
-    of_x = _units(x, 0)
-    largest = (_units(g, 0).double() * of_x).max()
-    halves, units = scaled(g * (of_x / largest).float().clamp_(min=TINY), -1, True)
-    return Scaled(halves, (units * largest.view(1)).float()), scaled(x / of_x, -1, True)
+def scaled_over_samples(g: Tensor, x: Tensor, of_x: Tensor | None) -> tuple[Scaled, Scaled]:
+    """For a product that sums over the samples. Their exponents `of_x` move from x to g, so that a
+    sample counts by its share of the sum alone."""
+    if of_x is None:
+        return scaled(g, "channel", False), scaled(x, "channel", False)
+    return scaled(g, "channel", True, of_x), scaled(x, "channel", True, -of_x)
 
 
-def _units(tensor: Tensor, axis: int) -> Tensor:
-    others = [each for each in range(tensor.dim()) if each != axis % tensor.dim()]
-    largest = tensor.abs().nan_to_num_(nan=0, posinf=0).amax(others, keepdim=True).float()
-    return (largest.view(torch.int32) & EXPONENT_BITS).view(torch.float32).clamp_(min=TINY)
+def headroom(terms: int, like: Scaled) -> int:
+    """The bits by which a sum of products must shrink to stay within float16."""
+    return 0 if like.exponents is None else terms.bit_length() + TOP + 1
 
 
-def product_scale(scaling: bool, like: Scaled) -> Tensor:
-    """For a float32 result, which `in_units` completes."""
-    return like.halves.new_full((1,), STEPS**-2 if scaling else 1, dtype=torch.float32)
+def product_scale(like: Tensor, headroom: int = 0) -> Tensor:
+    return like.new_full((1,), 0.5**headroom, dtype=torch.float32)
 
 
-def in_units(scaling: bool, product: Tensor, first: Scaled, last: Scaled) -> Tensor:
-    """In place, with the units of its first axis and of its last."""
-    if scaling:
-        along_first = first.units.view(-1, *[1] * (product.dim() - 1))
-        product.mul_(along_first).mul_(last.units)
-    return product
+def unscaled(
+    product: Tensor,
+    first: Scaled,
+    last: Scaled,
+    headroom: int = 0,
+    bias: Tensor | None = None,
+    relu: bool = False,
+) -> Tensor:
+    """As float32 [samples, positions, channels], with the exponents of its first and last axis."""
+    x = _as_samples(product)
+    if first.exponents is None:
+        y = x.to(torch.float32, copy=True) if bias is None else x + bias
+        return y.relu() if relu else y
+    exponents = dict(of_samples=first.exponents, of_channels=last.exponents)
+    finish = dict(bias=bias, shift=headroom - 2 * TOP, activation=activation_of(relu))
+    return run("unscale", x=x, **exponents, **finish)
+
+
+def _as_samples(tensor: Tensor) -> Tensor:
+    return tensor.view(tensor.shape[0], -1, tensor.shape[-1])
