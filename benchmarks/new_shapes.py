@@ -4,14 +4,17 @@ python benchmarks/new_shapes.py SEED [gemm_fp16] [matmul] [conv2d_fp16]
 
 Run it in an empty folder to use only the published results. The products draw 60 shapes from their
 declared ranges, and meet the best of cuBLASLt's first eight algorithms. The convolution takes the
-layers of ResNet-50 at batch 64, and meets the best of cuDNN's engines.
+layers of ResNet-50 at batch 64, and meets the best of cuDNN's engines. Shapes that were tuned on
+are passed over.
 """
 
 import argparse
+import json
 import statistics
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import count, islice
 from typing import Any
 
 import cupy
@@ -26,6 +29,8 @@ from kernelsweep.core.paths import SHIPPED
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue, problem
 from kernelsweep.declaration.operation import Case
+from kernelsweep.results.locations import published_folders
+from kernelsweep.results.tables import rows_of_operation
 
 SHAPES = 60
 RIVALS = dict(gemm_fp16="cublaslt_matmul", matmul="cublaslt_matmul", conv2d_fp16="cudnn")
@@ -54,8 +59,8 @@ def ratio_at(operation: kernelsweep.Operation, shape: dict[str, Any]) -> float:
     keywords = {name: values[name] for name in kernel.matcher.accepted & values.keys()}
     operands = {name: cupy.asarray(each) for name, each in inputs.items()}
     operands[next(iter(operation.outputs))] = kernel(**operands, **keywords)
-    count = copies_for(sum(each.nbytes for each in operands.values()))
-    copies = [{name: each.copy() for name, each in operands.items()} for _ in range(count)]
+    turns = range(copies_for(sum(each.nbytes for each in operands.values())))
+    copies = [{name: each.copy() for name, each in operands.items()} for _ in turns]
 
     contenders: dict[object, list[Call]] = {}
     contenders["ours"] = [partial(kernel, **each, **keywords) for each in copies]
@@ -74,14 +79,22 @@ def ratio_at(operation: kernelsweep.Operation, shape: dict[str, Any]) -> float:
     return theirs / ours
 
 
+def tuned_shapes(operation: kernelsweep.Operation) -> list[dict[str, Any]]:
+    """Its sizes, and whatever a published chooser has met."""
+    tables = (each / "shapes.parquet" for each in published_folders())
+    rows = (row for each in tables for row in rows_of_operation(each, operation.name))
+    sizes = [dict(each.dimensions) for each in operation.cases("default", "gpu")]
+    return sizes + [json.loads(row["dimensions"]) for row in rows]
+
+
 def compare(name: str, seed: int) -> None:
     operation, rng = catalogue.load(SHIPPED / "kernels" / name), np.random.default_rng(seed)
-    if name == "conv2d_fp16":
-        shapes = list(resnet_layers())
-    else:
-        assert callable(operation.ranges)
-        drawn = (operation.ranges(rng) for _ in range(SHAPES))
-        shapes = [{key: np.asarray(value).item() for key, value in each.items()} for each in drawn]
+    ranges, tuned = operation.ranges, tuned_shapes(operation)
+    assert callable(ranges)
+    offered = resnet_layers() if name == "conv2d_fp16" else (ranges(rng) for _ in count())
+    plain = ({key: np.asarray(value).item() for key, value in each.items()} for each in offered)
+    new = (each for each in plain if not any(each.items() <= own.items() for own in tuned))
+    shapes = list(islice(new, SHAPES))
     ratios = [ratio_at(operation, shape) for shape in shapes]
     mean = statistics.geometric_mean(ratios)
     print(f"{name}: mean {mean:.3f}x, worst {min(ratios):.2f}x, over {len(ratios)} shapes\n")

@@ -14,7 +14,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import Packer
-from ..gemm.problem import Operand, Product
+from ..gemm.problem import Operand, Product, Sizes
 from ..gemm.tensor import one_plane, round_up, struct
 
 op = convolution.operation("relu", takes_bias=True)
@@ -90,15 +90,22 @@ def describe(
     )
 
 
-def features(**values: Any) -> dict[str, float]:
+def measure(**values: Any) -> Sizes:
     shape = convolution.shape_of(values)
-    depth = shape.taps * round_up(shape.channels, 64)
-    return wgmma.waves_of(shape.windows, shape.filters, depth, **values)
+    if shape.unfolds:
+        return Sizes(shape.windows, shape.filters, shape.taps * shape.channels, b_along_k=True)
+    depth, repeats = shape.taps * round_up(shape.channels, 64), max(shape.taps / shape.stride**2, 1)
+    return Sizes(shape.windows, shape.filters, depth, b_along_k=True, repeats=repeats)
 
 
 mma.declare(op, "../gemm/convolution_mma.cu", describe)
 wgmma.declare(
-    op, "../gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE, features=features
+    op,
+    "../gemm/convolution_wgmma.cu",
+    describe,
+    convolution.WGMMA_SPACE,
+    convolution.worthwhile,
+    measure,
 )
 
 

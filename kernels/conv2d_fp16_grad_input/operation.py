@@ -12,7 +12,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import Packer
-from ..gemm.problem import Operand, Product
+from ..gemm.problem import Operand, Product, Sizes
 from ..gemm.tensor import divisor, one_plane, round_up, struct
 
 op = convolution.operation("identity")
@@ -88,8 +88,24 @@ def describe(
     )
 
 
+def measure(BN: int, **values: Any) -> Sizes:
+    """Of a phase with its share of the taps, side by side with the others."""
+    shape, phases = convolution.shape_of(values), values["stride"] ** 2
+    down, across = (ceil_div(side, shape.stride) for side in shape.image)
+    depth = ceil_div(shape.taps * ceil_div(shape.filters, 64), phases) * 64
+    columns = phases * round_up(shape.channels, BN)
+    return Sizes(shape.batch * down * across, columns, depth, repeats=shape.taps / phases)
+
+
 mma.declare(op, "../gemm/convolution_mma.cu", describe)
-wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, convolution.WGMMA_SPACE)
+wgmma.declare(
+    op,
+    "../gemm/convolution_wgmma.cu",
+    describe,
+    convolution.WGMMA_SPACE,
+    convolution.worthwhile,
+    measure,
+)
 
 
 @op.baseline(on="gpu")

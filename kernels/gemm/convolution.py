@@ -17,7 +17,7 @@ UNFOLD_THREADS, UNFOLD_TURNS, PACK = 256, 8, 8
 FIRST_LAYERS = (192, 256), (32, 64), (3, 7)  # images, filters and windows
 
 WGMMA_SPACE: dict[str, list[Any]] = dict(
-    BM=[128, 256, 192],
+    BM=[128, 256, 192, 64],
     BN=[128, 256, 64],
     STAGES=[4, 5, 6, 8],
     CLUSTER_M=[1, 2],
@@ -27,6 +27,11 @@ WGMMA_SPACE: dict[str, list[Any]] = dict(
     BAND=[1],
     SPLIT_K=[1],
 )
+
+
+def worthwhile(BM: int, BN: int, CLUSTER_M: int, HELD: int, **_: Any) -> bool:
+    """Only two consumers have registers to hold results in. Low tiles are for small batches."""
+    return (CLUSTER_M == 1 or BM * BN >= 128 * 256) and (HELD == 0 or BM in (128, 256))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from kernelsweep import Array, Buffer, Generator, Operation, Shapes
 
 from . import half2, mma, numerics, sliced, tiled, wgmma
-from .problem import Describe, Operand, Product
+from .problem import Describe, Measure, Operand, Product, Sizes
 from .tensor import one_plane
 
 SQUARES = {str(side): dict(m=side, n=side, k=side) for side in (1024, 2048, 4096, 8192)}
@@ -25,7 +25,7 @@ WGMMA_SPACE: dict[str, list[Any]] = dict(
     HELD=[4, 0],
     STREAMED=["none", "out", "b"],
     BAND=[8, 1],
-    SPLIT_K=[1, 4, 16],
+    SPLIT_K=[1, 16],
 )
 
 
@@ -33,25 +33,26 @@ def worthwhile(BM: int, BN: int, m: int, **others: Any) -> bool:
     """B is read once only if a single cluster covers all rows. A block with one tile has no later
     one to hold results for, and none to share L2 with. Low tiles are there to fill the GPU with few
     rows, and widths between the powers of two to fill its last wave."""
-    cluster, held, streamed, band, splits = (
-        others[name] for name in ("CLUSTER_M", "HELD", "STREAMED", "BAND", "SPLIT_K")
-    )
-    if streamed == "b" and m > BM * cluster:
+    cluster, held, streamed = others["CLUSTER_M"], others["HELD"], others["STREAMED"]
+    is_usual = BM <= 128 and BN in (64, 128, 256)
+    if (streamed == "b" and m > BM * cluster) or (others["SPLIT_K"] == 1 and not is_usual):
         return False
-    for_one_tile, for_many = held == 0 and band == 1 and streamed != "out", held > 0 and band > 1
+    if streamed == "out" and BM * BN < 128 * 128:
+        return False
     if BM == 64:
-        alone = cluster == 1 and splits != 4 and BN in (64, 96, 128, 256)
-        return for_one_tile and (alone or (BN, splits) == (128, 1))
-    if BM == 192:  # three consumers have no registers to hold results in
-        return BN > 64 and (held, streamed, band, splits) == (0, "none", 8, 1)
-    if BN not in (128, 256):
-        return for_many and streamed != "out" and (splits == 1 or (BN, splits) == (64, 16))
-    return (for_one_tile and splits == 1) or (for_many and splits < 16)
+        return (held, others["BAND"]) == (0, 8) and BN in ((64, 128), (64, 96, 128, 192, 256))[
+            cluster == 1
+        ]
+    if others["BAND"] == 1:
+        return (
+            BM == 128 and BN in (128, 256) and (held, streamed, others["SPLIT_K"]) == (0, "none", 1)
+        )
+    return (held == 0) == (BM == 192)  # three consumers have no registers to hold results in
 
 
-def features(m: int, n: int, k: int, **config: Any) -> dict[str, float]:
-    packed = m * k * bool(k % 8) + k * n * bool(n % 8)
-    return dict(wgmma.waves_of(m, n, k, **config), packed=packed)
+def measure(m: int, n: int, k: int, **_: Any) -> Sizes:
+    """Of A B with a float32 result."""
+    return Sizes(m, n, k, out_itemsize=4)
 
 
 def flops(m: int, n: int, k: int) -> int:
@@ -91,6 +92,7 @@ def operation(activation: str, tolerance: Callable[..., float]) -> Operation:
             dict(m=1, n=1, k=1, activation="identity"),
             dict(m=67, n=5, k=131, activation="relu"),
             dict(m=264, n=520, k=328, activation="identity"),
+            dict(m=131, n=136, k=4104, activation="relu"),  # long enough to be split
             dict(m=1000, n=1001, k=1003, activation="relu"),
         ],
         ranges=drawn_shape,
@@ -134,13 +136,15 @@ def product(
     )
 
 
-def declare_wgmma(op: Operation, source: str, describe: Describe) -> None:
-    wgmma.declare(op, source, describe, WGMMA_SPACE, worthwhile, features)
+def declare_wgmma(
+    op: Operation, source: str, describe: Describe, measure: Measure = measure
+) -> None:
+    wgmma.declare(op, source, describe, WGMMA_SPACE, worthwhile, measure)
 
 
-def declare_implementations(op: Operation, describe: Describe) -> None:
+def declare_implementations(op: Operation, describe: Describe, measure: Measure = measure) -> None:
     half2.declare(op, describe)
     tiled.declare(op, describe)
-    sliced.declare(op, describe)
+    sliced.declare(op, describe, measure)
     mma.declare(op, "../gemm/matrix_mma.cu", describe)
-    declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe)
+    declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe, measure)

@@ -6,7 +6,7 @@ from kernelsweep import Device, Operation, Plan
 
 from .pack import Packer
 from .problem import Describe, Product
-from .schedule import launch_tiles, schedule
+from .schedule import launch_tiles, schedule, splits_of_sum
 from .tensor import UNIT_BYTES, stage_bytes
 
 SPACE = dict(BM=[128, 256], BN=[128, 256], WARP_N=[64, 32], STAGES=[3, 4], BAND=[8])
@@ -37,6 +37,6 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, int])
     bm, bn = config["BM"], config["BN"]
     shared = config["STAGES"] * stage_bytes(bm, bn)
     at_once = device.multiprocessors * max(device.shared_bytes // shared, 1)
-    most_splits = at_once if product.accumulates else 1
-    order = schedule(product, (bm, bn), config["BAND"], at_once, most_splits)
+    splits = splits_of_sum(product, (bm, bn), at_once, at_once) if product.accumulates else 1
+    order = schedule(product, (bm, bn), config["BAND"], at_once, splits)
     launch_tiles(plan, product, order, bm // 64 * bn // config["WARP_N"] * 32, shared)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,32 @@ from .tensor import ROW_BYTES
 LONGEST_AXIS = 2**31 - 2**16  # positions have 32 bits, also those of a last, partial tile
 
 Corners = tuple[tuple[int, int], tuple[int, int]]
+
+
+class Sizes(NamedTuple):
+    """What the time of a product depends on."""
+
+    m: int
+    n: int
+    k: int
+    a_along_k: bool = True
+    b_along_k: bool = False
+    itemsize: int = 2
+    out_itemsize: int = 2
+    repeats: float = 1  # how often each element of A's tensor occurs in A, as in windows
+
+    @property
+    def a_pitch(self) -> int:
+        return (self.k if self.a_along_k else self.m) * self.itemsize
+
+    @property
+    def b_pitch(self) -> int:
+        return (self.k if self.b_along_k else self.n) * self.itemsize
+
+    @property
+    def nbytes(self) -> float:
+        read = (self.m / self.repeats + self.n) * self.k * self.itemsize
+        return read + self.m * self.n * self.out_itemsize
 
 
 @dataclass(frozen=True)
@@ -56,6 +83,16 @@ class Product:
         return ceil_div(self.k * self.a.tensor.dtype.itemsize, ROW_BYTES)
 
     @property
+    def sizes(self) -> Sizes:
+        layout = (
+            self.a.along_k,
+            self.b.along_k,
+            self.a.tensor.dtype.itemsize,
+            self.out.dtype.itemsize,
+        )
+        return Sizes(self.m, self.n, self.k, *layout, self.m * self.k / self.a.tensor.size)
+
+    @property
     def finish(self) -> tuple[Buffer | None, ...]:
         """The arguments of `Finish`."""
         return self.scale, self.column_scales, self.bias
@@ -72,3 +109,5 @@ class Product:
 # Beside the plan, it receives the operation's arrays and dimensions, a `Packer` as `pack`,
 # `tile_n`, and `load_bytes`: the most neighbouring bytes that one load takes.
 Describe = Callable[..., Product]
+# Gives the product's sizes without a plan, from the dimensions and anything else, all by name.
+Measure = Callable[..., Sizes]

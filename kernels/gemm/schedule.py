@@ -20,25 +20,24 @@ class Schedule:
     splits: int
 
 
-def best_splits(tiles: int, at_once: int, steps: int, most: int, accumulates: bool = False) -> int:
-    """Into how many shares along k, up to `most`, these tiles end soonest."""
+def splits_of_sum(product: Product, tile: tuple[int, int], at_once: int, most: int) -> int:
+    """For a product that accumulates, whose splits need no gathering: how many end soonest."""
+    tiles = ceil_div(product.m, tile[0]) * ceil_div(product.n, tile[1]) % at_once
 
     def duration(splits: int) -> int:
         waves = ceil_div(tiles * splits, at_once)
-        gathering = 0 if accumulates else splits  # one warp adds them all
-        return waves * (ceil_div(steps, splits) + STEPS_LOST_TO_A_SPLIT) + gathering
+        return waves * (ceil_div(product.steps, splits) + STEPS_LOST_TO_A_SPLIT)
 
     return min(range(1, most + 1), key=duration)
 
 
 def schedule(
-    product: Product, tile: tuple[int, int], band: int, at_once: int, most_splits: int = 1
+    product: Product, tile: tuple[int, int], band: int, at_once: int, splits: int = 1
 ) -> Schedule:
     """`at_once` tiles run together. Those of an incomplete last wave are split along k."""
     rows, columns = ceil_div(product.m, tile[0]), ceil_div(product.n, tile[1])
     steps, left_over = product.steps, rows * columns % at_once
-    best = best_splits(left_over, at_once, steps, most_splits, product.accumulates)
-    split_steps = ceil_div(steps, best)
+    split_steps = ceil_div(steps, splits)
     splits = ceil_div(steps, split_steps)
     split_tiles = left_over if splits > 1 else 0
     whole = rows * columns - split_tiles

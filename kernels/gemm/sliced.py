@@ -7,7 +7,7 @@ from kernelsweep import Buffer, Device, Operation, Plan, ceil_div
 
 from ..families import launch
 from .pack import Packer
-from .problem import Describe
+from .problem import Describe, Measure, Sizes
 from .tensor import UNIT_BYTES, extents
 
 DEPTH = 32  # of a step
@@ -17,7 +17,10 @@ LARGEST_CLUSTER = 8
 FEWEST_STEPS_TO_SPLIT, FEWEST_STEPS_OF_A_SPLIT = 20, 4
 
 
-def declare(op: Operation, describe: Describe) -> None:
+def declare(op: Operation, describe: Describe, measure: Measure) -> None:
+    def features(BM: int, BN: int, WARPS: int, STAGES: int, **values: Any) -> dict[str, float]:
+        return counts(measure(**values), BM, BN, WARPS, STAGES, values["device"])
+
     @op.cuda("../gemm/sliced.cu", tune=SPACE, where=worthwhile, features=features, arch="sm_80")
     def sliced(plan: Plan, device: Device, BM: int, BN: int, WARPS: int, **values: Any) -> None:
         """Small tiles, whose steps along k are shared out among warps and blocks. It has nothing to
@@ -63,15 +66,31 @@ def access(matrix: Buffer) -> int:
     return math.gcd(UNIT_BYTES, matrix.alignment, matrix.shape[-1] * itemsize) // itemsize
 
 
-def features(
-    m: int, n: int, k: int, BM: int, BN: int, device: Device, layout: str = "nn"
+def counts(
+    sizes: Sizes, BM: int, BN: int, WARPS: int, STAGES: int, device: Device
 ) -> dict[str, float]:
     """For the chooser: the time follows the blocks and loads of the busiest multiprocessor."""
-    tiles, steps = ceil_div(m, BM) * ceil_div(n, BN), ceil_div(k, DEPTH)
+    tiles, steps = ceil_div(sizes.m, BM) * ceil_div(sizes.n, BN), ceil_div(sizes.k, DEPTH)
     splits = splits_for(tiles, steps, device)
     blocks, own_steps = ceil_div(tiles * splits, device.multiprocessors), ceil_div(steps, splits)
-    work, narrow_loads = blocks * own_steps, 0
-    for rows, pitch in ((min(m, BM), m if layout == "tn" else k), (BN, k if layout == "nt" else n)):
-        narrow_loads += work * rows * (8 // math.gcd(pitch, 8) - 1)
-    counts = dict(blocks=blocks, steps=own_steps, work=work, rows=work * (min(m, BM) + min(n, BN)))
-    return dict(counts, narrow_loads=narrow_loads, is_split=splits > 1)
+    work, rows, across, narrow_loads = blocks * own_steps, 0, 0, 0
+    for side, tile, pitch, along_k in (
+        (sizes.m, BM, sizes.a_pitch, sizes.a_along_k),
+        (sizes.n, BN, sizes.b_pitch, sizes.b_along_k),
+    ):
+        rows += min(side, tile) * along_k
+        across += DEPTH * (not along_k)
+        narrow_loads += tile * (UNIT_BYTES // math.gcd(pitch, UNIT_BYTES) - 1)
+    return dict(
+        blocks=blocks,
+        results=blocks * BM * BN,
+        partial_sums=blocks * BM * BN * min(own_steps, WARPS),
+        is_split=splits > 1,
+        warps=blocks * WARPS,
+        round_trips=ceil_div(own_steps, WARPS * STAGES),
+        fragments=work * (BM + BN),
+        rows_along_k=work * rows,
+        rows_across=work * across,
+        narrow_loads=work * narrow_loads,
+        is_narrow=narrow_loads > 0,
+    )

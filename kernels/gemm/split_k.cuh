@@ -2,8 +2,8 @@
 // parts of 64 columns, and each block owns some of these. It sends the others through memory, and
 // adds what it receives to its own, always in the same order.
 //
-// No block depends on another one running: an owner that has more work, or has waited too long,
-// sends its own part too. Whoever arrives last at a part then finishes it in the owner's stead.
+// No block depends on another one running: an owner that has waited too long sends its own part
+// too. Whoever arrives last at a part then finishes it in the owner's stead.
 #pragma once
 
 #include "reduce.cuh"
@@ -32,9 +32,9 @@ struct SplitTile {
     }
 
     // Returns a bit for each part whose total is now in `acc`. Lane p keeps the count of part p.
-    __device__ unsigned gather(float* acc, bool may_wait) const {
+    __device__ unsigned gather(float* acc) const {
         const int owner = (warp * PARTS + lane) % splits;
-        const bool keeps = lane < PARTS && may_wait && owner == split;
+        const bool keeps = lane < PARTS && owner == split;
         send(acc, ALL & ~__ballot_sync(ALL_LANES, keeps));
         bool is_last = lane < PARTS && arrive(!keeps);
 #pragma unroll 1

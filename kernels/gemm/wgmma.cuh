@@ -30,9 +30,12 @@ static_assert(BM == 64 || BM == 128 || BM == 192 || BM == 256);
 static_assert(STAGES <= CONSUMER_WARPS + 4, "a warp makes the barriers of each stage");
 static_assert(SLABS * BN <= 256, "the accumulators must fit in registers");
 
-// The tensors that L2 need not keep, and how many rows of A a tile loads. Where A has fewer than
-// BM, the others hold whatever was there, which reaches only results that are not stored.
-struct Transfers { int streams_a, streams_b, streams_out, a_rows; };
+// The tensors that L2 need not keep, and the rows at which the loads of A and B end.
+struct Transfers { int streams_a, streams_b, streams_out, a_limit, b_limit; };
+
+// The TMA is slow to fill in zeros for rows past the end. So the last box has a map of its own, and
+// a tile's other rows hold whatever was there, which reaches only results that are not stored.
+struct Maps { const TensorMap &usual, &edge; };
 
 // Shared memory holds the stages, the chunk buffers, and two barriers for each stage.
 struct Ring {
@@ -64,13 +67,15 @@ __device__ __forceinline__ Work work_of_block(const Schedule& schedule, int piec
 __device__ __forceinline__ int first_piece() { return blockIdx.x / CLUSTER; }
 __device__ __forceinline__ int clusters() { return gridDim.x / CLUSTER; }
 
-// Loads share `part` of PARTS of a tile. `locate` takes offsets along m or n, and along k.
+// Loads share `part` of PARTS of a tile's first `rows`. `locate` takes offsets along m or n, and k.
 template <int ROWS, int PARTS, bool ALONG_K, typename Locate>
-__device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, Barrier full,
+__device__ __forceinline__ void load_share(unsigned tile, Maps maps, int rows, Barrier full,
                                            int part, unsigned short blocks, bool streamed,
                                            Locate locate) {
     constexpr int SHARE = ROWS / PARTS;
     constexpr int BOX = ALONG_K ? SHARE : SHARE % 64 ? SHARE & -SHARE : 64;  // within one slab
+    if (ALONG_K && rows <= part * SHARE) return;
+    const TensorMap& map = ALONG_K && rows < (part + 1) * SHARE ? maps.edge : maps.usual;
 #pragma unroll
     for (int box = 0; box < SHARE; box += BOX) {
         const unsigned row = part * SHARE + box;
@@ -80,9 +85,8 @@ __device__ __forceinline__ void load_share(unsigned tile, const TensorMap& map, 
 }
 
 template <typename Problem>
-__device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const TensorMap& b,
-                                        const Problem& problem, const Schedule& schedule,
-                                        Transfers transfers) {
+__device__ __forceinline__ void produce(Ring ring, Maps a, Maps b, const Problem& problem,
+                                        const Schedule& schedule, Transfers transfers) {
     const int row = block_rank() % CLUSTER_M, column = block_rank() / CLUSTER_M;
     constexpr int FIRST_COLUMN = (1 << CLUSTER_M) - 1;
     constexpr int FIRST_ROW = ((1 << CLUSTER) - 1) / FIRST_COLUMN;
@@ -96,16 +100,18 @@ __device__ __forceinline__ void produce(Ring ring, const TensorMap& a, const Ten
         const Work work = work_of_block(schedule, piece);
         const int steps = problem.steps(work);
         int k = (work.first_step + (stride < 0 ? steps - 1 : 0)) * BK;
+        const int a_rows = Problem::A_ALONG_K ? min(max(transfers.a_limit - work.m, 0), BM) : BM;
+        const int b_rows = Problem::B_ALONG_K ? min(max(transfers.b_limit - work.n, 0), BN) : B_ROWS;
         wait_for_previous_launch();  // which may prepare the operands
 #pragma unroll 1
         for (int step = 0; step < steps; ++step, k += stride) {
             ring.empty().wait(ring.parity ^ 1);  // passes at once on the first lap
-            ring.full().arrive_expecting((transfers.a_rows + LOADED_N) * ROW_BYTES);
+            ring.full().arrive_expecting((a_rows + b_rows) * ROW_BYTES);
             load_share<BM, CLUSTER_N, Problem::A_ALONG_K>(
-                ring.a(), a, ring.full(), column, same_a, transfers.streams_a,
+                ring.a(), a, a_rows, ring.full(), column, same_a, transfers.streams_a,
                 [&](int m, int deeper) { return problem.a(work, work.m + m, k + deeper); });
             load_share<LOADED_N, CLUSTER_M, Problem::B_ALONG_K>(
-                ring.b(), b, ring.full(), row, same_b, transfers.streams_b,
+                ring.b(), b, b_rows, ring.full(), row, same_b, transfers.streams_b,
                 [&](int n, int deeper) { return problem.b(work, work.n + n, k + deeper); });
             ring.advance();
         }
@@ -243,8 +249,7 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
         int next_send = spacing;
         // No later tile hides the last one's results. So the first consumer has the tensor cores
         // to itself for its last steps, and its results leave while the others catch up.
-        const bool is_last = piece + clusters() >= schedule.pieces;
-        const bool staggered = LEAD && steps > STAGES && is_last;
+        const bool staggered = LEAD && steps > STAGES && piece + clusters() >= schedule.pieces;
         const int yielding_step = staggered && warp >= 4 ? steps - LEAD : -1;
 
         [[maybe_unused]] Barrier in_use;
@@ -280,7 +285,7 @@ __device__ __forceinline__ void consume(Ring ring, unsigned warp, ChunkWriter<Pr
             const size_t slot = (work.split_tile * CLUSTER + block_rank()) * CONSUMER_WARPS + warp;
             const Split tile{partials + slot * schedule.splits * Split::QUADS * WARP,
                              arrivals + slot * Split::PARTS, work.split, schedule.splits, warp, lane};
-            parts = top <= finish.last_row ? tile.gather(acc, is_last) : 0;
+            parts = top <= finish.last_row ? tile.gather(acc) : 0;
         }
         own_finish.apply(acc, lane);
         results.m = top, results.n = work.n;
@@ -296,13 +301,19 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
         const __grid_constant__ TensorMap out, typename Problem::Output* scattered,
         const __grid_constant__ Extents out_extents, const __grid_constant__ Problem problem,
         const __grid_constant__ Schedule schedule, const float* scales, const float* column_scales,
-        const Half* bias, Transfers transfers, float4* partials, unsigned* arrivals) {
+        const Half* bias, Transfers transfers, float4* partials, unsigned* arrivals,
+        const __grid_constant__ TensorMap a_edge, const __grid_constant__ TensorMap b_edge) {
     extern __shared__ __align__(1024) unsigned char shared[];
     // A shuffle tells the compiler that the lanes agree, and keeps it from computing a value anew.
     const Ring ring{__shfl_sync(ALL_LANES, shared_address(shared), 0)};
     const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
 
-    if (warp == CONSUMER_WARPS && lane == 0) prefetch(a), prefetch(b);
+    if (warp == CONSUMER_WARPS && lane == 0) {
+        if (transfers.a_limit >= BM / CLUSTER_N) prefetch(a);
+        prefetch(b);
+        if (Problem::A_ALONG_K && transfers.a_limit % (BM / CLUSTER_N)) prefetch(a_edge);
+        if (Problem::B_ALONG_K && transfers.b_limit % (BN / CLUSTER_M)) prefetch(b_edge);
+    }
     if (warp < STAGES && elect_one()) {  // the lanes of one warp would take turns
         const Ring at{ring.base, int(warp)};
         at.full().expect_arrivals(1);
@@ -315,7 +326,8 @@ product(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b
     if (warp >= CONSUMER_WARPS) {
         if constexpr (CONSUMERS > 1)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));
-        if (warp == CONSUMER_WARPS && elect_one()) produce(ring, a, b, problem, schedule, transfers);
+        if (warp == CONSUMER_WARPS && elect_one())
+            produce(ring, {a, a_edge}, {b, b_edge}, problem, schedule, transfers);
     } else {
         if constexpr (CONSUMERS > 1)
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));

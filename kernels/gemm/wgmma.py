@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from kernelsweep import Buffer, Device, Operation, Plan, TensorMap, ceil_div
+from kernelsweep import Buffer, Device, Operation, Plan, TensorMap
 
+from .cost import estimate
 from .pack import Packer
-from .problem import Describe, Operand, Product
-from .schedule import best_splits, schedule
-from .tensor import ROW_BYTES, extents, round_up, stage_bytes, struct
+from .problem import Describe, Measure, Operand, Product
+from .schedule import schedule, splits_of_sum
+from .tensor import ROW_BYTES, UNIT_BYTES, extents, round_up, stage_bytes, struct
 
 CHUNK_ROWS = 16  # the results leave in chunks: see epilogue.cuh
 CHUNK_BYTES = CHUNK_ROWS * ROW_BYTES
 MOST_CHUNK_BUFFERS = 2  # for each consumer warp
+LARGEST_TILE = 192 * 192  # whose sums fit in registers
+NO_LIMIT = 2**31 - 1
 BARRIER_BYTES = 16  # for each stage
 
 Space = Mapping[str, Sequence[Any]]
@@ -28,19 +31,32 @@ def declare(
     describe: Describe,
     space: Space,
     worthwhile: Callable[..., bool] = lambda **_: True,
-    features: Callable[..., Mapping[str, float]] | None = None,
+    measure: Measure | None = None,
 ) -> None:
     """`source` includes wgmma.cuh and the `Problem` that `describe` names."""
 
-    def fits(device: Device, **values: Any) -> bool:
+    @cache
+    def rings(bm: int, bn: int, shared_bytes: int) -> list[int]:
         """A ring is worth trying if any deeper one would cost a chunk buffer."""
-        bm, bn, stages = values["BM"], values["BN"], values["STAGES"]
-        buffers = partial(chunk_buffers, bm, bn, device=device)
-        with_deeper = max((buffers(each) for each in space["STAGES"] if each > stages), default=0)
-        deepest_ring = buffers(stages) > with_deeper
-        return bm * bn <= 192 * 192 and deepest_ring and worthwhile(device=device, **values)
+        buffers = {each: chunk_buffers(bm, bn, each, shared_bytes) for each in space["STAGES"]}
+        deepest = {buffers[each]: each for each in sorted(buffers) if buffers[each]}
+        return list(deepest.values()) if bm * bn <= LARGEST_TILE else []
 
-    @op.cuda(source, tune=space, where=fits, arch="sm_90a", features=features)
+    def fits(device: Device, **values: Any) -> bool:
+        stages = rings(values["BM"], values["BN"], device.shared_bytes)
+        return values["STAGES"] in stages and worthwhile(**values)
+
+    def features(device: Device, **values: Any) -> dict[str, float]:
+        assert measure
+        sizes, tile = measure(**values), (values["BM"], values["BN"])
+        ring = values["CLUSTER_M"], values["STAGES"], values["SPLIT_K"]
+        packed = sizes.m * bool(sizes.a_pitch % UNIT_BYTES) + sizes.n * bool(
+            sizes.b_pitch % UNIT_BYTES
+        )
+        found = estimate(sizes, tile, *ring, device.multiprocessors)._asdict()
+        return dict(found, clustered=ring[0] > 1, packs=packed > 0, packed=packed * sizes.k)
+
+    @op.cuda(source, tune=space, where=fits, arch="sm_90a", features=measure and features)
     def wgmma(plan: Plan, device: Device, **values: Any) -> None:
         """Hopper's `wgmma` in a persistent, warp-specialised kernel: a producer loads tiles
         through the TMA, and one tile's epilogue overlaps the next one's main loop."""
@@ -48,18 +64,6 @@ def declare(
         own = dict(pack=Packer(plan, device), tile_n=tile_n, load_bytes=ROW_BYTES)
         product = describe(plan, device=device, **own, **values)
         launch(plan, product, device, values)
-
-
-def waves_of(m: int, n: int, k: int, device: Device, **config: Any) -> dict[str, float]:
-    """Features for the chooser: the time follows the waves of tiles, and their steps along k."""
-    cluster = config["CLUSTER_M"]
-    tiles = ceil_div(m, config["BM"] * cluster) * ceil_div(n, config["BN"])
-    at_once, steps = device.multiprocessors // cluster, ceil_div(k, 64)
-    whole, left_over = divmod(tiles, at_once)
-    splits = best_splits(left_over, at_once, steps, config["SPLIT_K"])
-    last = ceil_div(left_over * splits, at_once)
-    longest = whole * steps + last * ceil_div(steps, splits)
-    return dict(waves=whole + last, steps=longest, work=tiles * steps, splits=splits * (splits > 1))
 
 
 def consumer_warps(BM: int) -> int:
@@ -70,9 +74,9 @@ def ring_bytes(BM: int, BN: int, STAGES: int) -> int:
     return STAGES * (stage_bytes(BM, BN) + BARRIER_BYTES)
 
 
-def chunk_buffers(BM: int, BN: int, STAGES: int, device: Device) -> int:
+def chunk_buffers(BM: int, BN: int, STAGES: int, shared_bytes: int) -> int:
     """How many each consumer warp can have in the shared memory that the ring leaves."""
-    room = max(device.shared_bytes - ring_bytes(BM, BN, STAGES), 0)
+    room = max(shared_bytes - ring_bytes(BM, BN, STAGES), 0)
     return min(room // (consumer_warps(BM) * CHUNK_BYTES), MOST_CHUNK_BUFFERS)
 
 
@@ -81,8 +85,14 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
     down, across = config["CLUSTER_M"], config["CLUSTER_N"]
     cluster = down * across
     clusters = device.multiprocessors // cluster
-    order = schedule(product, (bm * down, bn * across), config["BAND"], clusters, config["SPLIT_K"])
-    buffers = chunk_buffers(bm, bn, config["STAGES"], device)
+    tile, stages, splits = (bm * down, bn * across), config["STAGES"], config["SPLIT_K"]
+    if product.accumulates:
+        splits = splits_of_sum(product, tile, clusters, splits)
+    else:
+        ring = down, stages, splits, device.multiprocessors
+        splits = estimate(product.sizes, (bm, bn), *ring).splits
+    order = schedule(product, tile, config["BAND"], clusters, splits)
+    buffers = chunk_buffers(bm, bn, stages, device.shared_bytes)
     product.define(plan)
     plan.define(SPLITS=config["SPLIT_K"] > 1, CHUNK_BUFFERS=buffers)
     partials = arrivals = None
@@ -91,10 +101,9 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
         arrivals = plan.state((order.split_tiles * cluster, bm // CHUNK_ROWS, bn // 64), np.uint32)
 
     out = product.out
-    is_short = product.a.along_k and not product.a.corners and across == 1
-    a_rows = min(bm, round_up(product.m, 8)) if is_short else bm
-    a_map = _load_map(plan, product.a, a_rows // across)
-    b_map = _load_map(plan, product.b, (bn if product.b.along_k else round_up(bn, 64)) // down)
+    b_share = (bn if product.b.along_k else round_up(bn, 64)) // down
+    a_map, a_edge, a_limit = _load_maps(plan, product.a, bm // across)
+    b_map, b_edge, b_limit = _load_maps(plan, product.b, b_share)
     aligned = out.alignment >= 16 and out.shape[-1] * out.dtype.itemsize % 16 == 0
     scatters = product.scatters or not aligned
     plan.define(STORES="BY_ELEMENTS" if not aligned else "BY_UNITS" if scatters else "BY_TMA")
@@ -106,14 +115,25 @@ def launch(plan: Plan, product: Product, device: Device, config: dict[str, Any])
         *(a_map, b_map, out_map),
         *(out if scatters else None, extents(out)),
         *(product.fields, order.fields, *product.finish),
-        struct(*(name in config["STREAMED"].split("+") for name in ("a", "b", "out")), a_rows),
-        *(partials, arrivals),
+        struct(
+            *(name in config["STREAMED"].split("+") for name in ("a", "b", "out")), a_limit, b_limit
+        ),
+        *(partials, arrivals, a_edge, b_edge),
         grid=min(order.pieces, clusters) * cluster,
         block=(warps + 4) * 32,
-        shared=ring_bytes(bm, bn, config["STAGES"]) + warps * buffers * CHUNK_BYTES,
+        shared=ring_bytes(bm, bn, stages) + warps * buffers * CHUNK_BYTES,
         cluster=cluster if cluster > 1 else None,
         overlap=bool(plan.launches),
     )
+
+
+def _load_maps(plan: Plan, operand: Operand, share: int) -> tuple[TensorMap, TensorMap, int]:
+    """The usual map, that for the last share, and the row at which the loads end."""
+    usual = _load_map(plan, operand, share)
+    if operand.corners or not operand.along_k:
+        return usual, usual, NO_LIMIT
+    rows = operand.tensor.shape[0]
+    return usual, _load_map(plan, operand, rows % share or share), rows
 
 
 def _load_map(plan: Plan, operand: Operand, share: int) -> TensorMap:

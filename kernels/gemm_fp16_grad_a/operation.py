@@ -15,7 +15,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
 from ..gemm.pack import Packer
-from ..gemm.problem import Product
+from ..gemm.problem import Product, Sizes
 
 op = matrix.operation("identity", tolerance=lambda n: numerics.tolerance(n))
 
@@ -49,7 +49,11 @@ def describe(
     return matrix.product(da, g, b, transpose_b=True, scale=scale)
 
 
-matrix.declare_implementations(op, describe)
+def measure(m: int, n: int, k: int, **_: Any) -> Sizes:
+    return Sizes(m, k, n, b_along_k=True, out_itemsize=4)
+
+
+matrix.declare_implementations(op, describe, measure)
 
 
 @op.baseline(on="gpu")

@@ -15,7 +15,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 from ..families import cublas, cublaslt
 from ..gemm import matrix, numerics
 from ..gemm.pack import Packer
-from ..gemm.problem import Product
+from ..gemm.problem import Product, Sizes
 
 op = matrix.operation("identity", tolerance=lambda m: numerics.tolerance(m))
 
@@ -49,7 +49,11 @@ def describe(
     return matrix.product(db, a, g, transpose_a=True, scale=scale)
 
 
-matrix.declare_implementations(op, describe)
+def measure(m: int, n: int, k: int, **_: Any) -> Sizes:
+    return Sizes(k, n, m, a_along_k=False, out_itemsize=4)
+
+
+matrix.declare_implementations(op, describe, measure)
 
 
 @op.baseline(on="gpu")

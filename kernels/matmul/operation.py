@@ -14,7 +14,7 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan
 from ..families import cublaslt, sampling
 from ..gemm import matrix, mma, numerics, sliced, tiled
 from ..gemm.pack import Packer
-from ..gemm.problem import Product
+from ..gemm.problem import Product, Sizes
 
 LINEAR: dict[str, Any] = dict(layout="nt", biased=True)
 
@@ -46,6 +46,7 @@ op = Operation(
         dict(m=67, n=5, k=131, biased=True, activation="relu", dtype="float16"),
         dict(m=29, n=264, k=328, **LINEAR),  # for the configurations that need few rows
         dict(m=264, n=200, k=136, **LINEAR, activation="gelu"),
+        dict(m=131, n=136, k=4104),  # long enough to be split
         dict(m=1000, n=1001, k=1003, layout="tn"),
     ],
     ranges=drawn_shape,
@@ -84,10 +85,14 @@ def describe(plan: Plan, a: Buffer, b: Buffer, c: Buffer, pack: Packer, **values
     return matrix.product(c, a, b, **transposes(values["layout"]), **finish)
 
 
+def measure(m: int, n: int, k: int, layout: str, **_: Any) -> Sizes:
+    return Sizes(m, n, k, a_along_k=layout != "tn", b_along_k=layout == "nt")
+
+
 tiled.declare(op, describe)  # ../gemm/README.md is the map of the kernels
-sliced.declare(op, describe)
+sliced.declare(op, describe, measure)
 mma.declare(op, "../gemm/matrix_mma.cu", describe)
-matrix.declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe)
+matrix.declare_wgmma(op, "../gemm/matrix_wgmma.cu", describe, measure)
 
 
 @op.baseline(on="gpu", tune=cublaslt.ALGORITHMS)

@@ -15,7 +15,7 @@ from kernelsweep import Array, Arrays, Buffer, Device, Generator, Operation, Pla
 from ..families import sampling
 from ..gemm import matrix, mma, tiled, wgmma
 from ..gemm.pack import Packer
-from ..gemm.problem import Product
+from ..gemm.problem import Product, Sizes
 from ..gemm.tensor import round_up
 
 LARGEST = 448
@@ -49,6 +49,7 @@ op = Operation(
         dict(m=67, n=5, k=131),
         dict(m=29, n=264, k=336),  # for the configurations that need few rows
         dict(m=264, n=520, k=336),
+        dict(m=67, n=136, k=6160),  # long enough to be split
     ],
     ranges=drawn_shape,
     any_alignment=True,
@@ -99,6 +100,10 @@ def worthwhile(
     return BN >= 128 and holds_well and is_plain
 
 
+def measure(m: int, n: int, k: int, **_: Any) -> Sizes:
+    return Sizes(m, n, k, b_along_k=True, itemsize=1)
+
+
 tiled.declare(op, describe)  # ../gemm/README.md is the map of the kernels
 mma.declare(
     op,
@@ -107,7 +112,7 @@ mma.declare(
     arch="sm_89",
     space=dict(mma.SPACE, BM=[128], BN=[128], WARP_N=[32]),
 )
-wgmma.declare(op, "../gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile, matrix.features)
+wgmma.declare(op, "../gemm/matrix_wgmma.cu", describe, WGMMA_SPACE, worthwhile, measure)
 
 
 @op.baseline(on="gpu")

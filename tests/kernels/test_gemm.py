@@ -1,9 +1,11 @@
 """The half-precision products: their references, and their plans' index arithmetic on the CPU."""
 
 import ctypes
+import itertools
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.core.device import COMPILE_TARGETS
 from kernelsweep.core.named_arguments import call
 from kernelsweep.declaration import problem, space
+from kernelsweep.declaration.shapes import ShapeInference
 from kernelsweep.declaration.sources import source_of
 
 HOPPER = COMPILE_TARGETS[1]
@@ -245,3 +248,52 @@ def test_sliced_fills_one_wave_with_the_widest_loads_that_rows_allow(shape, devi
     (launch,) = plan.launches  # nothing is packed
     assert (launch.grid, (plan.defines["A_ACCESS"], plan.defines["B_ACCESS"])) == (grid, accesses)
     assert launch.cluster == ((1, 1, grid[2]) if grid[2] > 1 else None)
+
+
+def wgmma_plan(name, shape, **chosen):
+    operation = load(name)
+    implementation, dimensions = operation.implementations["wgmma"], operation.defaults | shape
+    values = {**dimensions, "device": HOPPER}
+    allowed = space.configurations(implementation, values)
+    config = next(each for each in allowed if chosen.items() <= each.items())
+    buffers = list(ShapeInference(operation).layout(dimensions).values())
+    shapes = call(operation.shapes, dimensions)
+    buffers = [replace(each, shape=shapes[each.name]) for each in buffers]
+    return implementation.record(values | config, buffers)
+
+
+@pytest.mark.parametrize(
+    ("shape", "blocks"),
+    [
+        (dict(m=768, n=768, k=8192), 108),  # 36 tiles, in as many shares as one wave holds
+        (dict(m=768, n=768, k=128), 36),  # too short to gain
+        (dict(m=1280, n=1280, k=8192), 100),  # two shares would take a second wave
+    ],
+)
+def test_tiles_are_split_where_one_wave_gains_by_it(shape, blocks):
+    plan = wgmma_plan("matmul", shape, BM=128, BN=128, CLUSTER_M=1, SPLIT_K=16)
+    assert plan.launches[-1].grid[0] == blocks
+
+
+def test_no_box_reaches_past_the_last_row():
+    shape = dict(m=335, n=1000, k=512, layout="nt")
+    *_, a_edge, b_edge = (
+        wgmma_plan("matmul", shape, BM=128, BN=256, CLUSTER_M=2).launches[0].arguments
+    )
+    assert (a_edge.box[1], b_edge.box[1]) == (335 - 2 * 128, 1000 - 7 * 128)
+
+
+@pytest.mark.parametrize("name", [*MATRICES, "matmul_fp8"])
+def test_the_sizes_that_a_chooser_sees_are_those_of_the_product(name):
+    operation, shape = load(name), dict(m=128, n=256, k=4096 * 3)
+    implementation = operation.implementations["wgmma"]
+    for m, n, k in itertools.permutations(shape.values()):
+        own, tile = dict(m=m, n=n, k=k), dict(BM=128, BN=128, CLUSTER_M=1)
+        allowed = space.configurations(
+            implementation, operation.defaults | own | {"device": HOPPER}
+        )
+        config = [each for each in allowed if tile.items() <= each.items()][-1]
+        values = operation.defaults | own | config | {"device": HOPPER}
+        schedule = wgmma_plan(name, own, **config).launches[-1].arguments[6]
+        splits = np.frombuffer(schedule.tobytes(), np.int32)[-3]
+        assert call(implementation.features, values)["splits"] == splits

@@ -77,14 +77,14 @@ class _Fit:
         self._times = np.array([[e.times_us.get(at, np.nan) for at in numbers] for e in examples])
         splitting = [tree_features(each.features, each.declared) for each in examples]
         self._names = list(dict.fromkeys(name for each in splitting for name in each))
-        self._values = _matrix(splitting, self._names)
+        self._values = as_matrix(splitting, self._names)
         self._weights, self._predicted = [], np.ones_like(self._times)
         for at in numbers:
             own = [each.features | each.declared.get(at, {}) for each in examples]
             names = [name for name, _ in extent.products]
             names += dict.fromkeys(n for each in examples for n in each.declared.get(at, ()))
-            terms = _matrix(own, names := list(dict.fromkeys(names)))
-            weights = _least_relative_error(terms, self._times[:, at])
+            terms = as_matrix(own, names := list(dict.fromkeys(names)))
+            weights = least_relative_error(terms, self._times[:, at])
             self._weights.append({n: float(w) for n, w in zip(names, weights, strict=True) if w})
             if weights.any():
                 self._predicted[:, at] = (terms @ weights).clip(min=SHORTEST_US)
@@ -122,11 +122,11 @@ class _Fit:
         return [self._names[column], threshold, *sides]
 
 
-def _matrix(rows: Sequence[Features], names: Sequence[str]) -> np.ndarray:
+def as_matrix(rows: Sequence[Features], names: Sequence[str]) -> np.ndarray:
     return np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
 
 
-def _least_relative_error(terms: np.ndarray, times: np.ndarray) -> np.ndarray:
+def least_relative_error(terms: np.ndarray, times: np.ndarray) -> np.ndarray:
     """No weight is negative, so a prediction beyond the examples is still a time."""
     from scipy.optimize import lsq_linear
 

@@ -17,15 +17,19 @@ from kernelsweep.declaration.ranges import draw
 from kernelsweep.results.chooser import Extent, LearntChooser, declared_features
 from kernelsweep.search.learning import Example, cover, learn
 from kernelsweep.tuning.checks import Checks, first_fault
+from kernelsweep.tuning.forecasts import Forecasts
 from kernelsweep.tuning.outcomes import CheckOutcome
 from kernelsweep.tuning.shapes import BRIEF_BUDGET, FINALISTS, Key, Shape, ShapeTuner
 
 HELD_OUT = 4  # one shape in so many
-SCOUTS = 48  # drawn shapes that are swept; the others only time what won at these
-MOST_CONTENDERS, MOST_MEMBERS = 32, 20
+# Drawn shapes that are swept, without a forecast and with one. The others time only what is likely.
+SCOUTS, SCOUTS_WITH_FORECAST = 48, 16
+MOST_CONTENDERS, MOST_MEMBERS = 48, 32
 # An implementation that has run at so many drawn shapes and never come so close is swept no more.
 TRYOUTS, CLOSE = 12, 1.1
-LIKELIEST = 4  # of the chooser's picks, with which a held-out shape's sweep starts
+LIKELIEST = 8  # configurations that a shape runs for their forecasts alone
+HOPELESS = 1.2  # times the best at a shape; a contender with a worse forecast is not run there
+FRESH_FOR = 4  # shapes, after which the forecasts are learnt again
 DRAWS_FOR_A_SHAPE = 20  # small ranges repeat themselves
 
 
@@ -67,6 +71,7 @@ class Dispatch:
     def __init__(self, tuner: ShapeTuner, checks: Checks, budget: int, is_workload: bool) -> None:
         self._tuner, self._checks, self._device = tuner, checks, tuner.executor.device
         self._budget, self._is_workload = budget, is_workload
+        self._forecasts = Forecasts(tuner)
         self._verified: set[Key] = set()
         self._checked: list[CheckOutcome] = []
 
@@ -75,22 +80,17 @@ class Dispatch:
         shapes = list(map(Shape, problems))
         held_out = shapes[HELD_OUT - 1 :: HELD_OUT]
         training = [each for at, each in enumerate(shapes) if (at + 1) % HELD_OUT]
-        scouts = training if self._is_workload else training[:SCOUTS]
-        for shape in filter(self._can_run, scouts):
-            tuner.sweep(shape, min(BRIEF_BUDGET, self._budget), self._outclassed(scouts))
-        contenders = self._cover(scouts, self._all_in(scouts), MOST_CONTENDERS)
-        for shape in filter(self._can_run, training[::-1]):
-            tuner.time(shape, contenders)
-            if not tuner.times(shape):  # such as one that only a rare configuration allows
-                tuner.sweep(shape, min(BRIEF_BUDGET, self._budget))
-                contenders += list(tuner.times(shape))[:1]
-        wrong, without = None, self._outclassed(training)
+        contenders = self._explored([each for each in training if self._can_run(each)])
+        for shape in filter(self._can_run, held_out):
+            tuner.time(shape, [*contenders, *list(self._forecasts.at(shape))[:LIKELIEST]])
+            tuner.sweep(shape, self._budget, reach=math.inf)
+        wrong = None
         while wrong != tuner.wrong:  # each new fault takes its configuration out of everything
             wrong, chooser = set(tuner.wrong), self._learnt(training, contenders)
             for shape in shapes:
                 is_held_out = any(shape is each for each in held_out)
-                if is_held_out and self._can_run(shape):
-                    self._challenge(shape, chooser, without)
+                if not is_held_out and self._can_run(shape):
+                    tuner.time(shape, self._picks(shape, chooser)[:1])
                 rows[shape.problem.case.label] = self._judged(shape, chooser, is_held_out)
         members = chooser.to_rows() if chooser else []
         listed = {Key(row["implementation"], row["config"]) for row in members}
@@ -98,23 +98,41 @@ class Dispatch:
         members += [{"implementation": key.implementation, "config": key.text} for key in others]
         return Dispatched(members, list(rows.values()), self._checked)
 
+    def _explored(self, shapes: Sequence[Shape]) -> list[Key]:
+        """Finds the contenders, and times each wherever it has a chance."""
+        tuner, forecasts, budget = self._tuner, self._forecasts, min(BRIEF_BUDGET, self._budget)
+        for at, shape in enumerate(shapes):
+            if at % FRESH_FOR == 0:
+                forecasts.learn(shapes)
+            tuner.time(shape, list(forecasts.at(shape))[:LIKELIEST])
+            if self._is_workload:
+                tuner.sweep(shape, budget)
+            elif at < SCOUTS:
+                known = forecasts.implementations if at >= SCOUTS_WITH_FORECAST else set()
+                tuner.sweep(shape, budget, known | outclassed(map(tuner.times, shapes)))
+        contenders = self._cover(shapes, self._all_in(shapes), MOST_CONTENDERS)
+        forecasts.learn(shapes)
+        for shape in shapes[::-1]:
+            worst = HOPELESS * min(tuner.times(shape).values(), default=math.inf)
+            foreseen = forecasts.at(shape)
+            tuner.time(shape, [key for key in contenders if foreseen.get(key, 0) <= worst])
+            if not tuner.times(shape):  # such as one that only a rare configuration allows
+                tuner.sweep(shape, budget)
+                contenders += list(tuner.times(shape))[:1]
+        forecasts.learn(shapes)
+        return contenders
+
+    def _expected(self, shape: Shape) -> dict[Key, float]:
+        """The times that were measured, and forecasts for others."""
+        return self._forecasts.at(shape) | self._tuner.times(shape)
+
     def _can_run(self, shape: Shape) -> bool:
         return not self._tuner.obstacle(shape.problem)
-
-    def _outclassed(self, shapes: Sequence[Shape]) -> set[str]:
-        return set() if self._is_workload else outclassed(map(self._tuner.times, shapes))
 
     def _picks(self, shape: Shape, chooser: LearntChooser | None) -> list[Key]:
         given = shape.problem.case.dimensions, self._device, self._tuner.implementations
         ranking = chooser.ranking(*given) if chooser else []
         return [Key.of(each.implementation, each.config) for each in ranking]
-
-    def _challenge(self, shape: Shape, chooser: LearntChooser | None, without: set[str]) -> None:
-        """Time the chooser's picks at a held-out shape, and search once for anything better."""
-        tuner, is_new = self._tuner, not shape.trials
-        tuner.time(shape, self._picks(shape, chooser)[:LIKELIEST])
-        if is_new:
-            tuner.sweep(shape, self._budget, without if tuner.times(shape) else ())
 
     def _all_in(self, shapes: Sequence[Shape]) -> list[Key]:
         return list(dict.fromkeys(key for each in shapes for key in self._tuner.times(each)))
@@ -138,7 +156,7 @@ class Dispatch:
         return learn(extent, [(key.implementation, key.config) for key in keys], examples)
 
     def _example(self, shape: Shape, extent: Extent, keys: Sequence[Key]) -> Example:
-        dimensions, times = shape.problem.case.dimensions, self._tuner.times(shape)
+        dimensions, times = shape.problem.case.dimensions, self._expected(shape)
         ran = {at: key for at, key in enumerate(keys) if key in times}
         implementations = self._tuner.implementations
         declared = {

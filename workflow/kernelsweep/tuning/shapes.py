@@ -104,7 +104,9 @@ class ShapeTuner:
             sweeper.best_us = min(self.times(shape).values(), default=None)
             self.note(shape, key, sweeper.trial(key.config))
 
-    def sweep(self, shape: Shape, budget: int, without: Container[str] = ()) -> None:
+    def sweep(
+        self, shape: Shape, budget: int, without: Container[str] = (), reach: float = WITHIN_REACH
+    ) -> None:
         """Each implementation first gets one trial, which shows whether it has a chance."""
         names = (name for name in self.implementations if name not in without)
         sweepers = {name: self._sweeper(shape, name) for name in names}
@@ -120,7 +122,7 @@ class ShapeTuner:
         for name, sweeper in sweepers.items():
             times = self.times(shape)
             own = [time for key, time in times.items() if key.implementation == name]
-            if sweeper.space.configs and (not own or own[0] <= WITHIN_REACH * min(times.values())):
+            if sweeper.space.configs and (not own or own[0] <= reach * min(times.values())):
                 sweeper.best_us = min(times.values(), default=None)
                 how = Search(budget=budget, seed=shape.problem.seed + len(self._swept))
                 for trial in sweeper.search(how, experience=starts[name]):
