@@ -13,7 +13,8 @@ constexpr int MOST_POLLS = 24;  // each takes about half a microsecond
 template <int SLABS>
 struct SplitTile {
     static constexpr int ACROSS = BN / 64, PARTS = SLABS * ACROSS;  // a slab's last takes the rest
-    static constexpr int QUADS = SLABS * BN / 8, AT_ONCE = QUADS <= 8 ? 3 : QUADS <= 16 ? 2 : 1;
+    static constexpr int QUADS = SLABS * BN / 8;
+    static constexpr int AT_ONCE = QUADS == 8 ? 3 : QUADS == 16 ? 2 : 1;  // shares that registers hold
     static constexpr unsigned ALL = (1 << PARTS) - 1;
 
     float4* partials;    // of this warp, for each split

@@ -256,7 +256,7 @@ def wgmma_plan(name, shape, **chosen):
     values = {**dimensions, "device": HOPPER}
     allowed = space.configurations(implementation, values)
     config = next(each for each in allowed if chosen.items() <= each.items())
-    buffers = list(ShapeInference(operation).layout(dimensions).values())
+    buffers = ShapeInference(operation).layout().values()
     shapes = call(operation.shapes, dimensions)
     buffers = [replace(each, shape=shapes[each.name]) for each in buffers]
     return implementation.record(values | config, buffers)
