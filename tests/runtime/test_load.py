@@ -18,6 +18,7 @@ from kernelsweep.core.paths import SHIPPED
 from kernelsweep.declaration import catalogue
 from kernelsweep.results.tables import write_table
 from kernelsweep.runtime.libraries import describe_array
+from kernelsweep.runtime.on_cpu import cpu
 from kernelsweep.runtime.standings import Standings
 from kernelsweep.search.auto import published_winners
 
@@ -152,6 +153,18 @@ def test_the_nearest_valid_winner_runs(marked):
     record(marked.folder / "results", *rows, (10_000, "plain", 1, 4.0))
     assert marks(marked, 4, 900, 1100, 10**6) == [2, 2, 4, 4]
     assert marks(marked, 10_002, 10_001) == [2, 2]  # by `where`, and by `plan.require`
+
+
+def test_the_runner_up_of_a_winner_that_is_no_longer_offered_has_no_precedence(marked):
+    rows = (100, "fast", 5, 1.0), (100, "plain", 2, 9.0), (10_000, "fast", 4, 3.0)
+    record(marked.folder / "results", *rows)
+    operation = catalogue.load(marked.folder / "kernels/mark")
+    plain, fast = operation.implementations["plain"], operation.implementations["fast"]
+    narrowed = replace(fast, where=lambda MARK: MARK != 5)
+    standings = Standings(operation, cpu().device, marked.folder)
+    assert len(list(standings.measured_at([plain, fast], dict(n=100), {}))) == 2
+    assert not list(standings.measured_at([plain, narrowed], dict(n=100), {}))
+    assert next(standings.choices([plain, narrowed], dict(n=100), {})).config == dict(MARK=4)
 
 
 def test_own_results_come_before_published_ones_and_other_devices_do_not_count(marked):

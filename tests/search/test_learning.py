@@ -67,7 +67,7 @@ def test_the_tree_finds_thresholds_alignments_and_texts(favours_first):
 
 def test_a_cover_takes_what_adds_speed_or_alone_serves_a_shape():
     never = math.inf
-    times = np.array([[1, 1.001, 3, never], [1, 0.999, 3, never], [3, 3, 1, 9], [never] * 3 + [5]])
+    times = np.array([[1, 1.001, 3, never], [1, 0.9999, 3, never], [3, 3, 1, 9], [never] * 3 + [5]])
     assert sorted(cover(times, 4)) in ([0, 2, 3], [1, 2, 3])
     assert len(cover(times, 1)) == 1
     assert cover(np.full((2, 2), never), 4) == []

@@ -201,7 +201,8 @@ class PreparedCall:
         fresh = [replace(each, skew=skew) for each in buffers.values() if each not in given]
         self.dimensions = match.dimensions
         self.choice, self.runner = choice, site.runner(choice, match.dimensions, given + fresh)
-        self._fresh, self._allocators = fresh, [site.allocator(each) for each in fresh]
+        self._fresh = [each.name for each in fresh]
+        self._allocators = [site.allocator(each) for each in fresh]
         outputs, names = list(site.operation.outputs), [each.name for each in given + fresh]
         self._positions = [names.index(name) for name in outputs]
         self._outputs: Any = len(outputs) > 1 and namedtuple("Outputs", outputs, rename=True)
@@ -219,11 +220,10 @@ class PreparedCall:
             self.runner, self._domains = site.guarded(self.runner, given + fresh, self._domains), []
         self._only_allocates = len(fresh) == len(outputs) == 1 and not self._domains
 
-    def shaped(self, shapes: Mapping[str, Sequence[int]]) -> "PreparedCall":
-        """The same call, but it makes these outputs in other shapes of the same size."""
+    def allocating(self, allocators: Mapping[str, Callable[[], Array]]) -> "PreparedCall":
+        """The same call, but these make its outputs: as much memory, in another shape."""
         other = copy.copy(self)
-        fresh = (each.reshape(*shapes.get(each.name, each.shape)) for each in self._fresh)
-        other._allocators = list(map(self._site.allocator, fresh))
+        other._allocators = list(map(allocators.get, self._fresh, self._allocators))
         return other
 
     def run(self, arrays: Sequence[Array], addresses: list[int]) -> Any:

@@ -133,8 +133,10 @@ class PyTorch(_Adapter):
         for each in arrays:
             if each.is_neg() or ((dtype := each.dtype).is_complex and each.is_conj()):
                 raise LookupError
-            if not each.is_contiguous() or (each.requires_grad and self._has_gradients()):
+            if each.requires_grad and self._has_gradients():
                 raise LookupError
+            if not each.is_contiguous():
+                key.append(each.stride())
             addresses.append(each.data_ptr())
             key += type(each), each.shape, dtype, each.device
         return addresses, tuple(key)
@@ -175,7 +177,9 @@ class PyTorch(_Adapter):
         torch, dtype = self.module, getattr(self.module, buffer.dtype.name)
         if pinned or place == HOST:
             return partial(torch.empty, buffer.shape, dtype=dtype, device="cpu", pin_memory=pinned)
-        return torch_internals.allocator(torch, buffer.shape, dtype, place)
+        return torch_internals.allocator(
+            torch, torch.empty(buffer.shape, dtype=dtype, device="meta"), place
+        )
 
     def for_reference(self, array: Array) -> Array:
         return as_array(array_module(self.facts(array).place), array)

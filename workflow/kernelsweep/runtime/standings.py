@@ -109,7 +109,16 @@ class Standings:
             ranked = [pair for pair in ranked if pair[0] != "related"]
         ranked.sort(key=lambda pair: pair[0] != "measured")
         offered = (Choice(w.implementation, dict(w.config), origin, w.size) for origin, w in ranked)
-        return self._allowed(offered, implementations, dimensions, pins)
+        named, values = {i.name: i for i in implementations}, {**dimensions, "device": self._device}
+        # Once a winner is no longer offered, what it beat is no better than any other guess.
+        return itertools.takewhile(
+            lambda each: named[each.implementation].offers(each.config, values),
+            (
+                each
+                for each in offered
+                if each.implementation in named and agrees(pins, each.config)
+            ),
+        )
 
     def choices(
         self, implementations: Sequence[Implementation], dimensions: Dimensions, pins: Config

@@ -10,14 +10,15 @@ from types import ModuleType
 from typing import Any
 
 
-def allocator(torch: ModuleType, shape: tuple[int, ...], dtype: Any, gpu: int) -> Callable[[], Any]:
+def allocator(torch: ModuleType, like: Any, gpu: int) -> Callable[[], Any]:
+    """Of tensors with the shape, strides and type of another."""
     empty_here, current_gpu = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
-    strides = torch.empty(shape, device="meta").stride()
+    shape, strides, dtype = tuple(like.shape), like.stride(), like.dtype
 
     def empty() -> Any:
         if current_gpu() == gpu:
             return empty_here(shape, strides, dtype)
-        return torch.empty(shape, dtype=dtype, device=gpu)
+        return torch.empty_strided(shape, strides, dtype=dtype, device=gpu)
 
     return empty
 

@@ -18,7 +18,7 @@ from kernelsweep.results.chooser import (
 
 WORST_LOSS = 1.5  # the logarithm of a ratio of times; a shape that nothing serves counts so
 # Gains in the mean that pay for another configuration, and for a larger model.
-WORTH_A_MEMBER, WORTH_A_MODEL = 0.0004, 0.002
+WORTH_A_MEMBER, WORTH_A_MODEL = 0.0001, 0.002
 DEEPEST, SMALLEST_LEAF, FOLDS = 5, 4, 5
 
 

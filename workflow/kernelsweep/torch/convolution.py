@@ -18,48 +18,55 @@ from kernelsweep.torch.layers import (
 from kernelsweep.torch.operators import require_first_order
 from kernelsweep.torch.scaling import headroom, product_scale, scaled, scaled_over_samples, unscaled
 
+LAST = torch.channels_last
+
 Pair = int | tuple[int, int]
 Geometry = tuple[int, int]  # the stride and the padding
 
 
-def _channels_last(tensor: Tensor) -> Tensor:
-    return tensor.permute(0, 2, 3, 1)
+def _last(tensor: Tensor) -> Tensor:
+    """As the kernels take it, with the channels last."""
+    return tensor.permute(0, 2, 3, 1).contiguous()
+
+
+def _first(tensor: Tensor) -> Tensor:
+    return tensor.permute(0, 3, 1, 2)
 
 
 def _forward(
     options: tuple[int, int, bool], x: Tensor, w: Tensor, scale: Tensor, bias: Tensor | None = None
 ) -> Arguments:
     stride, padding, relu = options
-    operands = dict(x=x, w=w, scale=scale, bias=None if bias is None else bias.contiguous())
-    return dict(operands, stride=stride, padding=padding, activation=activation_of(relu)), {}
+    bias = None if bias is None else bias.contiguous()
+    keywords = dict(stride=stride, padding=padding, activation=activation_of(relu))
+    return dict(x=_last(x), w=_last(w), scale=scale, bias=bias, **keywords), dict(y=_first)
 
 
 def _of_input(options: tuple[int, ...], w: Tensor, g: Tensor, scale: Tensor) -> Arguments:
-    keywords = zip(("stride", "padding", "height", "width"), options, strict=True)
-    return dict(w=w, g=g, scale=scale, **dict(keywords)), {}
+    keywords = dict(zip(("stride", "padding", "height", "width"), options, strict=True))
+    return dict(w=_last(w), g=_last(g), scale=scale, **keywords), dict(dx=_first)
 
 
 def _of_weight(geometry: Geometry, x: Tensor, dw: Tensor, g: Tensor, scale: Tensor) -> Arguments:
-    return dict(x=x, dw=dw, g=g, scale=scale, stride=geometry[0], padding=geometry[1]), {}
+    keywords = dict(stride=geometry[0], padding=geometry[1])
+    return dict(x=_last(x), dw=_last(dw), g=_last(g), scale=scale, **keywords), dict(dw=_first)
 
 
 def _input_gradient(g: Tensor, w: Tensor, scale: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
-    return run_as("conv2d_fp16_grad_input", _of_input, (*geometry, *x.shape[1:3]), w, g, scale)
+    return run_as("conv2d_fp16_grad_input", _of_input, (*geometry, *x.shape[2:]), w, g, scale)
 
 
 def _weight_gradient(g: Tensor, x: Tensor, scale: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
-    dw = w.new_zeros(w.shape, dtype=torch.float32)
+    dw = torch.zeros_like(w, dtype=torch.float32, memory_format=LAST)
     return run_as("conv2d_fp16_grad_weight", _of_weight, geometry, x, dw, g, scale)
 
 
 class _OfHalves(torch.autograd.Function):
-    """Its result has the channels last, and its operands have them first."""
-
     @staticmethod
     def forward(
         ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, relu: bool
     ) -> Tensor:
-        x, w = _channels_last(input).contiguous(), _channels_last(weight).contiguous()
+        x, w = input.contiguous(memory_format=LAST), weight.contiguous(memory_format=LAST)
         one, ctx.geometry = product_scale(x), geometry
         operands = (x, w, one) if bias is None else (x, w, one, bias)
         y = run_as("conv2d_fp16", _forward, (*geometry, relu), *operands)
@@ -70,17 +77,15 @@ class _OfHalves(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         require_first_order()
         (x, w, one, y), geometry = ctx.saved_tensors, ctx.geometry
-        wants_input, wants_weight, wants_bias, *_ = ctx.needs_input_grad
-        g, dinput, dweight = before_relu(gradient, y).contiguous(), None, None
-        if wants_input:
-            dinput = _input_gradient(g, w, one, x, geometry).permute(0, 3, 1, 2)
-        if wants_weight:
-            dweight = _weight_gradient(g, x, one, w, geometry).permute(0, 3, 1, 2)
-        return dinput, dweight, bias_gradient(g) if wants_bias else None, None, None
+        wants_input, wants_weight, wants_bias, _, _ = ctx.needs_input_grad
+        g = before_relu(gradient, y).contiguous(memory_format=LAST)
+        dinput = _input_gradient(g, w, one, x, geometry) if wants_input else None
+        dweight = _weight_gradient(g, x, one, w, geometry) if wants_weight else None
+        return dinput, dweight, bias_gradient(g, 1) if wants_bias else None, None, None
 
 
 def _has_channels_last(images: Tensor) -> bool:
-    return not images.is_contiguous() and images.is_contiguous(memory_format=torch.channels_last)
+    return not images.is_contiguous() and images.is_contiguous(memory_format=LAST)
 
 
 class _Scaled(torch.autograd.Function):
@@ -98,8 +103,8 @@ class _Scaled(torch.autograd.Function):
     ) -> Tensor:
         x, w = scaled(input, "sample", scaling), scaled(weight, "sample", scaling)
         bits = headroom(weight.numel() // len(weight), x)
-        operands = x.halves, w.halves, product_scale(input, bits)
-        product = run_as("conv2d_fp16", _forward, (*geometry, False), *operands)
+        operands = _first(x.halves), _first(w.halves), product_scale(input, bits)
+        product = _last(run_as("conv2d_fp16", _forward, (*geometry, False), *operands))
         y = unscaled(product, x, w, bits, bias, relu)
         ctx.save_for_backward(input, weight, x.exponents, y if relu else None)
         ctx.geometry, ctx.shape = geometry, product.shape
@@ -115,12 +120,14 @@ class _Scaled(torch.autograd.Function):
         if wants_input:
             g, w = scaled(gradient, "sample", scaling), scaled(weight, "channel", scaling)
             bits = headroom(weight.numel() // weight.shape[-1], g)
-            dx = _input_gradient(g.halves, w.halves, product_scale(input, bits), input, geometry)
-            dinput = unscaled(dx, g, w, bits).view_as(input)
+            operands = _first(g.halves), _first(w.halves), product_scale(input, bits)
+            dx = _input_gradient(*operands, _first(input), geometry)
+            dinput = unscaled(_last(dx), g, w, bits).view_as(input)
         if wants_weight:
             g, x = scaled_over_samples(gradient, input, of_x)
-            dw = _weight_gradient(g.halves, x.halves, product_scale(input), weight, geometry)
-            dweight = unscaled(dw, g, x).view_as(weight)
+            operands = _first(g.halves), _first(x.halves), product_scale(input)
+            dw = _weight_gradient(*operands, _first(weight), geometry)
+            dweight = unscaled(_last(dw), g, x).view_as(weight)
         return dinput, dweight, bias_gradient(gradient) if wants_bias else None, None, None, None
 
 
@@ -150,7 +157,7 @@ class Conv2d(Layer, nn.Conv2d):
         self._configure(relu, dynamic_scaling)
 
     def lack(self) -> str | None:
-        if any(each != 1 for each in self.dilation):
+        if max(self.dilation) > 1:
             return f"dilation={self.dilation}"
         if self.groups != 1:
             return f"groups={self.groups}"
@@ -178,7 +185,7 @@ class Conv2d(Layer, nn.Conv2d):
         sides = self._sides()
         padding = sides[0]
         # The kernels pad evenly, with 0.
-        if self.padding_mode != "zeros" or any(side != padding for side in sides):
+        if self.padding_mode != "zeros" or sides != [padding] * 4:
             mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
             images, padding = nn.functional.pad(images, sides, mode), 0
         (count, _, height, width), (rows, columns) = images.shape, self.kernel_size
@@ -190,12 +197,12 @@ class Conv2d(Layer, nn.Conv2d):
         stride = self.stride[0]
         options = (stride, padding), self.relu
         if are_halves(images, weight):
-            y = apply(_OfHalves, images, weight, bias, *options)
+            output = apply(_OfHalves, images, weight, bias, *options)
         else:
-            wide = widened(_channels_last(images), _channels_last(weight), bias)
+            wide = widened(_last(images), _last(weight), bias)
             y = apply(_Scaled, *wide, *options, self.dynamic_scaling)
-            y = y.view(count, down // stride + 1, across // stride + 1, -1).to(images.dtype)
-        output = y.permute(0, 3, 1, 2)
+            y = y.view(count, down // stride + 1, across // stride + 1, -1)
+            output = _first(y).to(images.dtype)
         if not (_has_channels_last(images) or _has_channels_last(weight)):
             output = output.contiguous()
         return output if input.dim() == 4 else output.squeeze(0)

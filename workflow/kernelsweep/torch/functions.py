@@ -1,14 +1,14 @@
 """What the modules and their autograd functions share."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from kernelsweep.core.errors import Unavailable
-from kernelsweep.runtime import ArgumentError
+from kernelsweep.runtime import ArgumentError, torch_internals
 from kernelsweep.runtime.call import PreparedCall
 from kernelsweep.runtime.kernel import MOST_CALLS, UNFAMILIAR, load
 from kernelsweep.runtime.libraries import identify
@@ -17,8 +17,8 @@ from kernelsweep.torch.operators import bare_operator
 HALVES = torch.float16, torch.bfloat16
 FLOATS = torch.float32, *HALVES
 
-# The arguments of an operation, and by name the shapes in which its first outputs are wanted.
-Arguments = tuple[dict[str, Any], Mapping[str, Sequence[int]]]
+# The arguments of an operation, and by name the views in which its first outputs are wanted.
+Arguments = tuple[dict[str, Any], Mapping[str, Callable[[Tensor], Tensor]]]
 
 kernel = cache(load)
 _ready: dict[Hashable, PreparedCall] = {}
@@ -49,19 +49,31 @@ def run_as(
         except Unavailable:
             key = None  # `run` finds another kernel
             _ready.clear()
-    arguments, shapes = arrange(options, *tensors)
+    arguments, views = arrange(options, *tensors)
     result = run(name, **arguments)
-    if key and (call := kernel(name).warm_call(arguments, addresses)):
+    call = kernel(name).warm_call(arguments, addresses) if key else None
+    outputs = [result] if isinstance(result, Tensor) else list(result)
+    for at, view in enumerate(views.values()):
+        # Autograd lets nobody change a view that a function returns.
+        own = view(outputs[at])
+        outputs[at] = (
+            own.clone() if is_compiling else outputs[at].as_strided_(own.shape, own.stride())
+        )
+    if call:
         if len(_ready) >= MOST_CALLS:
             _ready.clear()
-        _ready[key] = call.shaped(shapes)
-    outputs = [result] if isinstance(result, Tensor) else list(result)
-    for at, shape in enumerate(shapes.values()):
-        # Autograd lets nobody change a view that a function returns.
-        outputs[at] = (
-            outputs[at].view(shape).clone() if is_compiling else outputs[at].resize_(shape)
-        )
+        _ready[key] = call.allocating(dict(zip(views, map(_allocator, outputs), strict=False)))
     return outputs[0] if isinstance(result, Tensor) else outputs
+
+
+def _allocator(like: Tensor) -> Callable[[], Tensor]:
+    if like.is_cuda:
+        return torch_internals.allocator(torch, like, like.device.index)
+    return partial(torch.empty_strided, like.shape, like.stride(), dtype=like.dtype, device="cpu")
+
+
+def shaped(*shape: int) -> Callable[[Tensor], Tensor]:
+    return lambda tensor: tensor.view(shape)
 
 
 def rows(tensor: Tensor) -> Tensor:

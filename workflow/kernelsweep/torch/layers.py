@@ -54,12 +54,12 @@ def before_relu(gradient: Tensor, output: Tensor | None) -> Tensor:
     return gradient if output is None else torch.ops.aten.threshold_backward(gradient, output, 0)
 
 
-def bias_gradient(g: Tensor) -> Tensor:
-    return run_as("column_sums", _of_rows, None, g)
+def bias_gradient(g: Tensor, axis: int = -1) -> Tensor:
+    return run_as("column_sums", _of_rows, axis, g)
 
 
-def _of_rows(_: None, g: Tensor) -> Arguments:
-    return dict(x=rows(g)), {}
+def _of_rows(axis: int, g: Tensor) -> Arguments:
+    return dict(x=rows(g.movedim(axis, -1))), {}
 
 
 def widened(*tensors: Tensor | None) -> list[Tensor | None]:

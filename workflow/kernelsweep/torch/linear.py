@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from kernelsweep.runtime import ArgumentError
-from kernelsweep.torch.functions import Arguments, apply, rows, run, run_as
+from kernelsweep.torch.functions import Arguments, apply, rows, run, run_as, shaped
 from kernelsweep.torch.layers import (
     Layer,
     activation_of,
@@ -21,12 +21,12 @@ from kernelsweep.torch.scaling import product_scale, scaled, scaled_over_samples
 
 def _forward(relu: bool, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Arguments:
     operands = dict(a=rows(x), b=rows(weight), bias=None if bias is None else bias.contiguous())
-    shapes = dict(c=(*x.shape[:-1], weight.shape[0]))
-    return dict(operands, layout="nt", activation=activation_of(relu)), shapes
+    views = dict(c=shaped(*x.shape[:-1], weight.shape[0]))
+    return dict(operands, layout="nt", activation=activation_of(relu)), views
 
 
 def _input_gradient(_: None, g: Tensor, weight: Tensor) -> Arguments:
-    return dict(a=rows(g), b=rows(weight)), dict(c=(*g.shape[:-1], weight.shape[1]))
+    return dict(a=rows(g), b=rows(weight)), dict(c=shaped(*g.shape[:-1], weight.shape[1]))
 
 
 def _weight_gradient(_: None, g: Tensor, x: Tensor) -> Arguments:

@@ -5,7 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kernelsweep.torch.functions import Arguments, KernelModule, apply, autocast_type, run_as
+from kernelsweep.torch.functions import (
+    Arguments,
+    KernelModule,
+    apply,
+    autocast_type,
+    run_as,
+    shaped,
+)
 from kernelsweep.torch.operators import require_first_order
 
 INPUTS = dict(l1_loss=("a", "b"), kl_div_loss=("log_q", "p"), cosine_embedding_loss=("a", "b"))
@@ -23,8 +30,8 @@ def _forward(form: Form, a: Tensor, b: Tensor, y: Tensor | None = None) -> Argum
 
 def _backward(options: tuple[Form, bool], *tensors: Tensor) -> Arguments:
     (form, both), inputs = options, tensors[:-1]
-    shapes = {f"d{name}": inputs[0].shape for name in INPUTS[form[0]][: 1 + both]}
-    return dict(_forward(form, *inputs)[0], g=tensors[-1], both=both), shapes
+    views = {f"d{name}": shaped(*inputs[0].shape) for name in INPUTS[form[0]][: 1 + both]}
+    return dict(_forward(form, *inputs)[0], g=tensors[-1], both=both), views
 
 
 class _Loss(torch.autograd.Function):

@@ -15,6 +15,7 @@ from kernelsweep.torch.functions import (
     rows,
     run,
     run_as,
+    shaped,
 )
 from kernelsweep.torch.losses import LossModule
 from kernelsweep.torch.operators import require_first_order
@@ -54,11 +55,11 @@ class Softmax(KernelModule, nn.Softmax):
 
 
 def _norm(epsilon: float, x: Tensor, w: Tensor) -> Arguments:
-    return dict(x=rows(x), w=w, epsilon=epsilon), dict(y=x.shape)
+    return dict(x=rows(x), w=w, epsilon=epsilon), dict(y=shaped(*x.shape))
 
 
 def _norm_gradient(epsilon: float, x: Tensor, w: Tensor, g: Tensor) -> Arguments:
-    return dict(x=rows(x), w=w, g=rows(g), epsilon=epsilon), dict(dx=x.shape)
+    return dict(x=rows(x), w=w, g=rows(g), epsilon=epsilon), dict(dx=shaped(*x.shape))
 
 
 class _RMSNorm(torch.autograd.Function):

@@ -24,7 +24,7 @@ from kernelsweep.tuning.shapes import BRIEF_BUDGET, FINALISTS, Key, Shape, Shape
 HELD_OUT = 4  # one shape in so many
 # Drawn shapes that are swept, without a forecast and with one. The others time only what is likely.
 SCOUTS, SCOUTS_WITH_FORECAST = 48, 16
-MOST_CONTENDERS, MOST_MEMBERS = 48, 32
+MOST_CONTENDERS, MOST_MEMBERS = 56, 40
 # An implementation that has run at so many drawn shapes and never come so close is swept no more.
 TRYOUTS, CLOSE = 12, 1.1
 LIKELIEST = 8  # configurations that a shape runs for their forecasts alone
