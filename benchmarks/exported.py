@@ -67,7 +67,8 @@ def compare(name: str, folder: Path) -> None:
     operation, kernel = catalogue.load(SHIPPED / "kernels" / name), kernelsweep.load(name)
     header = (folder / "include" / f"{name}.h").read_text()
     run = entry_point(name, folder, header)
-    stored = dict(re.findall(r"//   (.*)\n.*: (\S+) microseconds", header))
+    listed = re.findall(r"//   (.*)\n.*: (\S+) microseconds", header)
+    stored = [(set(size.split(", ")), float(time)) for size, time in listed]
     for case in operation.cases("default", "gpu"):
         inputs = problem.make_inputs(operation, case, 0, cupy)
         operands = {key: cupy.asarray(each) for key, each in inputs.items()}
@@ -79,7 +80,8 @@ def compare(name: str, folder: Path) -> None:
             loaded=[partial(kernel, **each) for each in copies],
         )
         exported, loaded = in_graphs(calls).values()
-        results = float(stored[assignments(case.dimensions)])
+        own = set(assignments(case.dimensions).split(", "))  # the header lists only what is passed
+        (results,) = (time for size, time in stored if size <= own)
         print(
             f"{case.label:18}{exported:9.2f} µs, {exported / results - 1:+.1%} on the results, "
             f"{exported / loaded - 1:+.1%} on `load` beside it"

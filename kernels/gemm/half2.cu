@@ -4,7 +4,7 @@
 #include "matrix.cuh"
 
 constexpr int TN = 8;
-constexpr int DEPTH = 32;
+constexpr int DEPTH = 16;  // with 32, the worst of millions of results reaches the tolerance
 constexpr int THREADS = BM / TM * BN / TN;
 
 // Both tiles are kept as [k][m or n], whichever way the operand lies in memory.

@@ -8,8 +8,8 @@ from .pack import Packer
 from .problem import Describe
 from .schedule import launch_tiles, schedule
 
-# Sums of 32 products are rounded to 11 bits at every term: about 7e-4 of the typical result.
-# The worst of millions lies six deviations out, and ReLU shrinks the typical result by root 2.
+# Sums of 16 products are rounded to 11 bits at every term: about 5e-4 of the typical result.
+# The worst of millions is ten times that, and ReLU shrinks the typical result by root 2.
 TOLERANCE = 1e-2
 
 

@@ -116,3 +116,9 @@ def test_plans_do_not_share_device_variables(project, driver):
         kernel._calls.clear()
         loaded.append(len(driver.loaded))
     assert loaded[0] < loaded[1] == loaded[2]
+
+
+def test_no_chooser_is_asked_about_an_empty_result(driver, tmp_path):
+    x, w = Array((1, 3, 5, 2), "float16"), Array((137, 9, 5, 2), "float16")
+    y = kernelsweep.load("conv2d_fp16", tmp_path)(x, w, Array((1,)), stride=8, padding=1)
+    assert (y.shape, driver.launches) == ((1, 0, 1, 137), [])

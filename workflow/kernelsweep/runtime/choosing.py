@@ -41,7 +41,9 @@ class Chooser:
         if match.is_empty:
             return PreparedCall(NO_KERNEL, site, match, buffers())
         if not any(operation.reference_config(i.tune) for i in operation.implementations.values()):
-            buffers()  # a wrong shape is the first thing to hear of
+            own = buffers()  # a wrong shape is the first thing to hear of
+            if not any(own[output].size for output in operation.outputs):
+                return PreparedCall(NO_KERNEL, site, match, own)
         self._recorder.note(dimensions)
         standings, verdicts = self._on(site)
         reasons: dict[str, object] = {}
