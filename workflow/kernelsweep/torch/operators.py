@@ -45,8 +45,8 @@ def operator(
 
 
 def bare_operator(name: str) -> Any:
-    """For the modules, which see to gradients and autocast themselves. Those would double the
-    host's time for each call in a compiled graph."""
+    """For the modules, which see to gradients and autocast themselves. A compiled graph then
+    spares each call the Python that those take."""
     return _bare(name, Path.cwd())
 
 
