@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from kernelsweep.results.chooser import Extent, LearntChooser
+from kernelsweep.search.forecast import Forecast
 from kernelsweep.search.learning import Example, cover, learn
 
 TILES = [(64, 64), (128, 64), (128, 128), (128, 192), (128, 256)]
@@ -26,8 +27,8 @@ def product_features(shape, tile):
     return dict(waves=waves(shape, tile), steps=waves(shape, tile) * shape["k"])
 
 
-def fraction_of_best(time_of, features_of, seed=0):
-    rng = np.random.default_rng(seed)
+def fraction_of_best(time_of, features_of, known=150, **forecasts):
+    rng = np.random.default_rng(0)
     shapes = [
         {name: int(2 ** rng.uniform(5, 13)) for name in "mnk"}
         | dict(order=str(rng.choice([*"ab"])))
@@ -40,7 +41,7 @@ def fraction_of_best(time_of, features_of, seed=0):
         declared = [features_of(shape, tile) for tile in TILES]
         return Example(extent.features(shape), dict(enumerate(declared)), dict(enumerate(times)))
 
-    learnt = learn(extent, CONFIGS, [example(shape, 0.02) for shape in shapes[:150]])
+    learnt = learn(extent, CONFIGS, [example(shape, 0.02) for shape in shapes[:known]], forecasts)
     stored = LearntChooser.from_rows(json.loads(json.dumps(learnt.to_rows()[::-1])))
     return math.exp(-np.mean([example(shape, 0).loss(stored) for shape in shapes[150:]]))
 
@@ -71,6 +72,16 @@ def test_a_cover_takes_what_adds_speed_or_alone_serves_a_shape():
     assert sorted(cover(times, 4)) in ([0, 2, 3], [1, 2, 3])
     assert len(cover(times, 1)) == 1
     assert cover(np.full((2, 2), never), 4) == []
+
+
+def test_a_forecast_serves_members_that_have_too_few_shapes_for_weights_of_their_own():
+    def features(shape, tile):
+        step = tile[0] * tile[1] + 40 * sum(tile)
+        return {name: each * step for name, each in product_features(shape, tile).items()}
+
+    forecast = Forecast({"1": 3, "waves": 200 / 4e6, "steps": 1 / 4e6})
+    alone = fraction_of_best(product_time, features, known=6)
+    assert fraction_of_best(product_time, features, known=6, tiled=forecast) > max(alone, 0.99)
 
 
 def test_one_shape_is_enough_to_learn_from():

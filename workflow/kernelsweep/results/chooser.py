@@ -45,11 +45,15 @@ class Extent:
                 others[name] = sorted(set(map(str, values)))
         return cls(numbers, others)  # type: ignore[arg-type]
 
+    def terms(self, shape: Dimensions) -> Features:
+        """The products of the dimensions."""
+        sizes = self._sizes(shape)
+        return {name: float(math.prod(map(sizes.__getitem__, own))) for name, own in self.products}
+
     def features(self, shape: Dimensions) -> Features:
-        """Products of the dimensions, their alignments, and a flag for each text."""
-        sizes = {name: shape.get(name) or low for name, (low, _) in self._varying.items()}
-        found = {name: float(math.prod(map(sizes.__getitem__, own))) for name, own in self.products}
-        for name, size in sizes.items():
+        """Its `terms`, the dimensions' alignments, and a flag for each text."""
+        found = self.terms(shape)
+        for name, size in self._sizes(shape).items():
             found[f"alignment({name})"] = math.gcd(int(size), WIDEST_ALIGNMENT)
         for name, values in self.others.items():
             if len(values) > 1:
@@ -75,6 +79,9 @@ class Extent:
             counts = (0, 1, most - 1, most)  # type: ignore[assignment]
         groups = (own for count in counts for own in itertools.combinations(self._varying, count))
         return [("*".join(own) or "1", own) for own in groups]
+
+    def _sizes(self, shape: Dimensions) -> dict[str, float]:
+        return {name: shape.get(name) or low for name, (low, _) in self._varying.items()}
 
     @cached_property
     def _varying(self) -> Mapping[str, Sequence[float]]:

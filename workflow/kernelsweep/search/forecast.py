@@ -1,31 +1,29 @@
-"""One model of time for all configurations of an implementation, from its declared features."""
+"""Models of time: a weighted sum of features, for one configuration or a whole implementation."""
 
-import math
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelsweep.results.chooser import SHORTEST_US, Features
-from kernelsweep.search.learning import as_matrix, least_relative_error
 
 TRIALS_FOR_A_WEIGHT = 6
-WORST_MEDIAN_ERROR = 0.1  # features that explain less than this give no forecast
-DOUBT = 3  # trials without a bias, with which each configuration's own begin
+WORST_MEDIAN_ERROR = 0.12  # features that explain less than this give no forecast
+REFITS, DOUBT = 4, 4  # each shape's own factor starts as if so many trials had shown none
 
 
 class Observed(NamedTuple):
-    config: Hashable
+    shape: int
     features: Features
     time_us: float
 
 
 @dataclass(frozen=True)
 class Forecast:
+    """One sum for all of an implementation's configurations."""
+
     weights: Features
-    biases: dict[Hashable, float]  # the logarithm of a factor
 
     @classmethod
     def fitted(cls, trials: Sequence[Observed]) -> "Forecast | None":
@@ -34,16 +32,33 @@ class Forecast:
             return None
         terms = as_matrix([each.features for each in trials], names)
         times = np.array([each.time_us for each in trials])
-        weights = least_relative_error(terms, times)
-        errors = np.log(times / (terms @ weights).clip(min=SHORTEST_US))
+        shapes = np.array([each.shape for each in trials])
+        # What slows all configurations at a shape alike does not bear on the choice among them.
+        of_shape = np.zeros(len(trials))
+        for _ in range(1 + REFITS):
+            weights = least_relative_error(terms, times / np.exp(of_shape))
+            errors = np.log(times / (terms @ weights).clip(min=SHORTEST_US))
+            of_shape = (np.bincount(shapes, errors) / (np.bincount(shapes) + DOUBT))[shapes]
         if np.median(np.abs(errors)) > WORST_MEDIAN_ERROR:
             return None
-        by_config = defaultdict[Hashable, list[float]](list)
-        for trial, error in zip(trials, errors.tolist(), strict=True):
-            by_config[trial.config].append(error)
-        biases = {config: sum(own) / (len(own) + DOUBT) for config, own in by_config.items()}
-        return cls(dict(zip(names, weights.tolist(), strict=True)), biases)
+        return cls({name: float(w) for name, w in zip(names, weights, strict=True) if w})
 
-    def time_us(self, config: Hashable, features: Features) -> float:
+    def time_us(self, features: Features) -> float:
         total = sum(weight * features.get(name, 0.0) for name, weight in self.weights.items())
-        return max(total, SHORTEST_US) * math.exp(self.biases.get(config, 0.0))
+        return max(total, SHORTEST_US)
+
+
+def as_matrix(rows: Sequence[Features], names: Sequence[str]) -> np.ndarray:
+    return np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
+
+
+def least_relative_error(terms: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """No weight is negative, so a prediction beyond the examples is still a time."""
+    from scipy.optimize import lsq_linear
+
+    if not (known := np.isfinite(times)).any():
+        return np.zeros(terms.shape[1])
+    relative = terms[known] / times[known, None]
+    scales = np.abs(relative).max(axis=0).clip(min=np.finfo(float).tiny)
+    fitted = lsq_linear(relative / scales, np.ones(known.sum()), (0, np.inf), method="bvls")
+    return fitted.x.clip(min=0) / scales

@@ -15,10 +15,11 @@ from kernelsweep.results.chooser import (
     Tree,
     tree_features,
 )
+from kernelsweep.search.forecast import Forecast, as_matrix, least_relative_error
 
 WORST_LOSS = 1.5  # the logarithm of a ratio of times; a shape that nothing serves counts so
 # Gains in the mean that pay for another configuration, and for a larger model.
-WORTH_A_MEMBER, WORTH_A_MODEL = 0.0001, 0.002
+WORTH_A_MEMBER, WORTH_A_MODEL = 0.0001, 0.001
 DEEPEST, SMALLEST_LEAF, FOLDS = 5, 4, 5
 
 
@@ -54,23 +55,34 @@ class Example:
 
 
 def learn(
-    extent: Extent, configs: Sequence[tuple[str, Config]], examples: Sequence[Example]
+    extent: Extent,
+    configs: Sequence[tuple[str, Config]],
+    examples: Sequence[Example],
+    forecasts: Mapping[str, Forecast] | None = None,
 ) -> LearntChooser:
-    """Cross-validation decides whether weights help, and how deep the tree grows."""
-    forms = [(weighs, depth) for depth in range(DEEPEST + 1) for weighs in (False, True)]
+    """Cross-validation decides how deep the tree grows, and whether members have no weights, those
+    of their implementation's forecast, or their own."""
+    shared = [forecasts, {}] if forecasts else [{}]
+    weightings = [(0, False), *((at, True) for at in range(len(shared)))]
+    forms = [(at, weighs, depth) for depth in range(DEEPEST + 1) for at, weighs in weightings]
     folds = min(FOLDS, len(examples))
     losses = np.zeros(len(forms))
     for fold in range(folds) if folds > 1 else ():
-        fit = _Fit(extent, configs, [e for at, e in enumerate(examples) if at % folds != fold])
-        for at, chooser in enumerate(fit.chooser(*form) for form in forms):
+        known = [each for at, each in enumerate(examples) if at % folds != fold]
+        fits = [_Fit(extent, configs, known, each) for each in shared]
+        for at, chooser in enumerate(fits[n].chooser(weighs, depth) for n, weighs, depth in forms):
             losses[at] += sum(each.loss(chooser) for each in examples[fold::folds]) / len(examples)
-    simplest = np.flatnonzero(losses <= losses.min() + WORTH_A_MODEL)[0]
-    return _Fit(extent, configs, examples).chooser(*forms[simplest])
+    at, weighs, depth = forms[np.flatnonzero(losses <= losses.min() + WORTH_A_MODEL)[0]]
+    return _Fit(extent, configs, examples, shared[at]).chooser(weighs, depth)
 
 
 class _Fit:
     def __init__(
-        self, extent: Extent, configs: Sequence[tuple[str, Config]], examples: Sequence[Example]
+        self,
+        extent: Extent,
+        configs: Sequence[tuple[str, Config]],
+        examples: Sequence[Example],
+        forecasts: Mapping[str, Forecast],
     ) -> None:
         self._extent, self._configs = extent, configs
         numbers = range(len(configs))
@@ -84,7 +96,10 @@ class _Fit:
             names = [name for name, _ in extent.products]
             names += dict.fromkeys(n for each in examples for n in each.declared.get(at, ()))
             terms = as_matrix(own, names := list(dict.fromkeys(names)))
-            weights = least_relative_error(terms, self._times[:, at])
+            if forecast := forecasts.get(configs[at][0]):
+                weights = as_matrix([forecast.weights], names)[0]
+            else:
+                weights = least_relative_error(terms, self._times[:, at])
             self._weights.append({n: float(w) for n, w in zip(names, weights, strict=True) if w})
             if weights.any():
                 self._predicted[:, at] = (terms @ weights).clip(min=SHORTEST_US)
@@ -120,22 +135,6 @@ class _Fit:
         is_low = self._values[rows, column] <= threshold
         sides = (self._grown(errors, rows[s], depth - 1, means, leaves) for s in (is_low, ~is_low))
         return [self._names[column], threshold, *sides]
-
-
-def as_matrix(rows: Sequence[Features], names: Sequence[str]) -> np.ndarray:
-    return np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
-
-
-def least_relative_error(terms: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """No weight is negative, so a prediction beyond the examples is still a time."""
-    from scipy.optimize import lsq_linear
-
-    if not (known := np.isfinite(times)).any():
-        return np.zeros(terms.shape[1])
-    relative = terms[known] / times[known, None]
-    scales = np.abs(relative).max(axis=0).clip(min=np.finfo(float).tiny)
-    fitted = lsq_linear(relative / scales, np.ones(known.sum()), (0, np.inf), method="bvls")
-    return fitted.x.clip(min=0) / scales
 
 
 def _best_split(values: np.ndarray, errors: np.ndarray) -> tuple[int, float] | None:

@@ -28,8 +28,11 @@ MOST_CONTENDERS, MOST_MEMBERS = 56, 40
 # An implementation that has run at so many drawn shapes and never come so close is swept no more.
 TRYOUTS, CLOSE = 12, 1.1
 LIKELIEST = 8  # configurations that a shape runs for their forecasts alone
-HOPELESS = 1.2  # times the best at a shape; a contender with a worse forecast is not run there
-FRESH_FOR = 4  # shapes, after which the forecasts are learnt again
+HOPELESS = 1.3  # times the best at a shape; a contender with a worse forecast is not run there
+FRESH_FOR, GROWTH = (
+    4,
+    1.1,
+)  # forecasts are learnt again after so many more shapes, and times as many
 DRAWS_FOR_A_SHAPE = 20  # small ranges repeat themselves
 
 
@@ -101,30 +104,28 @@ class Dispatch:
     def _explored(self, shapes: Sequence[Shape]) -> list[Key]:
         """Finds the contenders, and times each wherever it has a chance."""
         tuner, forecasts, budget = self._tuner, self._forecasts, min(BRIEF_BUDGET, self._budget)
+        stale_at = 0.0
         for at, shape in enumerate(shapes):
-            if at % FRESH_FOR == 0:
+            if at >= stale_at:
                 forecasts.learn(shapes)
+                stale_at = max(at + FRESH_FOR, GROWTH * at)
             tuner.time(shape, list(forecasts.at(shape))[:LIKELIEST])
             if self._is_workload:
                 tuner.sweep(shape, budget)
             elif at < SCOUTS:
-                known = forecasts.implementations if at >= SCOUTS_WITH_FORECAST else set()
+                known = set(forecasts.models) if at >= SCOUTS_WITH_FORECAST else set()
                 tuner.sweep(shape, budget, known | outclassed(map(tuner.times, shapes)))
         contenders = self._cover(shapes, self._all_in(shapes), MOST_CONTENDERS)
         forecasts.learn(shapes)
         for shape in shapes[::-1]:
             worst = HOPELESS * min(tuner.times(shape).values(), default=math.inf)
-            foreseen = forecasts.at(shape)
+            foreseen = forecasts.at(shape, contenders)
             tuner.time(shape, [key for key in contenders if foreseen.get(key, 0) <= worst])
             if not tuner.times(shape):  # such as one that only a rare configuration allows
                 tuner.sweep(shape, budget)
                 contenders += list(tuner.times(shape))[:1]
         forecasts.learn(shapes)
         return contenders
-
-    def _expected(self, shape: Shape) -> dict[Key, float]:
-        """The times that were measured, and forecasts for others."""
-        return self._forecasts.at(shape) | self._tuner.times(shape)
 
     def _can_run(self, shape: Shape) -> bool:
         return not self._tuner.obstacle(shape.problem)
@@ -153,10 +154,12 @@ class Dispatch:
             return None
         extent = Extent.of([each.problem.case.dimensions for each in served])
         examples = [self._example(each, extent, keys) for each in served]
-        return learn(extent, [(key.implementation, key.config) for key in keys], examples)
+        configs = [(key.implementation, key.config) for key in keys]
+        return learn(extent, configs, examples, self._forecasts.models)
 
     def _example(self, shape: Shape, extent: Extent, keys: Sequence[Key]) -> Example:
-        dimensions, times = shape.problem.case.dimensions, self._expected(shape)
+        dimensions = shape.problem.case.dimensions
+        times = self._forecasts.at(shape, keys) | self._tuner.times(shape)
         ran = {at: key for at, key in enumerate(keys) if key in times}
         implementations = self._tuner.implementations
         declared = {

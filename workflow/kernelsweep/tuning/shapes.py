@@ -96,7 +96,7 @@ class ShapeTuner:
         return bool(own and own.offers(key.config, self.executor.values(shape.problem, {})))
 
     def time(self, shape: Shape, keys: Iterable[Key]) -> None:
-        due = [k for k in keys if k not in shape.trials and k not in self.wrong]
+        due = [k for k in dict.fromkeys(keys) if k not in shape.trials and k not in self.wrong]
         due = [key for key in due if self.allows(shape, key)]
         self.executor.compile_ahead(shape.problem, map(self.entry, due))
         for key in due:
