@@ -4,10 +4,11 @@ import copy
 import pickle
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from kernelsweep.bench.executor import open_executor
+from kernelsweep.bench.executor import Entry, open_executor
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.machine import this_cpu
 from kernelsweep.core.records import Status, Trial
@@ -16,7 +17,7 @@ from kernelsweep.search.ledger import Search
 from kernelsweep.search.objectives import TIME, Goal
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import Checks
-from kernelsweep.tuning.final import run_final
+from kernelsweep.tuning.final import fields_for, run_final
 from kernelsweep.tuning.journal import Journal
 from kernelsweep.tuning.sweep import Sweeper, Swept
 
@@ -51,6 +52,29 @@ def test_each_final_lists_its_edge_checks_though_they_run_once(assessment):
         assert final.kernels[0].trial.config == {"CAREFUL": 1}
         assert "CAREFUL=0: at the edge size n=7" in final.overturned[0].to_row()["message"]
     assert first.checks[0] is second.checks[0]
+
+
+def test_what_the_default_has_passed_is_not_run_again_but_a_fault_is(assessment, monkeypatch):
+    operation, executor = catalogue.load(TRAP), assessment.executor
+    (implementation,) = operation.implementations_on("cpu")
+    careful, careless = (Entry(implementation, {"CAREFUL": each}) for each in (1, 0))
+    first, second = (Checks.of(executor, operation, 0) for _ in range(2))
+    rows = [each.to_row() for entry in (careful, careless) for each in first.at_edges(entry)]
+    second.take_over(rows)
+    verified, verify = [], executor.verify
+    monkeypatch.setattr(executor, "verify", lambda *run: verified.append(run[1]) or verify(*run))
+    again = [each.to_row() for entry in (careful, careless) for each in second.at_edges(entry)]
+    assert again == rows and verified == [careless]
+
+
+def test_an_implementation_that_is_far_behind_sends_one_leader():
+    def swept(best):
+        return Swept([Trial({"A": n}, Status.OK, time_us=best + n) for n in range(4)], 4)
+
+    sweeps = dict(fast=swept(100), close=swept(140), far=swept(160))
+    operation = SimpleNamespace(implementations=dict.fromkeys(sweeps))
+    fields = fields_for(operation, sweeps, (TIME,), 3)
+    assert [len(each.leaders()) for each in fields.values()] == [3, 3, 1]
 
 
 def test_a_condition_from_the_config_holds_at_the_edge_sizes(assessment):

@@ -22,14 +22,14 @@ from kernelsweep.core.errors import (
     TrialError,
     Unavailable,
 )
-from kernelsweep.core.records import FAULTY, Status, Trial, config_text
+from kernelsweep.core.records import FAULTY, Row, Status, Trial, config_text
 from kernelsweep.declaration.contenders import Baseline, Implementation
 from kernelsweep.declaration.operation import Operation
 from kernelsweep.declaration.plan import Plan
 from kernelsweep.declaration.space import default_config
 from kernelsweep.tuning.hard_values import bases, blindness, check_hard_values
 from kernelsweep.tuning.journal import Journal
-from kernelsweep.tuning.outcomes import CheckOutcome
+from kernelsweep.tuning.outcomes import CheckOutcome, trial_in
 
 MOST_INTERPRETED_ROWS = 10_000  # a program for each takes milliseconds
 
@@ -51,6 +51,19 @@ class Checks:
             for cases in (operation.edge_cases(), operation.small_cases())
         )
         return cls(executor, edges, small)
+
+    def take_over(self, rows: Iterable[Row]) -> None:
+        """What `check_defaults` has passed in this state of the code is not run again."""
+        problems = {each.case.label: each for each in (*self.edges, *self._small)}
+        for row in rows:
+            if row["status"] == Status.OK and row["check"] in ("edge", "hard"):
+                problem, trial = problems[row["size"]], trial_in(row)
+                entry = Entry(
+                    problem.operation.implementations[row["implementation"]], trial.config
+                )
+                self._known[_key(row["check"], problem, entry)] = _outcome(
+                    row["check"], problem, entry, trial
+                )
 
     def compile_ahead(self, entry: Entry) -> None:
         for problem in self._allowed(self.edges, entry):

@@ -1,6 +1,7 @@
 """The final at one size: time the finalists, the untuned defaults and the baselines together, and
 name the winners. The sweep's own minimum is biased by its luck, and is never published."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,10 +10,12 @@ from dataclasses import dataclass, replace
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.shortcuts import fresh_seed
 from kernelsweep.bench.task import Problem
+from kernelsweep.bench.timing import FAR_SLOWER
 from kernelsweep.core.errors import TrialError
 from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import FAULTY, Config, Trial, config_text
 from kernelsweep.declaration.contenders import Baseline, Contender, Implementation
+from kernelsweep.declaration.operation import Operation
 from kernelsweep.results.faults import Faults, sticks
 from kernelsweep.search.objectives import TIME, Objective, objectives_text, pareto_front, ranked
 from kernelsweep.tuning.assessment import Assessment
@@ -121,6 +124,23 @@ class Field:
         return [ParetoMark(*place, each, id(each) in front) for each in self.ranked]
 
 
+def fields_for(
+    operation: Operation, sweeps: Mapping[str, Swept], objectives: Sequence[Objective], most: int
+) -> dict[str, Field]:
+    """An implementation that is far slower than another sends only its fastest."""
+    fastest = {
+        name: min(filter(None, (trial.time_us for trial in swept.trials)), default=math.inf)
+        for name, swept in sweeps.items()
+    }
+    limit = FAR_SLOWER * min(fastest.values(), default=0) if objectives == (TIME,) else math.inf
+    return {
+        name: Field(
+            operation.implementations[name], sweeps[name], objectives, most if time <= limit else 1
+        )
+        for name, time in fastest.items()
+    }
+
+
 def run_final(
     assessment: Assessment,
     problem: Problem,
@@ -134,10 +154,7 @@ def run_final(
     wrong, wherever that was seen, takes no part."""
     executor, objectives = assessment.executor, assessment.goal.objectives
     operation, place = problem.operation, (problem.operation.name, problem.case.label)
-    fields = {
-        name: Field(operation.implementations[name], swept, objectives, most_finalists)
-        for name, swept in sweeps.items()
-    }
+    fields = fields_for(operation, sweeps, objectives, most_finalists)
     for name, field in fields.items():
         for trial in list(field.ranked):
             if fault := known.get((name, config_text(trial.config))):

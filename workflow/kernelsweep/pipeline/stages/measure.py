@@ -7,7 +7,7 @@ from kernelsweep.pipeline.stages.job import (
     rows_of,
     timed_problems,
 )
-from kernelsweep.pipeline.stages.tune import sweep_in
+from kernelsweep.pipeline.stages.tune import sweeps_of
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import Checks
 from kernelsweep.tuning.final import run_final
@@ -19,14 +19,17 @@ def measure(jobs: OperationJobs) -> None:
         OperationWork(jobs, jobs.measure()) as work,
         executor_for(jobs.run, jobs.target) as executor,
     ):
-        swept = {each.name: jobs.tune(each.name).measurements() for each in jobs.implementations}
         checks = Checks.of(executor, jobs.operation, jobs.run.settings.seed)
+        for stored in filter(None, jobs.check().stored()):
+            checks.take_over(stored.rows["checks"])
         assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
+        sweeps = sweeps_of(jobs)
         # A fault at one size takes the win from its configuration at the others.
         while due := [n for n, each in enumerate(work.done) if not (each and jobs.stands(each))]:
             number, known = due[0], jobs.faults()
-            sweeps = {name: sweep_in(by_size[number]) for name, by_size in swept.items()}
-            final = run_final(assessment, problems[number], sweeps, baselines, checks, most, known)
+            final = run_final(
+                assessment, problems[number], sweeps[number], baselines, checks, most, known
+            )
             rows = {
                 "summary": rows_of(jobs, [*final.kernels, *final.baselines]),
                 "trials": rows_of(jobs, final.passed_over),

@@ -40,6 +40,13 @@ def sweep_in(measurement: Measurement) -> Swept:
     return Swept.from_rows(measurement.rows["trials"], measurement.rows["spaces"][0]["space_size"])
 
 
+def sweeps_of(jobs: OperationJobs) -> list[dict[str, Swept]]:
+    """For each size, by implementation."""
+    stored = {each.name: jobs.tune(each.name).measurements() for each in jobs.implementations}
+    sizes = range(len(jobs.cases))
+    return [{name: sweep_in(own[size]) for name, own in stored.items()} for size in sizes]
+
+
 def opening(jobs: OperationJobs, implementation: Implementation, space: Space) -> list[Config]:
     """What the sweep of the first size, whose space this is, begins with."""
     return first_batch(space, _search(jobs), _experience(jobs, implementation, jobs.cases[0], []))

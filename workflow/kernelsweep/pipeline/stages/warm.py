@@ -36,9 +36,9 @@ from kernelsweep.declaration.problem import operand_buffers
 from kernelsweep.declaration.space import configurations, default_config
 from kernelsweep.pipeline.jobs import Job, Jobs, OperationJobs
 from kernelsweep.pipeline.stages.job import untimed_problems
-from kernelsweep.pipeline.stages.tune import opening, sweep_in
+from kernelsweep.pipeline.stages.tune import opening, sweeps_of
 from kernelsweep.search.ledger import Space
-from kernelsweep.tuning.final import Field
+from kernelsweep.tuning.final import fields_for
 
 SPARE_CORES = 2  # for the job that is timing, and its worker
 BEHIND_THE_JOBS = 19  # niceness
@@ -98,11 +98,11 @@ def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
         ({**problem.case.dimensions, "device": device}, _buffers(problem))
         for problem in untimed_problems(jobs, operation.edge_cases())
     ]
-    objectives, most = jobs.keys.goal.objectives, jobs.run.settings.finalists
+    goal = jobs.keys.goal.objectives, jobs.run.settings.finalists
+    finals = [fields_for(operation, each, *goal) for each in sweeps_of(jobs)] if are_swept else []
     for each in (each for each in jobs.implementations if each.language == "cuda"):
-        tune = jobs.tune(each.name)
         if are_swept:
-            fields = [Field(each, sweep_in(m), objectives, most) for m in tune.measurements()]
+            fields = [final[each.name] for final in finals]
             finalists = [[*(entry.config for entry in f.leaders()), f.default] for f in fields]
             work = [
                 (config, *place)
@@ -115,7 +115,7 @@ def coming_builds(jobs: OperationJobs, are_swept: bool) -> Iterator[Build]:
             work = [
                 (c, *edge) for edge in edges if (c := default_config(each, edge[0])) is not None
             ]
-            for size in [] if tune.receipt.exists() else sizes:
+            for size in [] if jobs.tune(each.name).receipt.exists() else sizes:
                 space = Space(each.tune, list(configurations(each, size[0])))
                 work += [(c, *size) for c in opening(jobs, each, space)]
         for config, values, buffers in work:
