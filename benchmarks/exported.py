@@ -7,6 +7,7 @@ It needs a GPU, CMake and nvcc. Each time is set against that of the same winner
 
 import argparse
 import ctypes
+import math
 import re
 import subprocess
 import sys
@@ -21,6 +22,7 @@ import torch
 from graph_timing import copies_for, in_graphs
 
 import kernelsweep
+from kernelsweep.bench.timing import FINAL
 from kernelsweep.core.paths import SHIPPED
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue, problem
@@ -75,13 +77,15 @@ def compare(name: str, folder: Path) -> None:
         operands[next(iter(operation.outputs))] = kernel(**operands)
         count = copies_for(sum(each.nbytes for each in operands.values()))
         copies = [{key: each.copy() for key, each in operands.items()} for _ in range(count)]
+        own = set(assignments(case.dimensions).split(", "))  # the header lists only what is passed
+        (results,) = (time for size, time in stored if size <= own)
+        # One graph fills a sample, as in the workflow: the gap between two would count.
+        copies *= math.ceil(FINAL["gpu"].sample_seconds * 1e6 / (count * results))
         calls = dict(
             exported=[partial(run, {**case.dimensions, **each}) for each in copies],
             loaded=[partial(kernel, **each) for each in copies],
         )
         exported, loaded = in_graphs(calls).values()
-        own = set(assignments(case.dimensions).split(", "))  # the header lists only what is passed
-        (results,) = (time for size, time in stored if size <= own)
         print(
             f"{case.label:18}{exported:9.2f} µs, {exported / results - 1:+.1%} on the results, "
             f"{exported / loaded - 1:+.1%} on `load` beside it"
