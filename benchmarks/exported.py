@@ -26,6 +26,7 @@ from kernelsweep.bench.timing import FINAL
 from kernelsweep.core.paths import SHIPPED
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue, problem
+from kernelsweep.declaration.plan import ALIGNMENT, ceil_div
 
 NUMBERS: dict[str, Any] = {
     "int64_t": ctypes.c_int64,
@@ -65,6 +66,15 @@ def entry_point(name: str, folder: Path, header: str) -> Callable[[dict[str, Any
     return run
 
 
+def copies_of(array: cupy.ndarray, count: int) -> list[cupy.ndarray]:
+    """In one allocation, as the workflow has them."""
+    block = cupy.empty((count, ceil_div(array.nbytes, ALIGNMENT) * ALIGNMENT), "uint8")
+    copies = [row[: array.nbytes].view(array.dtype).reshape(array.shape) for row in block]
+    for each in copies:
+        each[...] = array
+    return copies
+
+
 def compare(name: str, folder: Path) -> None:
     operation, kernel = catalogue.load(SHIPPED / "kernels" / name), kernelsweep.load(name)
     header = (folder / "include" / f"{name}.h").read_text()
@@ -76,7 +86,8 @@ def compare(name: str, folder: Path) -> None:
         operands = {key: cupy.asarray(each) for key, each in inputs.items()}
         operands[next(iter(operation.outputs))] = kernel(**operands)
         count = copies_for(sum(each.nbytes for each in operands.values()))
-        copies = [{key: each.copy() for key, each in operands.items()} for _ in range(count)]
+        pooled = {key: copies_of(each, count) for key, each in operands.items()}
+        copies = [{key: each[turn] for key, each in pooled.items()} for turn in range(count)]
         own = set(assignments(case.dimensions).split(", "))  # the header lists only what is passed
         (results,) = (time for size, time in stored if size <= own)
         # One graph fills a sample, as in the workflow: the gap between two would count.

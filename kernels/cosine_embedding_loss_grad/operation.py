@@ -20,7 +20,6 @@ from ..cosine_embedding_loss import operation as forward
 from ..families import launch, loss_gradients
 
 WARP = 32
-LOADS = 2  # of each array by each thread, where the length of a row leaves the choice
 
 op = Operation(
     sizes={f"{R}x{D}": dict(R=R, D=D) for R, D in [(16, 65536), (4096, 4096)]},
@@ -88,23 +87,26 @@ def numbers(values: dict[str, Any]) -> tuple[int, float, float]:
 @op.cuda("gradients.cu", tune=dict(BLOCK=[256, 1024]))
 def plain(plan: Plan, both: bool, BLOCK: int, **values: Any) -> None:
     """A block for each row."""
+    plan.define(KEPT=1)
     kernel, R = f"many_rows<1, {both:d}, 0>", values["R"]
     plan.launch(kernel, *operands(values), R, *numbers(values), grid=R, block=BLOCK)
 
 
-@op.cuda("gradients.cu", tune=dict(BLOCK=[512, 256, 1024]))
-def teams(plan: Plan, device: Device, both: bool, BLOCK: int, **values: Any) -> None:
+@op.cuda("gradients.cu", tune=dict(BLOCK=[256, 512, 1024], KEPT=[4, 2, 1]))
+def teams(plan: Plan, device: Device, both: bool, BLOCK: int, KEPT: int, **values: Any) -> None:
     """Wide accesses, and as many threads for a row as it can use: part of a warp to many blocks."""
     da, db, a, b, _, _ = arrays = operands(values)
     R, D = a.shape
     width = math.gcd(launch.vector_width(4, a, b, *loss_gradients.written(da, db)), D)
-    wanted = ceil_div(D, width * LOADS)  # threads a row
+    wanted = ceil_div(D, width * KEPT)  # threads a row
     resident = device.multiprocessors * device.threads_per_multiprocessor // BLOCK
     if (count := min(ceil_div(wanted, BLOCK), resident // R)) > 2:
         shares = plan.scratch((R, count, 3), np.float32)
         grid: dict[str, Any] = dict(grid=(count, R), block=BLOCK)
         plan.launch(f"share_sums<{width}>", shares, a, b, D, **grid)
-        plan.launch(f"few_rows<{width}, {both:d}>", *arrays, shares, *numbers(values), **grid)
+        plan.launch(
+            f"few_rows<{width}, {both:d}>", *arrays, shares, *numbers(values), **grid, overlap=True
+        )
         return
     if wanted > 2 * WARP:
         team, grid = 0, dict(grid=R, block=min(BLOCK, ceil_div(wanted, WARP) * WARP))

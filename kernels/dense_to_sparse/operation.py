@@ -13,7 +13,11 @@ from kernelsweep import Array, Arrays, Buffer, Generator, Operation, Plan, ceil_
 
 from ..families import hits
 
-op = Operation(**hits.TABLE_SIZES, shapes=hits.shapes)
+FAR_LINKS = dict(n=33_001, window=40, spacing=3)  # in rows that several blocks share
+
+op = Operation(
+    **hits.TABLE_SIZES | dict(edge_sizes=[*hits.EDGE_SIZES, FAR_LINKS]), shapes=hits.shapes
+)
 
 
 @op.inputs
@@ -48,37 +52,33 @@ def plain(
     )
 
 
-@op.cuda("scatter.cu", tune=dict(BLOCK=[256, 512], LOADS=[1, 2], STRIPES=[128, 8], TOGETHER=[4, 2]))
+@op.cuda("scatter.cu", tune=dict(BLOCK=[256, 512], LOADS=[2, 4], NEAR=[32, 16]))
 def scatter(
     plan: Plan,
     rows: Buffer,
     columns: Buffer,
     table: Buffer,
     ends: Buffer,
-    n: int,
     BLOCK: int,
     LOADS: int,
-    STRIPES: int,
+    NEAR: int,
 ) -> None:
-    """One streaming read hands each link to both of its hits; the segments are then sorted."""
-    partners, taken = plan.scratch(columns.size, np.int32), plan.state(n, np.int32)
-    blocks = STRIPES * ceil_div(table.size, 16 * LOADS * BLOCK * STRIPES)
+    """One streaming read hands each far link to both of its hits, which read the near ones."""
+    window, n = table.shape
+    partners, taken = plan.scratch(rows.size, np.int32), plan.state(n, np.int32)
+    shared = partners, taken, table, ends, n, rows.size
+    if window > NEAR:
+        grid = window - NEAR, ceil_div(n, 16 * LOADS * BLOCK)
+        plan.launch("scatter", *shared, table.size, grid=grid, block=BLOCK)
     plan.launch(
-        "scatter",
+        "merge",
         rows,
-        partners,
-        taken,
-        table,
-        ends,
-        n,
-        table.size,
-        rows.size,
-        grid=blocks,
+        columns,
+        *shared,
+        window,
+        grid=ceil_div(n, BLOCK),
         block=BLOCK,
-    )
-    blocks = ceil_div(max(columns.size, n), BLOCK)
-    plan.launch(
-        "order", columns, taken, rows, partners, ends, n, columns.size, grid=blocks, block=BLOCK
+        overlap=window > NEAR,
     )
 
 

@@ -95,13 +95,13 @@ def launch_by_column(
 def launch_by_run(
     plan: Plan, kernel: str, columns: Buffer, *arguments: Buffer | int, block: int, slice_bytes: int
 ) -> None:
-    """A thread for each 16 bytes of `columns`, or for fewer if their length demands it.
+    """A thread for each 16 bytes of a node's levels, or for fewer if their number demands it.
 
     The grid covers `slice_bytes` under every node before it goes deeper.
     """
     count, levels = columns.shape[:2]
     plan.require(columns.size < 2**31, "indices have 32 bits")
-    run = math.gcd(levels, 16 * count * levels // columns.nbytes)
+    run = math.gcd(levels, 16 // columns.dtype.itemsize)
     together = min(slice_bytes // columns.dtype.itemsize, levels)
     plan.define(REAL=C_TYPES[columns.dtype.name], LEVELS=levels, RUN=run, SLICE=together)
     grid = ceil_div(count * together // run, block), ceil_div(levels, together)

@@ -84,7 +84,7 @@ def plain(plan: Plan, BLOCK: int, **values: Any) -> None:
 
 @op.cuda("flat.cu", tune=dict(BLOCK=[256, 128, 512], SLICE_BYTES=ocean.SLICE_BYTES))
 def flat(plan: Plan, BLOCK: int, SLICE_BYTES: int, **values: Any) -> None:
-    """Each thread writes 16 bytes. Levels are taken in slices whose node values fit in L2."""
+    """Each thread gathers 16 bytes. Levels are taken in slices whose node values fit in L2."""
     ocean.launch_by_run(plan, "extremes", *OPERANDS(values), block=BLOCK, slice_bytes=SLICE_BYTES)
 
 

@@ -16,6 +16,8 @@ __global__ void limit(REAL* __restrict__ flux, const REAL* __restrict__ plus,
                       int mesh_nodes, int elements, int edges) {
     const Place place = Place::of_thread();
     if (!place.exists(edges)) return;
+    place.prefetch(ends, edges);
+    place.prefetch(sides, edges);
     const int2 nodes = ends[place.column];
     const int layers = layers_beside(nodes, sides[place.column], counts, mesh_nodes, elements, LEVELS);
     if (layers == NO_EDGE) return place.fill_with_nan(flux);

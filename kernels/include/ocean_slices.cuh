@@ -12,6 +12,8 @@ constexpr unsigned RUNS = SLICE / RUN;
 // whole. So the entries that share a sector with a changed one are read and written back.
 constexpr int SECTOR = 32 / sizeof(REAL);
 
+constexpr int LEAD = 8192;  // columns
+
 struct Place {
     int column, level;
 
@@ -30,6 +32,13 @@ struct Place {
     template <int VALUES = 1>
     __device__ void fill_with_nan(REAL* field) const {
         for (int i = 0; i < VALUES * RUN; ++i) field[VALUES * index() + i] = nanf("");
+    }
+
+    // Of an array with so many values for each column. Later blocks then find theirs in the cache.
+    template <typename T>
+    __device__ void prefetch(const T* mesh, int columns, long long values = 1) const {
+        if (threadIdx.x == 0 && column < columns - LEAD)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(mesh + values * (column + LEAD)));
     }
 
     // The same levels of another column, given by its 1-based number.

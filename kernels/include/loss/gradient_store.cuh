@@ -2,6 +2,19 @@
 #pragma once
 #include "vector.cuh"
 
+template <bool BOTH, int WIDTH, typename Slopes>
+__device__ __forceinline__ void store_slopes(float* da, float* db, Vector<float, WIDTH> a,
+                                             Vector<float, WIDTH> b, Slopes slopes) {
+#pragma unroll
+    for (int lane = 0; lane < WIDTH; ++lane) {
+        const float2 both = slopes(a[lane], b[lane]);
+        a[lane] = both.x;
+        b[lane] = both.y;
+    }
+    store_vector(da, a);
+    if (BOTH) store_vector(db, b);
+}
+
 // Writes (da[i], db[i]) = slopes(a[i], b[i]) for each element of the vectors first, first + step,
 // ... of n elements, and db only with BOTH. The last n % WIDTH elements go to the threads whose
 // `first` is less than that. Loads that `slopes` does not use are compiled away.
@@ -10,18 +23,9 @@ __device__ __forceinline__ void store_gradients(float* da, float* db, const floa
                                                 long long n, long long first, long long step,
                                                 Slopes slopes) {
     const long long whole = n / WIDTH * WIDTH;
-    for (long long i = first * WIDTH; i < whole; i += step * WIDTH) {
-        const auto x = load_vector<WIDTH>(a + i), y = load_vector<WIDTH>(b + i);
-        Vector<float, WIDTH> dx, dy;
-#pragma unroll
-        for (int lane = 0; lane < WIDTH; ++lane) {
-            const float2 both = slopes(x[lane], y[lane]);
-            dx[lane] = both.x;
-            dy[lane] = both.y;
-        }
-        store_vector(da + i, dx);
-        if (BOTH) store_vector(db + i, dy);
-    }
+    for (long long i = first * WIDTH; i < whole; i += step * WIDTH)
+        store_slopes<BOTH>(da + i, db + i, load_vector<WIDTH>(a + i), load_vector<WIDTH>(b + i),
+                           slopes);
     if (const long long tail = whole + first; WIDTH > 1 && tail < n) {
         const float2 both = slopes(a[tail], b[tail]);
         da[tail] = both.x;

@@ -21,7 +21,17 @@ struct RowSums {
         return {warp_sum<LANES>(ab), warp_sum<LANES>(aa), warp_sum<LANES>(bb)};
     }
 
-    __device__ RowSums over_block() const { return {block_sum(ab), block_sum(aa), block_sum(bb)}; }
+    // With one pair of barriers, where three calls of `block_sum` would take three.
+    __device__ RowSums over_block() const {
+        __shared__ float4 of_warp[WARP];
+        const int lane = threadIdx.x % WARP;
+        const RowSums own = over_lanes<WARP>();
+        __syncthreads();  // an earlier call may still be reading
+        if (lane == 0) of_warp[threadIdx.x / WARP] = {own.ab, own.aa, own.bb};
+        __syncthreads();
+        const float4 sums = lane < blockDim.x / WARP ? of_warp[lane] : float4{};
+        return RowSums{sums.x, sums.y, sums.z}.over_lanes<WARP>();
+    }
 
     __device__ float loss(float label, float margin) const {
         // Two roots, because the product of the squared norms can overflow.
