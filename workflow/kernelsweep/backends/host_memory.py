@@ -36,5 +36,6 @@ def _in_shares(
     if (count := min(cores, nbytes // PIECE_BYTES)) < 2:
         return [work(slice(None))]
     shares = [slice(n * length // count, (n + 1) * length // count) for n in range(count)]
-    with ThreadPoolExecutor(count) as threads:
-        return list(threads.map(work, shares))
+    with ThreadPoolExecutor(count - 1) as threads:
+        others = threads.map(work, shares[1:])
+        return [work(shares[0]), *others]

@@ -27,7 +27,7 @@ from kernelsweep.core.errors import InputError, MachineError, TrialError, descri
 from kernelsweep.core.reads import RECORDER
 
 IDLE_SECONDS = 20  # without a job; then the device is given up
-WATCH_SECONDS = 0.02
+WATCH_SECONDS = 0.2  # each look takes a core from whatever is being timed
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
 CRASH_SUFFIX = ".crash"  # of the file for the frames, beside that for the exit status
@@ -41,20 +41,23 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def end_with(process: psutil.Process) -> NoReturn:
-    while is_alive(process):
-        time.sleep(0.1)
+    _outlive(process)
     os._exit(1)
 
 
-def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
-    while True:
-        ended, status = os.waitpid(worker, os.WNOHANG)
-        if ended:
-            exit_file.write_text(f"{worker} {os.waitstatus_to_exitcode(status)}")
-            return
-        if not is_alive(owner):
-            os.kill(worker, signal.SIGKILL)
+def _outlive(process: psutil.Process) -> None:
+    while is_alive(process):
         time.sleep(WATCH_SECONDS)
+
+
+def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
+    def kill_once_orphaned() -> None:
+        _outlive(owner)
+        os.kill(worker, signal.SIGKILL)
+
+    threading.Thread(target=kill_once_orphaned, daemon=True).start()
+    _, status = os.waitpid(worker, 0)
+    exit_file.write_text(f"{worker} {os.waitstatus_to_exitcode(status)}")
 
 
 class Server:
