@@ -7,6 +7,8 @@ from kernelsweep import Operation
 from kernelsweep.config.settings import read_settings
 from kernelsweep.config.workload import workload_of
 from kernelsweep.core.errors import InputError
+from kernelsweep.core.paths import SHIPPED
+from kernelsweep.declaration import catalogue
 from kernelsweep.declaration.ranges import draw
 
 SIZES = {"one": dict(m=4, n=8)}
@@ -49,6 +51,22 @@ def test_a_mistake_is_named(tmp_path, text, cause):
     (path := tmp_path / "shapes.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read(str(path))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [(dict(height=2), "result is empty"), (dict(stride=0), "no shapes")]
+)
+def test_a_shape_with_nothing_to_compute_is_refused(change, cause):
+    operation = catalogue.load(SHIPPED / "kernels/conv2d_fp16")
+    shape = operation.cases("default", "gpu")[0].dimensions | dict(padding=0)
+
+    def shapes(typed):
+        overrides = {operation.name: {"workload": [typed]}}
+        return workload_of(read_settings({"overrides": overrides}), operation)
+
+    assert shapes(shape) == [shape]
+    with pytest.raises(InputError, match=cause):
+        shapes(shape | change)
 
 
 @pytest.mark.parametrize("ranges", [dict(k=(1, 2)), dict(m=(0, 2)), dict(m=[]), dict(m=4), [1]])

@@ -8,8 +8,9 @@ from typing import Any
 
 from kernelsweep.config.overrides import typed_dimensions
 from kernelsweep.config.settings import Settings, choose
-from kernelsweep.core.errors import InputError, about
+from kernelsweep.core.errors import InputError, about, describe
 from kernelsweep.core.files import read_document
+from kernelsweep.core.named_arguments import call
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration.operation import Dimensions, Operation
 
@@ -27,11 +28,21 @@ def workload_of(settings: Settings, operation: Operation) -> list[Dimensions]:
                 for name, value in shape.items():
                     if isinstance(value, str):  # as in `load`: no size would check another text
                         choose(name, value, map(str, known[name]))
+                _require_work(operation, shape)
             shape = {name: shape[name] for name in known if name in shape}
             shapes[assignments(shape)] = shape
             if len(shapes) > MOST_SHAPES:
                 raise InputError(f"it has more than {MOST_SHAPES:,} shapes; list a sample")
     return list(shapes.values())
+
+
+def _require_work(operation: Operation, shape: Dimensions) -> None:
+    try:
+        stated = call(operation.shapes, shape) if operation.shapes else {}
+    except ArithmeticError as error:
+        raise InputError(f"its operands have no shapes: {describe(error)}") from error
+    if stated and all(0 in stated.get(name, ()) for name in operation.outputs):
+        raise InputError("its result is empty, so there is nothing to tune; leave it out")
 
 
 def _entries(typed: list[Any], known: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
