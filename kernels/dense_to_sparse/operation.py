@@ -16,7 +16,8 @@ from ..families import hits
 FAR_LINKS = dict(n=33_001, window=40, spacing=3)  # in rows that several blocks share
 
 op = Operation(
-    **hits.TABLE_SIZES | dict(edge_sizes=[*hits.EDGE_SIZES, FAR_LINKS]), shapes=hits.shapes
+    **hits.TABLE_SIZES | dict(edge_sizes=[*hits.EDGE_SIZES, FAR_LINKS]),  # type: ignore[arg-type]
+    shapes=hits.shapes,
 )
 
 
