@@ -11,6 +11,7 @@ import typer
 
 from kernelsweep.core.errors import InputError
 from kernelsweep.core.files import atomic
+from kernelsweep.core.imports import lasting
 from kernelsweep.core.paths import CONFIG, RESULTS, SHIPPED, START_VARIABLE
 from kernelsweep.core.records import Row
 
@@ -60,7 +61,13 @@ def run(context: typer.Context) -> None:
         defaults.append(f"--workflow-profile={SHIPPED / 'profiles/default'}")
     arguments = _with_one_config(context.args)
     os.environ[START_VARIABLE] = str(Path.cwd())
-    os.execv(sys.executable, [sys.executable, "-Pm", "snakemake", *defaults, *arguments])
+    sys.argv = ["snakemake", *defaults, *arguments]
+    with lasting():
+        import snakemake.cli
+
+        import kernelsweep.pipeline.snakefile  # noqa: F401
+
+    snakemake.cli.main()
 
 
 def _with_one_config(arguments: list[str]) -> list[str]:

@@ -17,9 +17,12 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+from kernelsweep.core.imports import lasting
+
 SOCKET_VARIABLE = "KERNELSWEEP_JOB_SERVER"
 STREAMS = [0, 1, 2]
 LONGEST_REQUEST = 2**20
+SERVED = ("tables", "report", "verdict")  # beside the stages of an operation
 PRELOADED = (
     *(f"kernelsweep.pipeline.stages.{name}" for name in ("inputs", "check", "tune", "measure")),
     "kernelsweep.results.tables",  # each sweep reads the published winners
@@ -56,8 +59,8 @@ def start(run_file: Path, warm: bool) -> None:
 
 def delegate(arguments: list[str]) -> int | None:
     """The job's exit status, or None if it has not been run."""
-    is_short = "verdict" in arguments or any("--operation=" in each for each in arguments)
-    if SOCKET_VARIABLE not in os.environ or not is_short:
+    is_served = any(each in SERVED or "--operation=" in each for each in arguments)
+    if SOCKET_VARIABLE not in os.environ or not is_served:
         return None
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
         try:
@@ -72,13 +75,14 @@ def delegate(arguments: list[str]) -> int | None:
 
 
 def serve(descriptor: int, owner: int, gpus: list[tuple[str, ...]], first_job: list[str]) -> None:
-    from kernelsweep.backends import nvrtc
-    from kernelsweep.core import machine
-    from kernelsweep.core.errors import MachineError, Unavailable
-    from kernelsweep.pipeline.stages.command import main
+    with lasting():
+        from kernelsweep.backends import nvrtc
+        from kernelsweep.core import machine
+        from kernelsweep.core.errors import MachineError, Unavailable
+        from kernelsweep.pipeline.stages.command import main
 
-    for name in PRELOADED:
-        importlib.import_module(name)
+        for name in PRELOADED:
+            importlib.import_module(name)
     machine.known_gpus += [machine.Hardware(*fields) for fields in gpus]  # type: ignore[arg-type]
     with suppress(Unavailable, MachineError):  # a job meets it again
         nvrtc.preload()

@@ -1,6 +1,5 @@
 """A report's pages and plots, built in a scratch folder and then moved into place."""
 
-import gc
 import inspect
 import multiprocessing
 import shutil
@@ -15,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelsweep.core.device import UNITS
 from kernelsweep.core.files import digest
+from kernelsweep.core.imports import hidden, lasting
 from kernelsweep.core.records import plural
 from kernelsweep.report import changes, formats, winners
 from kernelsweep.report.figures import MOST_CELLS, WIDTH, Figure
@@ -104,9 +104,10 @@ class StaticSite:
 
 
 def _draw(jobs: list[tuple[Figure, Path, str]], processes: int) -> None:
-    from kernelsweep.report.drawing import draw
+    # Seaborn would import SciPy's statistics, which no plot of ours needs.
+    with lasting(), hidden("scipy"):
+        from kernelsweep.report.drawing import draw
 
-    gc.freeze()  # drawing makes much garbage, and each collection would walk all the tables' rows
     if processes < 2:
         for job in jobs:
             draw(*job)

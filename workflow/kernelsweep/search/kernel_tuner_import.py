@@ -3,12 +3,10 @@
 tests/search/test_search.py has a test that fails once Kernel Tuner no longer needs this.
 """
 
-import sys
+from kernelsweep.core.imports import hidden
 
 # It imports PyTorch where it can, for tensors that we never pass it. That takes 2.5 s in each job.
-# A PyTorch that is loaded already stays in its sight.
-_torch = sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
-try:
+with hidden("torch"):
     from kernel_tuner import util as util
     from kernel_tuner.accuracy import Tunable as Tunable
     from kernel_tuner.core import instantiate_observer as instantiate_observer
@@ -18,6 +16,3 @@ try:
     from kernel_tuner.runners.runner import Runner as Runner
     from kernel_tuner.searchspace import Searchspace as Searchspace
     from kernel_tuner.strategies.wrapper import OptAlgWrapper as OptAlgWrapper
-finally:
-    if _torch is None:
-        del sys.modules["torch"]

@@ -10,6 +10,7 @@ from typing import Any
 
 from kernelsweep.bench.worker import scope_of
 from kernelsweep.core.errors import InputError, MachineError
+from kernelsweep.core.imports import lasting
 from kernelsweep.core.paths import RESULTS
 from kernelsweep.core.reads import RECORDER
 from kernelsweep.pipeline import final_message, progress
@@ -35,7 +36,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def run_job(job: argparse.Namespace) -> bool:
-    module = importlib.import_module(f"{__package__}.{MODULES.get(job.stage, job.stage)}")
+    with lasting():
+        module = importlib.import_module(f"{__package__}.{MODULES.get(job.stage, job.stage)}")
     jobs = Jobs(Run.load(job.run))
     subject: Any = jobs
     arguments: list[Any] = list(filter(None, [job.implementation, job.of]))
