@@ -29,10 +29,8 @@ MOST_CONTENDERS, MOST_MEMBERS = 56, 40
 TRYOUTS, CLOSE = 12, 1.1
 LIKELIEST = 8  # configurations that a shape runs for their forecasts alone
 HOPELESS = 1.3  # times the best at a shape; a contender with a worse forecast is not run there
-FRESH_FOR, GROWTH = (
-    4,
-    1.1,
-)  # forecasts are learnt again after so many more shapes, and times as many
+# Forecasts are learnt again once the shapes have grown by this number, and by this factor.
+FRESH_FOR, GROWTH = 4, 1.1
 DRAWS_FOR_A_SHAPE = 20  # small ranges repeat themselves
 
 
