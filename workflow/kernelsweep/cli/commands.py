@@ -65,7 +65,7 @@ def run(context: typer.Context) -> None:
     with lasting():
         import snakemake.cli
 
-        import kernelsweep.pipeline.snakefile  # noqa: F401
+        import kernelsweep.pipeline.snakefile  # noqa: F401  the Snakefile will need it
 
     snakemake.cli.main()
 
