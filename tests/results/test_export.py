@@ -258,6 +258,16 @@ def test_outdated_rows_are_in_no_format(export, folder, flags, edited):
         export(rows, "b", edited=edited)
 
 
+def test_an_outdated_sweep_goes_unless_somebody_has_changed_its_file(export, folder):
+    export(rows := [row("a"), row("b")])
+    cache, t4 = (folder / f"gpu-a/b/fast/1M.{kind}.json" for kind in ("cache", "t4"))
+    t4.write_text("my notes")
+    export(rows, formats=["json"], edited=["b"])
+    assert cache.exists()
+    assert f"Removed {cache}" in export(rows, edited=["b"])
+    assert not cache.exists() and t4.read_text() == "my notes"
+
+
 @pytest.mark.parametrize(
     ("later", "edited"),
     [([], ["b"]), ([row("b", fingerprint="two")], ["b"]), ([row("b", flags="outdated")], [])],

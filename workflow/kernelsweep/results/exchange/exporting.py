@@ -41,7 +41,8 @@ from kernelsweep.results.locations import SUMMARY
 from kernelsweep.results.ownership import OwnFiles
 from kernelsweep.results.winners import Winner, winners_in
 
-FORMATS = ("cache", "t4", "json", "header", "triton")
+SWEEP_FORMATS = ("cache", "t4")
+FORMATS = (*SWEEP_FORMATS, "json", "header", "triton")
 WINNERS = {"json": "winners.json", "header": "winners.h"}
 SWEEP = ("device", "origin", "operation", "size", "implementation")
 PART_OF_A_TRIAL = {*SWEEP, *Trial.__dataclass_fields__, "order", "source", "format_version"}
@@ -95,7 +96,7 @@ def export_results(
     written: dict[str, str] = {}  # each file, with what it holds
     with TemporaryDirectory() as temporary:
         scratch = Path(temporary)
-        for rows in sweeps if "cache" in formats or "t4" in formats else ():
+        for rows in sweeps if any(kind in formats for kind in SWEEP_FORMATS) else ():
             written.update(_write_sweep(scratch, _recording(rows, tables), rows[0], formats))
         for file in (WINNERS[name] for name in WINNERS if name in formats):
             earlier = _others(read_winners(folder / file), summary, tables)
@@ -110,8 +111,10 @@ def export_results(
             written.update(_write_python(scratch, winners, summary, folder))
             if not written:
                 raise InputError("--format triton: no Python implementation has a verified winner")
-        OwnFiles(folder, recognise=_is_export).copy_from(scratch, list(written))
+        (own := OwnFiles(folder, recognise=_is_export)).copy_from(scratch, list(written))
     lines = [f"Wrote {folder / name}: {content}" for name, content in written.items()]
+    removed = _remove_sweeps(own, filter(is_outdated, summary), formats)
+    lines += [f"Removed {folder / name}: outdated" for name in removed]
     return lines + ([f"Left out as outdated. {measure_again(outdated)}"] if outdated else [])
 
 
@@ -205,18 +208,32 @@ def _is_export(path: Path) -> bool:
 def _write_sweep(
     folder: Path, recording: Recording, row: Row, formats: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    device = row["device"] + ("" if row["origin"] == "measured" else f"-{row['origin']}")
-    names = device, row["operation"], row["implementation"], row["size"]
-    stem, trials = "/".join(map(_file_name, names)), recording.trials
+    trials = recording.trials
     if "cache" in formats and recording.parameters:
-        name = f"{stem}.cache.json"
+        name = _sweep_file(row, "cache")
         write_cache(folder / name, recording, _every_combination(recording.parameters))
         yield name, plural(len(trials), "trial")
     if "t4" in formats:
-        write_t4(folder / f"{stem}.t4.json", recording)
+        write_t4(folder / (name := _sweep_file(row, "t4")), recording)
         unchecked = sum(trial.ok and not known_correct(trial) for trial in trials)
         doubt = f"; {unchecked} were never verified, and have correctness 0" if unchecked else ""
-        yield f"{stem}.t4.json", plural(len(trials), "trial") + doubt
+        yield name, plural(len(trials), "trial") + doubt
+
+
+def _remove_sweeps(own: OwnFiles, outdated: Iterable[Row], formats: Collection[str]) -> list[str]:
+    """Or their times would pass for those of today's source. The results still hold them."""
+    kinds = [kind for kind in SWEEP_FORMATS if kind in formats]
+    names = [_sweep_file(row, kind) for row in outdated for kind in kinds]
+    names = [name for name in names if (own.folder / name).is_file() and own.is_ours(name)]
+    for name in names:
+        own.remove(name)
+    return names
+
+
+def _sweep_file(row: Row, kind: str) -> str:
+    device = row["device"] + ("" if row["origin"] == "measured" else f"-{row['origin']}")
+    names = device, row["operation"], row["implementation"], row["size"]
+    return "/".join(map(_file_name, names)) + f".{kind}.json"
 
 
 def _write_python(
