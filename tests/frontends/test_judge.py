@@ -198,6 +198,21 @@ def test_the_gate_sets_candidates_against_their_old_versions_and_try_runs_one(pr
     assert "\nwrong: " in project.command("try", "halves", "added", "--size=its own size", status=1)
 
 
+def test_the_gate_does_not_compare_versions_that_it_cannot_time_in_turns(project):
+    project.write("set/halves.py", simple("Model", "x / 2", "N = 4096"))
+    project.write("set/edited.py", simple("ModelNew", "x * 0.5"))
+    project.write("config/config.yaml", "problems: [set]\noperations: []\ndevices: cpu")
+    project.shell("git init && git add . && git commit -m first")
+    project.edit("set/edited.py", "x * 0.5", "0.5 * x")
+    with_room_for_one = (
+        "import sys; from kernelsweep import cli; from kernelsweep.bench import apart\n"
+        "apart.free_memory = lambda _: apart.PROCESS_BYTES\n"
+        "sys.argv[1:] = 'compare', '--against', 'HEAD'; cli.main()"
+    )
+    said = project.python(with_room_for_one, status=2)
+    assert re.search(r"^undecided +halves .* do not fit into memory together", said, re.M), said
+
+
 def test_a_task_of_gpu_mode_has_its_cases_and_its_own_check(project):
     task = """
         files: [{name: utils.py, source: ../utils.py}]
