@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from projects import COMMAND, ROOT, Project
@@ -116,8 +117,8 @@ def test_each_job_gets_a_visible_gpu_of_its_own(four_gpus, monkeypatch, visible,
         held = [jobs.enter_context(locks.hold(*target.candidates())) for _ in given]
     assert [gpu.uuid for gpu in held] == [f"GPU-{number}" for number in given]
 
-    workflow = SimpleNamespace(cores=6, local_exec=True, is_main_process=True, group_settings=None)
-    threads = Placement(workflow, run).threads(SimpleNamespace(device=target.label))
+    workflow = Mock(cores=6, local_exec=True, is_main_process=True, group_settings=None)
+    threads = Placement(workflow, run, None).threads(SimpleNamespace(device=target.label))
     assert 6 // threads == len(given)
 
 
@@ -131,7 +132,7 @@ def test_a_label_names_the_model(four_gpus):
 def test_a_job_asks_for_its_gpu_only_once(four_gpus, own, gpus):
     run = resolve_run(read_settings({"operations": "[]", "cluster": {"h100-pcie": own}}))
     wildcards = SimpleNamespace(device=run.targets[0].label)
-    assert Placement(None, run).resources["gpu"](wildcards) == gpus
+    assert Placement(Mock(), run, None).resources["gpu"](wildcards) == gpus
 
 
 def test_a_lock_is_opened_for_writing_as_nfs_requires(four_gpus, monkeypatch):

@@ -19,9 +19,9 @@ rule check_job:
     priority: 2
     group:
         BY_OPERATION
-    threads: ALONE
+    threads: IN_A_LANE
     resources:
-        **ON_DEVICE,
+        **ON_A_LANE,
     params:
         stage=stage_command,
     shell:

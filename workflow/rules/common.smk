@@ -12,8 +12,9 @@ RECEIPTS = PIPELINE.run.receipts
 EVERYTHING = [RECEIPTS / "report.json"]
 
 # For jobs that use a device.
-PLACEMENT = Placement(workflow, PIPELINE.run)
+PLACEMENT = Placement(workflow, PIPELINE.run, lambda: PIPELINE.jobs)
 ALONE, ON_DEVICE, BY_OPERATION = PLACEMENT.threads, PLACEMENT.resources, PLACEMENT.group
+IN_A_LANE, ON_A_LANE = PLACEMENT.threads_in_a_lane, PLACEMENT.resources_in_a_lane
 
 
 wildcard_constraints:

@@ -12,9 +12,9 @@ rule inputs_job:
     priority: 3
     group:
         BY_OPERATION
-    threads: ALONE
+    threads: IN_A_LANE
     resources:
-        **ON_DEVICE,
+        **ON_A_LANE,
     params:
         stage=stage_command,
     shell:

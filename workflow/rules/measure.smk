@@ -20,9 +20,9 @@ rule measure_job:
         RECEIPTS / "{device}/{operation_measured}/measure-{key}.log",
     group:
         BY_OPERATION
-    threads: ALONE
+    threads: IN_A_LANE
     resources:
-        **ON_DEVICE,
+        **ON_A_LANE,
     params:
         stage=stage_command,
     shell:

@@ -19,7 +19,7 @@ rule sanitize_job:
     log:
         RECEIPTS / "{device}/{operation_studied}/sanitize-{key}.log",
     resources:
-        **ON_DEVICE,
+        **ON_A_LANE,
     params:
         stage=stage_command,
     shell:

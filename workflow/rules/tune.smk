@@ -22,9 +22,9 @@ rule tune_job:
     priority: 1
     group:
         BY_OPERATION
-    threads: ALONE
+    threads: IN_A_LANE
     resources:
-        **ON_DEVICE,
+        **ON_A_LANE,
     params:
         stage=stage_command,
     shell:

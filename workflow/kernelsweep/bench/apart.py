@@ -64,10 +64,10 @@ class Apart:
         self._has_room &= len(own) == len(names)
         cores = self._pool.cores
         with ThreadPoolExecutor(cores + 1) as threads:  # the pool's would hand on their niceness
-            threads.submit(usual.call, _import_torch, "torch._inductor.compile_fx")
-            threads.submit(in_reference, self._hardware, cores, _import_torch, "torch._dynamo")
+            threads.submit(usual.call, load_torch, "torch._inductor.compile_fx")
+            threads.submit(in_reference, self._hardware, cores, load_torch, "torch._dynamo")
             for_profiler = ["torch._inductor.config"] * (self._hardware.kind == "gpu")
-            started = [threads.submit(each.call, _import_torch, *for_profiler) for each in own]
+            started = [threads.submit(each.call, load_torch, *for_profiler) for each in own]
             wait(started[:1])
             then()
 
@@ -88,7 +88,7 @@ class Apart:
 
         def run() -> None:
             with closing(self._new(key)) as worker:
-                worker.call(_import_torch)
+                worker.call(load_torch)
                 worker.call(*call, timeout=self._timeout, compiles=True)
 
         if (key := repr(call)) not in self._builds:
@@ -106,7 +106,8 @@ class Apart:
         return Worker(self._hardware, self._pool.cores, f"{name} {os.getpid()}")
 
 
-def _import_torch(_: object, *further: str) -> None:
+def load_torch(_: object, *further: str) -> None:
+    """In a worker, with these further modules."""
     from kernelsweep.core.libraries import import_torch
 
     import_torch(on_gpu=False)

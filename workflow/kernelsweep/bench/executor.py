@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,8 +12,9 @@ from kernelsweep.backends.build import ForeignImplementation, Program, plan_and_
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.backends.triton_kernels import Listing
 from kernelsweep.bench import locks
-from kernelsweep.bench.apart import Apart
+from kernelsweep.bench.apart import Apart, load_torch
 from kernelsweep.bench.compiling import NO_TRITON
+from kernelsweep.bench.lanes import Lane, take_lane
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.shortcuts import STRESS_SECONDS
 from kernelsweep.bench.task import Callee, Candidate, Checked, Layout, Problem
@@ -44,7 +45,7 @@ class Executor:
         self, hardware: Hardware, worker: Worker, pool: CompilePool, timeout: float
     ) -> None:
         self.hardware, self.worker, self.timeout = hardware, worker, timeout
-        self.pool = pool
+        self.pool, self.lane = pool, worker.lane
         self._unrehearsed: list[tuple[Problem, Candidate, Device]] = []
         self._spoil_rehearsals: set[tuple[str, str]] = set()  # operations and their callables
         self._uncapturable: set[tuple[str, str]] = set()
@@ -55,6 +56,19 @@ class Executor:
     @cached_property
     def device(self) -> Device:
         return self.worker.call(Session.device)
+
+    @property
+    def processes(self) -> int:
+        """On the device, that are ours or idle while we time."""
+        return 1 + self.apart.processes + (len(self.worker.others()) if self.lane.number else 0)
+
+    def load_libraries(self, contenders: Iterable[Contender]) -> None:
+        """PyTorch takes seconds to import, which no other lane should have to wait for."""
+        own = [e for e in contenders if e.is_callable and "torch" in parameters(e.function)]
+        if own and self.lane.number:
+            compilers = ["torch._inductor.compile_fx"] * any(map(uses_torch_compile, own))
+            with suppress(Unavailable):
+                self.worker.call(load_torch, *compilers)
 
     def values(self, problem: Problem, config: Config) -> dict[str, Any]:
         return {**problem.case.dimensions, **config, "device": self.device}
@@ -187,6 +201,8 @@ class Executor:
         timeout *= self.apart.at_once
         if candidate.callee and not candidate.is_baseline:
             worker.call(Session.ready_for_callable, problem, candidate)
+            with worker.lane.off_device():
+                worker.call(Session.await_compiler, problem, candidate)
             options["compiles"] = True
         return worker.call(function, problem, candidate, *arguments, timeout=timeout, **options)
 
@@ -293,16 +309,36 @@ def _may_use_triton(contender: Contender) -> bool:
     return is_own and "torch" in parameters(contender.function)
 
 
+def uses_torch_compile(contender: Contender) -> bool:
+    """A guess, on which only time depends."""
+    return isinstance(contender, Baseline) and "compile" in contender.name
+
+
 @contextmanager
 def open_executor(
-    devices: Hardware | list[Hardware], cores: int, timeout: float, use: locks.Use = locks.Use.TIMED
+    devices: Hardware | list[Hardware],
+    cores: int,
+    timeout: float,
+    use: locks.Use = locks.Use.TIMED,
+    lanes: int = 1,
 ) -> Iterator[Executor]:
-    """An executor on the device, or on one of several."""
+    """An executor on the device, or on one of several. With `lanes`, in one of the first device's;
+    its calls then raise `Crowded` where the others may have changed a result."""
     candidates = devices if isinstance(devices, list) else [devices]
-    with locks.hold(*candidates, use=use) as hardware, closing(CompilePool(cores)) as pool:
+    with ExitStack() as held:
+        if lanes > 1:
+            hardware, lane = candidates[0], held.enter_context(take_lane(candidates[0], lanes))
+        else:
+            hardware, lane = held.enter_context(locks.hold(*candidates, use=use)), Lane()
+        if use is not locks.Use.TIMED:
+            held.enter_context(lane.untimed())
         if hardware.kind == "gpu":
             require_one_cupy()
-        worker = Worker(hardware, cores, name=str(os.getpid()) if use is locks.Use.ASIDE else "")
+        name = str(os.getpid()) if use is locks.Use.ASIDE else ""
+        worker = Worker(hardware, cores, name, lane)
+        for each in () if name or lane.number else worker.others():  # they hold memory
+            each.dismiss()
+        pool = held.enter_context(closing(CompilePool(cores)))
         executor = Executor(hardware, worker, pool, timeout)
         try:
             yield executor

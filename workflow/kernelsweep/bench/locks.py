@@ -55,26 +55,42 @@ def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
             f"{devices[0].name} is in use by the call that this one is made from; "
             "run a kernel before tune_kernel, not from its verify, metrics or observers"
         )
-    for attempt in itertools.count():
-        for device in devices:
-            with ExitStack() as held:
-                try:
-                    for name, mode in zip(("worker", "quiet"), use.value, strict=True):
-                        if mode:
-                            file = held.enter_context(_open_lock(device, name))
-                            fcntl.flock(file, mode | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                held_here.add(device)
-                held.callback(held_here.discard, device)
-                yield device
-                return
-        if not attempt:
-            print(f"Waiting for another job to finish with {devices[0].name}", file=sys.stderr)
-        time.sleep(RETRY_SECONDS)
+    with ExitStack() as waiting:
+        for attempt in itertools.count():
+            for device in devices:
+                with ExitStack() as held:
+                    if all(
+                        try_lock(held.enter_context(open_lock(device, name)).fileno(), mode)
+                        for name, mode in zip(("worker", "quiet"), use.value, strict=True)
+                        if mode
+                    ):
+                        waiting.close()
+                        held_here.add(device)
+                        held.callback(held_here.discard, device)
+                        yield device
+                        return
+            if not attempt:
+                say_waiting(devices[0])
+                # Or jobs in lanes would follow each other without a gap.
+                for device in devices if use is not Use.ASIDE else ():
+                    wanted = waiting.enter_context(open_lock(device, "worker-wanted"))
+                    fcntl.flock(wanted, fcntl.LOCK_SH)
+            time.sleep(RETRY_SECONDS)
 
 
-def _open_lock(device: Hardware, name: str) -> IO[bytes]:
+def say_waiting(device: Hardware) -> None:
+    print(f"Waiting for another job to finish with {device.name}", file=sys.stderr)
+
+
+def try_lock(lock: int, mode: int) -> bool:
+    """Whether it could be taken without waiting."""
+    with suppress(BlockingIOError):
+        fcntl.flock(lock, mode | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def open_lock(device: Hardware, name: str) -> IO[bytes]:
     """For writing where that is allowed: NFS gives no exclusive lock to a reader."""
     path = lock_folder() / f"kernelsweep-{device.uuid}-{name}.lock"
     with suppress(FileExistsError):

@@ -5,6 +5,7 @@ A small parent watches it: no job may be the worker's parent, and so none could 
 """
 
 import ctypes
+import fcntl
 import os
 import select
 import signal
@@ -23,7 +24,7 @@ from typing import Any, NoReturn
 import psutil
 
 from kernelsweep.bench.messages import receive, send
-from kernelsweep.core.errors import InputError, MachineError, TrialError, describe
+from kernelsweep.core.errors import Crowded, InputError, MachineError, TrialError, describe
 from kernelsweep.core.reads import RECORDER
 
 IDLE_SECONDS = 20  # without a job; then the device is given up
@@ -31,6 +32,7 @@ WATCH_SECONDS = 0.2  # each look takes a core from whatever is being timed
 PR_SET_PDEATHSIG = 1
 GOODBYE = None
 CRASH_SUFFIX = ".crash"  # of the file for the frames, beside that for the exit status
+LANE_VARIABLE = "KERNELSWEEP_LANE"
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -56,8 +58,10 @@ def watch(worker: int, owner: psutil.Process, exit_file: Path) -> None:
         os.kill(worker, signal.SIGKILL)
 
     threading.Thread(target=kill_once_orphaned, daemon=True).start()
-    _, status = os.waitpid(worker, 0)
-    exit_file.write_text(f"{worker} {os.waitstatus_to_exitcode(status)}")
+    with exit_file.open("a") as presence:
+        fcntl.flock(presence, fcntl.LOCK_SH)  # by which other lanes' jobs count this worker
+        _, status = os.waitpid(worker, 0)
+        exit_file.write_text(f"{worker} {os.waitstatus_to_exitcode(status)}")
 
 
 class Server:
@@ -85,10 +89,23 @@ class Server:
         leaving = threading.Event()
         threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
         while (request := receive(job)) is not GOODBYE:
-            self._reply(job, self._answer(job, *request))
-            del request  # it may hold large arrays
+            answer = self._answer(job, *request)
+            self._reply(job, self._in_a_lane(*answer) if LANE_VARIABLE in os.environ else answer)
+            del request, answer  # they may hold large arrays
         leaving.set()
         send(job, GOODBYE)
+
+    def _in_a_lane(self, result: Any, error: Exception | None) -> tuple[Any, Exception | None]:
+        """No work may stay on the device, where another job times next."""
+        from kernelsweep.bench.shortage import MET
+
+        try:
+            if self._session and not getattr(error, "spoils_worker", False):
+                self._session.runtime.synchronize()
+        except TrialError as fault:
+            result, error = None, fault
+        is_crowded = MET.is_set() or not self._session  # or even its context did not fit
+        return (None, Crowded("memory is short")) if is_crowded else (result, error)
 
     def _reply(self, job: Connection, answer: object) -> None:
         try:

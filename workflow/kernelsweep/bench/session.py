@@ -16,7 +16,7 @@ from kernelsweep.bench.attempt import REPEATED, Attempt
 from kernelsweep.bench.compiling import Compiling
 from kernelsweep.bench.hard_sets import Evidence, HardSets
 from kernelsweep.bench.reference import Reference
-from kernelsweep.bench.shortage import is_shortage, shortage
+from kernelsweep.bench.shortage import MET, is_shortage, shortage
 from kernelsweep.bench.task import Candidate, Checked, Declared, Layout, Problem, Step
 from kernelsweep.bench.workspace import Workspace
 from kernelsweep.core.device import Device
@@ -31,6 +31,7 @@ from kernelsweep.declaration.problem import operand_buffers
 LONGEST_CPU_PASS_SECONDS = 0.03  # where the caller may ask for any number of samples
 VARIED_BYTES = 2**26  # a second set of larger operands is made only for the final
 KEPT_SHARE = {"gpu": 0.1, "cpu": 0.0}  # of the free memory, for an operation's other sizes
+LIBRARY_BYTES = 2**32  # with less free, a library may quietly choose a slower algorithm
 
 
 class Kept(NamedTuple):
@@ -120,7 +121,10 @@ class Session:
     def attempt(self, problem: Problem, candidate: Candidate) -> Attempt:
         if candidate.program and candidate.program.language in ("c", "fortran", "host"):
             trace_crashes(self._crash_file)
-        return Attempt(self.workspace(problem, candidate.reference_config), candidate)
+        workspace = self.workspace(problem, candidate.reference_config)
+        if candidate.is_baseline and self.runtime.free_bytes() < LIBRARY_BYTES:
+            MET.set()
+        return Attempt(workspace, candidate)
 
     def compile_ahead(self, work: list[tuple[Problem, Candidate, Device]], cores: int) -> None:
         """The Triton kernels of these callables."""
@@ -150,6 +154,8 @@ class Session:
     def ready_for_callable(self, problem: Problem, candidate: Candidate) -> None:
         """Do what takes long but is not the callable's doing."""
         self.attempt(problem, candidate).close()
+
+    def await_compiler(self, problem: Problem, candidate: Candidate) -> None:
         self.compiling.wait(problem, candidate, self.runtime.device)
 
     def listings(self, problem: Problem, candidate: Candidate, device: Device) -> list[Listing]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 
 from kernelsweep.bench.timing import is_shared
 from kernelsweep.core.errors import CROWDED, OUT_OF_MEMORY, Unavailable, describe
@@ -9,6 +10,9 @@ from kernelsweep.core.machine import Hardware
 
 WORDS = re.compile(r"out.?of.?memory|MemoryAllocation|ALLOC_FAILED", re.IGNORECASE)
 AMOUNT = re.compile(r"[\d,.]+ (bytes|[KMGTP]iB)")
+
+# Set wherever memory was short, also if the work went on with less. In a lane, it voids the call.
+MET = threading.Event()
 
 
 def is_shortage(error: BaseException) -> bool:
@@ -18,6 +22,7 @@ def is_shortage(error: BaseException) -> bool:
 
 def shortage(needed: BaseException | int, free: int | None = None) -> Unavailable:
     """Within a worker. PyTorch's own message is long, and lists other people's processes."""
+    MET.set()
     asked = getattr(needed, "_total_size", needed)  # NumPy's; the others say it in words
     amount = AMOUNT.search(f"{asked:,} bytes" if isinstance(asked, int) else str(asked))
     message = f"{OUT_OF_MEMORY}{amount[0] if amount else 'more'} needed"

@@ -1,5 +1,6 @@
 """A job's end of the worker process, which is replaced after a crash or a time-out."""
 
+import fcntl
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,14 +19,16 @@ from filelock import FileLock, Timeout
 
 from kernelsweep.backends.build import cache_folder
 from kernelsweep.backends.crash import crash_place
-from kernelsweep.bench.locks import private_folder
+from kernelsweep.bench.lanes import MOST_LANES, Lane
+from kernelsweep.bench.locks import private_folder, try_lock
 from kernelsweep.bench.messages import receive, send
-from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, is_alive
+from kernelsweep.bench.server import CRASH_SUFFIX, GOODBYE, LANE_VARIABLE, is_alive
 from kernelsweep.bench.task import Step
 from kernelsweep.core.errors import (
     NO_REFERENCE,
     BrokenReference,
     Crashed,
+    Crowded,
     MachineError,
     TimedOut,
     TrialError,
@@ -60,8 +63,17 @@ class Worker:
 
     is_kept = False  # for this process's next call; unlike OWNER_VARIABLE, no child inherits it
 
-    def __init__(self, hardware: Hardware, cores: int, name: str = "", **variables: str) -> None:
-        self._variables = variables
+    def __init__(
+        self,
+        hardware: Hardware,
+        cores: int,
+        name: str = "",
+        lane: Lane | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        self.lane = lane or Lane()
+        in_lane = {LANE_VARIABLE: str(self.lane.number)} if self.lane.number else {}
+        self._variables = variables = {**(variables or {}), **in_lane}
         self._hardware, self._cores, self._name = hardware, cores, name
         self._owner = int(os.environ.get(OWNER_VARIABLE, os.getpid()))
         name += f" {self._owner}" * (name == REFERENCE)
@@ -73,7 +85,18 @@ class Worker:
 
     def sibling(self, **variables: str) -> "Worker":
         """One with these environment variables, which is shared and lasts as this one does."""
-        return Worker(self._hardware, self._cores, self._name, **variables)
+        return Worker(self._hardware, self._cores, self._name, self.lane, variables)
+
+    def others(self) -> list["Worker"]:
+        """Those of the device's other lanes that are there, at work or left for a next job."""
+        lanes = (Lane(number) for number in range(MOST_LANES + 1) if number != self.lane.number)
+        workers = (Worker(self._hardware, self._cores, lane=lane) for lane in lanes)
+        return [each for each in workers if each._is_there()]
+
+    def _is_there(self) -> bool:
+        with suppress(FileNotFoundError), self._exit_file.open("r+b") as presence:
+            return not try_lock(presence.fileno(), fcntl.LOCK_EX)
+        return False
 
     def call(
         self,
@@ -85,8 +108,9 @@ class Worker:
     ) -> Result:
         """Run `function(session, *arguments)` in the worker. If it `compiles`, its time does not
         run out while the reference or programs that it has started are at work. Each step of a
-        generator has the time anew, and its state goes to `on_step`."""
-        with self._turn:
+        generator has the time anew, and its state goes to `on_step`. In a lane, the call counts as
+        timed unless it is within an untimed span."""
+        with self._turn, self.lane.timed():
             connection = self._connection or self._connect()
             try:
                 send(connection, (function, arguments))
@@ -103,6 +127,8 @@ class Worker:
             except TrialError as fault:
                 if fault.spoils_worker:
                     self.stop()
+                if isinstance(fault, TimedOut) and self.lane.has_company:
+                    raise Crowded(str(fault)) from fault
                 raise
         return result
 
@@ -115,9 +141,12 @@ class Worker:
         if self._connection and (self.is_kept or OWNER_VARIABLE in os.environ) and not self._name:
             self.leave()
         else:
-            self.stop()
-            for file in (self._socket, self._exit_file):
-                file.unlink(missing_ok=True)
+            self._end()
+
+    def _end(self) -> None:
+        self.stop()
+        for file in (self._socket, self._exit_file):
+            file.unlink(missing_ok=True)
 
     def leave(self) -> None:
         if self._connection:
@@ -130,7 +159,7 @@ class Worker:
     def dismiss(self) -> None:
         """End one that others have left."""
         self._greet()
-        self.close()
+        self._end()
 
     def stop(self) -> None:
         if self._connection:

@@ -14,7 +14,7 @@ from kernelsweep.bench.findings import element
 from kernelsweep.bench.input_set import OTHER_SEED, Errors, InputSet, Leeway, Tolerances
 from kernelsweep.bench.reference import Reference
 from kernelsweep.bench.seals import Seal, seals_over
-from kernelsweep.bench.shortage import shortage
+from kernelsweep.bench.shortage import MET, shortage
 from kernelsweep.bench.task import Layout, Problem
 from kernelsweep.core.dtypes import copied
 from kernelsweep.core.errors import Trespass, TrialError, WrongResult
@@ -113,6 +113,7 @@ class Workspace:
             found = InputSet(reference, inputs, expected, leeway, self.first)
             found.inputs = {name: self._on_device(each) for name, each in inputs.items()}
         except MemoryError:
+            MET.set()
             return None
         except TrialError as fault:
             if fault.spoils_worker:
@@ -306,6 +307,7 @@ class Workspace:
         ) > free:
             if self.copies == 1:
                 raise shortage(needed, free)
+            MET.set()
             self.copies //= 2
 
     def _place(self, buffer: Buffer) -> Region:

@@ -22,6 +22,10 @@ class MachineError(Exception):
     """A fault of the machine. It fails the job and is never stored as a result."""
 
 
+class Crowded(MachineError):
+    """The jobs in the GPU's other lanes may be to blame, so this one has to go on alone."""
+
+
 class TrialError(Exception):
     """A fault of the kernel or baseline on trial. It becomes a row in the results."""
 

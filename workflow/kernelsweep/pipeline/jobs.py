@@ -109,6 +109,16 @@ class OperationJobs:
         return [each for each in selected if each.needs_gpu and not self.run.has_gpu]
 
     @cached_property
+    def lanes(self) -> int:
+        """One where a result would depend on the others' heat or on waiting for them, and for
+        PyTorch problems, whose candidates have their own workers."""
+        if self.run.lanes == 1 or self.operation.source:
+            return 1
+        goal, settings = self.keys.goal, self.run.settings.for_operation(self.operation.name)
+        is_sensitive = goal.needs_energy or goal.observers or settings.budget_seconds
+        return 1 if is_sensitive else self.run.lanes
+
+    @cached_property
     def workload(self) -> list[Dimensions]:
         return workload_of(self.run.settings, self.operation)
 

@@ -46,6 +46,7 @@ class Run:
     forced: list[str] = field(default_factory=list)  # stages that measure again
     beside_another: bool = False  # a dry run, which must not disturb the real one that is under way
     renders_only: bool = False  # the tables of other machines, so nothing is measured
+    lanes: int = 1  # jobs that may be on the GPU at once
     # The file of each PyTorch problem, with its candidates'.
     problems: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
 

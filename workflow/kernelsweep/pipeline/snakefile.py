@@ -25,7 +25,7 @@ from kernelsweep.core.paths import CONFIG, REPORTS, RESULTS, START_VARIABLE
 from kernelsweep.declaration.validation import warn_of_unused
 from kernelsweep.pipeline import final_message, job_server, progress
 from kernelsweep.pipeline.jobs import OPTIONAL_STAGES, USUAL_STAGES, Job, Jobs, OperationJobs
-from kernelsweep.pipeline.placement import operation_in, with_cluster_threads
+from kernelsweep.pipeline.placement import operation_in, with_cluster_threads, with_lanes
 from kernelsweep.pipeline.receipts import FILES, REPORT_FILE, START, write_receipts
 from kernelsweep.pipeline.run import Run, resolve_run
 from kernelsweep.results import history
@@ -35,6 +35,7 @@ from kernelsweep.results.ownership import OwnFiles
 
 MEASURING = (*USUAL_STAGES, *OPTIONAL_STAGES)
 READ_ONLY_TARGETS = {"report", "publish", "strategies"}
+OTHER_RULES = ("all", "published")
 # A target cannot have wildcards, so each stage has a second rule for its jobs.
 JOB_RULE_SUFFIX = "_job"
 # A cluster job reads the Snakefile again, and must name its files as the head node did.
@@ -173,7 +174,11 @@ class Pipeline:
             forced=list(MEASURING) if chosen.forceall else forced,
             renders_only=only_others and set(requested) <= READ_ONLY_TARGETS,
         )
-        return run if self._workflow.local_exec else with_cluster_threads(run)
+        if not self._workflow.local_exec:
+            return with_cluster_threads(run)
+        # Snakemake would start another workflow's rules beside jobs that take no threads.
+        foreign = {rule.name for rule in self._workflow.rules} - {*self._stages, *OTHER_RULES}
+        return run if foreign else with_lanes(run)
 
 
 def _settings(workflow: Any, config: Mapping[str, Any]) -> Settings:

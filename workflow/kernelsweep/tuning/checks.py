@@ -43,6 +43,8 @@ class Checks:
     ) -> None:
         self._executor, self.edges, self._small = executor, list(edges), small
         self._known: dict[str, CheckOutcome] = {}
+        self._blindness: dict[str, Trial | None] = {}
+        self.fresh_seed = fresh_seed()
 
     @classmethod
     def of(cls, executor: Executor, operation: Operation, seed: int) -> "Checks":
@@ -91,8 +93,11 @@ class Checks:
         for problem in chosen:
             yield self._once("hard", problem, entry, partial(check_hard_values, self._executor))
         others = [problem for problem in problems if problem not in chosen]
-        if timed and chosen and (verdict := blindness(self._executor, chosen + others, entry)):
-            yield _outcome("hard", chosen[0], entry, verdict)
+        if timed and chosen:
+            if (key := _key(timed[0].key, chosen[0], entry)) not in self._blindness:
+                self._blindness[key] = blindness(self._executor, chosen + others, entry)
+            if verdict := self._blindness[key]:
+                yield _outcome("hard", chosen[0], entry, verdict)
 
     def examine(self, entry: Entry, timed: Problem) -> Trial:
         """A trial, and then all that a winner goes through but for the edge sizes."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from kernelsweep.bench.executor import Entry, Executor
-from kernelsweep.bench.shortcuts import fresh_seed
+from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
 from kernelsweep.bench.timing import FAR_SLOWER
 from kernelsweep.core.errors import TrialError
@@ -141,6 +141,44 @@ def fields_for(
     }
 
 
+def _entered(
+    assessment: Assessment,
+    problem: Problem,
+    sweeps: Mapping[str, Swept],
+    checks: Checks,
+    most_finalists: int,
+    known: Faults,
+) -> dict[str, Field]:
+    fields = fields_for(problem.operation, sweeps, assessment.goal.objectives, most_finalists)
+    for name, field in fields.items():
+        for trial in list(field.ranked):
+            if fault := known.get((name, config_text(trial.config))):
+                field.overturn(carried_over(fault))
+        for entry in field.leaders():
+            checks.compile_ahead(entry)
+    return fields
+
+
+def check_finalists(
+    assessment: Assessment,
+    problem: Problem,
+    sweeps: Mapping[str, Swept],
+    checks: Checks,
+    most_finalists: int,
+    known: Faults,
+) -> None:
+    """The untimed part of `run_final`, ahead of it: `checks` keeps the outcomes, and the worker
+    the inputs."""
+    fields = _entered(assessment, problem, sweeps, checks, most_finalists, known)
+    entries = [entry for field in fields.values() for entry in field.entries(checks, problem)]
+    for entry in entries[:1]:
+        with suppress(TrialError):  # the final meets it again
+            config = problem.operation.reference_config(entry.config)
+            assessment.executor.worker.call(
+                Session.ready_for_final, problem, config, checks.fresh_seed
+            )
+
+
 def run_final(
     assessment: Assessment,
     problem: Problem,
@@ -154,14 +192,9 @@ def run_final(
     wrong, wherever that was seen, takes no part."""
     executor, objectives = assessment.executor, assessment.goal.objectives
     operation, place = problem.operation, (problem.operation.name, problem.case.label)
-    fields = fields_for(operation, sweeps, objectives, most_finalists)
-    for name, field in fields.items():
-        for trial in list(field.ranked):
-            if fault := known.get((name, config_text(trial.config))):
-                field.overturn(carried_over(fault))
-        for entry in field.leaders():
-            checks.compile_ahead(entry)
-    seed, side_by_side, everyone = fresh_seed(), executor.apart.side_by_side, list(fields.values())
+    fields = _entered(assessment, problem, sweeps, checks, most_finalists, known)
+    seed, side_by_side = checks.fresh_seed, executor.apart.side_by_side
+    everyone = list(fields.values())
     executor.start_ahead(problem, [entry for field in everyone for entry in field.leaders()], seed)
     tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}
     best = {name: trials[0] for name, trials in tuned.items()}

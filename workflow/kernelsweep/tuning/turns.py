@@ -115,7 +115,7 @@ class Turns:
         for number in range(len(self._entries)):
             if number not in self._faults:
                 self._enter(number)
-        self._conditions.read_processes(1 + self._executor.apart.processes)
+        self._conditions.read_processes(self._executor.processes)
         for _ in range(WARM_UP_ROUNDS):
             self._round()
             for samples in self.samples.values():
@@ -123,7 +123,7 @@ class Turns:
                     samples.seconds.clear()
         while not self.has_enough():
             self._round()
-        self._conditions.read_processes(1 + self._executor.apart.processes)
+        self._conditions.read_processes(self._executor.processes)
         results = {}
         for number in list(self.samples):
             with self._blame(number):

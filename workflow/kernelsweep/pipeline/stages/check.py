@@ -1,10 +1,11 @@
 """Run each implementation's default configuration on the edge sizes and hard values.
 Without a GPU, plan and compile the CUDA implementations for the same cases."""
 
+from kernelsweep.bench.executor import Executor
 from kernelsweep.bench.locks import Use
 from kernelsweep.core.device import compile_targets
 from kernelsweep.pipeline.jobs import OperationJobs
-from kernelsweep.pipeline.stages.job import OperationWork, executor_for, rows_of, untimed_problems
+from kernelsweep.pipeline.stages.job import OperationWork, in_a_lane, rows_of, untimed_problems
 from kernelsweep.tuning.checks import check_compilation, check_defaults
 
 
@@ -19,11 +20,14 @@ def check(jobs: OperationJobs) -> None:
         for each in jobs.compiled_only
         for device in compile_targets(each.arch)[taken]
     ]
-    with (
-        OperationWork(jobs, jobs.check()) as work,
-        executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor,
-    ):
+    baselines = jobs.operation.baselines_on(jobs.target.kind)
+
+    def run(work: OperationWork, executor: Executor) -> None:
+        # Here, unlike in the jobs that follow, the other lanes go on meanwhile.
+        executor.load_libraries([*jobs.implementations, *baselines])
         for number in work.pending:
             outcomes = check_defaults(executor, edges, small, jobs.implementations, work.journal)
             outcomes += check_compilation(executor, edges[taken] or smallest, targets)
             work.store(number, {"checks": rows_of(jobs, outcomes)})
+
+    in_a_lane(jobs, jobs.check(), Use.UNTIMED, run)

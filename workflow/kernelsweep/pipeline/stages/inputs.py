@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from kernelsweep.bench.executor import Executor
 from kernelsweep.bench.locks import Use
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.stored_arrays import Store
@@ -12,7 +13,7 @@ from kernelsweep.core.dtypes import dtype_text
 from kernelsweep.core.errors import TrialError
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.keys import KEY_LENGTH
-from kernelsweep.pipeline.stages.job import OperationWork, executor_for, timed_problems
+from kernelsweep.pipeline.stages.job import OperationWork, in_a_lane, timed_problems
 from kernelsweep.results.measurements import INPUTS
 
 KEPT_BYTES = 9 * 10**8  # of all stored arrays, once the tables are built
@@ -21,10 +22,7 @@ OUR_FILES = re.compile(r"(\.partial-\w+-)?((input|answer)-\d+\.npy|(index|\d{6}-
 
 
 def inputs(jobs: OperationJobs) -> None:
-    with (
-        OperationWork(jobs, jobs.inputs()) as work,
-        executor_for(jobs.run, jobs.target, Use.UNTIMED) as executor,
-    ):
+    def run(work: OperationWork, executor: Executor) -> None:
         in_use = {each.path.parent for each in work.done if each}
         for folder in set(jobs.folder.glob(INPUT_FOLDERS + "/")) - in_use:
             _remove(folder)
@@ -39,6 +37,8 @@ def inputs(jobs: OperationJobs) -> None:
                 buffers = executor.worker.call(Session.store, problem)
                 layouts = [{"operands": [(b.name, b.shape, dtype_text(b.dtype)) for b in buffers]}]
             work.store(number, {"device": [asdict(executor.device)], "layouts": layouts})
+
+    in_a_lane(jobs, jobs.inputs(), Use.UNTIMED, run)
 
 
 def discard_large_arrays(results: Path, kept_bytes: int = KEPT_BYTES) -> None:

@@ -15,7 +15,7 @@ from kernelsweep.bench.locks import Use
 from kernelsweep.bench.stored_arrays import Store
 from kernelsweep.bench.task import Problem, source_for
 from kernelsweep.config.targets import Target
-from kernelsweep.core.errors import MachineError
+from kernelsweep.core.errors import Crowded, MachineError
 from kernelsweep.core.files import digest, make_file, write_json
 from kernelsweep.core.reads import RECORDER, logged, may_be_read_unseen, stamps_from
 from kernelsweep.core.records import Row, Status
@@ -36,10 +36,10 @@ READS = "reads"
 
 
 def executor_for(
-    run: Run, target: Target, use: Use = Use.TIMED
+    run: Run, target: Target, use: Use = Use.TIMED, lanes: int = 1
 ) -> AbstractContextManager[Executor]:
     _require_one_model(run, target)
-    return open_executor(target.candidates(), run.cores, run.settings.timeout, use)
+    return open_executor(target.candidates(), run.cores, run.settings.timeout, use, lanes)
 
 
 def _require_one_model(run: Run, target: Target) -> None:
@@ -156,6 +156,19 @@ class OperationWork(Work):
                 source = {"fingerprint": fingerprint_of(jobs.operation, name, own)}
                 rows = {faults.TABLE: [row | source for row in new]}
                 self._write(jobs.faults_folder(name), rows, own)
+
+
+def in_a_lane(
+    jobs: OperationJobs, job: Job, use: Use, body: Callable[[OperationWork, Executor], None]
+) -> None:
+    """Where the other lanes get in its way, the job resumes with the whole device."""
+    for lanes in dict.fromkeys([jobs.lanes, 1]):
+        with (
+            suppress(Crowded),
+            OperationWork(jobs, job) as work,
+            executor_for(jobs.run, jobs.target, use, lanes) as executor,
+        ):
+            return body(work, executor)
 
 
 def for_winners(jobs: OperationJobs, stage: str, study: Callable[[list[Row], Work], Rows]) -> None:

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from kernelsweep.bench.executor import Executor
+from kernelsweep.bench.locks import Use
 from kernelsweep.core.records import Config
 from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.operation import Case
 from kernelsweep.pipeline.jobs import OperationJobs
 from kernelsweep.pipeline.progress import Progress
-from kernelsweep.pipeline.stages.job import OperationWork, executor_for, rows_of, timed_problems
+from kernelsweep.pipeline.stages.job import OperationWork, in_a_lane, rows_of, timed_problems
 from kernelsweep.results.measurements import Measurement
 from kernelsweep.results.winners import size_distance
 from kernelsweep.search.auto import Experience, published_winners
@@ -19,10 +21,8 @@ from kernelsweep.tuning.sweep import Sweeper, Swept, first_batch
 
 def tune(jobs: OperationJobs, name: str) -> None:
     implementation, how = jobs.operation.implementations[name], _search(jobs)
-    with (
-        OperationWork(jobs, jobs.tune(name)) as work,
-        executor_for(jobs.run, jobs.target) as executor,
-    ):
+
+    def run(work: OperationWork, executor: Executor) -> None:
         assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
         progress = Progress(jobs.run.path, f"{jobs.operation.name} {name}", 0)
         for position, number in enumerate(work.pending):  # one space in memory at a time
@@ -34,6 +34,8 @@ def tune(jobs: OperationJobs, name: str) -> None:
             trials = rows_of(jobs, swept.outcomes(jobs.operation.name, case.label, name))
             work.store(number, {"trials": trials, "spaces": [{"space_size": swept.space_size}]})
         progress.finish()
+
+    in_a_lane(jobs, jobs.tune(name), Use.TIMED, run)
 
 
 def sweep_in(measurement: Measurement) -> Swept:

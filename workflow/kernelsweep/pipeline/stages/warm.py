@@ -21,7 +21,7 @@ import psutil
 from kernelsweep.backends.build import Build, cache_folder, plan_and_build
 from kernelsweep.backends.compiler import CompilePool
 from kernelsweep.bench import locks
-from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.executor import Entry, Executor, uses_torch_compile
 from kernelsweep.bench.server import end_with
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
@@ -149,7 +149,7 @@ def _call_libraries(pending: list[OperationJobs]) -> None:
     run, hardware = pending[0].run, pending[0].target.hardware()
     cold = [jobs for jobs in pending if not marker(jobs).exists()]
     # Those that compile for each shape take longest, and go first.
-    queue = iter(sorted(cold, key=lambda jobs: not any(map(_compiles, jobs.operation.baselines))))
+    queue = iter(sorted(cold, key=_compiles, reverse=True))
     workers = further_contexts(hardware, min(run.cores // 2, len(cold) // 2))
     room = (free_memory(hardware) or 0) // 2
     if len(cold) >= FEWEST_TO_WARM and workers:
@@ -162,16 +162,15 @@ def _call_baselines(executor: Executor, jobs: OperationJobs, room: int) -> None:
     smoke = replace(operation.cases("smoke", "gpu")[0], small=False)
     fitting = [case for case in jobs.cases if ELEMENT_BYTES * _elements(operation, case) <= room]
     for baseline in operation.baselines_on("gpu"):
-        if _compiles(baseline.name):
+        if uses_torch_compile(baseline):
             for problem in untimed_problems(jobs, fitting):
                 executor.worker.call(Session.compile_baseline, problem, baseline.name)
         else:
             executor.verify(untimed_problems(jobs, [smoke])[0], Entry(baseline, {}))
 
 
-def _compiles(baseline: str) -> bool:
-    """For each shape anew, as `torch.compile` does."""
-    return "compile" in baseline
+def _compiles(jobs: OperationJobs) -> bool:
+    return any(map(uses_torch_compile, jobs.operation.baselines.values()))
 
 
 def _elements(operation: Operation, case: Case) -> float:
