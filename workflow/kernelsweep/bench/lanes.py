@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import IO
 
 from kernelsweep.bench.locks import RETRY_SECONDS, open_lock, say_waiting, try_lock
 from kernelsweep.core.machine import Hardware, free_memory, is_exclusive
@@ -33,8 +34,8 @@ class Lane:
     """Number zero is the whole device, whose holder waits for nobody. A span within a span changes
     nothing."""
 
-    def __init__(self, number: int = 0, quiet: int = -1, wanted: int = -1) -> None:
-        self.number, self._quiet, self._wanted = number, quiet, wanted
+    def __init__(self, number: int = 0, *locks: IO[bytes]) -> None:
+        self.number, self._locks = number, locks
         self._mode: int | None = None
 
     @property
@@ -59,19 +60,20 @@ class Lane:
         if not self.number or self._mode:
             yield
             return
+        quiet, wanted = self._locks
         try:
             if mode == fcntl.LOCK_EX:
-                fcntl.flock(self._wanted, fcntl.LOCK_SH)
+                fcntl.flock(wanted, fcntl.LOCK_SH)
             elif mode == fcntl.LOCK_SH:
-                fcntl.flock(self._wanted, fcntl.LOCK_EX)
-                fcntl.flock(self._wanted, fcntl.LOCK_UN)
-            fcntl.flock(self._quiet, mode)
+                fcntl.flock(wanted, fcntl.LOCK_EX)
+                fcntl.flock(wanted, fcntl.LOCK_UN)
+            fcntl.flock(quiet, mode)
             self._mode = mode
             yield
         finally:
             self._mode = None
-            fcntl.flock(self._quiet, fcntl.LOCK_UN)
-            fcntl.flock(self._wanted, fcntl.LOCK_UN)
+            fcntl.flock(quiet, fcntl.LOCK_UN)
+            fcntl.flock(wanted, fcntl.LOCK_UN)
 
 
 @contextmanager
@@ -79,12 +81,12 @@ def take_lane(device: Hardware, lanes: int) -> Iterator[Lane]:
     """The first of this many to be free. Those who hold the whole device, or wait to, go first."""
     with ExitStack() as held:
         worker, quiet, wanted, *own = (
-            held.enter_context(open_lock(device, name)).fileno()
+            held.enter_context(open_lock(device, name))
             for name in ("worker", "quiet", "quiet-wanted", *(f"lane-{n}" for n in range(lanes)))
         )
         with open_lock(device, "worker-wanted") as whole:
             for attempt in itertools.count():
-                if try_lock(whole.fileno(), fcntl.LOCK_EX) and try_lock(worker, fcntl.LOCK_SH):
+                if try_lock(whole, fcntl.LOCK_EX) and try_lock(worker, fcntl.LOCK_SH):
                     break
                 fcntl.flock(whole, fcntl.LOCK_UN)
                 if attempt == 1:  # at first it may only have met another lane's job here

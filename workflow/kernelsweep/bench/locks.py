@@ -60,7 +60,7 @@ def hold(*devices: Hardware, use: Use = Use.TIMED) -> Iterator[Hardware]:
             for device in devices:
                 with ExitStack() as held:
                     if all(
-                        try_lock(held.enter_context(open_lock(device, name)).fileno(), mode)
+                        try_lock(held.enter_context(open_lock(device, name)), mode)
                         for name, mode in zip(("worker", "quiet"), use.value, strict=True)
                         if mode
                     ):
@@ -82,7 +82,7 @@ def say_waiting(device: Hardware) -> None:
     print(f"Waiting for another job to finish with {device.name}", file=sys.stderr)
 
 
-def try_lock(lock: int, mode: int) -> bool:
+def try_lock(lock: IO[bytes], mode: int) -> bool:
     """Whether it could be taken without waiting."""
     with suppress(BlockingIOError):
         fcntl.flock(lock, mode | fcntl.LOCK_NB)

@@ -95,7 +95,7 @@ class Worker:
 
     def _is_there(self) -> bool:
         with suppress(FileNotFoundError), self._exit_file.open("r+b") as presence:
-            return not try_lock(presence.fileno(), fcntl.LOCK_EX)
+            return not try_lock(presence, fcntl.LOCK_EX)
         return False
 
     def call(
