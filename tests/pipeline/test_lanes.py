@@ -48,6 +48,10 @@ DECLARATION = """
     @op.c("../twice.c", tune=dict(UNROLL=[1, 2]))
     def kernel(plan, y, x, n):
         plan.launch("twice", y, x, n)
+
+    @op.c("../twice.c")
+    def other(plan, y, x, n):
+        plan.launch("twice", y, x, n)
 """
 # A call at the timed size leaves a mark while it runs, and notes if it finds another's.
 KERNEL = """
@@ -119,6 +123,12 @@ def test_untimed_work_does_not_overtake_a_job_that_waits_to_time():
         waiting.join()
 
 
+def test_a_final_waits_for_the_sweeps_that_it_would_hold_up():
+    with take_lane(DEVICE, 2) as final, ExitStack() as sweep:
+        sweep.enter_context(take_lane(DEVICE, 2)).begin_sweep()
+        assert blocks(final.await_sweeps, sweep.close)
+
+
 def test_a_job_for_the_whole_device_waits_for_the_lanes_and_goes_before_new_ones():
     with ExitStack() as lane:
         lane.enter_context(take_lane(DEVICE, 2))
@@ -184,7 +194,7 @@ def test_a_run_in_lanes_times_one_kernel_at_once_and_redoes_a_crowded_job_alone(
     project.borrow_ceilings()
     project.shell("snakemake --cores 1 --scheduler greedy tables")
     summary = project.table("summary")
-    assert sorted(summary[summary.status == "ok"].operation) == sorted(names)
+    assert sorted(summary[summary.status == "ok"].operation) == sorted(2 * names)
     used = set((project.folder / "lanes").read_text())
     assert "0" in used and len(used) > 2
     assert not (project.folder / "met").exists()

@@ -330,8 +330,6 @@ def open_executor(
             hardware, lane = candidates[0], held.enter_context(take_lane(candidates[0], lanes))
         else:
             hardware, lane = held.enter_context(locks.hold(*candidates, use=use)), Lane()
-        if use is not locks.Use.TIMED:
-            held.enter_context(lane.untimed())
         if hardware.kind == "gpu":
             require_one_cupy()
         name = str(os.getpid()) if use is locks.Use.ASIDE else ""
@@ -341,6 +339,10 @@ def open_executor(
         pool = held.enter_context(closing(CompilePool(cores)))
         executor = Executor(hardware, worker, pool, timeout)
         try:
+            if lane.number:
+                worker.claim()
+            if use is not locks.Use.TIMED:
+                held.enter_context(lane.untimed())
             yield executor
         except BaseException:
             worker.stop()

@@ -55,12 +55,22 @@ class Lane:
         """For calls that leave the device alone."""
         return self._span(fcntl.LOCK_UN)
 
+    def begin_sweep(self) -> None:
+        """A sweep times in many short spans, and would get only one between two finals."""
+        if self.number:
+            fcntl.flock(self._locks[-1], fcntl.LOCK_SH)
+
+    def await_sweeps(self) -> None:
+        if self.number:
+            fcntl.flock(self._locks[-1], fcntl.LOCK_EX)
+            fcntl.flock(self._locks[-1], fcntl.LOCK_UN)
+
     @contextmanager
     def _span(self, mode: int) -> Iterator[None]:
         if not self.number or self._mode:
             yield
             return
-        quiet, wanted = self._locks
+        quiet, wanted, _ = self._locks
         try:
             if mode == fcntl.LOCK_EX:
                 fcntl.flock(wanted, fcntl.LOCK_SH)
@@ -80,9 +90,9 @@ class Lane:
 def take_lane(device: Hardware, lanes: int) -> Iterator[Lane]:
     """The first of this many to be free. Those who hold the whole device, or wait to, go first."""
     with ExitStack() as held:
-        worker, quiet, wanted, *own = (
-            held.enter_context(open_lock(device, name))
-            for name in ("worker", "quiet", "quiet-wanted", *(f"lane-{n}" for n in range(lanes)))
+        names = "worker", "quiet", "quiet-wanted", "sweeps", *(f"lane-{n}" for n in range(lanes))
+        worker, quiet, wanted, sweeps, *own = (
+            held.enter_context(open_lock(device, name)) for name in names
         )
         with open_lock(device, "worker-wanted") as whole:
             for attempt in itertools.count():
@@ -94,4 +104,4 @@ def take_lane(device: Hardware, lanes: int) -> Iterator[Lane]:
                 time.sleep(RETRY_SECONDS)
         while not (free := next((each for each in own if try_lock(each, fcntl.LOCK_EX)), None)):
             time.sleep(RETRY_SECONDS)
-        yield Lane(1 + own.index(free), quiet, wanted)
+        yield Lane(1 + own.index(free), quiet, wanted, sweeps)

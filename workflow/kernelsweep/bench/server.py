@@ -69,6 +69,7 @@ class Server:
         self._crash_file = crash_file
         self._kind, self._cores, self._process_ids = kind, cores, (owner, watcher, os.getpid())
         self._session: Any = None
+        self._is_new_job = False
 
     def serve(self, listener: socket.socket) -> NoReturn:
         while select.select([listener], [], [], IDLE_SECONDS)[0]:
@@ -84,8 +85,7 @@ class Server:
         # What an earlier job loaded would spare this one from reading it, and so from noting it.
         RECORDER.forget_modules()
         RECORDER.start(*job.recv())
-        if self._session:
-            self._session.forget(but_timed=bool(RECORDER.log))  # the log will show an edit since
+        self._is_new_job = True
         leaving = threading.Event()
         threading.Thread(target=die_with, args=(os.dup(job.fileno()), leaving), daemon=True).start()
         while (request := receive(job)) is not GOODBYE:
@@ -118,6 +118,9 @@ class Server:
     ) -> tuple[Any, Exception | None]:
         try:
             self._session = self._session or self._start()
+            if self._is_new_job:  # only now, when the job has the device
+                self._is_new_job = False
+                self._session.forget(but_timed=bool(RECORDER.log))  # it will show an edit since
             result = function(self._session, *arguments)
             if not isinstance(result, Generator):
                 return result, None

@@ -132,6 +132,11 @@ class Worker:
                 raise
         return result
 
+    def claim(self) -> None:
+        """Or it would give the device up while the job waits for its turn."""
+        if not self._connection:
+            self._connect()
+
     @property
     def is_running(self) -> bool:
         return self._connection is not None

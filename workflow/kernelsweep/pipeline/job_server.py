@@ -38,6 +38,7 @@ def start(run_file: Path, warm: bool) -> None:
     from dataclasses import astuple
 
     from kernelsweep.bench.locks import private_folder
+    from kernelsweep.bench.worker import THREAD_VARIABLES
     from kernelsweep.core import machine
 
     path = private_folder() / f"jobs-{os.getpid()}.sock"
@@ -49,8 +50,10 @@ def start(run_file: Path, warm: bool) -> None:
         first_job = [f"--run={run_file}", "warm"] if warm else []
         details = marshal.dumps((listener.fileno(), os.getpid(), gpus, first_job)).hex()
         command, nothing = [sys.executable, "-Pm", __name__, details], subprocess.DEVNULL
+        # Among busy compilers, the threads of a search's small matrices would wait for each other.
+        environment = os.environ | dict.fromkeys(THREAD_VARIABLES, "1")
         server = subprocess.Popen(
-            command, stdin=nothing, stdout=nothing, pass_fds=[listener.fileno()]
+            command, stdin=nothing, stdout=nothing, env=environment, pass_fds=[listener.fileno()]
         )
     atexit.register(server.kill)
     atexit.register(path.unlink, missing_ok=True)
@@ -87,7 +90,7 @@ def serve(descriptor: int, owner: int, gpus: list[tuple[str, ...]], first_job: l
     with suppress(Unavailable, MachineError):  # a job meets it again
         nvrtc.preload()
         machine.require_one_cupy()
-    # The only threads are the idle pools of OpenBLAS and Arrow, which provide for a fork.
+    # The only threads are Arrow's idle pool, which provides for a fork.
     warnings.filterwarnings("ignore", ".* use of fork", DeprecationWarning)
     listener = socket.socket(fileno=descriptor)
     if first_job and not os.fork():

@@ -116,7 +116,11 @@ class Pipeline:
 
     def before_tune(self, wildcards: Any) -> list[str]:
         jobs = self._of(wildcards)
-        return _inputs_unless_done(jobs, jobs.tune(wildcards.implementation))
+        due = [each for each in jobs.tunes() if not each.receipt.exists()]
+        own = jobs.tune(wildcards.implementation)
+        # One after another, they tend to get the same lane, whose worker has the operands.
+        earlier = due[: due.index(own)] if jobs.lanes > 1 and own in due else []
+        return _inputs_unless_done(jobs, own) + _receipts(earlier[-1:])
 
     def before_measure(self, wildcards: Any) -> list[str]:
         jobs = self._of(wildcards)

@@ -29,6 +29,7 @@ def _run_finals(jobs: OperationJobs, work: OperationWork, executor: Executor) ->
     assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
     sweeps = sweeps_of(jobs)
     if executor.lane.number:
+        executor.lane.await_sweeps()
         with executor.lane.untimed():
             executor.load_libraries([*jobs.implementations, *baselines])
             for n in work.pending:

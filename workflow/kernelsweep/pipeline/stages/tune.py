@@ -23,6 +23,7 @@ def tune(jobs: OperationJobs, name: str) -> None:
     implementation, how = jobs.operation.implementations[name], _search(jobs)
 
     def run(work: OperationWork, executor: Executor) -> None:
+        executor.lane.begin_sweep()
         assessment, problems = Assessment(jobs.keys.goal, executor), timed_problems(jobs)
         progress = Progress(jobs.run.path, f"{jobs.operation.name} {name}", 0)
         for position, number in enumerate(work.pending):  # one space in memory at a time
