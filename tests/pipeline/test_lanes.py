@@ -33,7 +33,8 @@ DECLARATION = """
     from kernelsweep.bench import timing
 
     timing.FINAL["cpu"] = timing.SWEEP["cpu"]
-    op = Operation(sizes={"timed": dict(n=2**12)}, edge_sizes=[dict(n=3)])
+    # Hard values, which are not timed, come from the edge sizes.
+    op = Operation(sizes={"timed": dict(n=64)}, edge_sizes=[dict(n=999), dict(n=1001)])
 
     @op.inputs
     def inputs(rng, n):
@@ -66,7 +67,7 @@ KERNEL = """
             fputs(getenv("KERNELSWEEP_LANE") ? getenv("KERNELSWEEP_LANE") : "0", log);
             fclose(log);
         }
-        if (n < 100 || calls > 40) {
+        if (n != 64 || calls > 40) {
             for (long i = 0; i < n; ++i) y[i] = 2 * x[i];
             return;
         }
@@ -192,7 +193,7 @@ def test_a_run_in_lanes_times_one_kernel_at_once_and_redoes_a_crowded_job_alone(
     for name in names:
         project.write(f"kernels/{name}/operation.py", DECLARATION)
     project.borrow_ceilings()
-    project.shell("snakemake --cores 1 --scheduler greedy tables")
+    project.shell("snakemake --cores 1 tables")
     summary = project.table("summary")
     assert sorted(summary[summary.status == "ok"].operation) == sorted(2 * names)
     used = set((project.folder / "lanes").read_text())
@@ -205,5 +206,5 @@ def test_another_workflows_rule_gets_no_company(project):
     project.write("kernels/twice.c", KERNEL)
     for name in ("first", "second"):
         project.write(f"kernels/{name}/operation.py", DECLARATION)
-    project.shell("snakemake --cores 1 --scheduler greedy check")
+    project.shell("snakemake --cores 1 check")
     assert set((project.folder / "lanes").read_text()) == {"0"}
