@@ -133,8 +133,9 @@ class Worker:
         return result
 
     def claim(self) -> None:
-        """Or it would give the device up while the job waits for its turn."""
-        if not self._connection:
+        """Or it would give the device up while the job waits for its turn. A new one starts only
+        in that turn, since others would count it as on the device before it is."""
+        if self._is_there():
             self._connect()
 
     @property
