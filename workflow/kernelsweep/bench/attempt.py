@@ -83,9 +83,12 @@ class Attempt:
                 seconds = runnable.run()
                 glimpse = {name: each.tobytes() for name, each in watched.items()}
             self._collect(first_only=True)
-            self._check(when, 1, poison, thorough=True, first_only=self._defers)
-            if any(watched[n].tobytes() != glimpse[n] for n in watched.keys() - runnable.returned):
-                raise Trespass("goes on writing its outputs after it has returned")
+            try:
+                self._check(when, 1, poison, thorough=True, first_only=self._defers)
+            finally:  # a wrong element may be right by the time that its message is made
+                own = watched.keys() - runnable.returned
+                if any(watched[name].tobytes() != glimpse[name] for name in own):
+                    raise Trespass("goes on writing its outputs after it has returned")
             if self.checks == 1:
                 self.require_no_busy_thread()
         return seconds
