@@ -54,6 +54,32 @@ DECLARATION = """
     def other(plan, y, x, n):
         plan.launch("twice", y, x, n)
 """
+# Without edge sizes, its hard values come from the timed size.
+SELF_TUNING = """
+    import fcntl, os
+    import numpy as np
+    from kernelsweep import Operation
+
+    op = Operation(sizes={"timed": dict(n=64)})
+
+    @op.inputs
+    def inputs(rng, n):
+        return dict(x=rng.random(n, np.float32))
+
+    @op.reference(y=np.float32)
+    def reference(x):
+        return dict(y=2 * x)
+
+    @op.python()
+    def tunes_itself(x, y):
+        np.add(x, x, out=y)
+        with open(f"{os.environ['KERNELSWEEP_LOCKS']}/kernelsweep-cpu-quiet.lock") as quiet:
+            try:
+                fcntl.flock(quiet, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return
+        raise RuntimeError("others may be using the device")
+"""
 # A call at the timed size leaves a mark while it runs, and notes if it finds another's.
 KERNEL = """
     #include <fcntl.h>
@@ -192,10 +218,13 @@ def test_a_run_in_lanes_times_one_kernel_at_once_and_redoes_a_crowded_job_alone(
     project.write("kernels/twice.c", KERNEL)
     for name in names:
         project.write(f"kernels/{name}/operation.py", DECLARATION)
+    project.write("kernels/self_tuning/operation.py", SELF_TUNING)
     project.borrow_ceilings()
     project.shell("snakemake --cores 1 tables")
     summary = project.table("summary")
-    assert sorted(summary[summary.status == "ok"].operation) == sorted(2 * names)
+    assert sorted(summary[summary.status == "ok"].operation) == sorted(
+        [*names, *names, "self_tuning"]
+    )
     used = set((project.folder / "lanes").read_text())
     assert "0" in used and len(used) > 2
     assert not (project.folder / "met").exists()

@@ -1,6 +1,7 @@
 """Checks without timing: on the edge sizes and hard values, and compiling for absent devices."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -44,7 +45,7 @@ class Checks:
         self._executor, self.edges, self._small = executor, list(edges), small
         self._known: dict[str, CheckOutcome] = {}
         self._blindness: dict[str, Trial | None] = {}
-        self.fresh_seed = fresh_seed()
+        self.fresh_seeds: dict[str, int] = defaultdict(fresh_seed)  # of each size's next final
 
     @classmethod
     def of(cls, executor: Executor, operation: Operation, seed: int) -> "Checks":
@@ -98,6 +99,12 @@ class Checks:
                 self._blindness[key] = blindness(self._executor, chosen + others, entry)
             if verdict := self._blindness[key]:
                 yield _outcome("hard", chosen[0], entry, verdict)
+
+    def calls_at(self, entry: Entry, timed: Problem) -> bool:
+        """Whether `run` would call it with the dimensions of the timed size."""
+        problems = self._allowed([*self.edges, *self._small, timed], entry)
+        called = [*self.edges, *bases(self._executor, problems, entry)]
+        return any(each.case.dimensions == timed.case.dimensions for each in called)
 
     def examine(self, entry: Entry, timed: Problem) -> Trial:
         """A trial, and then all that a winner goes through but for the edge sizes."""

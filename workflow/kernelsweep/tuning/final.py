@@ -3,7 +3,7 @@ name the winners. The sweep's own minimum is biased by its luck, and is never pu
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -81,12 +81,17 @@ class Field:
         near = [t for t in distinct[: self._most] if cost(t) <= best + WITHIN_REACH * abs(best)]
         return [Entry(self.implementation, trial.config) for trial in near]
 
+    def contestants(self) -> list[Entry]:
+        """The leaders and the default."""
+        entries = self.leaders()
+        if self.default is not None and self.default not in [each.config for each in entries]:
+            entries.append(Entry(self.implementation, self.default))
+        return entries
+
     def entries(self, checks: Checks, problem: Problem) -> list[Entry]:
-        """The leaders and the default, once all of them pass the edge sizes and hard values."""
+        """The contestants, once all of them pass the edge sizes and hard values."""
         while True:
-            entries = self.leaders()
-            if self.default is not None and self.default not in [each.config for each in entries]:
-                entries.append(Entry(self.implementation, self.default))
+            entries = self.contestants()
             for entry in entries:
                 checks.compile_ahead(entry)
             found = [first_fault(self._noted(checks.run(each, problem))) for each in entries]
@@ -141,7 +146,7 @@ def fields_for(
     }
 
 
-def _entered(
+def fields_in_final(
     assessment: Assessment,
     problem: Problem,
     sweeps: Mapping[str, Swept],
@@ -149,6 +154,7 @@ def _entered(
     most_finalists: int,
     known: Faults,
 ) -> dict[str, Field]:
+    """Without what is `known` to be wrong, and with the leaders' edge sizes being compiled."""
     fields = fields_for(problem.operation, sweeps, assessment.goal.objectives, most_finalists)
     for name, field in fields.items():
         for trial in list(field.ranked):
@@ -160,23 +166,21 @@ def _entered(
 
 
 def check_finalists(
-    assessment: Assessment,
-    problem: Problem,
-    sweeps: Mapping[str, Swept],
-    checks: Checks,
-    most_finalists: int,
-    known: Faults,
+    executor: Executor, problem: Problem, fields: Iterable[Field], checks: Checks
 ) -> None:
-    """The untimed part of `run_final`, ahead of it: `checks` keeps the outcomes, and the worker
-    the inputs."""
-    fields = _entered(assessment, problem, sweeps, checks, most_finalists, known)
-    entries = [entry for field in fields.values() for entry in field.entries(checks, problem)]
-    for entry in entries[:1]:
-        with suppress(TrialError):  # the final meets it again
-            config = problem.operation.reference_config(entry.config)
-            assessment.executor.worker.call(
-                Session.ready_for_final, problem, config, checks.fresh_seed
-            )
+    """The untimed part of `run_final`, ahead of it and beside other jobs: `checks` keeps the
+    outcomes, and the worker the inputs."""
+    seed = checks.fresh_seeds[problem.key]
+    for field in fields:
+        # A callable may tune itself in its first call at a size, and needs a quiet device for that.
+        if field.implementation.is_callable and any(
+            checks.calls_at(entry, problem) for entry in field.contestants()
+        ):
+            continue
+        for entry in field.entries(checks, problem)[:1]:
+            with suppress(TrialError):  # the final meets it again
+                config = problem.operation.reference_config(entry.config)
+                executor.worker.call(Session.ready_for_final, problem, config, seed)
 
 
 def run_final(
@@ -192,8 +196,9 @@ def run_final(
     wrong, wherever that was seen, takes no part."""
     executor, objectives = assessment.executor, assessment.goal.objectives
     operation, place = problem.operation, (problem.operation.name, problem.case.label)
-    fields = _entered(assessment, problem, sweeps, checks, most_finalists, known)
-    seed, side_by_side = checks.fresh_seed, executor.apart.side_by_side
+    fields = fields_in_final(assessment, problem, sweeps, checks, most_finalists, known)
+    seed, side_by_side = checks.fresh_seeds[problem.key], executor.apart.side_by_side
+    del checks.fresh_seeds[problem.key]
     everyone = list(fields.values())
     executor.start_ahead(problem, [entry for field in everyone for entry in field.leaders()], seed)
     tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}

@@ -14,7 +14,7 @@ from kernelsweep.pipeline.stages.job import (
 from kernelsweep.pipeline.stages.tune import sweeps_of
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import Checks
-from kernelsweep.tuning.final import check_finalists, run_final
+from kernelsweep.tuning.final import check_finalists, fields_in_final, run_final
 
 
 def measure(jobs: OperationJobs) -> None:
@@ -32,8 +32,10 @@ def _run_finals(jobs: OperationJobs, work: OperationWork, executor: Executor) ->
         executor.lane.await_sweeps()
         with executor.lane.untimed():
             executor.load_libraries([*jobs.implementations, *baselines])
-            for n in work.pending:
-                check_finalists(assessment, problems[n], sweeps[n], checks, most, jobs.faults())
+            for number in work.pending:
+                problem, known = problems[number], jobs.faults()
+                fields = fields_in_final(assessment, problem, sweeps[number], checks, most, known)
+                check_finalists(executor, problem, fields.values(), checks)
     with executor.lane.timed():
         # A fault at one size takes the win from its configuration at the others.
         while due := [n for n, each in enumerate(work.done) if not (each and jobs.stands(each))]:
