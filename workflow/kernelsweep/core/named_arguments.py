@@ -40,8 +40,9 @@ def require_names(function: Callable[..., Any], known: Collection[str]) -> None:
 def arguments_for(function: Callable[..., Any], available: Mapping[str, Any]) -> dict[str, Any]:
     """The named values; a function with `**rest` receives them all."""
     require_names(function, available)
-    names = available if takes_everything(function) else parameters(function)
-    return {name: available[name] for name in names if name in available}
+    if takes_everything(function):
+        return dict(available)
+    return {name: available[name] for name in parameters(function) if name in available}
 
 
 def call(function: Callable[..., Result], available: Mapping[str, Any]) -> Result:
