@@ -206,3 +206,12 @@ def test_a_wrong_device_or_library_is_refused(torch, cupy):
     ):
         with pytest.raises(ValueError, match=message):
             add(a, b)
+
+
+def test_a_new_shape_is_tuned_on_its_first_use(cupy, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELSWEEP_CACHE", str(tmp_path / "cache"))
+    gemm = kernelsweep.load("gemm_fp16", tmp_path, tune=True)
+    a, b = cupy.ones((2, 264, 264), np.float16)
+    scale = cupy.ones(1, np.float32)
+    assert (gemm(a, b, scale) == 264).all()
+    assert gemm.choice(a, b, scale).origin == "tuned"
