@@ -237,3 +237,13 @@ def test_another_workflows_rule_gets_no_company(project):
         project.write(f"kernels/{name}/operation.py", DECLARATION)
     project.shell("snakemake --cores 1 check")
     assert set((project.folder / "lanes").read_text()) == {"0"}
+
+
+def test_snakemake_schedules_only_when_a_job_has_ended(project):
+    project.write("Snakefile", "import kernelsweep\ninclude: kernelsweep.SNAKEFILE")
+    project.write("kernels/twice.c", KERNEL)
+    slow = DECLARATION.replace("return dict(x=", "__import__('time').sleep(1.5); return dict(x=")
+    for name in ("first", "second", "third"):
+        project.write(f"kernels/{name}/operation.py", slow)
+    said = project.shell("snakemake --cores 1 --verbose inputs")
+    assert 0 < said.count("Ready jobs:") <= said.count("Finished jobid:")

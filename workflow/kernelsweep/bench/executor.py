@@ -79,7 +79,8 @@ class Executor:
         if key not in self._layouts:
             self.apart.is_used |= problem.operation.source is not None
             try:
-                self._layouts[key] = self.worker.call(Session.layout, problem, reference_config)
+                with self.lane.untimed():
+                    self._layouts[key] = self.worker.call(Session.layout, problem, reference_config)
             except TrialError as fault:
                 self._layouts[key] = fault
         found = self._layouts[key]

@@ -40,6 +40,7 @@ OTHER_RULES = ("all", "published")
 JOB_RULE_SUFFIX = "_job"
 # A cluster job reads the Snakefile again, and must name its files as the head node did.
 RUN_VARIABLE = "KERNELSWEEP_RUN"
+DEFAULT_JOBS_A_SECOND = 100  # Snakemake's
 CHATTER = ("job_info", "job_started", "job_finished", "run_info", "resources_info")
 REMARKS = ("Select jobs", "Building DAG", "Using shell", "Complete log", "Elapsed time")
 FAILURE_REMARKS = ("Exiting because a job", "WorkflowError:\nAt least one job")
@@ -180,9 +181,18 @@ class Pipeline:
         )
         if not self._workflow.local_exec:
             return with_cluster_threads(run)
+        _lift_rate_limit(self._workflow.scheduling_settings)
         # Snakemake would start another workflow's rules beside jobs that take no threads.
         foreign = {rule.name for rule in self._workflow.rules} - {*self._stages, *OTHER_RULES}
         return run if foreign else with_lanes(run)
+
+
+def _lift_rate_limit(scheduling: Any) -> None:
+    """Under a limit, each job that ends adds one round of scheduling to every later second. That
+    soon takes a whole core from the timed work. Snakemake's default is never reached here."""
+    limit = scheduling and scheduling.max_jobs_per_timespan
+    if limit and limit.max_jobs / limit.timespan >= DEFAULT_JOBS_A_SECOND:
+        scheduling.max_jobs_per_timespan = None
 
 
 def _settings(workflow: Any, config: Mapping[str, Any]) -> Settings:
