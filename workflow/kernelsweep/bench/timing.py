@@ -3,7 +3,7 @@ and other processes."""
 
 import math
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernelsweep.core.machine import Hardware, ask_gpu, clock_event_reasons
 
@@ -31,6 +31,8 @@ class Effort:
 # The sweep only has to find the finalists; published times come from the final.
 SWEEP = {"gpu": Effort(2e-4, 3, 9, 0.003, 0.01), "cpu": Effort(2e-3, 3, 7, 0.02, 0.1)}
 FINAL = {"gpu": Effort(1e-3, 9, 41, 0.001, 0.15), "cpu": Effort(5e-3, 9, 41, 0.005, 0.4)}
+# PyTorch's replay takes a busy host longer to submit than a sweep's short lead-in lasts.
+GPU_CALLABLE_SWEEP = replace(SWEEP["gpu"], sample_seconds=FINAL["gpu"].sample_seconds)
 
 # A pass this long is far from bound by memory, and rotates through fewer copies.
 LONGEST_PASS_SECONDS = {"gpu": 0.025, "cpu": 0.2}
