@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from kernelsweep.backends.limits import require_within_limits
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import InputError, LaunchError, TrialError, describe
 from kernelsweep.core.records import Config
-from kernelsweep.declaration.c_text import prototype_of
+from kernelsweep.declaration.c_text import has_variables, prototype_of
 from kernelsweep.declaration.catalogue import where_raised
 from kernelsweep.declaration.contenders import Implementation, Language
 from kernelsweep.declaration.includes import Includes
@@ -124,6 +124,12 @@ class ForeignImplementation(Implementation, ABC):
     @abstractmethod
     def fitted(self, plan: Plan, program: Program) -> Plan:
         """The plan to run, now that the kernels' parameters are known."""
+
+
+def module_key(program: Program, plan: Plan, build: Build) -> Hashable:
+    """Plans with the same one can share a loaded module. What one plan leaves in a variable, such
+    as a count of blocks, may not suit another."""
+    return program.path, has_variables(build.source) and repr(plan.steps)
 
 
 def plan_and_build(

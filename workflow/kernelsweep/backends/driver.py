@@ -63,6 +63,7 @@ class Stream:
         check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(self.device))))
         self.handle = new_stream() if handle is None else cu.CUstream(handle)
         self._begin, self._end = (check(cu.cuEventCreate(0)) for _ in range(2))
+        self.was_late = False  # the last time began before all of its work was submitted
 
     def attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -75,6 +76,7 @@ class Stream:
         check(cu.cuEventRecord(self._begin, self.handle))
         enqueue()
         check(cu.cuEventRecord(self._end, self.handle))
+        self.was_late = cu.cuEventQuery(self._begin)[0] == cu.CUresult.CUDA_SUCCESS
         check(cu.cuEventSynchronize(self._end))
         return check(cu.cuEventElapsedTime(self._begin, self._end)) / 1e3
 

@@ -241,7 +241,9 @@ class StreamRunnable(Runnable):
 
     def replay(self, rounds: int) -> float:
         self.prepare(rounds)
-        return self.stream.time(self._replays[rounds]) / (rounds * self.copies)
+        seconds = self.stream.time(self._replays[rounds])
+        self.was_late = self.captures and self.stream.was_late
+        return seconds / (rounds * self.copies)
 
     def close(self) -> None:
         self._replays.clear()

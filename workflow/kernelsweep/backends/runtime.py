@@ -121,6 +121,7 @@ class Runnable:
     is_native = False  # code of the user's that runs in this process, and may start threads
     captures = True  # its calls into a graph, if it is timed on a stream
     is_mirrored = False  # `push` and `collect` move all operands, far slower than a call
+    was_late = False  # the last replay's time may hold a wait for the host that is not the calls'
 
     def __init__(self, runtime: "Runtime", operands: Operands, plan: Plan) -> None:
         self.runtime = runtime

@@ -39,6 +39,7 @@ class Attempt:
         self.checks = 0  # each with another poison
         self._errors, self._outputs = Errors(), list[tuple[str, Arrays]]()
         self._rounds, self._lead_in, self._defers = 1, False, False
+        self._lead_ins: tuple[int, ...] = timing.LEAD_INS
         self._pushed: Arrangement | None = None  # what a mirror of the operands holds
         self._poisons, self._isolation = itertools.cycle(Poison), Isolation()
         # Only our own code runs on the host for a CUDA plan.
@@ -243,9 +244,17 @@ class Attempt:
         runnable, unset = self.runnable, self.workspace.unset
         runnable.poison(unset, poison, range(runnable.copies))
         with self._calling():
-            if lead_in:
-                runnable.poison(unset, poison, runnable.lead_in(rounds))
-            return runnable.replay(rounds)
+            if not lead_in:
+                return runnable.replay(rounds)
+            for replays in self._lead_ins:
+                for _ in range(replays):
+                    called = runnable.lead_in(rounds)
+                runnable.poison(unset, poison, called)
+                seconds = runnable.replay(rounds)
+                if not runnable.was_late:
+                    return seconds
+            self._lead_ins = self._lead_ins[:1]  # the host takes as long to submit it as it runs
+            return seconds
 
     def _check(
         self, when: str, copies: int, poison: Poison, thorough: bool, first_only: bool = False

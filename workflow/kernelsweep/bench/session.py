@@ -186,8 +186,7 @@ class Session:
     def trial(self, problem: Problem, candidate: Candidate, best_us: float | None) -> Checked:
         """With a set number of samples, `times` has each in milliseconds."""
         kind, count = self.runtime.device.kind, problem.rules.samples
-        is_gpu_callable = candidate.callee and kind == "gpu"
-        effort = timing.GPU_CALLABLE_SWEEP if is_gpu_callable else timing.SWEEP[kind]
+        effort = timing.SWEEP[kind]
         hopeless = timing.FAR_SLOWER * best_us / 1e6 if best_us and not count else math.inf
         with closing(self.attempt(problem, candidate)) as attempt, attempt.deferring():
             first_seconds = attempt.check_call()

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,13 +19,14 @@ import numpy as np
 import psutil
 
 from kernelsweep.backends.addressed_calls import AddressedCall
-from kernelsweep.backends.build import Program
+from kernelsweep.backends.build import Program, module_key, plan_and_build
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.server import end_with
 from kernelsweep.bench.task import Callee, Problem
 from kernelsweep.core.device import Device
 from kernelsweep.core.errors import Unavailable
 from kernelsweep.core.machine import Hardware
+from kernelsweep.declaration.contenders import Implementation
 from kernelsweep.declaration.plan import Buffer, Plan
 
 
@@ -36,14 +37,19 @@ class Call:
     plan: Plan
     runs: Program | Callee
     device: Device
+    module: Hashable = None  # calls with the same one share it
 
 
 def call_for(executor: Executor, problem: Problem, entry: Entry) -> Call:
     candidate = executor.candidate(problem, entry)
-    runs = candidate.program or candidate.callee
-    assert runs
     buffers = executor.layout(problem, candidate.reference_config).buffers
-    return Call(problem, buffers, candidate.plan or Plan(), runs, executor.device)
+    if candidate.callee:
+        return Call(problem, buffers, Plan(), candidate.callee, executor.device)
+    assert candidate.plan and candidate.program and isinstance(entry.contender, Implementation)
+    values = executor.values(problem, entry.config)
+    _, build = plan_and_build(problem.operation, entry.contender, entry.config, values, buffers)
+    module = module_key(candidate.program, candidate.plan, build)
+    return Call(problem, buffers, candidate.plan, candidate.program, executor.device, module)
 
 
 def run_under(
@@ -81,10 +87,11 @@ def _call_python(call: Call, callee: Callee, addresses: dict[str, int], stream: 
 def _run(calls: list[Call]) -> None:
     from cuda.bindings import driver as cu
 
-    from kernelsweep.backends.cuda_plan import LoadedPlan
+    from kernelsweep.backends.cuda_plan import LoadedPlan, Module
     from kernelsweep.backends.driver import Stream, check
 
-    stream = Stream()
+    # A tool instruments each module that is loaded, which takes far longer than a small call.
+    stream, modules = Stream(), dict[Hashable, Module]()
     for call in calls:
         problem, plan = call.problem, call.plan
         inputs = problem.inputs(np if problem.case.small else __import__("cupy"))
@@ -105,8 +112,10 @@ def _run(calls: list[Call]) -> None:
             if isinstance(call.runs, Callee):
                 enqueue: Callable[[Any], object] = partial(_call_python, call, call.runs, addresses)
             else:
-                loaded = owned.enter_context(closing(LoadedPlan(call.runs, plan, call.device)))
-                enqueue = loaded.bind(addresses)
+                if call.module not in modules:
+                    modules[call.module] = Module(call.runs)
+                loaded = LoadedPlan(modules[call.module], plan, call.device)
+                enqueue = owned.enter_context(closing(loaded)).bind(addresses)
             stream.synchronize()
             cu.cuProfilerStart()
             enqueue(stream.handle)

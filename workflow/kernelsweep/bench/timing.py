@@ -3,12 +3,13 @@ and other processes."""
 
 import math
 import statistics
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kernelsweep.core.machine import Hardware, ask_gpu, clock_event_reasons
 
 MOST_ROUNDS = 256  # passes over the copies in one sample; bounds the size of a graph
 LONG_REPLAY_SECONDS = 0.01  # beyond this, the host's latency is lost in the noise
+LEAD_INS = (1, 2, 4)  # untimed replays ahead of each try at a sample that the host submits too late
 LATENCY_SECONDS = 1e-4  # a single call that is shorter is mostly the host's latency
 CHECKED_CAPS = 2  # samples beyond the fewest end when, with their checks, they take this many caps
 FAR_SLOWER = 1.5  # times the best so far: one sample shows that it will not win
@@ -31,8 +32,6 @@ class Effort:
 # The sweep only has to find the finalists; published times come from the final.
 SWEEP = {"gpu": Effort(2e-4, 3, 9, 0.003, 0.01), "cpu": Effort(2e-3, 3, 7, 0.02, 0.1)}
 FINAL = {"gpu": Effort(1e-3, 9, 41, 0.001, 0.15), "cpu": Effort(5e-3, 9, 41, 0.005, 0.4)}
-# PyTorch's replay takes a busy host longer to submit than a sweep's short lead-in lasts.
-GPU_CALLABLE_SWEEP = replace(SWEEP["gpu"], sample_seconds=FINAL["gpu"].sample_seconds)
 
 # A pass this long is far from bound by memory, and rotates through fewer copies.
 LONGEST_PASS_SECONDS = {"gpu": 0.025, "cpu": 0.2}

@@ -20,7 +20,7 @@ import numpy as np
 from cuda.bindings import driver as cu
 
 from kernelsweep.backends.addressed_calls import AddressedCall
-from kernelsweep.backends.build import Build, Program
+from kernelsweep.backends.build import Build, Program, module_key
 from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.cuda_plan import (
     Addresses,
@@ -33,7 +33,6 @@ from kernelsweep.backends.cuda_plan import (
 from kernelsweep.backends.driver import Stream, check, create_texture, encode_tensor_map, new_stream
 from kernelsweep.backends.gpu import describe_device
 from kernelsweep.core.device import Device
-from kernelsweep.declaration.c_text import has_variables
 from kernelsweep.declaration.plan import (
     ALIGNMENT,
     Argument,
@@ -228,8 +227,7 @@ class GpuRunner:
         self._gpu, self._place = gpu(place), place
         self._context, self._find_stream = self._gpu.context, library.stream_finder(place)
         self._names = [each.name for each in buffers + plan.state_buffers + plan.scratch_buffers]
-        # What one plan leaves in a variable, such as a count of blocks, may not suit another.
-        self._identity = self._program.path, has_variables(build.source) and repr(plan.steps)
+        self._identity = module_key(self._program, plan, build)
         self._on_host = [
             (position, each.name)
             for position, each in enumerate(buffers)

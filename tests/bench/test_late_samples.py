@@ -1,0 +1,74 @@
+"""A sample that the host submits after its lead-in has ended holds the host's delay."""
+
+from contextlib import closing
+
+import pytest
+from stored import Scaling
+
+from kernelsweep.backends.runtime import Runtime
+from kernelsweep.bench import timing
+from kernelsweep.bench.executor import Entry, open_executor
+from kernelsweep.bench.session import Session
+from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.core.machine import this_cpu
+from kernelsweep.declaration import catalogue, space
+from kernelsweep.declaration.operation import Case
+
+ON_TIME, LATE = 1.0, 2.0
+
+
+@pytest.fixture
+def attempt(tmp_path):
+    operation = catalogue.load(Scaling(tmp_path).lay_out().folder / "kernels/scale")
+    problem = Problem(Declared(operation), Case("one", dict(n=2**16)), 0)
+    implementation = next(iter(operation.implementations.values()))
+    with open_executor(this_cpu(), 1, 60) as executor:
+        config = space.default_config(implementation, executor.values(problem, {}))
+        candidate = executor.candidate(problem, Entry(implementation, config))
+    with closing(Session(Runtime(1), tmp_path / "crash").attempt(problem, candidate)) as made:
+        made.check_call()
+        made.shorten_pass(1, 0.5)
+        made.start_timing(timing.SWEEP["cpu"], 1e-5)
+        yield made
+
+
+@pytest.mark.parametrize(
+    ("lead_ins_needed", "samples", "lead_ins"),
+    [
+        (1, [ON_TIME, ON_TIME], [1, 1]),
+        (2, [ON_TIME, ON_TIME], [1, 2, 1, 2]),
+        (3, [ON_TIME, ON_TIME], [1, 2, 4, 1, 2, 4]),
+        (5, [LATE, LATE], [1, 2, 4, 1]),
+    ],
+)
+def test_it_is_taken_again_while_that_helps(attempt, lead_ins_needed, samples, lead_ins):
+    runnable, counts = attempt.runnable, [0]
+    lead_in, replay = runnable.lead_in, runnable.replay
+
+    def counted_lead_in(rounds):
+        counts[-1] += 1
+        return lead_in(rounds)
+
+    def replay_on_a_slow_host(rounds):
+        replay(rounds)
+        runnable.was_late = counts[-1] < lead_ins_needed
+        counts.append(0)
+        return LATE if runnable.was_late else ON_TIME
+
+    runnable.lead_in, runnable.replay = counted_lead_in, replay_on_a_slow_host
+    assert ([attempt.sample(), attempt.sample()], counts[:-1]) == (samples, lead_ins)
+
+
+@pytest.mark.gpu
+def test_the_device_tells_whether_it_waited_for_the_host():
+    torch = pytest.importorskip("torch")
+    from kernelsweep.backends.driver import Stream
+
+    own = torch.cuda.Stream()
+    stream = Stream(own.cuda_stream)
+    stream.time(own.synchronize)
+    assert stream.was_late
+    with torch.cuda.stream(own):
+        torch.cuda._sleep(2**31)  # cycles: about a second
+    stream.time(lambda: None)
+    assert not stream.was_late
