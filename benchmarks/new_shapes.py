@@ -29,6 +29,7 @@ from kernelsweep.core.paths import SHIPPED
 from kernelsweep.core.records import assignments
 from kernelsweep.declaration import catalogue, problem
 from kernelsweep.declaration.operation import Case
+from kernelsweep.declaration.space import configurations
 from kernelsweep.results.locations import published_folders
 from kernelsweep.results.tables import rows_of_operation
 
@@ -64,14 +65,12 @@ def ratio_at(operation: kernelsweep.Operation, shape: dict[str, Any]) -> float:
 
     contenders: dict[object, list[Call]] = {}
     contenders["ours"] = [partial(kernel, **each, **keywords) for each in copies]
+    given = copies
     if "torch" in parameters(rival.function):
-        tensors = [{name: as_tensor(array) for name, array in each.items()} for each in copies]
-        given = [{**values, **each, "torch": torch} for each in tensors]
-        contenders["theirs"] = [partial(call, rival.function, each) for each in given]
-    for algorithm in rival.tune.get("ALGORITHM", []):
+        given = [{n: as_tensor(a) for n, a in each.items()} | {"torch": torch} for each in copies]
+    for number, choice in enumerate(configurations(rival, values)):
         with suppress(kernelsweep.Unavailable):
-            given = [{**values, **each, "ALGORITHM": algorithm} for each in copies]
-            contenders[algorithm] = [call(rival.function, each) for each in given]
+            contenders[number] = [call(rival.function, values | choice | each) for each in given]
     times = in_graphs(contenders)
     ours, theirs = times.pop("ours"), min(times.values())
     config = " ".join(map(str, kernel.choice(**operands, **keywords).config.values()))

@@ -5,6 +5,7 @@ The bias is optional. The arrays are all float16 or all bfloat16, and the accumu
 kernels are timed with ReLU and cuDNN without it.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
+from ..families.cudnn import ENGINES, FORWARD, convolve
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import Packer
 from ..gemm.problem import Operand, Product, Sizes
@@ -113,17 +115,16 @@ def apply_activation(xp: ModuleType, y: Array, activation: str) -> None:
     y[...] = numerics.activate(xp, y, activation)
 
 
-@op.baseline(on="gpu", finish=apply_activation)
+@op.baseline(on="gpu", tune=ENGINES, finish=apply_activation)
 def cudnn(
-    torch: ModuleType,
-    x: Array,
-    w: Array,
-    stride: int,
-    padding: int,
-    factor: float,
-    bias: Array = None,
-) -> Array:
-    """cuDNN through PyTorch, channels last, in benchmark mode, without the activation."""
-    x, w = convolution.channels_last(x), convolution.channels_last(w)
-    conv2d = torch.nn.functional.conv2d
-    return convolution.cudnn(torch, factor, lambda: conv2d(x, w, bias, stride, padding))
+    torch: ModuleType, x: Array, w: Array, y: Array, bias: Array = None, **values: Any
+) -> Callable[[], None]:
+    """The best of cuDNN's engines, channels last, without the activation. A bias is added
+    afterwards, as in PyTorch."""
+    forward = convolve(torch, FORWARD, x, w, y, values)
+
+    def with_bias() -> None:
+        forward()
+        y.add_(bias)
+
+    return forward if bias is None else with_bias

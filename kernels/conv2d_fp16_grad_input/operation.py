@@ -5,11 +5,13 @@ name that pixel. g is the gradient of y. Behind ReLU, g' is g where y > 0 and ze
 otherwise it is g, as in the timed sizes. All are float16 or all bfloat16, summed in float32.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan, ceil_div
 
+from ..families.cudnn import ENGINES, INPUT_GRADIENT, convolve
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import Packer
 from ..gemm.problem import Operand, Product, Sizes
@@ -108,8 +110,8 @@ wgmma.declare(
 )
 
 
-@op.baseline(on="gpu")
-def cudnn(torch: ModuleType, g: Array, w: Array, dx: Array, **values: Any) -> Array:
-    """cuDNN through PyTorch, channels last, in benchmark mode."""
+@op.baseline(on="gpu", tune=ENGINES)
+def cudnn(torch: ModuleType, g: Array, w: Array, dx: Array, **values: Any) -> Callable[[], None]:
+    """The best of cuDNN's engines, channels last."""
     numerics.require_bare(values["activation"])
-    return convolution.cudnn_gradient(torch, g, dx, w, 0, values)
+    return convolve(torch, INPUT_GRADIENT, dx, w, g, values)

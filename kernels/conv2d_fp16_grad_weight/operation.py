@@ -13,6 +13,7 @@ import numpy as np
 
 from kernelsweep import Array, Arrays, Buffer, Generator, Plan
 
+from ..families.cudnn import ENGINES, WEIGHT_GRADIENT, convolve
 from ..gemm import convolution, mma, numerics, wgmma
 from ..gemm.pack import Packer
 from ..gemm.problem import Operand, Product
@@ -104,15 +105,17 @@ mma.declare(op, "../gemm/convolution_mma.cu", describe)
 wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, WGMMA_SPACE)
 
 
-# PyTorch rounds the gradient, and cuDNN perhaps its partial sums, to float16.
-@op.baseline(on="gpu", limit=5e-3)
+# cuDNN rounds the gradient, and perhaps its partial sums, to float16.
+@op.baseline(on="gpu", tune=ENGINES, limit=5e-3)
 def cudnn(torch: ModuleType, g: Array, x: Array, dw: Array, **values: Any) -> Callable[[], None]:
-    """cuDNN through PyTorch, channels last, in benchmark mode. Its time includes adding its
-    result to dw, which PyTorch cannot ask of cuDNN: one more launch over the weights."""
+    """The best of cuDNN's engines, channels last. Its time includes adding its result to dw: one
+    more launch over the weights."""
     numerics.require_bare(values["activation"])
-    weights = torch.empty_like(dw, dtype=g.dtype)
+    gradient = torch.empty_like(dw, dtype=g.dtype)
+    backward = convolve(torch, WEIGHT_GRADIENT, x, gradient, g, values)
 
     def accumulate() -> None:
-        dw.add_(convolution.cudnn_gradient(torch, g, x, weights, 1, values))
+        backward()
+        dw.add_(gradient)
 
     return accumulate

@@ -1,4 +1,4 @@
-"""The convolution and its gradients: sizes, references, cuDNN, and convolution.cuh's fields."""
+"""The convolution and its gradients: sizes, references, and convolution.cuh's fields."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -225,27 +225,3 @@ def unfolded(plan: Plan, x: Buffer, shape: Shape) -> Buffer:
         block=(packs, at_once),
     )
     return rows
-
-
-def channels_last(tensor: Array) -> Array:
-    """PyTorch's view of the same memory."""
-    return tensor.permute(0, 3, 1, 2)
-
-
-def cudnn(torch: ModuleType, factor: float, function: Callable[[], Array]) -> Array:
-    """With the fastest of all of cuDNN's engines."""
-    if factor != 1:
-        raise Unavailable("PyTorch's convolution has no scale")
-    with torch.backends.cudnn.flags(enabled=True, benchmark=True, benchmark_limit=0):
-        return function().permute(0, 2, 3, 1)
-
-
-def cudnn_gradient(
-    torch: ModuleType, g: Array, x: Array, w: Array, which: int, values: dict[str, Any]
-) -> Array:
-    """That of x (0) or of w (1), which then only lends its shape."""
-    stride, padding = [values["stride"]] * 2, [values["padding"]] * 2
-    arguments = (*map(channels_last, (g, x, w)), None, stride, padding, [1, 1], False, [0, 0], 1)
-    wanted = [which == 0, which == 1, False]
-    backward = torch.ops.aten.convolution_backward
-    return cudnn(torch, values["factor"], lambda: backward(*arguments, wanted)[which])
