@@ -4,10 +4,10 @@ import math
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelsweep.backends import inductor
 from kernelsweep.backends.crash import trace_crashes
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.backends.triton_kernels import Listing
@@ -143,11 +143,7 @@ class Session:
         runtime.release()
         baseline = problem.operation.baselines[name]
         bound = runtime.bind_callable(baseline, problem.case.dimensions, operands, [])
-        # It times its own variants too. The device is busy now, so that choice must not be kept.
-        with (
-            closing(bound),
-            import_module("torch._inductor.config").patch(autotune_local_cache=False),
-        ):
+        with closing(bound), inductor.choices_forgotten():
             bound.run()
         runtime.release()
 
