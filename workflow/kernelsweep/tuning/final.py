@@ -177,7 +177,7 @@ def check_finalists(
             checks.calls_at(entry, problem) for entry in field.contestants()
         ):
             continue
-        for entry in field.entries(checks, problem)[:1]:
+        for entry in field.entries(checks, problem):
             with suppress(TrialError):  # the final meets it again
                 config = problem.operation.reference_config(entry.config)
                 executor.worker.call(Session.ready_for_final, problem, config, seed)

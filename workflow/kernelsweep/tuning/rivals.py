@@ -1,7 +1,13 @@
 """A baseline at its best: one with a space takes part in a final with its fastest configuration."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 from kernelsweep.bench.executor import Entry, Executor
+from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
+from kernelsweep.core.errors import TrialError
+from kernelsweep.core.named_arguments import parameters
 from kernelsweep.core.records import FAULTY, Status, Trial
 from kernelsweep.declaration.contenders import Baseline
 from kernelsweep.declaration.space import configurations
@@ -9,6 +15,16 @@ from kernelsweep.search.covering import covering_sample
 from kernelsweep.tuning.sweep import EMPTY_SPACE
 
 MOST_CONFIGS = 64
+
+
+def compile_baselines(executor: Executor, problem: Problem, baselines: Iterable[Baseline]) -> None:
+    """Call them beside other jobs, since CuPy compiles some kernels for each size. Not PyTorch's,
+    which may time their own variants in the first call."""
+    for each in baselines:
+        if not (each.tune or each.where or "torch" in parameters(each.function)):
+            executor.lane.give_way()
+            with suppress(TrialError):  # the final meets it again
+                executor.call(Session.check_once, problem, Entry(each, {}))
 
 
 def sweep_baseline(

@@ -15,6 +15,7 @@ from kernelsweep.pipeline.stages.tune import sweeps_of
 from kernelsweep.tuning.assessment import Assessment
 from kernelsweep.tuning.checks import Checks
 from kernelsweep.tuning.final import check_finalists, fields_in_final, run_final
+from kernelsweep.tuning.rivals import compile_baselines
 
 
 def measure(jobs: OperationJobs) -> None:
@@ -36,6 +37,7 @@ def _run_finals(jobs: OperationJobs, work: OperationWork, executor: Executor) ->
                 problem, known = problems[number], jobs.faults()
                 fields = fields_in_final(assessment, problem, sweeps[number], checks, most, known)
                 check_finalists(executor, problem, fields.values(), checks)
+                compile_baselines(executor, problem, baselines)
     with executor.lane.timed():
         # A fault at one size takes the win from its configuration at the others.
         while due := [n for n, each in enumerate(work.done) if not (each and jobs.stands(each))]:
