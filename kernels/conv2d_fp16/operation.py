@@ -74,12 +74,14 @@ def describe(
     _, taps, channels = w.shape
     span = round_up(channels, load_bytes // x.dtype.itemsize)
     if shape.unfolds or (shape.taps, shape.stride, shape.padding) == (1, 1, 0):
-        problem, windows, fields = "Pointwise", Operand(one_plane(x), along_k=True), [0]
+        problem, windows = "Pointwise", Operand(one_plane(x), along_k=True)
+        fields: np.generic = np.void(1)
     else:
-        problem, (windows, fields) = "Forward", convolution.windows_over_x(x, shape, span, True)
+        windows, numbers = convolution.windows_over_x(x, shape, span, True)
+        problem, fields = "Forward", struct(*numbers)
     return Product(
         problem=problem,
-        fields=np.void(1) if problem == "Pointwise" else struct(*fields),
+        fields=fields,
         a=windows,
         b=Operand(w, along_k=True),
         out=one_plane(y),

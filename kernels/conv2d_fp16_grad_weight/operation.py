@@ -105,8 +105,12 @@ mma.declare(op, "../gemm/convolution_mma.cu", describe)
 wgmma.declare(op, "../gemm/convolution_wgmma.cu", describe, WGMMA_SPACE)
 
 
-# cuDNN rounds the gradient, and perhaps its partial sums, to float16.
-@op.baseline(on="gpu", tune=ENGINES, limit=5e-3)
+def rounded_gradient(dtype: str = "float16") -> float:
+    """The tolerance for cuDNN, whose gradient has the type of its operands."""
+    return {"float16": 5e-3, "bfloat16": 4e-2}[dtype]
+
+
+@op.baseline(on="gpu", tune=ENGINES, limit=rounded_gradient)
 def cudnn(torch: ModuleType, g: Array, x: Array, dw: Array, **values: Any) -> Callable[[], None]:
     """The best of cuDNN's engines, channels last. Its time includes adding its result to dw: one
     more launch over the weights."""

@@ -1,6 +1,6 @@
 """cuDNN's convolutions on PyTorch's tensors, channels last, with a choice among its engines.
 
-PyTorch's benchmark mode picks an engine by one call on a warm cache, and may miss the best by a
+PyTorch's benchmark mode picks an engine by its own brief timing, and may miss the best by a
 fifth. So the engines are a baseline's space, and are swept like any other.
 """
 
@@ -15,25 +15,29 @@ from typing import Any, NamedTuple
 
 from kernelsweep import Array, Unavailable
 
-ENGINES = dict(ENGINE=list(range(64)))  # those of the heuristic in its order, then the fallbacks
+ENGINES = dict(ENGINE=list(range(41)))  # the heuristic's 40 in its order, then a fallback
 LARGE_WORKSPACE = 16  # times the operands: an engine that fills so much cannot be the fastest
 
 # Kinds of descriptors.
-CONVOLUTION, ENGINE_CONFIG, HEURISTIC, PLAN, GRAPH, POINTERS, TENSOR = 1, 3, 4, 5, 15, 16, 17
+CONVOLUTION, ENGINE, ENGINE_CONFIG, HEURISTIC, PLAN = 1, 2, 3, 4, 5
+GRAPH, POINTERS, TENSOR = 15, 16, 17
 # Types of attributes.
-HANDLE, DATA_TYPE, INT64, FLOAT, POINTER, MODE, HEURISTIC_MODE, DESCRIPTOR = 0, 1, 3, 4, 6, 7, 8, 15
+HANDLE, DATA_TYPE, INT64, FLOAT, POINTER = 0, 1, 3, 4, 6
+MODE, HEURISTIC_MODE, NOTE, DESCRIPTOR = 7, 8, 11, 15
 C_TYPES: dict[int, Any] = {INT64: c_int64, FLOAT: c_float}  # the enumerations are c_int
 C_TYPES |= dict.fromkeys((HANDLE, POINTER, DESCRIPTOR), c_void_p)
 
 # Attributes. Those of a convolution, a tensor and a pass have consecutive numbers.
 FIRST_OF_CONVOLUTION, FIRST_OF_TENSOR, TENSOR_NUMBER = 100, 900, 906
 HEURISTIC_KIND, HEURISTIC_GRAPH, HEURISTIC_RESULTS = 200, 201, 202
+ENGINE_OF_CONFIG, ENGINE_NOTES = 300, 1303
 PLAN_HANDLE, PLAN_ENGINE_CONFIG, PLAN_WORKSPACE_BYTES = 400, 401, 402
 GRAPH_HANDLE, GRAPH_OPERATIONS = 800, 801
 TENSOR_NUMBERS, ADDRESSES, WORKSPACE = 1000, 1001, 1003
 
 DATA_TYPES = {"torch.float32": 0, "torch.float16": 2, "torch.bfloat16": 9}
 CROSS_CORRELATION, SUGGESTED, FALLBACK = 1, 0, 2
+TENSOR_CORES, REDUCED_PRECISION, MOST_NOTES = 0, 2, 10  # numerical notes on an engine
 NOT_SUPPORTED = range(3000, 4000)  # statuses
 
 
@@ -66,7 +70,7 @@ class Descriptor:
         return self
 
     def set_from(self, first: int, *attributes: tuple[Any, ...]) -> "Descriptor":
-        """The last that it needs, each with its type and values."""
+        """Sets consecutive ones, each given as its type and values, and finalizes it."""
         for attribute, each in enumerate(attributes, first):
             self.set(attribute, *each)
         return self.finalized()
@@ -134,13 +138,24 @@ def _engine_configs(
     operation = _operation(library, which, layouts, stride, padding)
     graph = Descriptor(library, GRAPH).set(GRAPH_HANDLE, HANDLE, _handle(library))
     graph.set(GRAPH_OPERATIONS, DESCRIPTOR, operation).finalized()
-    configs = []
-    for mode in (SUGGESTED, FALLBACK):
-        heuristic = Descriptor(library, HEURISTIC).set(HEURISTIC_GRAPH, DESCRIPTOR, graph)
-        heuristic.set(HEURISTIC_KIND, HEURISTIC_MODE, mode).finalized()
-        empty = [Descriptor(library, ENGINE_CONFIG, heuristic) for _ in ENGINES["ENGINE"]]
-        configs += heuristic.get(HEURISTIC_RESULTS, DESCRIPTOR, *empty)
-    return configs
+    suggested, fallbacks = (_listed(library, graph, mode) for mode in (SUGGESTED, FALLBACK))
+    # The other fallbacks take up to 5,000 times as long as the best engine.
+    needed = [each for each in fallbacks if not suggested or TENSOR_CORES in _notes(library, each)]
+    return suggested + needed
+
+
+def _listed(library: ctypes.CDLL, graph: Descriptor, mode: int) -> list[Descriptor]:
+    """Without those that add partial sums in half precision, which miss the tolerance."""
+    heuristic = Descriptor(library, HEURISTIC).set(HEURISTIC_GRAPH, DESCRIPTOR, graph)
+    heuristic.set(HEURISTIC_KIND, HEURISTIC_MODE, mode).finalized()
+    empty = [Descriptor(library, ENGINE_CONFIG, heuristic) for _ in ENGINES["ENGINE"]]
+    configs = heuristic.get(HEURISTIC_RESULTS, DESCRIPTOR, *empty)
+    return [each for each in configs if REDUCED_PRECISION not in _notes(library, each)]
+
+
+def _notes(library: ctypes.CDLL, config: Descriptor) -> list[int]:
+    (engine,) = config.get(ENGINE_OF_CONFIG, DESCRIPTOR, Descriptor(library, ENGINE))
+    return engine.get(ENGINE_NOTES, NOTE, *[0] * MOST_NOTES)
 
 
 def _operation(
@@ -166,16 +181,13 @@ def _operation(
 
 def _tensor(library: ctypes.CDLL, number: int, layout: Layout) -> Descriptor:
     count, height, width, channels = layout.shape
-    return (
-        Descriptor(library, TENSOR)
-        .set(TENSOR_NUMBER, INT64, number)
-        .set_from(
-            FIRST_OF_TENSOR,
-            (INT64, layout.alignment),
-            (DATA_TYPE, DATA_TYPES[layout.dtype]),
-            (INT64, count, channels, height, width),
-            (INT64, height * width * channels, 1, width * channels, channels),  # strides
-        )
+    tensor = Descriptor(library, TENSOR).set(TENSOR_NUMBER, INT64, number)
+    return tensor.set_from(
+        FIRST_OF_TENSOR,
+        (INT64, layout.alignment),
+        (DATA_TYPE, DATA_TYPES[layout.dtype]),
+        (INT64, count, channels, height, width),
+        (INT64, height * width * channels, 1, width * channels, channels),  # strides
     )
 
 

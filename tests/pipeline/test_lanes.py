@@ -150,13 +150,6 @@ def test_untimed_work_does_not_overtake_a_job_that_waits_to_time():
         waiting.join()
 
 
-def test_long_untimed_work_gives_way_to_a_job_that_waits_to_time():
-    with take_lane(DEVICE, 2) as checks, take_lane(DEVICE, 2) as final, ExitStack() as span:
-        span.enter_context(checks.untimed())
-        assert blocks(lambda: enter(final.timed), checks.give_way)
-        assert blocks(lambda: enter(final.timed), span.close)
-
-
 def test_a_final_waits_for_the_sweeps_that_it_would_hold_up():
     with take_lane(DEVICE, 2) as final, ExitStack() as sweep:
         sweep.enter_context(take_lane(DEVICE, 2)).begin_sweep()

@@ -55,15 +55,6 @@ class Lane:
         """For calls that leave the device alone."""
         return self._span(fcntl.LOCK_UN)
 
-    def give_way(self) -> None:
-        """Within a long untimed span, let those time who wait to. New jobs then take their lanes,
-        so that no job is left to check on its own."""
-        if self.has_company:
-            quiet, wanted, _ = self._locks
-            fcntl.flock(quiet, fcntl.LOCK_UN)
-            _await_release(wanted)
-            fcntl.flock(quiet, fcntl.LOCK_SH)
-
     def begin_sweep(self) -> None:
         """A sweep times in many short spans, and would get only one between two finals."""
         if self.number:
@@ -71,7 +62,8 @@ class Lane:
 
     def await_sweeps(self) -> None:
         if self.number:
-            _await_release(self._locks[-1])
+            fcntl.flock(self._locks[-1], fcntl.LOCK_EX)
+            fcntl.flock(self._locks[-1], fcntl.LOCK_UN)
 
     @contextmanager
     def _span(self, mode: int) -> Iterator[None]:
@@ -83,7 +75,8 @@ class Lane:
             if mode == fcntl.LOCK_EX:
                 fcntl.flock(wanted, fcntl.LOCK_SH)
             elif mode == fcntl.LOCK_SH:
-                _await_release(wanted)
+                fcntl.flock(wanted, fcntl.LOCK_EX)
+                fcntl.flock(wanted, fcntl.LOCK_UN)
             fcntl.flock(quiet, mode)
             self._mode = mode
             yield
@@ -91,11 +84,6 @@ class Lane:
             self._mode = None
             fcntl.flock(quiet, fcntl.LOCK_UN)
             fcntl.flock(wanted, fcntl.LOCK_UN)
-
-
-def _await_release(lock: IO[bytes]) -> None:
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 @contextmanager

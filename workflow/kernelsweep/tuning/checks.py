@@ -126,7 +126,6 @@ class Checks:
         self, check: str, problem: Problem, entry: Entry, run: Callable[[Problem, Entry], Trial]
     ) -> CheckOutcome:
         if (key := _key(check, problem, entry)) not in self._known:
-            self._executor.lane.give_way()
             self._known[key] = _outcome(check, problem, entry, run(problem, entry))
         return self._known[key]
 
