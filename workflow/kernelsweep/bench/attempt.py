@@ -38,8 +38,8 @@ class Attempt:
         self.workspace, self.candidate = workspace, candidate
         self.checks = 0  # each with another poison
         self._errors, self._outputs = Errors(), list[tuple[str, Arrays]]()
-        self._rounds, self._lead_in, self._defers = 1, False, False
-        self._lead_ins: tuple[int, ...] = timing.LEAD_INS
+        self._rounds, self._defers = 1, False
+        self._lead_ins: tuple[int, ...] = ()
         self._pushed: Arrangement | None = None  # what a mirror of the operands holds
         self._poisons, self._isolation = itertools.cycle(Poison), Isolation()
         # Only our own code runs on the host for a CUDA plan.
@@ -124,7 +124,8 @@ class Attempt:
             if not workspace.in_place:
                 passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
                 self._rounds = min(math.ceil(passes), timing.MOST_ROUNDS)
-                self._lead_in = seconds * self.calls < timing.LONG_REPLAY_SECONDS
+                is_short = seconds * self.calls < timing.LONG_REPLAY_SECONDS
+                self._lead_ins = timing.LEAD_INS if is_short else ()
                 runnable.prepare(self._rounds)
 
     def shorten_pass(self, longest_seconds: float, call_seconds: float) -> None:
@@ -134,7 +135,7 @@ class Attempt:
     def sample(self, thorough: bool = True) -> float:
         """The seconds of a call, in a replay whose outputs are then compared in every copy. Unless
         it is `thorough`, the guards and the inputs wait for a later check."""
-        return self._replay(self._arrangement(), self._rounds, self._lead_in, thorough)
+        return self._replay(self._arrangement(), self._rounds, bool(self._lead_ins), thorough)
 
     def mirrored_sample(self) -> float:
         """Moving the inputs would take far longer than the sample, so they stay as they were last
@@ -144,7 +145,7 @@ class Attempt:
         with self._faults(REPEATED):
             workspace.arrange(self._pushed)
             runnable.restore(workspace.in_place)
-            seconds = self._poisoned_replay(poison, self._rounds, self._lead_in)
+            seconds = self._poisoned_replay(poison, self._rounds, bool(self._lead_ins))
             runnable.collect_only(workspace.outputs)
             self._check(REPEATED, runnable.copies, poison, thorough=True)
         return seconds
@@ -157,7 +158,7 @@ class Attempt:
         """Nothing else runs and nothing is checked, for measures that would count the checks."""
         with self._faults(), self._calling():
             self.restore()
-            if self._lead_in:
+            if self._lead_ins:
                 self.runnable.lead_in(self._rounds)
             return self.runnable.replay(self._rounds)
 
