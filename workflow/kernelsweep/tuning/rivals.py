@@ -22,7 +22,6 @@ def compile_baselines(executor: Executor, problem: Problem, baselines: Iterable[
     which may time their own variants in the first call."""
     for each in baselines:
         if not (each.tune or each.where or "torch" in parameters(each.function)):
-            executor.lane.give_way()
             with suppress(TrialError):  # the final meets it again
                 executor.call(Session.check_once, problem, Entry(each, {}))
 
