@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from kernelsweep import Array, Unavailable
 
-ENGINES = dict(ENGINE=list(range(41)))  # the heuristic's 40 in its order, then a fallback
+ENGINES = dict(ENGINE=list(range(41)))  # up to 40 in the heuristic's order, then fallbacks
 LARGE_WORKSPACE = 16  # times the operands: an engine that fills so much cannot be the fastest
 
 # Kinds of descriptors.
@@ -37,7 +37,7 @@ TENSOR_NUMBERS, ADDRESSES, WORKSPACE = 1000, 1001, 1003
 
 DATA_TYPES = {"torch.float32": 0, "torch.float16": 2, "torch.bfloat16": 9}
 CROSS_CORRELATION, SUGGESTED, FALLBACK = 1, 0, 2
-TENSOR_CORES, REDUCED_PRECISION, MOST_NOTES = 0, 2, 10  # numerical notes on an engine
+TENSOR_CORES, MOST_NOTES = 0, 10  # numerical notes on an engine
 NOT_SUPPORTED = range(3000, 4000)  # statuses
 
 
@@ -139,18 +139,17 @@ def _engine_configs(
     graph = Descriptor(library, GRAPH).set(GRAPH_HANDLE, HANDLE, _handle(library))
     graph.set(GRAPH_OPERATIONS, DESCRIPTOR, operation).finalized()
     suggested, fallbacks = (_listed(library, graph, mode) for mode in (SUGGESTED, FALLBACK))
-    # The other fallbacks take up to 5,000 times as long as the best engine.
+    # The other fallbacks take up to 5,000 times as long as the best engine. Precision is left to
+    # the check: the best engine for a first layer is noted as reducing it, but sums in float32.
     needed = [each for each in fallbacks if not suggested or TENSOR_CORES in _notes(library, each)]
     return suggested + needed
 
 
 def _listed(library: ctypes.CDLL, graph: Descriptor, mode: int) -> list[Descriptor]:
-    """Without those that add partial sums in half precision, which miss the tolerance."""
     heuristic = Descriptor(library, HEURISTIC).set(HEURISTIC_GRAPH, DESCRIPTOR, graph)
     heuristic.set(HEURISTIC_KIND, HEURISTIC_MODE, mode).finalized()
     empty = [Descriptor(library, ENGINE_CONFIG, heuristic) for _ in ENGINES["ENGINE"]]
-    configs = heuristic.get(HEURISTIC_RESULTS, DESCRIPTOR, *empty)
-    return [each for each in configs if REDUCED_PRECISION not in _notes(library, each)]
+    return heuristic.get(HEURISTIC_RESULTS, DESCRIPTOR, *empty)
 
 
 def _notes(library: ctypes.CDLL, config: Descriptor) -> list[int]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from kernelsweep.bench.executor import Entry, Executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Problem
-from kernelsweep.core.errors import TrialError
+from kernelsweep.core.errors import REPEAT, TrialError
 from kernelsweep.core.named_arguments import parameters
 from kernelsweep.core.records import FAULTY, Status, Trial
 from kernelsweep.declaration.contenders import Baseline
@@ -15,6 +16,7 @@ from kernelsweep.search.covering import covering_sample
 from kernelsweep.tuning.sweep import EMPTY_SPACE
 
 MOST_CONFIGS = 64
+IMPRECISE = 10  # times the tolerance; a larger error is a fault
 
 
 def compile_baselines(executor: Executor, problem: Problem, baselines: Iterable[Baseline]) -> None:
@@ -36,4 +38,15 @@ def sweep_baseline(
         best_us = min(filter(None, (each.time_us for each in trials)), default=None)
         trials.append(executor.trial(problem, Entry(baseline, config, capture=capture), best_us))
     trials.sort(key=lambda each: (not each.ok, each.status not in FAULTY, each.time_us or 0))
+    if trials and trials[0].ok:
+        return list(map(_skipped_if_imprecise, trials))
     return trials or [Trial({}, Status.SKIPPED, EMPTY_SPACE)]
+
+
+def _skipped_if_imprecise(trial: Trial) -> Trial:
+    """A library may offer algorithms that round more than the tolerance allows."""
+    is_near = trial.error and trial.error <= IMPRECISE * (trial.error_limit or 0)
+    if trial.status == Status.WRONG and is_near:
+        message = trial.message.partition(REPEAT)[0]
+        return replace(trial, status=Status.SKIPPED, message=f"too imprecise: {message}")
+    return trial
