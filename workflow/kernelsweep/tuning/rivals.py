@@ -33,14 +33,14 @@ def sweep_baseline(
 ) -> list[Trial]:
     """The fastest first; if none is right, a fault."""
     space = list(configurations(baseline, executor.values(problem, {})))
+    if not space:
+        return [Trial({}, Status.SKIPPED, EMPTY_SPACE)]
     trials: list[Trial] = []
-    for config in covering_sample(space, MOST_CONFIGS) if space else ():
+    for config in covering_sample(space, MOST_CONFIGS):
         best_us = min(filter(None, (each.time_us for each in trials)), default=None)
         trials.append(executor.trial(problem, Entry(baseline, config, capture=capture), best_us))
     trials.sort(key=lambda each: (not each.ok, each.status not in FAULTY, each.time_us or 0))
-    if trials and trials[0].ok:
-        return list(map(_skipped_if_imprecise, trials))
-    return trials or [Trial({}, Status.SKIPPED, EMPTY_SPACE)]
+    return list(map(_skipped_if_imprecise, trials)) if trials[0].ok else trials
 
 
 def _skipped_if_imprecise(trial: Trial) -> Trial:
