@@ -95,7 +95,7 @@ def convolve(
         raise Unavailable("cuDNN's convolution is called without a scale")
     if not torch.backends.cudnn.is_available():
         raise Unavailable("this PyTorch has no cuDNN")
-    # By the name under which PyTorch has loaded it.
+    # By the name under which PyTorch has loaded it: `nvidia.load` needs cuda-pathfinder 1.7 for it.
     library = getattr(ctypes.cdll, f"libcudnn.so.{torch.backends.cudnn.version() // 10_000}")
     tensors = w, x, y  # in the order of a pass's attributes
     layouts = tuple(
