@@ -27,7 +27,7 @@ from kernelsweep.tuning.outcomes import (
     ParetoMark,
     carried_over,
 )
-from kernelsweep.tuning.rivals import sweep_baseline
+from kernelsweep.tuning.rivals import give_way, sweep_baseline
 from kernelsweep.tuning.sweep import Swept
 from kernelsweep.tuning.turns import Turns
 
@@ -202,8 +202,8 @@ def run_final(
     everyone = list(fields.values())
     executor.start_ahead(problem, [entry for field in everyone for entry in field.leaders()], seed)
     tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}
-    best = {name: trials[0] for name, trials in tuned.items()}
     while True:
+        best = {name: trials[0] for name, trials in tuned.items()}
         checked = side_by_side(lambda field: field.entries(checks, problem), everyone)
         entries = [entry for own in checked for entry in own]
         entries += [Entry(each, {}) for each in baselines if each.name not in best]
@@ -216,7 +216,8 @@ def run_final(
             field.judge(results[name])
         _confirm(executor, problem, everyone, seed)
         # Where every finalist failed, or the winner, the next ones get their turn.
-        if all(field.winner or not field.ranked for field in fields.values()):
+        replaced = [name for name in tuned if give_way(tuned[name], results[name][0])]
+        if not replaced and all(field.winner or not field.ranked for field in everyone):
             break
 
     verdicts = side_by_side(lambda field: field.verdict(executor, problem), everyone)

@@ -43,6 +43,16 @@ def sweep_baseline(
     return list(map(_skipped_if_imprecise, trials)) if trials[0].ok else trials
 
 
+def give_way(trials: list[Trial], in_final: Trial) -> bool:
+    """If the first of a sweep's `trials` proved imprecise on a final's inputs, the next right one
+    takes its place."""
+    verdict = _skipped_if_imprecise(in_final)
+    gives_way = verdict is not in_final and any(each.ok for each in trials[1:])
+    if gives_way:
+        trials[:] = [*trials[1:], verdict]
+    return gives_way
+
+
 def _skipped_if_imprecise(trial: Trial) -> Trial:
     """A library may offer algorithms that round more than the tolerance allows."""
     is_near = trial.error and trial.error <= IMPRECISE * (trial.error_limit or 0)

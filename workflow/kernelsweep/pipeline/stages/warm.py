@@ -159,14 +159,14 @@ def _call_libraries(pending: list[OperationJobs]) -> None:
 
 def _call_baselines(executor: Executor, jobs: OperationJobs, room: int) -> None:
     operation = jobs.operation
-    smoke = replace(operation.cases("smoke", "gpu")[0], small=False)
+    (smoke,) = untimed_problems(jobs, [replace(operation.cases("smoke", "gpu")[0], small=False)])
     fitting = [case for case in jobs.cases if ELEMENT_BYTES * _elements(operation, case) <= room]
     for baseline in operation.baselines_on("gpu"):
         if uses_torch_compile(baseline):
             for problem in untimed_problems(jobs, fitting):
                 executor.worker.call(Session.compile_baseline, problem, baseline.name)
-        else:
-            executor.verify(untimed_problems(jobs, [smoke])[0], Entry(baseline, {}))
+        elif (config := default_config(baseline, executor.values(smoke, {}))) is not None:
+            executor.verify(smoke, Entry(baseline, config))
 
 
 def _compiles(jobs: OperationJobs) -> bool:
