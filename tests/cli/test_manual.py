@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import distributions
 from xml.etree import ElementTree
 
 import pytest
@@ -91,6 +92,12 @@ def test_the_wheel_has_the_workflow_and_the_operations(project, wheel):
     assert "vector_add" in project.command("list", "vector_add", env=wheel)
     where = project.shell("python -c 'import kernelsweep; print(kernelsweep.SNAKEFILE)'", **wheel)
     assert where.startswith(wheel["PYTHONPATH"])
+
+
+def test_the_extra_torch_brings_what_pytorch_builds_extensions_with(wheel):
+    (installed,) = distributions(name="kernelsweep", path=[wheel["PYTHONPATH"]])
+    own = [each for each in installed.requires if each.endswith("extra == 'torch'")]
+    assert {re.match(r"\w+", each)[0] for each in own} >= {"torch", "ninja", "setuptools"}
 
 
 def test_the_version_is_the_changelogs_newest(project, wheel):
