@@ -5,6 +5,7 @@ import pytest
 from projects import Project
 from stored import Scaling
 
+from kernelsweep.bench import timing
 from kernelsweep.bench.worker import Worker
 from kernelsweep.core import machine
 
@@ -43,6 +44,12 @@ def no_worker_is_left(private_locks):
     if Worker.is_kept:
         Worker.is_kept = False
         Worker(machine.this_cpu(), cores=1).dismiss()
+
+
+@pytest.fixture(autouse=True)
+def effort_is_restored(monkeypatch):
+    """Loading the declaration of `Scaling` lowers it for the whole process."""
+    monkeypatch.setitem(timing.FINAL, "cpu", timing.FINAL["cpu"])
 
 
 @pytest.fixture

@@ -20,7 +20,6 @@ ON_TIME, LATE = 1.0, 2.0
 @pytest.fixture
 def attempt(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the kernel logs its calls there
-    monkeypatch.setitem(timing.FINAL, "cpu", timing.FINAL["cpu"])  # the declaration changes it
     operation = catalogue.load(Scaling(tmp_path).lay_out().folder / "kernels/scale")
     problem = Problem(Declared(operation), Case("one", dict(n=2**16)), 0)
     implementation = next(iter(operation.implementations.values()))

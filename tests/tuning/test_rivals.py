@@ -3,7 +3,6 @@
 import pytest
 from stored import OPERATION, Scaling
 
-from kernelsweep.bench import timing
 from kernelsweep.bench.executor import open_executor
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.machine import this_cpu
@@ -23,9 +22,8 @@ def rounding(x, OFF_BY):
 
 
 @pytest.fixture
-def declare(tmp_path, monkeypatch):
+def declare(tmp_path):
     """Gives the problem, whose baseline `rounding` has a configuration for each error."""
-    monkeypatch.setitem(timing.FINAL, "cpu", timing.FINAL["cpu"])  # the declaration changes it
 
     def problem_with(errors):
         declaration = Scaling(tmp_path).lay_out().folder / OPERATION
@@ -48,18 +46,16 @@ def test_an_imprecise_algorithm_is_no_fault_beside_a_right_one(declare, statuses
 
 
 @pytest.mark.parametrize(
-    "outcomes",
+    ("errors", "outcomes"),
     [
-        [(0, "ok"), (5e-5, "skipped"), (6e-5, "skipped")],
-        [(0.5, "wrong"), (0, "ok")],
-        [(6e-5, "wrong"), (5e-5, "skipped")],
+        ([5e-5, 6e-5, 0], [(0, "ok"), (5e-5, "skipped"), (6e-5, "skipped")]),
+        ([0.5, 0], [(0.5, "wrong"), (0, "ok")]),
+        ([5e-5, 6e-5], [(6e-5, "wrong"), (5e-5, "skipped")]),
     ],
 )
 def test_one_that_is_imprecise_only_in_the_final_gives_way_to_the_next(
-    declare, monkeypatch, outcomes
+    declare, monkeypatch, errors, outcomes
 ):
-    errors = [error for error, status in outcomes if status == "skipped"]
-    errors += [error for error, status in outcomes if status != "skipped"]
     swept = [Trial({"OFF_BY": each}, Status.OK, time_us=1.0) for each in errors]
     monkeypatch.setattr(final, "sweep_baseline", lambda *_: swept)
     problem = declare(errors)
