@@ -71,6 +71,10 @@ class Baseline(Contender):
     # step which the kernels fuse. Applying it twice must change nothing.
     finish: Callable[..., object] | None = None
 
+    @property
+    def has_space(self) -> bool:
+        return bool(self.tune or self.where)
+
 
 @dataclass(kw_only=True)
 class Implementation(Contender):

@@ -201,7 +201,7 @@ def run_final(
     del checks.fresh_seeds[problem.key]
     everyone = list(fields.values())
     executor.start_ahead(problem, [entry for field in everyone for entry in field.leaders()], seed)
-    tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.tune or b.where}
+    tuned = {b.name: sweep_baseline(executor, problem, b) for b in baselines if b.has_space}
     while True:
         best = {name: trials[0] for name, trials in tuned.items()}
         checked = side_by_side(lambda field: field.entries(checks, problem), everyone)

@@ -23,7 +23,7 @@ def compile_baselines(executor: Executor, problem: Problem, baselines: Iterable[
     """Call them beside other jobs, since CuPy compiles some kernels for each size. Not PyTorch's,
     which may time their own variants in the first call."""
     for each in baselines:
-        if not (each.tune or each.where or "torch" in parameters(each.function)):
+        if not (each.has_space or "torch" in parameters(each.function)):
             with suppress(TrialError):  # the final meets it again
                 executor.call(Session.check_once, problem, Entry(each, {}))
 
