@@ -3,10 +3,12 @@ timed by replaying a graph that rotates through the copies of its operands."""
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from cuda.bindings import driver as cu
@@ -16,6 +18,7 @@ from kernelsweep.backends.compiler import compile_cached
 from kernelsweep.backends.cuda_plan import Enqueue, LoadedPlan, Module, allow_shared, launcher
 from kernelsweep.backends.driver import Stream, check
 from kernelsweep.backends.nvrtc import encode_numbers
+from kernelsweep.backends.pages import Pages
 from kernelsweep.backends.runtime import Deviation, Operands, Region, Runnable, Runtime
 from kernelsweep.core.device import Device
 from kernelsweep.core.dtypes import as_bits, traits
@@ -31,6 +34,12 @@ MOST_ANSWERS = 64
 LAUNCHES_KEPT = 4096
 MOST_FINDINGS, FINDING_BYTES = 64, 16
 FOUND_BYTES = MOST_FINDINGS * FINDING_BYTES
+
+# Of one problem's operands, or of one runnable's own memory.
+MOST_PLACEMENTS, PLACEMENTS_BYTES = 64, 2**34
+# The driver erases freed memory in the background, at about 200 GB/s on an H200. Meanwhile, kernels
+# that are bound by memory take up to 10% longer.
+ERASED_BYTES_A_SECOND = 1e11
 
 
 def describe_device(stream: Stream) -> Device:
@@ -63,21 +72,51 @@ class GpuRuntime(Runtime):
         self._launcher = lru_cache(LAUNCHES_KEPT)(self._encoded)
         self._found = self._bytes(cupy.cuda.Memory(FOUND_BYTES), FOUND_BYTES)
         self._answers = self._bytes(cupy.cuda.Memory(8 * MOST_ANSWERS), 8 * MOST_ANSWERS)
+        self._can_move = self.stream.attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED")
+        self._pages = WeakValueDictionary[int, Pages]()
+        self._quiet_at = 0.0
 
     def free_bytes(self) -> int:
         return check(cu.cuMemGetInfo())[0]
 
-    def allocate(self, nbytes: int, byte: int, on_host: bool) -> tuple[Array, int]:
+    def allocate(self, nbytes: int, byte: int, on_host: bool, movable: bool) -> tuple[Array, int]:
         cuda = self.xp.cuda
         if on_host:  # kernels reach pinned memory at its host address
             pinned = cuda.PinnedMemory(nbytes, cuda.runtime.hostAllocMapped)
             memory = cuda.UnownedMemory(pinned.ptr, nbytes, pinned, 0)
+        elif nbytes > 2**26 and nbytes > self.free_bytes():
+            raise MemoryError(f"{nbytes:,} bytes")
+        elif movable and self._can_move:
+            pages = Pages(self.stream, nbytes)
+            self._pages[pages.address] = pages
+            memory = cuda.UnownedMemory(pages.address, nbytes, pages, 0)
         else:
-            if nbytes > 2**26 and nbytes > self.free_bytes():
-                raise MemoryError(f"{nbytes:,} bytes")
             memory = cuda.Memory(nbytes)
         self._launch("spread", nbytes // 16, 1, memory.ptr, 0, nbytes, None, _word(bytes([byte])))
         return self._bytes(memory, nbytes), memory.ptr
+
+    def has_room(self, placements: int, nbytes: int) -> bool:
+        """For one more of that size. Half of the device stays free for the checks."""
+        if placements >= MOST_PLACEMENTS or (placements + 1) * nbytes > PLACEMENTS_BYTES:
+            return False
+        free, total = check(cu.cuMemGetInfo())
+        return free - nbytes >= total / 2
+
+    def relocate(self, regions: Iterable[Region]) -> None:
+        if moving := [self._pages[each.base] for each in regions if each.base in self._pages]:
+            to_new = self.has_room(moving[0].placements, sum(each.nbytes for each in moving))
+            for pages in moving:
+                pages.move(to_new)
+
+    def stay(self, runnables: Iterable[Runnable]) -> None:
+        before = self.free_bytes()
+        for runnable in runnables:
+            runnable.stay()
+        for pages in list(self._pages.values()):
+            pages.stay()
+        self.release()
+        erasing = max(self.free_bytes() - before, 0) / ERASED_BYTES_A_SECOND
+        self._quiet_at = max(self._quiet_at, time.monotonic()) + erasing
 
     def fill(self, region: Region, pattern: bytes, copies: range, part: Buffer) -> None:
         self._spread(region, part, copies, None, pattern)
@@ -155,6 +194,9 @@ class GpuRuntime(Runtime):
         self.xp.get_default_memory_pool().free_all_blocks()
         self.xp.get_default_pinned_memory_pool().free_all_blocks()
 
+    def await_quiet(self) -> None:
+        time.sleep(max(self._quiet_at - time.monotonic(), 0))
+
     def synchronize(self) -> None:
         self.stream.synchronize()
 
@@ -210,6 +252,8 @@ def _word(pattern: bytes) -> np.uint64:
 
 class StreamRunnable(Runnable):
     """Its `call` only enqueues."""
+
+    is_queued = True
 
     def __init__(self, runtime: GpuRuntime, operands: Operands, plan: Plan) -> None:
         super().__init__(runtime, operands, plan)

@@ -1,5 +1,7 @@
 """A callable on a GPU. Where it can be captured into a graph, it is timed as a kernel is."""
 
+import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -16,6 +18,7 @@ from kernelsweep.core.records import UNCAPTURED
 from kernelsweep.declaration.plan import Buffer
 
 ELSEWHERE = "works on another stream than the current one, and does not make the current one wait"
+RECAPTURING_SECONDS = 0.25  # in all, for one callable
 
 
 class GpuCallableCalls(CallableCalls, StreamRunnable):
@@ -26,6 +29,10 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
         self._cupy_stream = runtime.cupy_stream
         self._torch_stream = self.torch and self.torch.cuda.ExternalStream(runtime.cupy_stream.ptr)
         self.captures, self._is_surveyed = self._contender.capture, False
+        self._gpu = runtime
+        self._left: deque[Callable[[], object]] = deque()  # graphs on other temporaries
+        self._temporary_bytes = 0  # of one graph, once that is known
+        self._recapturing_seconds = 0.0
 
     def _on_our_stream(self, work: Callable[..., Any], *arguments: Any) -> Any:
         with (
@@ -42,6 +49,7 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
         if not self._is_surveyed:
             self._is_surveyed = True
             self.captures = self.captures and self._on_our_stream(self._survey)
+            self.has_temporaries = self.captures
             self.resources |= {} if self.captures else {"flags": UNCAPTURED}
         if rounds not in self._replays:
             self._on_our_stream(super().prepare, rounds)
@@ -51,6 +59,26 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
 
     def replay(self, rounds: int) -> float:
         return self._on_our_stream(super().replay, rounds)
+
+    def relocate_temporaries(self, rounds: int, to_new: bool) -> None:
+        """Their memory is a library's, so it takes a new graph to move them."""
+        self._left.append(self._replays.pop(rounds))
+        if (
+            to_new
+            and self._recapturing_seconds < RECAPTURING_SECONDS
+            and self._gpu.has_room(len(self._left), self._temporary_bytes or self._held_bytes())
+        ):
+            begun, self._pool = time.monotonic(), self.runtime.xp.cuda.MemoryPool()
+            before = self._held_bytes()
+            self.prepare(rounds)
+            self._temporary_bytes = self._held_bytes() - before
+            self.has_temporaries = self._temporary_bytes != 0
+            self._recapturing_seconds += time.monotonic() - begun
+        else:
+            self._replays[rounds] = self._left.popleft()
+
+    def stay(self) -> None:
+        self._left.clear()
 
     def poison(self, outputs: Iterable[Buffer], poison: Poison, copies: range) -> None:
         self._on_our_stream(super().poison, outputs, poison, copies)
@@ -63,7 +91,7 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
         results, copies = dict(self._results), range(self.copies)
         self._uncollected.clear()
 
-        def replay() -> None:
+        def replay(pool: object = self._pool) -> None:  # which must live as long as the graph
             self._results.update(results)
             self._uncollected.update(copies)
             launch()
@@ -72,8 +100,12 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
 
     def close(self) -> None:
         super().close()
+        self.stay()
         self._results.clear()
         self._pool.free_all_blocks()
+
+    def _held_bytes(self) -> int:
+        return self._pool.total_bytes() + (self.torch.cuda.memory_reserved() if self.torch else 0)
 
     def _capture_with_torch(self, enqueue: Callable[[], None]) -> Callable[[], object]:
         graph = self.torch.cuda.CUDAGraph()  # its allocator must know of the capture

@@ -4,7 +4,7 @@ import pkgutil
 import time
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -67,6 +67,7 @@ class Region:
     guard_byte: int
     raw: Array  # the whole allocation, as bytes
     base: int  # its address
+    is_movable: bool = False  # whether `relocate` may be given it
 
     @cached_property
     def stride(self) -> int:
@@ -121,16 +122,20 @@ class Runnable:
     is_native = False  # code of the user's that runs in this process, and may start threads
     captures = True  # its calls into a graph, if it is timed on a stream
     is_mirrored = False  # `push` and `collect` move all operands, far slower than a call
+    has_temporaries = False  # that `relocate_temporaries` may be able to move
+    is_queued = False  # the host submits a replay while the device is at earlier work
     was_late = False  # the last replay's time may hold a wait for the host that is not the calls'
 
     def __init__(self, runtime: "Runtime", operands: Operands, plan: Plan) -> None:
         self.runtime = runtime
         self.copies = max((region.copies for region in operands.values()), default=1)
-        self.scratch = [runtime.region(buffer) for buffer in plan.scratch_buffers]
-        state = [runtime.region(buffer) for buffer in plan.state_buffers]
+        own = partial(runtime.region, movable=any(each.is_movable for each in operands.values()))
+        self.scratch = list(map(own, plan.scratch_buffers))
+        state = list(map(own, plan.state_buffers))
         for region in state:
             runtime.fill(region, b"\0", range(1), region.buffer)
-        self.regions = {**operands, **{each.buffer.name: each for each in self.scratch + state}}
+        self._own = self.scratch + state
+        self.regions = {**operands, **{each.buffer.name: each for each in self._own}}
         self.resources: Row = {}
         self.returned: set[str] = set()  # outputs that lie elsewhere until `collect`
         self._steps: list[list[Callable[[], Any]]] = []  # for each copy
@@ -181,6 +186,17 @@ class Runnable:
     def prepare(self, rounds: int) -> None:
         """Get ready for `replay`. This may call, and so change the outputs."""
 
+    def relocate(self) -> None:
+        """Move its scratch and state to other physical memory."""
+        self.runtime.relocate(self._own)
+
+    def relocate_temporaries(self, rounds: int, to_new: bool) -> None:
+        """The same for what the calls of a replay allocate, which is dear unless it is to memory
+        that they have had before. A `lead_in` must follow."""
+
+    def stay(self) -> None:
+        """Free the memory that its temporaries have left."""
+
     def push(self, first_only: bool = False) -> None:
         """The regions have been rewritten. For a runnable that works on a mirror of them, of which
         a single call needs only the first copy with its guards."""
@@ -224,7 +240,7 @@ class Runtime:
     def free_bytes(self) -> int:
         return psutil.virtual_memory().available
 
-    def allocate(self, nbytes: int, byte: int, on_host: bool) -> tuple[Array, int]:
+    def allocate(self, nbytes: int, byte: int, on_host: bool, movable: bool) -> tuple[Array, int]:
         """Aligned memory filled with `byte`, and its address."""
         # Linux would grant the memory and then kill the process.
         if nbytes > 2**26 and nbytes > self.free_bytes():
@@ -232,6 +248,12 @@ class Runtime:
         padded = np.full(nbytes + ALIGNMENT, byte, np.uint8)
         raw = padded[-padded.ctypes.data % ALIGNMENT :][:nbytes]
         return raw, raw.ctypes.data
+
+    def relocate(self, regions: Iterable[Region]) -> None:
+        """Move them to other physical memory, where the device can. Addresses and contents stay."""
+
+    def stay(self, runnables: Iterable[Runnable]) -> None:
+        """Free the memory that regions, and these ones' temporaries, have left."""
 
     def fill(self, region: Region, pattern: bytes, copies: range, part: Buffer) -> None:
         """Repeat the pattern over that part of these copies."""
@@ -280,15 +302,23 @@ class Runtime:
     def release(self) -> None:
         """Hand back memory that libraries keep for reuse."""
 
+    def await_quiet(self) -> None:
+        """Until the device has finished what it does after `stay`."""
+
     def synchronize(self) -> None:
         """Wait for the device. Raises `Crashed` if it can no longer be used."""
 
     def region(
-        self, buffer: Buffer, copies: int = 1, read_only: bool = False, on_host: bool = False
+        self,
+        buffer: Buffer,
+        copies: int = 1,
+        read_only: bool = False,
+        on_host: bool = False,
+        movable: bool = False,
     ) -> Region:
         guard = READ_GUARD if read_only else WRITE_GUARD
-        raw, base = self.allocate(bytes_for(buffer, copies), guard, on_host)
-        return Region(buffer, copies, guard, raw, base)
+        raw, base = self.allocate(bytes_for(buffer, copies), guard, on_host, movable)
+        return Region(buffer, copies, guard, raw, base, movable)
 
     def bind(self, program: Program, plan: Plan, operands: Operands) -> Runnable:
         runnable = pkgutil.resolve_name(f"{__package__}.{RUNNABLES[program.language]}")

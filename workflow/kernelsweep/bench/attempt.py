@@ -124,9 +124,21 @@ class Attempt:
             if not workspace.in_place:
                 passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
                 self._rounds = min(math.ceil(passes), timing.MOST_ROUNDS)
-                is_short = seconds * self.calls < timing.LONG_REPLAY_SECONDS
-                self._lead_ins = timing.LEAD_INS if is_short else ()
                 runnable.prepare(self._rounds)
+            is_short = seconds * self.calls < timing.LONG_REPLAY_SECONDS
+            if is_short and (runnable.is_queued or not workspace.in_place):
+                self._lead_ins = timing.LEAD_INS
+        workspace.runtime.await_quiet()
+
+    def relocate(self, placement: int, is_settled: bool) -> None:
+        """Where memory lies moves some times by several percent, so a final's samples each have
+        another placement. A time that `is_settled` needs no new ones for its temporaries."""
+        with self._faults():
+            self.workspace.relocate(placement)
+            self.runnable.relocate()
+            if self._lead_ins and self.runnable.has_temporaries:
+                with self._calling():
+                    self.runnable.relocate_temporaries(self._rounds, not is_settled)
 
     def shorten_pass(self, longest_seconds: float, call_seconds: float) -> None:
         affordable = int(longest_seconds / max(call_seconds, 1e-9))
@@ -158,7 +170,7 @@ class Attempt:
         """Nothing else runs and nothing is checked, for measures that would count the checks."""
         with self._faults(), self._calling():
             self.restore()
-            if self._lead_ins:
+            if self._lead_ins and not self.workspace.in_place:
                 self.runnable.lead_in(self._rounds)
             return self.runnable.replay(self._rounds)
 
@@ -248,8 +260,11 @@ class Attempt:
             if not lead_in:
                 return runnable.replay(rounds)
             for replays in self._lead_ins:
+                if replays != self._lead_ins[0]:
+                    self.restore()
                 for _ in range(replays):
                     called = runnable.lead_in(rounds)
+                    self.restore()
                 runnable.poison(unset, poison, called)
                 seconds = runnable.replay(rounds)
                 if not runnable.was_late:

@@ -55,6 +55,7 @@ class Session:
         self._workspaces: dict[tuple[str, str], Kept] = {}
         self.compiling = Compiling()
         self._hard: dict[Workspace, HardSets] = {}
+        self._has_moved = False
 
     def device(self) -> Device:
         return self.runtime.device
@@ -200,7 +201,7 @@ class Session:
             else:
                 attempt.check_call(REPEATED)
             checked = attempt.outcome()
-        checked.trial.time_us, checked.trial.spread = samples.median * 1e6, samples.spread
+        checked.trial.time_us, checked.trial.spread = samples.time * 1e6, samples.spread
         if count:
             checked.trial.extra["times"] = [each * 1e3 for each in samples.seconds]
         return checked
@@ -262,13 +263,19 @@ class Session:
             attempt.check_bounds()  # before another is called, which would be blamed
         return attempt.calls
 
-    def sample(self, number: int) -> float:
+    def sample(self, number: int, placement: int = 0, is_settled: bool = False) -> float:
+        """Finalists that are given the same `placement` in a row find their operands in the same
+        physical memory. With 0, nothing moves."""
         attempt = self.finalists[number]
+        if placement:
+            self._has_moved = True
+            attempt.relocate(placement, is_settled)
         return attempt.mirrored_sample() if attempt.runnable.is_mirrored else attempt.sample()
 
     def finish(self, number: int) -> tuple[Checked, bool]:
         """Check a finalist once more, as timing has left it. Also says whether its cache was cold:
         whether the copies that it rotates through push each other out."""
+        self._stay()
         attempt = self.finalists[number]
         workspace, is_kernel = attempt.workspace, not attempt.candidate.is_baseline
         if attempt.runnable.is_mirrored:
@@ -284,6 +291,12 @@ class Session:
         return checked, rotated >= 2 * self.runtime.device.cache_bytes
 
     def dismiss(self) -> None:
+        self._stay()
         while self.finalists:
             self.finalists.popitem()[1].close()
         self.runtime.release()
+
+    def _stay(self) -> None:
+        if self._has_moved:
+            self._has_moved = False
+            self.runtime.stay([each.runnable for each in self.finalists.values()])

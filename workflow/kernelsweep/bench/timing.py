@@ -5,6 +5,8 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from kernelsweep.core.machine import Hardware, ask_gpu, clock_event_reasons
 
 MOST_ROUNDS = 256  # passes over the copies in one sample; bounds the size of a graph
@@ -12,12 +14,14 @@ LONG_REPLAY_SECONDS = 0.01  # beyond this, the host's latency is lost in the noi
 LEAD_INS = (1, 2, 4)  # untimed replays ahead of each try at a sample that the host submits too late
 LATENCY_SECONDS = 1e-4  # a single call that is shorter is mostly the host's latency
 CHECKED_CAPS = 2  # samples beyond the fewest end when, with their checks, they take this many caps
+TRIMMED = 0.1  # of the samples at each end, and at least one, which a mean leaves out
+TOLERABLE, PATIENCE = 0.003, 4  # a mean with a larger standard error gets this many times the caps
 FAR_SLOWER = 1.5  # times the best so far: one sample shows that it will not win
 
 # NVML's clock event reasons: power cap, hardware slowdown, two thermal ones and the power brake.
 POWER_CAP = 0x04
 THROTTLING = POWER_CAP | 0x08 | 0x20 | 0x40 | 0x80
-THROTTLED_SHARE = 0.25  # with fewer throttled readings than this, the median is unaffected
+THROTTLED_SHARE = 0.25  # with fewer throttled readings than this, the time is unaffected
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,19 @@ class Effort:
     sample_seconds: float  # a sample repeats the call for at least this long
     fewest: int
     most: int
-    precision: float  # of the median, relative
+    precision: float  # the time's standard error, relative
     cap_seconds: float
+    # The time is a trimmed mean, and not the median. Placements often fall into two groups, and a
+    # median would jump from one to the other.
+    averages: bool = False
 
 
 # The sweep only has to find the finalists; published times come from the final.
 SWEEP = {"gpu": Effort(2e-4, 3, 9, 0.003, 0.01), "cpu": Effort(2e-3, 3, 7, 0.02, 0.1)}
-FINAL = {"gpu": Effort(1e-3, 9, 41, 0.001, 0.15), "cpu": Effort(5e-3, 9, 41, 0.005, 0.4)}
+FINAL = {
+    "gpu": Effort(1e-3, 9, 41, 0.001, 0.15, averages=True),
+    "cpu": Effort(5e-3, 9, 41, 0.005, 0.4),
+}
 
 # A pass this long is far from bound by memory, and rotates through fewer copies.
 LONGEST_PASS_SECONDS = {"gpu": 0.025, "cpu": 0.2}
@@ -45,33 +55,53 @@ class Samples:
     elapsed: float = 0  # with the checks
 
     @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
+    def time(self) -> float:
+        return (
+            statistics.fmean(self._middle())
+            if self.effort.averages
+            else statistics.median(self.seconds)
+        )
+
+    @property
+    def error(self) -> float:
+        """The time's standard error, relative."""
+        count = len(self.seconds)
+        if count < 2:
+            return 0
+        if not self.effort.averages:
+            # For normal noise, a median's is 0.93 interquartile ranges over √n.
+            return (self.spread or 0) / math.sqrt(count)
+        middle = self._middle()
+        winsorized = np.clip(self.seconds, middle[0], middle[-1])
+        return float(winsorized.std(ddof=1)) * math.sqrt(count) / sum(middle)
 
     @property
     def spread(self) -> float | None:
-        """The interquartile range over the median."""
+        """The interquartile range over the time."""
         if len(self.seconds) < 2:
             return None
         lower, _, upper = statistics.quantiles(self.seconds, n=4, method="inclusive")
-        return (upper - lower) / self.median
+        return (upper - lower) / self.time
 
     @property
     def exhausted(self) -> bool:
         """The cap is reached. Even then it takes a third of the usual samples."""
         count, effort = len(self.seconds), self.effort
-        out_of_time = sum(self.seconds) * self.calls >= effort.cap_seconds
-        is_dear = self.elapsed >= CHECKED_CAPS * effort.cap_seconds
-        most = effort.fewest if is_dear else effort.most
+        patience = PATIENCE if effort.averages and self.error > TOLERABLE else 1
+        out_of_time = sum(self.seconds) * self.calls >= patience * effort.cap_seconds
+        is_dear = self.elapsed >= patience * CHECKED_CAPS * effort.cap_seconds
+        most = effort.fewest if is_dear else patience * effort.most
         return count >= most or (out_of_time and 3 * count >= effort.fewest)
 
     @property
     def enough(self) -> bool:
+        is_many = len(self.seconds) >= self.effort.fewest
+        return self.exhausted or (is_many and self.error <= self.effort.precision)
+
+    def _middle(self) -> list[float]:
         count = len(self.seconds)
-        if count < self.effort.fewest:
-            return self.exhausted
-        # For normal noise, the median's standard error is 0.93 interquartile ranges over √n.
-        return self.exhausted or (self.spread or 0) / math.sqrt(count) <= self.effort.precision
+        cut = max(int(TRIMMED * count), 1) if count > 2 else 0
+        return sorted(self.seconds)[cut : count - cut]
 
 
 def is_shared(hardware: Hardware, own: int = 1) -> bool:

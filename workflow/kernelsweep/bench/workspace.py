@@ -62,6 +62,7 @@ class Workspace:
         self.second = self.first  # until `vary` finds another
         self.fresh: InputSet | None = None
         self.held: Arrangement = (self.first,) * 3
+        self._placement = 0
         self._read_only = [name for name in inputs if name not in expected]
         del inputs, expected
         self.operands = {buffer.name: self._place(buffer) for buffer in self.layout.buffers}
@@ -153,6 +154,12 @@ class Workspace:
             for seal in self._seals:
                 seal.renew(wanted)
         self.restore(1 if first_only else self.copies)
+
+    def relocate(self, placement: int) -> None:
+        """Move the operands to other physical memory, once for each number."""
+        if placement != self._placement:
+            self.runtime.relocate(self.operands.values())
+            self._placement = placement
 
     def restore(self, copies: int) -> None:
         """What is updated in place, for the calls that follow on the first `copies`."""
@@ -313,7 +320,9 @@ class Workspace:
     def _place(self, buffer: Buffer) -> Region:
         name, inputs = buffer.name, self.first.inputs
         on_host = name in self.problem.operation.on_host
-        region = self.runtime.region(buffer, self.copies, name in self._read_only, on_host)
+        region = self.runtime.region(
+            buffer, self.copies, name in self._read_only, on_host, movable=self.problem.timed
+        )
         if name in self._read_only:
             self.runtime.load(region, inputs.pop(name), region.every_copy)
         elif name in inputs:

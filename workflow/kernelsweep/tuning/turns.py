@@ -1,5 +1,6 @@
 """Time several entries in turns, so that drift and heat touch all alike."""
 
+import itertools
 import math
 import random
 import time
@@ -75,7 +76,7 @@ class Turns:
         """An entry whose time is settled goes on beside any that it will be held against, so that
         both see the same conditions: one that is close, or the fastest of the other kind."""
         unsettled = [number for number, samples in self.samples.items() if not samples.enough]
-        times = {number: each.median for number, each in self.samples.items() if each.seconds}
+        times = {number: each.time for number, each in self.samples.items() if each.seconds}
         fastest = {
             isinstance(self._entries[number].contender, Baseline): number
             for number in sorted(times, key=times.__getitem__, reverse=True)
@@ -121,8 +122,9 @@ class Turns:
             for samples in self.samples.values():
                 if sum(samples.seconds) * samples.calls < timing.LONG_REPLAY_SECONDS:
                     samples.seconds.clear()
+        placements = itertools.count(1)
         while not self.has_enough():
-            self._round()
+            self._round(next(placements))
         self._conditions.read_processes(self._executor.processes)
         results = {}
         for number in list(self.samples):
@@ -142,14 +144,16 @@ class Turns:
             self._workers[number] = executor.worker_for(self._problem, entry)
             self.samples[number] = timing.Samples(self.effort, calls)
 
-    def _round(self) -> None:
+    def _round(self, placement: int = 0) -> None:
         turns = self.due()
         self._order.shuffle(turns)
         for number in turns:
             samples = self.samples[number]
             with self._blame(number):
                 timeout, begun = self._executor.timeout, time.monotonic()
-                seconds = self._workers[number].call(Session.sample, number, timeout=timeout)
+                seconds = self._workers[number].call(
+                    Session.sample, number, placement, samples.enough, timeout=timeout
+                )
                 samples.seconds.append(seconds)
                 samples.elapsed += (elapsed := time.monotonic() - begun)
                 if self._executor.hardware.kind == "gpu":
@@ -170,7 +174,7 @@ class Turns:
             "clock_mhz": self._conditions.clock_mhz,
             "flags": ",".join(filter(None, flags)),
         }
-        return replace(trial, time_us=samples.median * 1e6, spread=samples.spread, extra=extra)
+        return replace(trial, time_us=samples.time * 1e6, spread=samples.spread, extra=extra)
 
     @contextmanager
     def _blame(self, number: int) -> Iterator[None]:
