@@ -1,6 +1,7 @@
 """A sample that the host submits after its lead-in has ended holds the host's delay."""
 
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from stored import Scaling
@@ -15,20 +16,27 @@ from kernelsweep.declaration import catalogue, space
 from kernelsweep.declaration.operation import Case
 
 ON_TIME, LATE = 1.0, 2.0
+IN_PLACE = Path(__file__).with_name("faulty_kernels") / "in_place"
+
+
+def attempt_at(folder, n, crash_file):
+    operation = catalogue.load(folder)
+    problem = Problem(Declared(operation), Case("one", dict(n=n)), 0)
+    implementation = next(e for e in operation.implementations.values() if e.language == "c")
+    with open_executor(this_cpu(), 1, 60) as executor:
+        config = space.default_config(implementation, executor.values(problem, {}))
+        candidate = executor.candidate(problem, Entry(implementation, config))
+    made = Session(Runtime(1), crash_file).attempt(problem, candidate)
+    made.check_call()
+    made.shorten_pass(1, 0.5)
+    return closing(made)
 
 
 @pytest.fixture
 def attempt(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the kernel logs its calls there
-    operation = catalogue.load(Scaling(tmp_path).lay_out().folder / "kernels/scale")
-    problem = Problem(Declared(operation), Case("one", dict(n=2**16)), 0)
-    implementation = next(iter(operation.implementations.values()))
-    with open_executor(this_cpu(), 1, 60) as executor:
-        config = space.default_config(implementation, executor.values(problem, {}))
-        candidate = executor.candidate(problem, Entry(implementation, config))
-    with closing(Session(Runtime(1), tmp_path / "crash").attempt(problem, candidate)) as made:
-        made.check_call()
-        made.shorten_pass(1, 0.5)
+    folder = Scaling(tmp_path).lay_out().folder / "kernels/scale"
+    with attempt_at(folder, 2**16, tmp_path / "crash") as made:
         made.start_timing(timing.SWEEP["cpu"], 1e-5)
         yield made
 
@@ -58,6 +66,27 @@ def test_it_is_taken_again_while_that_helps(attempt, lead_ins_needed, samples, l
 
     runnable.lead_in, runnable.replay = counted_lead_in, replay_on_a_slow_host
     assert ([attempt.sample(), attempt.sample()], counts[:-1]) == (samples, lead_ins)
+
+
+def test_an_in_place_kernel_is_led_into_but_never_meets_its_own_results(tmp_path):
+    with attempt_at(IN_PLACE, 2**10, tmp_path / "crash") as attempt:
+        runnable, log, x = attempt.runnable, [], attempt.workspace.operands["x"]
+        runnable.is_queued = True  # as on a GPU
+        attempt.start_timing(timing.SWEEP["cpu"], 1e-5)
+        replay = runnable.replay
+
+        def called(name, rounds):
+            assert all(x.array(copy).max() < 2 for copy in range(runnable.copies))
+            log.append(name)
+            runnable.was_late = len(log) == 2
+            return replay(rounds)
+
+        runnable.lead_in = lambda rounds: called("lead", rounds) and range(runnable.copies)
+        runnable.replay = lambda rounds: called("time", rounds)
+        attempt.sample()
+        assert log == ["lead", "time", "lead", "lead", "time"]
+        attempt.bare_sample()  # whose energy is divided by the calls of one replay
+        assert log[5:] == ["time"]
 
 
 @pytest.mark.gpu

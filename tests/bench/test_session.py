@@ -1,14 +1,18 @@
 """What the worker keeps from one job of a run for the next."""
 
+import itertools
+
 import pytest
 from stored import Scaling
 
 from kernelsweep.backends.runtime import Runtime
 from kernelsweep.bench import session as session_module
+from kernelsweep.bench.executor import Entry, open_executor
 from kernelsweep.bench.session import Session
 from kernelsweep.bench.task import Declared, Problem
+from kernelsweep.core.machine import this_cpu
 from kernelsweep.core.reads import RECORDER, Scope, logged
-from kernelsweep.declaration import catalogue
+from kernelsweep.declaration import catalogue, space
 from kernelsweep.declaration.operation import Case
 
 
@@ -42,6 +46,24 @@ def test_another_size_stays_only_if_there_is_room(kernels, tmp_path, monkeypatch
     session, (one, other) = Session(Runtime(1), tmp_path / "crash"), problems_of(kernels)
     first, _, again = (session.workspace(each, {}) for each in (one, other, one))
     assert (first is again) == stays
+
+
+def test_finalists_share_each_placement_and_the_spare_ones_go_before_the_last_checks(
+    kernels, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)  # the kernel logs its calls there
+    session, (problem, _), log = Session(Runtime(1), tmp_path / "crash"), problems_of(kernels), []
+    session.runtime.relocate = lambda regions: log.extend(e.buffer.name for e in regions)
+    session.runtime.stay = lambda runnables: log.append("stay")
+    with open_executor(this_cpu(), 1, 60) as executor:
+        for number, each in enumerate(problem.operation.implementations.values()):
+            entry = Entry(each, space.default_config(each, executor.values(problem, {})))
+            session.enter(problem, executor.candidate(problem, entry), number)
+    for placement, number in itertools.product(range(3), range(2)):
+        session.sample(number, placement)
+    session.finish(0)
+    assert log == [*session.workspace(problem, {}).operands] * 2 + ["stay"]
+    session.dismiss()
 
 
 def test_a_hard_case_that_does_not_count_is_not_tried_on_the_next_kernel(kernels, tmp_path):

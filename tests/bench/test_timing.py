@@ -1,5 +1,7 @@
 """What the samples of a final say, and when there are enough."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,11 @@ def test_an_interrupted_sample_does_not_count(kind):
     samples = timing.Samples(timing.FINAL[kind], 1, [1e-3] * 8 + [1.0])
     assert samples.time == pytest.approx(1e-3)
     assert samples.enough
+
+
+def test_a_time_with_the_hosts_launches_is_that_of_a_quiet_host():
+    effort = replace(GPU, statistic=timing.Statistic.LOWEST_DECILE)
+    assert timing.Samples(effort, 1, [1.0, 1.1, 1.2, 1.1] * 5).time == 1
 
 
 def test_the_standard_error_is_that_of_the_time():

@@ -254,14 +254,16 @@ class Session:
         candidate: Candidate,
         number: int,
         effort: timing.Effort | None = None,
-    ) -> int:
-        """Check a finalist and make it ready to be sampled. Returns the calls in a sample."""
+    ) -> timing.Samples:
+        """Check a finalist and make it ready to be sampled. Returns its samples, none as yet."""
         attempt = self.finalists[number] = self.attempt(problem, candidate)
         with attempt.deferring():
             effort = effort or timing.FINAL[self.runtime.device.kind]
             attempt.start_timing(effort, attempt.check_call())
             attempt.check_bounds()  # before another is called, which would be blamed
-        return attempt.calls
+        if attempt.runnable.is_queued and not attempt.runnable.captures:
+            effort = replace(effort, statistic=timing.Statistic.LOWEST_DECILE)
+        return timing.Samples(effort, attempt.calls)
 
     def sample(self, number: int, placement: int = 0, is_settled: bool = False) -> float:
         """Finalists that are given the same `placement` in a row find their operands in the same

@@ -4,6 +4,8 @@ and other processes."""
 import math
 import statistics
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,13 +17,22 @@ LEAD_INS = (1, 2, 4)  # untimed replays ahead of each try at a sample that the h
 LATENCY_SECONDS = 1e-4  # a single call that is shorter is mostly the host's latency
 CHECKED_CAPS = 2  # samples beyond the fewest end when, with their checks, they take this many caps
 TRIMMED = 0.1  # of the samples at each end, and at least one, which a mean leaves out
-TOLERABLE, PATIENCE = 0.003, 4  # a mean with a larger standard error gets this many times the caps
+PATIENCE = 4  # times the caps, for a time that is not known tolerably well
+CLEARLY = 3  # standard errors
 FAR_SLOWER = 1.5  # times the best so far: one sample shows that it will not win
 
 # NVML's clock event reasons: power cap, hardware slowdown, two thermal ones and the power brake.
 POWER_CAP = 0x04
 THROTTLING = POWER_CAP | 0x08 | 0x20 | 0x40 | 0x80
 THROTTLED_SHARE = 0.25  # with fewer throttled readings than this, the time is unaffected
+
+
+class Statistic(Enum):
+    """Which time the samples give."""
+
+    MEDIAN = auto()
+    TRIMMED_MEAN = auto()  # placements often fall into two groups, between which a median jumps
+    LOWEST_DECILE = auto()  # with the host's launches in a time, its other work only adds to it
 
 
 @dataclass(frozen=True)
@@ -31,15 +42,14 @@ class Effort:
     most: int
     precision: float  # the time's standard error, relative
     cap_seconds: float
-    # The time is a trimmed mean, and not the median. Placements often fall into two groups, and a
-    # median would jump from one to the other.
-    averages: bool = False
+    statistic: Statistic = Statistic.MEDIAN
+    tolerable: float = math.inf  # a time with a larger standard error gets more than the caps
 
 
 # The sweep only has to find the finalists; published times come from the final.
 SWEEP = {"gpu": Effort(2e-4, 3, 9, 0.003, 0.01), "cpu": Effort(2e-3, 3, 7, 0.02, 0.1)}
 FINAL = {
-    "gpu": Effort(1e-3, 9, 41, 0.001, 0.15, averages=True),
+    "gpu": Effort(1e-3, 9, 41, 0.001, 0.15, Statistic.TRIMMED_MEAN, tolerable=0.003),
     "cpu": Effort(5e-3, 9, 41, 0.005, 0.4),
 }
 
@@ -56,24 +66,21 @@ class Samples:
 
     @property
     def time(self) -> float:
-        return (
-            statistics.fmean(self._middle())
-            if self.effort.averages
-            else statistics.median(self.seconds)
-        )
+        match self.effort.statistic:
+            case Statistic.MEDIAN:
+                return statistics.median(self.seconds)
+            case Statistic.TRIMMED_MEAN:
+                return _trimmed(tuple(self.seconds))[0]
+            case Statistic.LOWEST_DECILE:
+                return float(np.quantile(self.seconds, 0.1))
 
     @property
     def error(self) -> float:
         """The time's standard error, relative."""
-        count = len(self.seconds)
-        if count < 2:
-            return 0
-        if not self.effort.averages:
-            # For normal noise, a median's is 0.93 interquartile ranges over √n.
-            return (self.spread or 0) / math.sqrt(count)
-        middle = self._middle()
-        winsorized = np.clip(self.seconds, middle[0], middle[-1])
-        return float(winsorized.std(ddof=1)) * math.sqrt(count) / sum(middle)
+        if self.effort.statistic is Statistic.TRIMMED_MEAN and self.seconds:
+            return _trimmed(tuple(self.seconds))[1]
+        # For normal noise, a median's is 0.93 interquartile ranges over √n.
+        return (self.spread or 0) / math.sqrt(len(self.seconds) or 1)
 
     @property
     def spread(self) -> float | None:
@@ -87,7 +94,9 @@ class Samples:
     def exhausted(self) -> bool:
         """The cap is reached. Even then it takes a third of the usual samples."""
         count, effort = len(self.seconds), self.effort
-        patience = PATIENCE if effort.averages and self.error > TOLERABLE else 1
+        patience = (
+            PATIENCE if math.isfinite(effort.tolerable) and self.error > effort.tolerable else 1
+        )
         out_of_time = sum(self.seconds) * self.calls >= patience * effort.cap_seconds
         is_dear = self.elapsed >= patience * CHECKED_CAPS * effort.cap_seconds
         most = effort.fewest if is_dear else patience * effort.most
@@ -98,10 +107,24 @@ class Samples:
         is_many = len(self.seconds) >= self.effort.fewest
         return self.exhausted or (is_many and self.error <= self.effort.precision)
 
-    def _middle(self) -> list[float]:
-        count = len(self.seconds)
-        cut = max(int(TRIMMED * count), 1) if count > 2 else 0
-        return sorted(self.seconds)[cut : count - cut]
+    def has_lost_to(self, other: "Samples") -> bool:
+        """Clearly, with a time that is known tolerably well."""
+        if min(len(self.seconds), len(other.seconds)) < self.effort.fewest:
+            return False
+        gap, error = self.time / other.time - 1, self.error
+        is_known = error <= self.effort.tolerable < math.inf
+        return is_known and gap > CLEARLY * math.hypot(error, other.error)
+
+
+@lru_cache  # each round asks many times
+def _trimmed(seconds: tuple[float, ...]) -> tuple[float, float]:
+    """The trimmed mean, and its relative standard error."""
+    count = len(seconds)
+    cut = max(int(TRIMMED * count), 1) if count > 2 else 0
+    middle = sorted(seconds)[cut : count - cut]
+    winsorized = np.clip(seconds, middle[0], middle[-1])
+    deviation = float(winsorized.std(ddof=1)) if count > 1 else 0
+    return statistics.fmean(middle), deviation * math.sqrt(count) / sum(middle)
 
 
 def is_shared(hardware: Hardware, own: int = 1) -> bool:

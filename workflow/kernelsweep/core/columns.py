@@ -28,8 +28,8 @@ _OUTCOME = {
     "error_limit": Column("real", "The largest error that passes."),
 }
 _TIME = {
-    "time_us": Column("real", "Median time of a call in microseconds; ok rows only."),
-    "spread": Column("real", "Interquartile range of the samples over their median."),
+    "time_us": Column("real", "Time of a call in microseconds; ok rows only."),
+    "spread": Column("real", "Interquartile range of the samples over the time."),
 }
 RESOURCE_COLUMNS = {
     "registers": Column("integer", "Registers a thread, in the plan's heaviest kernel."),
@@ -94,7 +94,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "uncaptured_time_us": Column(
             "real", "Its time without a graph, if a row beside it has no other."
         ),
-        "samples": Column("integer", "Timing samples behind the median."),
+        "samples": Column("integer", "Timing samples behind the time."),
         "fresh_seed": Column("integer", "A seed, drawn in the final, whose inputs it also passed."),
         "clock_mhz": Column("real", "Median multiprocessor clock while sampling."),
         "flags": Column(

@@ -70,13 +70,14 @@ class Turns:
         return len(self._groups()) <= 1
 
     def has_enough(self) -> bool:
-        return all(samples.enough for samples in self.samples.values())
+        return all(samples.enough for samples in self._contending().values())
 
     def due(self) -> list[int]:
         """An entry whose time is settled goes on beside any that it will be held against, so that
         both see the same conditions: one that is close, or the fastest of the other kind."""
-        unsettled = [number for number, samples in self.samples.items() if not samples.enough]
-        times = {number: each.time for number, each in self.samples.items() if each.seconds}
+        contending = self._contending()
+        unsettled = [number for number, samples in contending.items() if not samples.enough]
+        times = {number: each.time for number, each in contending.items() if each.seconds}
         fastest = {
             isinstance(self._entries[number].contender, Baseline): number
             for number in sorted(times, key=times.__getitem__, reverse=True)
@@ -89,10 +90,19 @@ class Turns:
 
         return [
             number
-            for number, samples in self.samples.items()
+            for number, samples in contending.items()
             if number in unsettled
             or (not samples.exhausted and any(are_compared(number, each) for each in unsettled))
         ]
+
+    def _contending(self) -> dict[int, timing.Samples]:
+        """Without the configurations that have lost to another of their implementation."""
+        names = {number: self._entries[number].contender.name for number in self.samples}
+        return {
+            number: own
+            for number, own in self.samples.items()
+            if not any(own.has_lost_to(self.samples[n]) for n in names if names[n] == names[number])
+        }
 
     def _groups(self) -> list[list[int]]:
         """As many workers as fit into memory at once. Entries of the usual worker are in each."""
@@ -138,11 +148,11 @@ class Turns:
     def _enter(self, number: int) -> None:
         executor, entry, seed = self._executor, self._entries[number], self._fresh_seed
         with self._blame(number):
-            calls = executor.call(
+            samples = executor.call(
                 Session.enter, self._problem, entry, number, self.effort, fresh_seed=seed
             )
             self._workers[number] = executor.worker_for(self._problem, entry)
-            self.samples[number] = timing.Samples(self.effort, calls)
+            self.samples[number] = samples
 
     def _round(self, placement: int = 0) -> None:
         turns = self.due()

@@ -52,7 +52,7 @@ def measure_rates(session: Session, program: Program) -> dict[tuple[str, str], f
 
 
 def _rate(session: Session, program: Program, probe: Probe) -> float:
-    """A ceiling is the best sample, where a result is the median."""
+    """A ceiling is the best sample, where a result is a typical one."""
     runtime = session.runtime
     pinned = {each.name: runtime.region(each, on_host=True) for each in probe.on_host}
     with closing(runtime.bind(program, probe.plan, pinned)) as runnable:

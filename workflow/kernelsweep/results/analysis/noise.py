@@ -7,7 +7,7 @@ from kernelsweep.core.records import Row, timed_alike
 
 Verdict = Literal["faster", "slower", "same"]
 
-# Medians move by about this much between runs, however tight each run's samples are.
+# Times move by about this much between runs, however tight each run's samples are.
 REPEATABILITY = 0.01
 DEFAULT_THRESHOLD = 0.03
 STANDARD_ERRORS = 2
@@ -26,8 +26,8 @@ def verdict(row: Row, against: Row, threshold: float = REPEATABILITY) -> Verdict
 
 
 def uncertainty(*rows: Row) -> float:
-    """Of a ratio of their medians. For normal noise, a median's standard error is 0.93
-    interquartile ranges over √n."""
+    """Of a ratio of their times. For normal noise, a median's standard error is 0.93
+    interquartile ranges over √n, and a trimmed mean's less."""
     errors = (0.93 * (row["spread"] or 0.0) / math.sqrt(row["samples"] or 1) for row in rows)
     return STANDARD_ERRORS * math.hypot(*errors)
 
