@@ -1,6 +1,7 @@
 """A sample that the host submits after its lead-in has ended holds the host's delay."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,22 @@ def test_it_is_taken_again_while_that_helps(attempt, lead_ins_needed, samples, l
 
     runnable.lead_in, runnable.replay = counted_lead_in, replay_on_a_slow_host
     assert ([attempt.sample(), attempt.sample()], counts[:-1]) == (samples, lead_ins)
+
+
+@pytest.mark.parametrize(
+    ("callee", "first", "runs", "replays"),
+    [
+        (None, 50e-6, [], [2e-3, 1e-5, 1e-5]),  # a graph's first launch is slow
+        (None, 0.1, [2e-5], [1e-5, 1e-5]),  # the first call is interrupted
+        ("library", 5.0, [0.1, 2e-3, 2e-3], [1e-5, 1e-5]),  # it compiles, and its Python is slow
+    ],
+)
+def test_the_hosts_delays_do_not_shorten_a_finals_samples(attempt, callee, first, runs, replays):
+    runnable, runs, replays = attempt.runnable, iter([*runs, 2e-5]), iter(replays)
+    runnable.is_queued, attempt.candidate = True, replace(attempt.candidate, callee=callee)
+    runnable.run, runnable.replay = lambda: next(runs), lambda rounds: next(replays)
+    attempt.start_timing(timing.FINAL["gpu"], first)
+    assert (runnable.copies, attempt.calls) == (2, 100)
 
 
 def test_an_in_place_kernel_is_led_into_but_never_meets_its_own_results(tmp_path):

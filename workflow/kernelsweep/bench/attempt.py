@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
@@ -110,17 +110,20 @@ class Attempt:
         """Find how many calls fill a sample. No time that this takes is a result."""
         runnable, workspace = self.runnable, self.workspace
         longest_pass = timing.LONGEST_PASS_SECONDS[workspace.runtime.device.kind]
+        is_callable = self.candidate.callee is not None
+        # A time that is too long here makes samples too short to hide the host's latency.
+        is_careful = runnable.is_queued and (is_callable or effort.is_final)
+        tries = timing.CALIBRATIONS if is_careful else 1
         with self._faults(), self._calling():
-            seconds = first_seconds
-            self.restore()
+            seconds, longest = first_seconds, math.inf if is_careful else longest_pass
             # The first call may have compiled or allocated something.
-            if self.candidate.callee or timing.LATENCY_SECONDS < seconds < longest_pass:
-                seconds = min(seconds, runnable.run())
+            if is_callable or timing.LATENCY_SECONDS < seconds < longest:
+                seconds = self._least(runnable.run, tries, seconds)
             self.shorten_pass(longest_pass, seconds)
             runnable.prepare(1)
-            if seconds < effort.sample_seconds:
-                self.restore()
-                seconds = runnable.replay(1)
+            samples = timing.HOST_BOUND if is_careful and is_callable else 1
+            if seconds < samples * effort.sample_seconds:
+                seconds = self._least(lambda: runnable.replay(1), tries)
             if not workspace.in_place:
                 passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
                 self._rounds = min(math.ceil(passes), timing.MOST_ROUNDS)
@@ -225,6 +228,15 @@ class Attempt:
         self.workspace.restore(self.workspace.copies)
         if self.workspace.in_place:
             self.runnable.restore(self.workspace.in_place)
+
+    def _least(self, measure: Callable[[], float], tries: int, least: float = math.inf) -> float:
+        """Any time may hold an interruption, so the tries go on until one is confirmed."""
+        for _ in range(tries):
+            self.restore()
+            earlier, least = least, min(least, measure())
+            if least > timing.CONFIRMING * earlier:
+                break
+        return least
 
     def _arrangement(self) -> Arrangement:
         """The first copy changes its inputs from check to check, but not under a baseline, whose

@@ -261,7 +261,8 @@ class Session:
             effort = effort or timing.FINAL[self.runtime.device.kind]
             attempt.start_timing(effort, attempt.check_call())
             attempt.check_bounds()  # before another is called, which would be blamed
-        if attempt.runnable.is_queued and not attempt.runnable.captures:
+        runnable = attempt.runnable
+        if runnable.is_queued and (problem.operation.on_host or not runnable.captures):
             effort = replace(effort, statistic=timing.Statistic.LOWEST_DECILE)
         return timing.Samples(effort, attempt.calls)
 

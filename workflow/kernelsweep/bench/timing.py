@@ -15,6 +15,8 @@ MOST_ROUNDS = 256  # passes over the copies in one sample; bounds the size of a 
 LONG_REPLAY_SECONDS = 0.01  # beyond this, the host's latency is lost in the noise
 LEAD_INS = (1, 2, 4)  # untimed replays ahead of each try at a sample that the host submits too late
 LATENCY_SECONDS = 1e-4  # a single call that is shorter is mostly the host's latency
+CALIBRATIONS, CONFIRMING = 3, 0.8  # tries at a call's time, until one takes this share of the least
+HOST_BOUND = 10  # samples; a callable's call that is shorter may be mostly its Python
 CHECKED_CAPS = 2  # samples beyond the fewest end when, with their checks, they take this many caps
 TRIMMED = 0.1  # of the samples at each end, and at least one, which a mean leaves out
 PATIENCE = 4  # times the caps, for a time that is not known tolerably well
@@ -32,7 +34,7 @@ class Statistic(Enum):
 
     MEDIAN = auto()
     TRIMMED_MEAN = auto()  # placements often fall into two groups, between which a median jumps
-    LOWEST_DECILE = auto()  # with the host's launches in a time, its other work only adds to it
+    LOWEST_DECILE = auto()  # where a time depends on the host, whose other work only adds to it
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,14 @@ class Effort:
     cap_seconds: float
     statistic: Statistic = Statistic.MEDIAN
     tolerable: float = math.inf  # a time with a larger standard error gets more than the caps
+    is_final: bool = False
 
 
 # The sweep only has to find the finalists; published times come from the final.
 SWEEP = {"gpu": Effort(2e-4, 3, 9, 0.003, 0.01), "cpu": Effort(2e-3, 3, 7, 0.02, 0.1)}
 FINAL = {
-    "gpu": Effort(1e-3, 9, 41, 0.001, 0.15, Statistic.TRIMMED_MEAN, tolerable=0.003),
-    "cpu": Effort(5e-3, 9, 41, 0.005, 0.4),
+    "gpu": Effort(1e-3, 9, 41, 0.001, 0.15, Statistic.TRIMMED_MEAN, tolerable=0.003, is_final=True),
+    "cpu": Effort(5e-3, 9, 41, 0.005, 0.4, is_final=True),
 }
 
 # A pass this long is far from bound by memory, and rotates through fewer copies.
