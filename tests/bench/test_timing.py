@@ -21,7 +21,7 @@ def test_a_time_repeats_where_placements_fall_into_two_groups():
     rng = np.random.default_rng(0)
     times = [sampled(lambda: rng.choice([1, 1.03]) + rng.normal(0, 1e-3)).time for _ in range(200)]
     assert np.mean(times) == pytest.approx(1.015e-3, rel=2e-3)
-    assert np.quantile(np.abs(np.diff(np.log(times))), 0.85) < 0.01
+    assert np.quantile(np.abs(np.diff(np.log(times))), 0.9) < 0.01
 
 
 @pytest.mark.parametrize("kind", ["gpu", "cpu"])
