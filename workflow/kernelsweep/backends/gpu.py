@@ -37,8 +37,8 @@ FOUND_BYTES = MOST_FINDINGS * FINDING_BYTES
 
 # Of one problem's operands, or of one runnable's own memory.
 MOST_PLACEMENTS, PLACEMENTS_BYTES = 64, 2**34
-# The driver erases freed memory in the background, at about 200 GB/s on an H200. Meanwhile, kernels
-# that are bound by memory take up to 10% longer.
+# After gigabytes are freed on an H200, kernels that are bound by memory take up to 10% longer for a
+# while, presumably as the driver erases them. The rate is an estimate.
 ERASED_BYTES_A_SECOND = 1e11
 
 
