@@ -22,6 +22,8 @@ RECAPTURING_SECONDS = 0.25  # in all, for one callable
 
 
 class GpuCallableCalls(CallableCalls, StreamRunnable):
+    runtime: GpuRuntime
+
     def __init__(self, runtime: GpuRuntime, *arguments: Any) -> None:
         super().__init__(runtime, *arguments)
         # A graph goes on using its temporaries, so nothing else may be given their memory.
@@ -29,7 +31,6 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
         self._cupy_stream = runtime.cupy_stream
         self._torch_stream = self.torch and self.torch.cuda.ExternalStream(runtime.cupy_stream.ptr)
         self.captures, self._is_surveyed = self._contender.capture, False
-        self._gpu = runtime
         self._left: deque[Callable[[], object]] = deque()  # graphs on other temporaries
         self._temporary_bytes = 0  # of one graph, once that is known
         self._recapturing_seconds = 0.0
@@ -66,7 +67,7 @@ class GpuCallableCalls(CallableCalls, StreamRunnable):
         if (
             to_new
             and self._recapturing_seconds < RECAPTURING_SECONDS
-            and self._gpu.has_room(len(self._left), self._temporary_bytes or self._held_bytes())
+            and self.runtime.has_room(len(self._left), self._temporary_bytes or self._held_bytes())
         ):
             begun, self._pool = time.monotonic(), self.runtime.xp.cuda.MemoryPool()
             before = self._held_bytes()

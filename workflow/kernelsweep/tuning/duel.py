@@ -30,7 +30,11 @@ class Duel(Turns):
     ) -> None:
         super().__init__(executor, problem, [*old, *new], fresh_seed())
         self.effort = replace(
-            self.effort, sample_seconds=SAMPLE_SECONDS, most=MOST_ROUNDS, cap_seconds=math.inf
+            self.effort,
+            sample_seconds=SAMPLE_SECONDS,
+            most=MOST_ROUNDS,
+            cap_seconds=math.inf,
+            tolerable=math.inf,
         )
         self._old, self._threshold, self._most_seconds = len(old), threshold, most_seconds
         self._look_at = FEWEST_ROUNDS
