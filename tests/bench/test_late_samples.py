@@ -75,6 +75,7 @@ def test_it_is_taken_again_while_that_helps(attempt, lead_ins_needed, samples, l
         (None, 50e-6, [], [2e-3, 1e-5, 1e-5]),  # a graph's first launch is slow
         (None, 0.1, [2e-5], [1e-5, 1e-5]),  # the first call is interrupted
         ("library", 5.0, [0.1, 2e-3, 2e-3], [1e-5, 1e-5]),  # it compiles, and its Python is slow
+        ("library", 5.0, [0.012, 0.012], [1e-5, 1e-5]),  # hundreds of launches
     ],
 )
 def test_the_hosts_delays_do_not_shorten_a_finals_samples(attempt, callee, first, runs, replays):

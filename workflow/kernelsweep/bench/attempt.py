@@ -121,8 +121,8 @@ class Attempt:
                 seconds = self._least(runnable.run, tries, seconds)
             self.shorten_pass(longest_pass, seconds)
             runnable.prepare(1)
-            samples = timing.HOST_BOUND if is_careful and is_callable else 1
-            if seconds < samples * effort.sample_seconds:
+            may_be_python = is_careful and is_callable and seconds < timing.PYTHON_SECONDS
+            if may_be_python or seconds < effort.sample_seconds:
                 seconds = self._least(lambda: runnable.replay(1), tries)
             if not workspace.in_place:
                 passes = effort.sample_seconds / max(seconds * runnable.copies, 1e-9)
