@@ -246,6 +246,16 @@ def test_an_opencl_finalist_that_lapses_in_its_samples_is_caught(executor, tmp_p
     executor.worker.call(Session.dismiss)
 
 
+def test_gaps_that_the_host_leaves_between_opencl_launches_do_not_count(executor, tmp_path):
+    declared = doubling(
+        tmp_path / "gaps", "opencl", TWICE.format(more="", body=RIGHT), LAUNCH, True
+    )
+    samples = executor.call(Session.enter, *declared, 0)
+    executor.worker.call(Session.dismiss)
+    samples.seconds += [1.0] * 3 + [1.2] * 6
+    assert samples.time == {"gpu": 1.0, "cpu": 1.2}[executor.hardware.kind]
+
+
 def sample_and_finish(executor):
     for _ in range(9):
         executor.worker.call(Session.sample, 0)

@@ -108,7 +108,7 @@ def _allocating() -> Iterator[None]:
 class OpenClPlan(Runnable):
     """All streams of the plan share one queue."""
 
-    is_mirrored = True
+    is_mirrored, captures = True, False
 
     def __init__(self, runtime: Runtime, program: Program, plan: Plan, operands: Operands) -> None:
         self._queue = open_queue(runtime.device)

@@ -261,8 +261,8 @@ class Session:
             effort = effort or timing.FINAL[self.runtime.device.kind]
             attempt.start_timing(effort, attempt.check_call())
             attempt.check_bounds()  # before another is called, which would be blamed
-        runnable = attempt.runnable
-        if runnable.is_queued and (problem.operation.on_host or not runnable.captures):
+        depends_on_host = problem.operation.on_host or not attempt.runnable.captures
+        if depends_on_host and self.runtime.device.kind == "gpu":
             effort = replace(effort, statistic=timing.Statistic.LOWEST_DECILE)
         return timing.Samples(effort, attempt.calls)
 
