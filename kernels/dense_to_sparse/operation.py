@@ -5,6 +5,7 @@ in ascending order in `columns`, and i in `rows`.
 From the Netherlands eScience Center's GPU code for KM3NeT.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
@@ -83,7 +84,7 @@ def scatter(
     )
 
 
-@op.baseline(on="gpu", capture=False)
-def cupy_nonzero(xp: ModuleType, table: Array, n: int) -> Arrays:
-    """CuPy's `nonzero`, then a sort."""
-    return reference(xp, table, n)
+@op.baseline(on="gpu")
+def cupy_sort(xp: ModuleType, table: Array, n: int) -> Callable[[], Arrays]:
+    """In CuPy, a search of the table's prefix sum, then a sort."""
+    return hits.link_lister(xp, lambda: hits.stored_slabs(table), n)

@@ -6,6 +6,7 @@ i and i + j + 1 are linked.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from types import ModuleType
 from typing import Any
 
@@ -120,17 +121,36 @@ def table_of(xp: ModuleType, hits: Array, window: int) -> Arrays:
 
 def graph_of(xp: ModuleType, slabs: Slabs, n: int) -> Arrays:
     """Each link in both directions, sorted, with the end of each hit's segment."""
-    keys = []
-    for first, slab in slabs:
-        offset, earlier = xp.nonzero(slab)
-        later = earlier + offset + (first + 1)
-        keys += [earlier * n + later, later * n + earlier]
-    ordered = xp.sort(xp.concatenate(keys))
-    starts = xp.searchsorted(ordered, xp.arange(n + 1) * n)
-    graph = dict(
-        degrees=starts[1:] - starts[:-1], ends=starts[1:], rows=ordered // n, columns=ordered % n
-    )
-    return {name: array.astype(np.int32) for name, array in graph.items()}
+    places = xp.concatenate([xp.flatnonzero(slab) + first * n for first, slab in slabs])
+    return with_segments(xp, _sorted_links(xp, places, n), n)
+
+
+def link_lister(xp: ModuleType, slabs: Callable[[], Slabs], n: int) -> Callable[[], Arrays]:
+    """For baselines. Like a kernel, it is told how many links there are. So it need not wait for
+    the device, as `nonzero` does, and its time is free of the host's."""
+    counts = [int(xp.count_nonzero(slab)) for _, slab in slabs()]
+
+    def list_links() -> Arrays:
+        places = xp.empty(sum(counts), np.int64)
+        for (first, slab), count, end in zip(slabs(), counts, accumulate(counts), strict=True):
+            seen, ranks = xp.cumsum(slab, dtype=np.int32), xp.arange(1, count + 1, dtype=np.int32)
+            xp.add(xp.searchsorted(seen, ranks), first * n, out=places[end - count : end])
+        return _sorted_links(xp, places, n)
+
+    return list_links
+
+
+def _sorted_links(xp: ModuleType, places: Array, n: int) -> Arrays:
+    """From the links' places in the flattened table."""
+    earlier = places % n
+    later = earlier + places // n + 1
+    ordered = xp.sort(xp.concatenate([earlier * n + later, later * n + earlier]))
+    return dict(rows=(ordered // n).astype(np.int32), columns=(ordered % n).astype(np.int32))
+
+
+def with_segments(xp: ModuleType, links: Arrays, n: int) -> Arrays:
+    starts = xp.searchsorted(links["rows"], xp.arange(n + 1, dtype=np.int32)).astype(np.int32)
+    return dict(degrees=starts[1:] - starts[:-1], ends=starts[1:], **links)
 
 
 def bounding_box(plan: Plan, hits: Buffer, device: Device) -> Buffer:

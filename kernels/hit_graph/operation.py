@@ -13,6 +13,7 @@ ends at ends[i] holds the partners in ascending order in `columns`, and i in `ro
 From the Netherlands eScience Center's GPU code for KM3NeT.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
@@ -85,8 +86,13 @@ def pruned(
     plan.launch(f"fill<{kind}>", *links, *counted, grid=ceil_div(n, BLOCK), block=BLOCK)
 
 
-@op.baseline(on="gpu", capture=False)
-def cupy_nonzero(xp: ModuleType, hits: Array, n: int, window: int, test: str) -> Arrays:
-    """A fused CuPy test over sliding windows, then `nonzero` and a sort."""
-    exact = hits if test == "quadratic" else hits.astype(np.float64)
-    return family.graph_of(xp, family.tested_slabs(xp, exact, window, test), n)
+@op.baseline(on="gpu")
+def cupy_sort(xp: ModuleType, hits: Array, n: int, window: int, test: str) -> Callable[[], Arrays]:
+    """A fused CuPy test over sliding windows, a search of its prefix sum, then a sort."""
+
+    def slabs() -> family.Slabs:
+        exact = hits if test == "quadratic" else hits.astype(np.float64)
+        return family.tested_slabs(xp, exact, window, test)
+
+    list_links = family.link_lister(xp, slabs, n)
+    return lambda: family.with_segments(xp, list_links(), n)

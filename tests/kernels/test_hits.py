@@ -83,6 +83,8 @@ def test_the_graph_equals_a_double_loop_however_the_table_is_cut(slab_entries, m
     assert max(k - i for i, k in links) == window
     out = listed("hit_graph", dict(hits=hits), n=n, window=window)
     assert list(zip(out["rows"], out["columns"], strict=True)) == links
+    baseline = load("hit_graph").baselines["cupy_sort"].function(np, hits, n, window, "quadratic")
+    assert {name: array.tolist() for name, array in baseline().items()} == out
 
 
 def test_a_hit_has_about_six_links():

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 from kernels.declared import KERNELS, load
 
-from kernelsweep.bench.executor import open_executor
+from kernelsweep.bench.executor import Entry, open_executor
 from kernelsweep.bench.task import Declared, Problem
 from kernelsweep.core.machine import visible_gpus
-from kernelsweep.core.records import FAULTY
+from kernelsweep.core.records import FAULTY, UNCAPTURED, has_flag
 from kernelsweep.declaration.operation import Case
 from kernelsweep.tuning.rivals import sweep_baseline
 
@@ -42,3 +42,14 @@ def test_cudnn_is_right_with_each_of_several_engines(gradient):
         trials = sweep_baseline(executor, problem, operation.baselines["cudnn"])
     assert sum(each.ok for each in trials) > 1, trials[0].message
     assert not [each.message for each in trials if each.status in FAULTY]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["hit_graph", "dense_to_sparse"])
+def test_listing_links_with_cupy_never_waits_for_the_device(name):
+    operation = load(name)
+    problem = Problem(Declared(operation), operation.cases("smoke", "gpu")[0], 0)
+    with open_executor(visible_gpus()[0], 1, 60) as executor:
+        trial = executor.trial(problem, Entry(operation.baselines["cupy_sort"], {}))
+    assert trial.ok, trial.message
+    assert not has_flag(trial.extra, UNCAPTURED)
