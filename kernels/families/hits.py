@@ -142,10 +142,20 @@ def link_lister(xp: ModuleType, slabs: Callable[[], Slabs], n: int) -> Callable[
 
 def _sorted_links(xp: ModuleType, places: Array, n: int) -> Arrays:
     """From the links' places in the flattened table."""
-    earlier = places % n
-    later = earlier + places // n + 1
-    ordered = xp.sort(xp.concatenate([earlier * n + later, later * n + earlier]))
-    return dict(rows=(ordered // n).astype(np.int32), columns=(ordered % n).astype(np.int32))
+    keys = xp.concatenate(fused(xp, _both_keys)(places, np.int64(n)))
+    keys.sort()
+    rows, columns = fused(xp, _row_and_column)(keys, np.int64(n))
+    return dict(rows=rows, columns=columns)
+
+
+def _both_keys(xp: ModuleType, place: Array, n: np.int64) -> tuple[Array, Array]:
+    earlier = place % n
+    later = earlier + place // n + 1
+    return earlier * n + later, later * n + earlier
+
+
+def _row_and_column(xp: ModuleType, key: Array, n: np.int64) -> tuple[Array, Array]:
+    return (key // n).astype(np.int32), (key % n).astype(np.int32)
 
 
 def with_segments(xp: ModuleType, links: Arrays, n: int) -> Arrays:
