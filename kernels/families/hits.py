@@ -126,8 +126,9 @@ def graph_of(xp: ModuleType, slabs: Slabs, n: int) -> Arrays:
 
 
 def link_lister(xp: ModuleType, slabs: Callable[[], Slabs], n: int) -> Callable[[], Arrays]:
-    """For baselines. Like a kernel, it is told how many links there are. So it need not wait for
-    the device, as `nonzero` does, and its time is free of the host's."""
+    """For baselines. It counts each slab's links before it is timed, where a kernel is told only
+    their total. So it need not wait for the device, as `nonzero` does, and its time is free of the
+    host's."""
     counts = [int(xp.count_nonzero(slab)) for _, slab in slabs()]
 
     def list_links() -> Arrays:
