@@ -138,7 +138,7 @@ def test_a_report_of_copied_tables_measures_nothing(upgraded):
 
 def test_another_machines_tables_stay_beside_our_own(measured_copy):
     project, times = measured_copy, list(measured_copy.table("summary").time_us)
-    published = ROOT / "results/published/h100-80gb-hbm3"
+    published = RELEASE / "h100-80gb-hbm3"
     for table in published.iterdir():
         shutil.copy(table, project.folder / "results")
     calls = project.calls()
