@@ -1,5 +1,6 @@
 """Compile, check and time from a job: every fault of a kernel comes back as a `Trial`."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -139,7 +140,7 @@ class Executor:
         self, problem: Problem, entries: Iterable[Entry], absent: Device | None = None
     ) -> None:
         """Callables may be compiled for a device that is `absent`."""
-        for entry in entries:
+        for entry in _largest_first(list(entries), self.pool.cores // 2):
             if problem.source.process_of(entry.contender, entry.config):
                 self.build_ahead(problem, [entry])
                 continue
@@ -299,6 +300,14 @@ class Executor:
             return replace(candidate, callee=Callee(contender.name, entry.config)), None
         plan, build = plan_and_build(operation, contender, entry.config, values, layout.buffers)
         return replace(candidate, plan=plan), self.pool.submit(build)
+
+
+def _largest_first(entries: list[Entry], count: int) -> list[Entry]:
+    """Large values tend to unroll more, and a long compilation that began last would leave the
+    other cores idle. Only `count` move, so that the first trials need not wait."""
+    sizes = [math.prod(v or 1 for v in e.config.values() if isinstance(v, int)) for e in entries]
+    largest = sorted(range(len(entries)), key=sizes.__getitem__, reverse=True)[:count]
+    return [entries[number] for number in dict.fromkeys([*largest, *range(len(entries))])]
 
 
 def _place(problem: Problem, entry: Entry) -> tuple[str, str]:

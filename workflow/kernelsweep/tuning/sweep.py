@@ -129,8 +129,7 @@ class Sweeper:
     def _evaluate(self, configs: Sequence[Config]) -> Iterator[Trial]:
         for position, config in enumerate(configs):
             if position % self._stride == 0:
-                for coming in configs[position : position + 2 * self._stride]:
-                    self._compile_ahead(coming)
+                self._compile_ahead(configs[position : position + 2 * self._stride])
             yield self.trial(config)
 
     def _speculate(self, guesses: Sequence[Config]) -> None:
@@ -139,12 +138,12 @@ class Sweeper:
         for config in guesses:
             if len(pool.unfinished()) >= pool.cores:
                 break
-            self._compile_ahead(config)
+            self._compile_ahead([config])
 
-    def _compile_ahead(self, config: Config) -> None:
-        if repr(config) not in self._submitted and self.needs_compiling(config):
-            self._submitted.add(repr(config))
-            self.executor.compile_ahead(self.problem, [Entry(self.implementation, config)])
+    def _compile_ahead(self, configs: Sequence[Config]) -> None:
+        due = [c for c in configs if repr(c) not in self._submitted and self.needs_compiling(c)]
+        self._submitted.update(map(repr, due))
+        self.executor.compile_ahead(self.problem, [Entry(self.implementation, c) for c in due])
 
     def trial(self, config: Config) -> Trial:
         key = self._key(config)
